@@ -1,0 +1,41 @@
+// Builds dist/, first installing the dependencies if a fresh clone lacks them.
+// With --types it also writes the type declarations that the package ships.
+import { execSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+process.chdir(dirname(fileURLToPath(import.meta.url)));
+const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
+
+const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
+const packages = Object.keys({ ...manifest.dependencies, ...manifest.devDependencies });
+if (!packages.every((name) => existsSync(`node_modules/${name}`))) {
+  run('npm ci --include=dev --ignore-scripts --no-audit --no-fund');
+}
+
+const source = (built) => built.replace(/^(\.\/)?dist\//, '').replace(/\.js$/, '.ts');
+const pluginsIn = (folder) => readdirSync(folder).map((name) => `${folder}/${name}/index.ts`);
+const exported = Object.values(manifest.exports).flatMap((entry) => entry.default ?? []);
+
+const { build } = await import('esbuild');
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: [
+    ...[...exported, ...Object.values(manifest.bin)].map(source),
+    ...pluginsIn('plugins'),
+    ...pluginsIn('protocols'),
+  ],
+  outdir: 'dist',
+  outbase: '.',
+  chunkNames: 'chunks/[name]-[hash]',
+  bundle: true,
+  splitting: true,
+  packages: 'external',
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  logLevel: 'warning',
+});
+
+if (process.argv.includes('--types')) run('npx tsc --project tsconfig.types.json');

@@ -1,0 +1,86 @@
+import type { Message, MessageFields } from '../model/message.js';
+import type { AccessControl, AuthBackend } from './auth.js';
+import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
+import type { Hooks } from './hooks.js';
+import type { Ledger, State } from './ledger.js';
+import type { Protocol } from './protocol.js';
+import type { QueueType } from './queue-type.js';
+import type { Clock, Logger, NodeInfo } from './services.js';
+import type { Connection, ConnectRequest } from './session.js';
+import type { Storage, StoredEntry } from './storage.js';
+import type { Exchange, Queue, Vhost, Vhosts } from './topology.js';
+
+/** The default export of a plugin's module. */
+// biome-ignore lint/suspicious/noExplicitAny: without a schema, options are whatever the config has
+export interface Plugin<Options = any> {
+  readonly name: string;
+  /** One line for listings. */
+  readonly description?: string;
+  /** The plugins that must run first. They are enabled along with this one. */
+  readonly needs?: readonly string[];
+  /** A storage plugin says so here: it starts before all others, and replaces the preset's. */
+  readonly provides?: 'storage';
+  /** Checks the plugin's options in the config, and fills in their defaults. */
+  readonly options?: StandardSchema<Options>;
+  /** The version of this API that the plugin is written for. The default, and the only one, is 1. */
+  readonly apiVersion?: number;
+  /** What it registers takes effect all at once or, if it throws or takes too long, not at all. */
+  setup(ctx: PluginContext, options: Options): void | Promise<void>;
+}
+
+/** A validator that follows https://standardschema.dev, as zod, Valibot and ArkType do. */
+export interface StandardSchema<Output> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => SchemaResult<Output> | Promise<SchemaResult<Output>>;
+  };
+}
+
+export type SchemaResult<Output> =
+  | { readonly value: Output; readonly issues?: undefined }
+  | { readonly issues: readonly SchemaIssue[] };
+
+export interface SchemaIssue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+/** What a plugin registers during `setup`. All of it is undone when the plugin is disabled. */
+export interface Registrar {
+  exchangeType(name: string, type: ExchangeType, options?: ExchangeTypeOptions): void;
+  queueType(name: string, type: QueueType): void;
+  protocol(name: string, protocol: Protocol): void;
+  storage(storage: Storage): void;
+  auth(backend: AuthBackend): void;
+  /** Listens to a hook, until the function that it returns is called. It can be used at any time. */
+  on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
+  /** Runs `cleanUp` when the plugin is disabled, the last one given first. */
+  defer(cleanUp: () => unknown): void;
+}
+
+/** What a plugin can use of the broker. */
+export interface Services {
+  readonly node: NodeInfo;
+  readonly log: Logger;
+  /** Its timers are cancelled when the plugin is disabled. */
+  readonly clock: Clock;
+  readonly vhosts: Vhosts;
+  readonly access: AccessControl;
+  readonly connections: ReadonlySet<Connection>;
+  /** The running protocols by name, for a plugin that brings streams of its own to them. */
+  readonly protocols: { get(name: string): Protocol | undefined };
+  /** Lets a client into a vhost. The connection is closed when the plugin is disabled. */
+  connect(request: ConnectRequest): Promise<Connection>;
+  /** Makes a message, for a plugin that imports nothing from `warrenmq`. */
+  message(fields: MessageFields): Message;
+  /** The plugin's durable map of this name. */
+  state<Value>(name: string): State<Value>;
+  /**
+   * Opens the plugin's ledger for a resource. `restore` gets the entries that are there already.
+   * It is closed when the plugin is disabled, and emptied when the resource is deleted.
+   */
+  ledger(resource: Vhost | Exchange | Queue, restore: (entry: StoredEntry) => void): Ledger;
+  /** Blocks every publisher, and tells them why, until the function that it returns is called. */
+  alarm(reason: string): () => void;
+}
+
+export interface PluginContext extends Registrar, Services {}

@@ -1,0 +1,61 @@
+import type { X509Certificate } from 'node:crypto';
+import type { Duplex } from 'node:stream';
+
+/** The two ends of a connection. */
+export interface Peer {
+  readonly address: string;
+  readonly port: number;
+  readonly localAddress: string;
+  readonly localPort: number;
+  /** Whether the client is on this machine. */
+  readonly loopback: boolean;
+  readonly secure: boolean;
+  /** The client's certificate, if it sent one that the listener's CA has signed. */
+  readonly certificate?: X509Certificate | undefined;
+}
+
+export interface TlsOptions {
+  readonly port?: number | undefined;
+  /** Paths of PEM files, which are read again when they change. */
+  readonly cert: string;
+  readonly key: string;
+  readonly ca?: string | undefined;
+  readonly passphrase?: string | undefined;
+  readonly clientCertificates?: 'none' | 'optional' | 'required' | undefined;
+}
+
+/** Where a protocol listens, as the user has configured it. `listenerOptions` is its schema. */
+export interface ListenerOptions {
+  /** 0 takes a free port, and `false` leaves only the TLS listener. */
+  readonly port?: number | false | undefined;
+  readonly host?: string | undefined;
+  readonly tls?: TlsOptions | undefined;
+  readonly tcp?:
+    | {
+        readonly noDelay?: boolean | undefined;
+        readonly keepAlive?: boolean | undefined;
+        readonly backlog?: number | undefined;
+      }
+    | undefined;
+}
+
+/** A wire protocol. It handles any duplex stream; the host supplies TCP and TLS. */
+export interface Protocol {
+  /** The port to listen on unless `listen` names one. The port offset is added to it. */
+  readonly port?: number;
+  readonly tlsPort?: number;
+  /** The plugin's options. A protocol with no port here or above gets no listener. */
+  readonly listen?: ListenerOptions;
+  /**
+   * Takes over a new stream. The host handles its `error` event, and destroys it if `accept`
+   * throws or the plugin is disabled.
+   */
+  accept(stream: Duplex, peer: Peer): void;
+}
+
+/** A bound listener. That of a protocol's TLS port is named as in `amqp/tls`. */
+export interface Address {
+  readonly name: string;
+  readonly host: string;
+  readonly port: number;
+}

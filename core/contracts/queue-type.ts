@@ -1,0 +1,94 @@
+import type { BrokerError } from '../model/errors.js';
+import type { Table } from '../model/field-table.js';
+import type { Message } from '../model/message.js';
+import type { Receipt } from '../model/receipt.js';
+import type { Ledger } from './ledger.js';
+import type { StoredEntry } from './storage.js';
+import type { DeleteConditions, Queue } from './topology.js';
+
+/** What becomes of a delivered message: done with, back to its queue, or dead-lettered. */
+export type Outcome = 'ack' | 'requeue' | 'reject';
+
+export type DeathReason = 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
+
+export interface QueueType {
+  /** Only plugins can declare queues of a hidden type, and listings leave them out. */
+  readonly hidden?: boolean;
+  /** The arguments that must be the same when a queue is declared again. */
+  readonly significantArguments?: readonly string[];
+  /** Throws if this new queue cannot be of this type. A stored queue is not checked again. */
+  validate?(queue: Queue): void;
+  /** The exchange that a queue with these arguments publishes to, which takes a permission. */
+  forwardsTo?(args: Table): string | undefined;
+  open(queue: Queue, services: QueueServices): QueueBackend;
+}
+
+/** What the kernel offers to the backend of one queue. */
+export interface QueueServices {
+  readonly ledger: Ledger;
+  /** Deletes the queue, unless the broker is stopping. */
+  delete(): void;
+  /** Tells observers that a message has died, whether or not it has somewhere to go. */
+  died(message: Message, reason: DeathReason): void;
+}
+
+/** A consumer as a queue sees it. */
+export interface Consumer {
+  readonly tag: string;
+  /** Its messages count as settled once they are delivered. */
+  readonly noAck: boolean;
+  readonly exclusive: boolean;
+  readonly arguments: Table;
+  /** How many more messages it takes now. `QueueBackend.credit` tells when this leaves zero. */
+  readonly credit: number;
+  /** Unless `noAck` is set, `token` comes back through `QueueBackend.settle`. */
+  deliver(message: Message, redelivered: boolean, token: unknown): void;
+  /** The queue has ended the subscription, as it is deleted or no longer there. */
+  cancelled(reason: BrokerError): void;
+}
+
+/** A message taken from a queue without a subscription. */
+export interface Fetched {
+  readonly message: Message;
+  readonly redelivered: boolean;
+  readonly token: unknown;
+  /** The messages that are still ready. */
+  readonly remaining: number;
+}
+
+export interface QueueStats {
+  readonly ready: number;
+  readonly readyBytes: number;
+  readonly unacked: number;
+  readonly consumers: number;
+}
+
+/**
+ * The messages of a queue. Callers treat it as a reference to something that may live on another
+ * node: what is done for each message returns nothing, and the rest is asynchronous.
+ */
+export interface QueueBackend {
+  /** Refuse the receipt, or hold it until the message is safe. */
+  enqueue(message: Message, receipt: Receipt | undefined): void;
+  settle(token: unknown, outcome: Outcome): void;
+  /** The consumer has credit again. */
+  credit(consumer: Consumer): void;
+  consume(consumer: Consumer): Promise<void>;
+  cancel(consumer: Consumer): Promise<void>;
+  get(noAck: boolean): Promise<Fetched | undefined>;
+  /** Drops the ready messages, and resolves with their number. */
+  purge(): Promise<number>;
+  stats(): Promise<QueueStats>;
+  /** A client has declared the queue again, which counts as use. */
+  touch?(): void;
+  /** An entry of the ledger from before a restart. These come in order, and before `start`. */
+  restore?(entry: StoredEntry): void;
+  start?(): void;
+  /**
+   * Throws if a condition is not met. Otherwise it cancels the consumers, removes the messages
+   * from the ledger, and resolves with the number that were ready.
+   */
+  delete(conditions: DeleteConditions): Promise<number>;
+  /** The broker stops, or the type is disabled. The messages stay in the ledger. */
+  close(): void;
+}

@@ -1,0 +1,47 @@
+export interface Timer {
+  cancel(): void;
+}
+
+/** The broker's time, which a test can move forward. */
+export interface Clock {
+  /** Milliseconds since 1970. */
+  now(): number;
+  /** Runs `task` once, at `time` or soon after and never before, however far off that is. */
+  at(time: number, task: () => void): Timer;
+}
+
+interface LogMethod {
+  (message: string): void;
+  (fields: object, message: string): void;
+}
+
+/** Writes structured log lines. Give an error as the field `err`. */
+export interface Logger {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+}
+
+/** The node that a plugin runs in. */
+export interface NodeInfo {
+  readonly name: string;
+  /** The version of WarrenMQ. */
+  readonly version: string;
+  /** Absent for a broker that lives in memory. */
+  readonly dataDirectory: string | undefined;
+  /** What paths in the config are relative to. */
+  readonly configDirectory: string;
+  readonly limits: Limits;
+}
+
+export interface Limits {
+  /** The largest body, in bytes. */
+  readonly messageSize: number;
+  /** The most bytes that one open transaction may hold. */
+  readonly transactionSize: number;
+  /** How long a client may take to log in, in milliseconds. */
+  readonly handshakeTimeout: number;
+  /** How long a plugin may take to set up or to clean up, in milliseconds. */
+  readonly setupTimeout: number;
+}

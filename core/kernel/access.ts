@@ -1,0 +1,87 @@
+import type {
+  AccessControl,
+  AccessRequest,
+  AuthBackend,
+  Credentials,
+  TopicFilter,
+  TopicRequest,
+  User,
+} from '../contracts/auth.js';
+import type { Peer } from '../contracts/protocol.js';
+import type { Logger } from '../contracts/services.js';
+import { BrokerError } from '../model/errors.js';
+import { inject, LOGGER, perBroker } from './injection.js';
+import { Registries } from './registries.js';
+
+/** The chain of auth backends. It fails closed: only `true` allows, and an error refuses. */
+@perBroker()
+export class Access implements AccessControl {
+  /** Remembered verdicts are good for as long as this stays the same. */
+  version = 0;
+  /** The plugin that vouched for each user. */
+  private readonly sponsors = new WeakMap<User, string>();
+
+  constructor(
+    @inject(Registries) private readonly registries: Registries,
+    @inject(LOGGER) private readonly log: Logger,
+  ) {}
+
+  async authenticate(credentials: Credentials, peer: Peer): Promise<User> {
+    const { auth } = this.registries;
+    for (const plugin of auth.names()) {
+      try {
+        const user = await auth.get(plugin)?.authenticate(credentials, peer);
+        if (typeof user?.name !== 'string') continue;
+        this.sponsors.set(user, plugin);
+        return user;
+      } catch (error) {
+        this.log.warn({ plugin, user: credentials.username }, BrokerError.from(error).message);
+      }
+    }
+    const reason = auth.names().length > 0 ? 'invalid credentials' : 'no auth plugin is enabled';
+    this.log.warn({ user: credentials.username, peer: peer.address }, `login refused: ${reason}`);
+    throw new BrokerError('access-refused', `login refused for user '${credentials.username}'`);
+  }
+
+  async allows(user: User, request: AccessRequest): Promise<boolean> {
+    try {
+      return (await this.sponsorOf(user)?.authorize(user, request)) === true;
+    } catch (error) {
+      return this.refuse(user, error);
+    }
+  }
+
+  /** The test for routing keys, or `undefined` if the user may use any. It never throws. */
+  topicFilter(user: User, request: TopicRequest): TopicFilter | undefined {
+    const refuse = (error: unknown): false => this.refuse(user, error);
+    try {
+      const filter = this.sponsorOf(user)?.topicFilter?.(user, request);
+      if (!filter) return undefined;
+      return (key) => {
+        try {
+          const verdict = filter(key);
+          if (typeof verdict === 'boolean') return verdict;
+          return verdict.then((allowed) => allowed === true, refuse);
+        } catch (error) {
+          return refuse(error);
+        }
+      };
+    } catch (error) {
+      return () => refuse(error);
+    }
+  }
+
+  changed(): void {
+    this.version++;
+  }
+
+  private sponsorOf(user: User): AuthBackend | undefined {
+    const plugin = this.sponsors.get(user);
+    return plugin === undefined ? undefined : this.registries.auth.get(plugin);
+  }
+
+  private refuse(user: User, err: unknown): false {
+    this.log.error({ err, user: user.name }, 'an auth backend failed, so access is refused');
+    return false;
+  }
+}

@@ -1,0 +1,88 @@
+import type { PluginContext, Registrar, Services } from '../contracts/plugin.js';
+import type { Clock } from '../contracts/services.js';
+import { Message } from '../model/message.js';
+import { hookNames } from './hook-table.js';
+import type { Kernel } from './kernel.js';
+import type { Ledgered } from './logs.js';
+import { STORAGE } from './registries.js';
+import type { Scope } from './scope.js';
+
+/** What one plugin sees of the kernel. All that it does through this is noted in its scope. */
+export function createContext(kernel: Kernel, scope: Scope): PluginContext {
+  return { ...registrar(kernel, scope), ...services(kernel, scope) };
+}
+
+function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
+  const { plugin } = scope;
+  return {
+    exchangeType(name, create, options) {
+      if (typeof create !== 'function') {
+        throw new TypeError(`the exchange type '${name}' must be a function that makes a router`);
+      }
+      const type = { ...options, create };
+      scope.stage('exchangeType', () => registries.exchangeTypes.add(name, type, plugin));
+    },
+    queueType(name, type) {
+      scope.stage('queueType', () => registries.queueTypes.add(name, type, plugin));
+    },
+    protocol(name, protocol) {
+      scope.stage('protocol', () => registries.protocols.add(name, protocol, plugin));
+      scope.protocols.set(name, protocol);
+    },
+    storage(storage) {
+      scope.stage('storage', () => registries.storage.add(STORAGE, storage, plugin));
+    },
+    auth(backend) {
+      scope.stage('auth', () => registries.auth.add(plugin, backend, plugin));
+    },
+    on(hook, listener) {
+      if (!hookNames.includes(hook)) {
+        throw new TypeError(`there is no hook '${hook}'; the hooks are ${hookNames.join(', ')}`);
+      }
+      return scope.register(() => hooks.tap(hook, plugin, listener));
+    },
+    defer: (cleanUp) => scope.defer(cleanUp),
+  };
+}
+
+function services(kernel: Kernel, scope: Scope): Services {
+  const { logs, connections } = kernel;
+  return {
+    node: kernel.node,
+    log: scope.log,
+    clock: scopedClock(kernel.clock, scope),
+    vhosts: kernel.topology,
+    access: kernel.access,
+    connections: connections.open,
+    protocols: kernel.registries.protocols,
+    connect: (request) => connections.connect(request, scope),
+    message: (fields) => Message.create(fields),
+    state: (name) => kernel.catalog.state(`state/${scope.plugin}/${name}`),
+    ledger(resource, restore) {
+      const ledger = logs.openLedger(resource as unknown as Ledgered, scope.plugin, { restore });
+      ledger.forget = scope.hold(() => logs.closeLedger(ledger));
+      logs.restoreLedger(ledger);
+      return ledger;
+    },
+    alarm: (reason) => scope.register(() => kernel.flow.hold(reason)),
+  };
+}
+
+function scopedClock(clock: Clock, scope: Scope): Clock {
+  return {
+    now: () => clock.now(),
+    at(time, task) {
+      const timer = clock.at(time, () => {
+        forget();
+        task();
+      });
+      const forget = scope.hold(timer.cancel);
+      return {
+        cancel() {
+          forget();
+          timer.cancel();
+        },
+      };
+    },
+  };
+}

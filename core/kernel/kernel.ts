@@ -1,0 +1,33 @@
+import type { Logger, NodeInfo } from '../contracts/services.js';
+import { Connections } from '../session/connections.js';
+import { Topology } from '../topology/topology.js';
+import { Access } from './access.js';
+import { Catalog } from './catalog.js';
+import { BrokerClock } from './clock.js';
+import { Flow } from './flow.js';
+import { HookTable } from './hook-table.js';
+import { inject, LOGGER, NODE, perBroker } from './injection.js';
+import { Logs } from './logs.js';
+import { Registries } from './registries.js';
+
+export interface RootLogger extends Logger {
+  child(fields: object): Logger;
+}
+
+/** The parts of one broker's kernel, which a plugin's context draws on. */
+@perBroker()
+export class Kernel {
+  constructor(
+    @inject(NODE) readonly node: NodeInfo,
+    @inject(LOGGER) readonly log: RootLogger,
+    @inject(BrokerClock) readonly clock: BrokerClock,
+    @inject(HookTable) readonly hooks: HookTable,
+    @inject(Registries) readonly registries: Registries,
+    @inject(Catalog) readonly catalog: Catalog,
+    @inject(Logs) readonly logs: Logs,
+    @inject(Flow) readonly flow: Flow,
+    @inject(Access) readonly access: Access,
+    @inject(Topology) readonly topology: Topology,
+    @inject(Connections) readonly connections: Connections,
+  ) {}
+}

@@ -1,0 +1,132 @@
+import type { Plugin } from '../contracts/plugin.js';
+import type { Protocol } from '../contracts/protocol.js';
+import { BrokerError } from '../model/errors.js';
+import { createContext } from './context.js';
+import { inject, perBroker } from './injection.js';
+import { Kernel } from './kernel.js';
+import { STORAGE } from './registries.js';
+import { Scope } from './scope.js';
+import { within } from './within.js';
+
+/** A plugin with its validated options. */
+export interface ConfiguredPlugin {
+  readonly plugin: Plugin;
+  readonly options: unknown;
+}
+
+/** What the life cycle needs from the host: listeners for the protocols that plugins register. */
+export interface Transport {
+  listen(name: string, protocol: Protocol): Promise<void>;
+  /** Stops accepting, and returns the function that ends the streams which are still open. */
+  unlisten(protocol: Protocol): () => Promise<void>;
+}
+
+export const TRANSPORT = Symbol('Transport');
+
+interface Running extends ConfiguredPlugin {
+  readonly scope: Scope;
+}
+
+/** Starts and stops plugins. Callers make one change at a time, in the order of `needs`. */
+@perBroker()
+export class Lifecycle {
+  /** In the order that they started. */
+  readonly running = new Map<string, Running>();
+
+  constructor(
+    @inject(Kernel) private readonly kernel: Kernel,
+    @inject(TRANSPORT) private readonly transport: Transport,
+  ) {}
+
+  /** Starts a broker. The storage comes first, and no client gets in before all is restored. */
+  async start([storage, ...others]: readonly ConfiguredPlugin[]): Promise<void> {
+    await this.setUp(storage!, false);
+    await this.openStorage(storage!.plugin.name);
+    for (const configured of others) await this.setUp(configured, false);
+    await this.settle();
+    for (const { scope } of this.running.values()) await this.listen(scope);
+  }
+
+  /** Adds a plugin to a running broker. If it fails, nothing has changed. */
+  async enable(configured: ConfiguredPlugin): Promise<void> {
+    await this.setUp(configured, true);
+    await this.settle();
+  }
+
+  async disable(name: string): Promise<void> {
+    const { scope } = this.running.get(name)!;
+    this.running.delete(name);
+    await this.tearDown(scope, `plugin '${name}' was disabled`);
+  }
+
+  async stop(): Promise<void> {
+    const { topology, connections, catalog, logs, registries, clock } = this.kernel;
+    const [storage, ...others] = this.running.values();
+    this.running.clear();
+    topology.stopping = true;
+    await connections.closeAll("broker forced connection closure with reason 'shutdown'");
+    // Queues go first, or one could still dead-letter to an exchange whose type has gone.
+    topology.closeQueues();
+    for (const { scope } of others.reverse()) await this.tearDown(scope, 'the broker has stopped');
+    clock.stop();
+    const closed = await Promise.allSettled([catalog.close(), logs.close()]);
+    await registries.storage.get(STORAGE)?.close();
+    await storage?.scope.dispose();
+    for (const result of closed) if (result.status === 'rejected') throw result.reason;
+  }
+
+  private async setUp({ plugin, options }: ConfiguredPlugin, live: boolean): Promise<void> {
+    const { name } = plugin;
+    const { kernel } = this;
+    const patience = kernel.node.limits.setupTimeout;
+    const scope = new Scope(name, kernel.log.child({ plugin: name }), patience);
+    try {
+      await within(patience, 'setup', () => plugin.setup(createContext(kernel, scope), options));
+      if (live) await this.listen(scope);
+      scope.commit();
+    } catch (cause) {
+      await this.tearDown(scope, `plugin '${name}' failed to start`);
+      const reason = `plugin '${name}' failed to start: ${BrokerError.from(cause).message}`;
+      throw new BrokerError('plugin-failed', reason, { cause });
+    }
+    this.running.set(name, { plugin, options, scope });
+  }
+
+  private async openStorage(plugin: string): Promise<void> {
+    const { registries, catalog, logs, topology } = this.kernel;
+    const storage = registries.storage.get(STORAGE);
+    if (!storage) throw new BrokerError('plugin-failed', `plugin '${plugin}' gave no storage`);
+    try {
+      await catalog.open(storage.catalog);
+      await logs.open(storage);
+      await topology.restore();
+    } catch (cause) {
+      throw BrokerError.from(cause, 'storage-failed');
+    }
+  }
+
+  /** Brings to life the exchanges and queues whose types are now there. */
+  private async settle(): Promise<void> {
+    const { topology, logs, access, catalog } = this.kernel;
+    access.changed();
+    topology.matchTypes();
+    await logs.restore();
+    // On a full disk the broker must still start, so that consumers can drain it.
+    await catalog.flush().catch(() => {});
+  }
+
+  private async listen(scope: Scope): Promise<void> {
+    for (const [name, protocol] of scope.protocols) await this.transport.listen(name, protocol);
+  }
+
+  private async tearDown(scope: Scope, reason: string): Promise<void> {
+    const { connections, topology, access } = this.kernel;
+    const hangUps = [...scope.protocols.values()].map((one) => this.transport.unlisten(one));
+    await connections.closeAll(reason, scope);
+    scope.withdraw();
+    access.changed();
+    topology.dropMissingTypes();
+    await scope.dispose();
+    await Promise.all(hangUps.map((hangUp) => hangUp()));
+  }
+}

@@ -1,0 +1,50 @@
+import type { AuthBackend } from '../contracts/auth.js';
+import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-type.js';
+import type { Protocol } from '../contracts/protocol.js';
+import type { QueueType } from '../contracts/queue-type.js';
+import type { Storage } from '../contracts/storage.js';
+import { perBroker } from './injection.js';
+
+/** Things of one kind that are chosen by name, in the order that they were added. */
+export class Registry<T> {
+  private readonly entries = new Map<string, { value: T; plugin: string }>();
+
+  constructor(private readonly kind: string) {}
+
+  get(name: string): T | undefined {
+    return this.entries.get(name)?.value;
+  }
+
+  values(): T[] {
+    return [...this.entries.values()].map(({ value }) => value);
+  }
+
+  names(): string[] {
+    return [...this.entries.keys()];
+  }
+
+  /** Adds an entry unless its name is taken, and returns the function that removes it. */
+  add(name: string, value: T, plugin: string): () => void {
+    const holder = this.entries.get(name)?.plugin;
+    if (holder) throw new Error(`the ${this.kind} '${name}' is taken by plugin '${holder}'`);
+    this.entries.set(name, { value, plugin });
+    return () => void this.entries.delete(name);
+  }
+}
+
+export interface RegisteredExchangeType extends ExchangeTypeOptions {
+  readonly create: ExchangeType;
+}
+
+/** The name of a broker's one storage. */
+export const STORAGE = 'storage';
+
+@perBroker()
+export class Registries {
+  readonly exchangeTypes = new Registry<RegisteredExchangeType>('exchange type');
+  readonly queueTypes = new Registry<QueueType>('queue type');
+  readonly protocols = new Registry<Protocol>('protocol');
+  readonly storage = new Registry<Storage>('role');
+  /** By the name of their plugin. */
+  readonly auth = new Registry<AuthBackend>('auth backend');
+}

@@ -1,0 +1,100 @@
+import type { User } from '../contracts/auth.js';
+import type { Peer } from '../contracts/protocol.js';
+import type { Client, Connection, ConnectRequest } from '../contracts/session.js';
+import type { Scope } from '../kernel/scope.js';
+import { BrokerError } from '../model/errors.js';
+import type { Table } from '../model/field-table.js';
+import { NO_ARGUMENTS } from '../topology/records.js';
+import type { LiveVhost } from '../topology/vhost.js';
+import type { Connections } from './connections.js';
+import { Permissions } from './permissions.js';
+import { LiveSession } from './session.js';
+import { Starved } from './starved.js';
+
+export class LiveConnection implements Connection {
+  readonly protocol: string;
+  readonly peer: Peer;
+  readonly user: User;
+  readonly client: Client;
+  readonly properties: Table;
+  readonly connectedAt = Date.now();
+  readonly sessions = new Set<LiveSession>();
+  readonly permissions: Permissions;
+  /** Subscriptions that were passed over because the client was congested. */
+  readonly starved = new Starved();
+  private closing: Promise<void> | undefined;
+  private blocked = false;
+
+  constructor(
+    readonly kernel: Connections,
+    readonly vhost: LiveVhost,
+    request: ConnectRequest,
+    readonly scope: Scope,
+  ) {
+    this.protocol = request.protocol;
+    this.peer = request.peer;
+    this.user = request.user;
+    this.client = request.client;
+    this.properties = request.properties ?? NO_ARGUMENTS;
+    this.permissions = new Permissions(kernel.access, this.user, vhost, request.variables);
+  }
+
+  get name(): string {
+    const { address, port, localAddress, localPort } = this.peer;
+    return `${address}:${port} -> ${localAddress}:${localPort}`;
+  }
+
+  openSession(number = 1): LiveSession {
+    if (this.closing) throw new BrokerError('connection-forced', 'the connection is closed');
+    const session = new LiveSession(this, number);
+    this.sessions.add(session);
+    return session;
+  }
+
+  drained(): void {
+    this.starved.wake();
+  }
+
+  /** Resolves when the client may publish again. Only a client that publishes hears of an alarm. */
+  async awaitFlow(): Promise<void> {
+    const { flow } = this.kernel;
+    while (flow.gate) {
+      this.announce(flow.alarms[0]);
+      await flow.gate;
+    }
+    this.announce(undefined);
+  }
+
+  close(reason?: BrokerError): Promise<void> {
+    if (this.closing) return this.closing;
+    this.closing = this.end();
+    try {
+      if (reason) this.client.closed(reason);
+    } catch (err) {
+      this.kernel.log.error({ err, connection: this.name }, 'a protocol failed to hang up');
+    }
+    return this.closing;
+  }
+
+  private announce(alarm: string | undefined): void {
+    if (this.closing || this.blocked === (alarm !== undefined)) return;
+    this.blocked = !this.blocked;
+    this.client.blocked?.(alarm);
+  }
+
+  private async end(): Promise<void> {
+    const { kernel, vhost } = this;
+    const owned = [...(vhost.connections.get(this) ?? [])];
+    const wasOpen = kernel.open.delete(this);
+    vhost.connections.delete(this);
+    const results = await Promise.allSettled([
+      ...[...this.sessions].map((session) => session.close()),
+      ...owned.map((queue) => (queue.deleted ? 0 : vhost.deleteQueue(queue.name))),
+    ]);
+    for (const result of results) {
+      if (result.status === 'rejected') kernel.log.error({ err: result.reason }, 'closing failed');
+    }
+    if (wasOpen) kernel.hooks.disconnect?.call(this);
+    kernel.log.debug({ connection: this.name }, 'disconnected');
+  }
+}

@@ -1,0 +1,58 @@
+import type { Logger, NodeInfo } from '../contracts/services.js';
+import type { ConnectRequest } from '../contracts/session.js';
+import { Access } from '../kernel/access.js';
+import { Flow } from '../kernel/flow.js';
+import { HookTable } from '../kernel/hook-table.js';
+import { inject, LOGGER, NODE, perBroker } from '../kernel/injection.js';
+import { Logs } from '../kernel/logs.js';
+import type { Scope } from '../kernel/scope.js';
+import { BrokerError } from '../model/errors.js';
+import { Topology } from '../topology/topology.js';
+import { LiveConnection } from './connection.js';
+
+/** Lets clients in, and knows who is in. */
+@perBroker()
+export class Connections {
+  readonly open = new Set<LiveConnection>();
+
+  constructor(
+    @inject(Topology) private readonly topology: Topology,
+    @inject(Access) readonly access: Access,
+    @inject(HookTable) readonly hooks: HookTable,
+    @inject(Flow) readonly flow: Flow,
+    @inject(Logs) readonly logs: Logs,
+    @inject(NODE) readonly node: NodeInfo,
+    @inject(LOGGER) readonly log: Logger,
+  ) {}
+
+  async connect(request: ConnectRequest, scope: Scope): Promise<LiveConnection> {
+    const { user, peer, vhost: name } = request;
+    const vhost = this.topology.get(name);
+    if (!vhost) throw new BrokerError('not-allowed', `vhost ${name} not found`);
+    if (!(await this.access.allows(user, { kind: 'vhost', vhost: name, peer }))) {
+      const reason = `access to vhost '${name}' refused for user '${user.name}'`;
+      throw new BrokerError('not-allowed', reason);
+    }
+    const connection = new LiveConnection(this, vhost, request, scope);
+    try {
+      await this.hooks.connect?.promise(connection);
+    } catch (error) {
+      throw BrokerError.from(error, 'not-allowed');
+    }
+    if (vhost.deleted || scope.ended || this.topology.stopping) {
+      this.hooks.disconnect?.call(connection);
+      throw new BrokerError('connection-forced', `vhost '${name}' takes no connections now`);
+    }
+    this.open.add(connection);
+    vhost.connections.set(connection, new Set());
+    this.log.debug({ connection: connection.name, user: user.name, vhost: name }, 'connected');
+    return connection;
+  }
+
+  /** Closes every connection, or those that one plugin has let in. */
+  async closeAll(reason: string, scope?: Scope): Promise<void> {
+    const error = new BrokerError('connection-forced', reason);
+    const chosen = [...this.open].filter((connection) => !scope || connection.scope === scope);
+    await Promise.all(chosen.map((connection) => connection.close(error)));
+  }
+}

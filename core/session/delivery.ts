@@ -1,0 +1,30 @@
+import type { QueueBackend } from '../contracts/queue-type.js';
+import type { Delivery } from '../contracts/session.js';
+import type { Queue } from '../contracts/topology.js';
+import type { Message } from '../model/message.js';
+import type { LiveSubscription } from './subscription.js';
+
+/** A delivery, with what it takes to settle it. */
+export interface OpenDelivery extends Delivery {
+  readonly subscription: LiveSubscription | undefined;
+  readonly backend: QueueBackend;
+  readonly token: unknown;
+}
+
+/** Where a delivery comes from: a subscription, or a single `get`. */
+export interface Source {
+  readonly queue: Queue;
+  readonly backend: QueueBackend;
+  readonly noAck: boolean;
+}
+
+export function openDelivery(
+  tag: number,
+  message: Message,
+  redelivered: boolean,
+  token: unknown,
+  { queue, backend }: Source,
+  subscription: LiveSubscription | undefined,
+): OpenDelivery {
+  return { tag, message, redelivered, queue, subscription, backend, token };
+}

@@ -1,0 +1,121 @@
+import { Ring } from '../collections/ring.js';
+import type { PublishOptions } from '../contracts/session.js';
+import { BrokerError } from '../model/errors.js';
+import type { Message } from '../model/message.js';
+import { Receipt } from '../model/receipt.js';
+import type { LiveExchange } from '../topology/exchange.js';
+import { admit } from './admission.js';
+import type { LiveConnection } from './connection.js';
+import type { Grant } from './permissions.js';
+import type { LiveSession } from './session.js';
+
+/** Where a message goes once the client is known to be allowed to publish it. */
+export interface Destination {
+  take(exchange: LiveExchange, message: Message, options: PublishOptions): void;
+}
+
+/** One session's way from a client's message to its confirm. */
+export class Publisher implements Destination {
+  private readonly connection: LiveConnection;
+  private readonly receipts = new Ring<Receipt>();
+  private readonly confirms = new Ring<(error?: BrokerError) => void>();
+
+  constructor(private readonly session: LiveSession) {
+    this.connection = session.connection;
+  }
+
+  /** Applies flow control, permissions and checks. With all at hand, no promise is made. */
+  submit(message: Message, options: PublishOptions, to: Destination): undefined | Promise<void> {
+    const { kernel, permissions, user } = this.connection;
+    const grant = permissions.grant(message.exchange);
+    if (!grant || kernel.flow.gate) return this.submitLater(message, options, to);
+    const admitted = admit(message, user, kernel.node.limits);
+    const checking = grant.filter && this.checkKeys(grant, admitted);
+    if (checking) return checking.then(() => this.handOver(grant, admitted, options, to));
+    this.handOver(grant, admitted, options, to);
+    return undefined;
+  }
+
+  take(exchange: LiveExchange, message: Message, options: PublishOptions): void {
+    if (!options.confirm) {
+      this.route(exchange, message, options, undefined);
+      return;
+    }
+    const receipt = new Receipt(this.report);
+    this.receipts.push(receipt);
+    this.confirms.push(options.confirm);
+    try {
+      this.route(exchange, message, options, receipt);
+    } catch (error) {
+      receipt.refuse(BrokerError.from(error));
+    }
+    receipt.release();
+  }
+
+  route(
+    exchange: LiveExchange,
+    message: Message,
+    options: PublishOptions,
+    receipt: Receipt | undefined,
+  ): void {
+    const { vhost } = this.connection;
+    const final = this.intercept(message);
+    const moved = final !== message && final.exchange !== exchange.name;
+    const origin = moved ? vhost.exchange(final.exchange) : exchange;
+    if (!vhost.env.routing.publish(origin, final, receipt, this.session)) options.returned?.(final);
+  }
+
+  private intercept(message: Message): Message {
+    const hook = this.connection.kernel.hooks.publish;
+    if (!hook) return message;
+    try {
+      return hook.call(message, this.session);
+    } catch (error) {
+      throw BrokerError.from(error, 'precondition-failed');
+    }
+  }
+
+  private async submitLater(
+    message: Message,
+    options: PublishOptions,
+    to: Destination,
+  ): Promise<void> {
+    const { kernel, permissions, user } = this.connection;
+    await this.connection.awaitFlow();
+    const grant =
+      permissions.grant(message.exchange) ?? (await permissions.obtainGrant(message.exchange));
+    const admitted = admit(message, user, kernel.node.limits);
+    if (grant.filter) await this.checkKeys(grant, admitted);
+    this.handOver(grant, admitted, options, to);
+  }
+
+  private handOver(grant: Grant, message: Message, options: PublishOptions, to: Destination): void {
+    if (!this.session.closed) to.take(grant.exchange, message, options);
+  }
+
+  /** Topic permissions cover the keys of `CC` and `BCC` too, or those would be a way round them. */
+  private checkKeys({ exchange, filter }: Grant, message: Message): Promise<unknown> | undefined {
+    const check = (key: string): Promise<void> | undefined => {
+      const verdict = filter!(key);
+      if (verdict === true) return undefined;
+      return Promise.resolve(verdict).then((allowed) => {
+        if (!allowed) throw this.connection.permissions.topicRefusal('write', exchange, key);
+      });
+    };
+    const { routingKey, copyKeys } = message;
+    return copyKeys ? Promise.all([routingKey, ...copyKeys].map(check)) : check(routingKey);
+  }
+
+  private readonly report = (): void => {
+    while (this.receipts.at(0)?.done) {
+      const { error } = this.receipts.shift()!;
+      const confirm = this.confirms.shift()!;
+      try {
+        confirm(error);
+      } catch (err) {
+        // Other clients' confirms wait for the same sync, and must still get through.
+        this.connection.kernel.log.error({ err }, 'a protocol failed to confirm');
+      }
+    }
+  };
+}

@@ -1,0 +1,143 @@
+import type { Outcome } from '../contracts/queue-type.js';
+import type { ConsumeOptions, Delivery, PublishOptions, Session } from '../contracts/session.js';
+import type { HookTable } from '../kernel/hook-table.js';
+import { BrokerError } from '../model/errors.js';
+import type { Message } from '../model/message.js';
+import type { LiveConnection } from './connection.js';
+import { GuardedDeclarations, madeUpName } from './declarations.js';
+import { type OpenDelivery, openDelivery, type Source } from './delivery.js';
+import { Publisher } from './publisher.js';
+import { Starved } from './starved.js';
+import { LiveSubscription } from './subscription.js';
+import { LiveTransaction } from './transaction.js';
+import { Unsettled } from './unsettled.js';
+
+const NO_OPTIONS: PublishOptions = {};
+
+export class LiveSession implements Session {
+  readonly topology: GuardedDeclarations;
+  readonly publisher: Publisher;
+  readonly subscriptions = new Map<string, LiveSubscription>();
+  readonly deliveries = new Unsettled<OpenDelivery>();
+  /** The transactions that have taken deliveries. */
+  readonly transactions = new Set<LiveTransaction>();
+  /** Subscriptions that wait for room under the shared prefetch. */
+  readonly starved = new Starved();
+  /** The unsettled deliveries that count against the shared prefetch. */
+  prefetched = 0;
+  uncommittedBytes = 0;
+  closed = false;
+  private sharedLimit = 0;
+  private lastTag = 0;
+  private readonly hooks: HookTable;
+
+  constructor(
+    readonly connection: LiveConnection,
+    readonly number: number,
+  ) {
+    this.hooks = connection.kernel.hooks;
+    this.topology = new GuardedDeclarations(connection);
+    this.publisher = new Publisher(this);
+  }
+
+  get unsettled(): number {
+    return this.deliveries.size;
+  }
+
+  get sharedPrefetch(): number {
+    return this.sharedLimit;
+  }
+
+  set sharedPrefetch(limit: number) {
+    this.sharedLimit = limit;
+    this.starved.wake();
+  }
+
+  publish(message: Message, options = NO_OPTIONS): undefined | Promise<void> {
+    return this.publisher.submit(message, options, this.publisher);
+  }
+
+  settle(tag: number, outcome: Outcome, multiple = false): void {
+    if (!multiple) this.finish(this.deliveries.take(tag), outcome);
+    else for (const delivery of this.deliveries.takeUpTo(tag)) this.finish(delivery, outcome);
+  }
+
+  transaction(): LiveTransaction {
+    return new LiveTransaction(this);
+  }
+
+  async consume(name: string, options: ConsumeOptions): Promise<LiveSubscription> {
+    const queue = await this.topology.readableQueue(name);
+    const tag = options.tag || madeUpName('amq.ctag-');
+    this.assertOpen();
+    if (this.subscriptions.has(tag)) {
+      throw new BrokerError('not-allowed', `attempt to reuse consumer tag '${tag}'`);
+    }
+    const subscription = new LiveSubscription(this, queue, tag, options);
+    this.subscriptions.set(tag, subscription);
+    try {
+      await subscription.start();
+    } catch (error) {
+      await subscription.cancel();
+      throw error;
+    }
+    return subscription;
+  }
+
+  async get(name: string, noAck: boolean): Promise<(Delivery & { remaining: number }) | undefined> {
+    const queue = await this.topology.readableQueue(name);
+    const { backend } = queue;
+    this.assertOpen();
+    const fetched = await backend.get(noAck);
+    if (!fetched) return undefined;
+    const { message, redelivered, token, remaining } = fetched;
+    if (this.closed && !noAck) backend.settle(token, 'requeue');
+    this.assertOpen();
+    const source = { queue, backend, noAck };
+    return { ...this.track(message, redelivered, token, source, undefined), remaining };
+  }
+
+  async close(): Promise<void> {
+    if (this.closed) return;
+    this.closed = true;
+    this.connection.sessions.delete(this);
+    for (const transaction of this.transactions) transaction.rollback();
+    // Requeueing comes first, so that the next single active consumer starts with these.
+    this.settle(0, 'requeue', true);
+    await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
+  }
+
+  /** Gives a message its delivery tag and, unless it needs no ack, waits for it to be settled. */
+  track(
+    message: Message,
+    redelivered: boolean,
+    token: unknown,
+    source: Source,
+    subscription: LiveSubscription | undefined,
+  ): OpenDelivery {
+    const tag = ++this.lastTag;
+    const delivery = openDelivery(tag, message, redelivered, token, source, subscription);
+    this.hooks.deliver?.call(delivery, this);
+    if (source.noAck) this.hooks.settle?.call(delivery, 'ack', this);
+    else this.deliveries.add(delivery);
+    return delivery;
+  }
+
+  finish(delivery: OpenDelivery, outcome: Outcome): void {
+    this.hooks.settle?.call(delivery, outcome, this);
+    delivery.backend.settle(delivery.token, outcome);
+    delivery.subscription?.settled();
+    if (this.sharedLimit > 0) this.starved.wake();
+  }
+
+  /** A protocol has thrown into a queue's call. That ends its connection, and harms no other. */
+  fail(err: unknown): void {
+    const { connection } = this;
+    connection.kernel.log.error({ err, connection: connection.name }, 'a protocol failed');
+    queueMicrotask(() => void connection.close(BrokerError.from(err)));
+  }
+
+  private assertOpen(): void {
+    if (this.closed) throw new BrokerError('connection-forced', 'the session is closed');
+  }
+}

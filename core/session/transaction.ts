@@ -1,0 +1,79 @@
+import type { Outcome } from '../contracts/queue-type.js';
+import type { PublishOptions, Transaction } from '../contracts/session.js';
+import { BrokerError } from '../model/errors.js';
+import type { Message } from '../model/message.js';
+import { Receipt } from '../model/receipt.js';
+import type { LiveExchange } from '../topology/exchange.js';
+import type { OpenDelivery } from './delivery.js';
+import type { Destination } from './publisher.js';
+import type { LiveSession } from './session.js';
+
+/** What a waiting message costs besides its bytes, so that empty ones count too. */
+const OVERHEAD = 200;
+
+/** Gathers publishes and settlements, and applies them in one atomic step of the log. */
+export class LiveTransaction implements Transaction, Destination {
+  private publishes: { exchange: LiveExchange; message: Message; options: PublishOptions }[] = [];
+  private settlements: { delivery: OpenDelivery; outcome: Outcome }[] = [];
+  private bytes = 0;
+
+  constructor(private readonly session: LiveSession) {}
+
+  publish(message: Message, options: PublishOptions = {}): undefined | Promise<void> {
+    return this.session.publisher.submit(message, options, this);
+  }
+
+  take(exchange: LiveExchange, message: Message, options: PublishOptions): void {
+    const { session } = this;
+    const limit = session.connection.kernel.node.limits.transactionSize;
+    const size = message.end - message.start + OVERHEAD;
+    if (session.uncommittedBytes + size > limit) {
+      const reason = `open transactions hold more than the limit of ${limit} bytes; commit sooner`;
+      throw new BrokerError('precondition-failed', reason);
+    }
+    session.uncommittedBytes += size;
+    this.bytes += size;
+    this.publishes.push({ exchange, message: message.retained(), options });
+  }
+
+  settle(tag: number, outcome: Outcome, multiple = false): void {
+    const { deliveries, transactions } = this.session;
+    const taken = multiple ? deliveries.takeUpTo(tag) : [deliveries.take(tag)];
+    for (const delivery of taken) this.settlements.push({ delivery, outcome });
+    transactions.add(this);
+  }
+
+  commit(): Promise<void> {
+    const { session, publishes, settlements } = this;
+    this.reset();
+    return new Promise((resolve, reject) => {
+      const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve()));
+      session.connection.kernel.logs.atomically(() => {
+        for (const { exchange, message, options } of publishes) {
+          try {
+            session.publisher.route(exchange, message, options, receipt);
+          } catch (error) {
+            receipt.refuse(BrokerError.from(error));
+          }
+        }
+        // What was consumed to make these messages must not be lost if they have been refused.
+        if (receipt.error) session.deliveries.restore(settlements.map(({ delivery }) => delivery));
+        else for (const { delivery, outcome } of settlements) session.finish(delivery, outcome);
+      }, receipt);
+      receipt.release();
+    });
+  }
+
+  rollback(): void {
+    this.session.deliveries.restore(this.settlements.map(({ delivery }) => delivery));
+    this.reset();
+  }
+
+  private reset(): void {
+    this.session.transactions.delete(this);
+    this.session.uncommittedBytes -= this.bytes;
+    this.publishes = [];
+    this.settlements = [];
+    this.bytes = 0;
+  }
+}

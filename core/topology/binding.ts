@@ -1,0 +1,52 @@
+import type { CatalogChange } from '../contracts/storage.js';
+import type { Binding } from '../contracts/topology.js';
+import { change } from '../kernel/catalog.js';
+import { fieldIdentity } from '../model/field-encoding.js';
+import type { Table } from '../model/field-table.js';
+import type { LiveExchange } from './exchange.js';
+import type { LiveQueue } from './queue.js';
+import { type BindingRecord, storeArguments } from './records.js';
+
+export class LiveBinding implements Binding {
+  readonly arguments: Table;
+  /** What tells it from the other bindings of its source. */
+  readonly identity: string;
+  /** Whether the source's router has accepted it. */
+  active = false;
+
+  constructor(
+    readonly source: LiveExchange,
+    readonly destination: LiveQueue | LiveExchange,
+    readonly key: string,
+    args: Table,
+  ) {
+    this.arguments = args;
+    this.identity = [destination.id, fieldIdentity(args), key].join('');
+  }
+
+  get durable(): boolean {
+    return this.source.durable && this.destination.stored;
+  }
+
+  link(): void {
+    this.source.outgoing.set(this.identity, this);
+    this.destination.incoming.add(this);
+  }
+
+  unlink(): void {
+    this.source.outgoing.delete(this.identity);
+    this.destination.incoming.delete(this);
+  }
+
+  /** The catalog changes that store it or, if not `present`, delete it. */
+  changes(present: boolean): CatalogChange[] {
+    if (!this.durable) return [];
+    return [change('binding', this.source.id + this.identity, present ? this.record() : undefined)];
+  }
+
+  private record(): BindingRecord {
+    const { source, destination, key } = this;
+    const args = storeArguments(this.arguments);
+    return { source: source.id, destination: destination.id, key, arguments: args };
+  }
+}

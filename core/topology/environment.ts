@@ -1,0 +1,18 @@
+import type { Logger } from '../contracts/services.js';
+import type { Catalog } from '../kernel/catalog.js';
+import type { HookTable } from '../kernel/hook-table.js';
+import type { Logs } from '../kernel/logs.js';
+import type { Registries } from '../kernel/registries.js';
+import type { Routing } from './routing.js';
+
+/** What vhosts, exchanges and queues need from the kernel. */
+export interface Environment {
+  readonly catalog: Catalog;
+  readonly logs: Logs;
+  readonly hooks: HookTable;
+  readonly registries: Registries;
+  readonly routing: Routing;
+  readonly log: Logger;
+  /** While the broker stops, nothing is deleted for having lost its consumers. */
+  readonly stopping: boolean;
+}

@@ -1,0 +1,169 @@
+import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
+import type { CatalogChange } from '../contracts/storage.js';
+import type { Binding, ExchangeDeclaration } from '../contracts/topology.js';
+import { change } from '../kernel/catalog.js';
+import type { RegisteredExchangeType } from '../kernel/registries.js';
+import { assertSame, assertSameArguments } from '../model/equivalence.js';
+import { BrokerError } from '../model/errors.js';
+import type { Table } from '../model/field-table.js';
+import type { Message } from '../model/message.js';
+import type { Receipt } from '../model/receipt.js';
+import type { LiveBinding } from './binding.js';
+import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
+import type { LiveVhost } from './vhost.js';
+
+export const ALTERNATE = 'alternate-exchange';
+
+const refusal = (error: unknown): BrokerError => BrokerError.from(error, 'precondition-failed');
+
+/** An exchange. It owns its bindings; its router, while its type is there, only picks among them. */
+export class LiveExchange implements RoutingExchange {
+  readonly kind = 'exchange';
+  readonly name: string;
+  readonly type: string;
+  readonly durable: boolean;
+  readonly autoDelete: boolean;
+  readonly internal: boolean;
+  readonly arguments: Table;
+  readonly outgoing = new Map<string, LiveBinding>();
+  readonly incoming = new Set<LiveBinding>();
+  deleted = false;
+  router: Router | undefined;
+  /** The number of the last routing that reached it. */
+  visit = 0;
+  /** The types that the router is made of. */
+  private readonly types = new Map<string, RegisteredExchangeType>();
+  private readonly accepted = new Set<LiveBinding>();
+
+  constructor(
+    readonly vhost: LiveVhost,
+    readonly id: string,
+    readonly log: string,
+    declaration: ExchangeDeclaration,
+  ) {
+    this.name = declaration.name;
+    this.type = declaration.type;
+    this.durable = declaration.durable ?? false;
+    this.autoDelete = declaration.autoDelete ?? false;
+    this.internal = declaration.internal ?? false;
+    this.arguments = declaration.arguments ?? NO_ARGUMENTS;
+  }
+
+  get label(): string {
+    return `exchange '${this.name}' in vhost '${this.vhost.name}'`;
+  }
+
+  get stored(): boolean {
+    return this.durable;
+  }
+
+  get bindings(): Iterable<Binding> {
+    return this.accepted;
+  }
+
+  get alternate(): string | undefined {
+    return this.arguments[ALTERNATE] as string | undefined;
+  }
+
+  get topicPermissions(): boolean {
+    return [...this.types.values()].some((type) => type.topicPermissions);
+  }
+
+  /** Whether a type that the router is made of has been disabled. */
+  get outdated(): boolean {
+    const { exchangeTypes } = this.vhost.env.registries;
+    return [...this.types].some(([name, type]) => exchangeTypes.get(name) !== type);
+  }
+
+  routerOf(name: string): Router {
+    const type = this.vhost.exchangeType(name);
+    this.types.set(name, type);
+    const router = type.create(this);
+    if (typeof router?.route === 'function') return router;
+    throw new TypeError(`the exchange type '${name}' made a router with no 'route' function`);
+  }
+
+  forward(message: Message, receipt?: Receipt): boolean {
+    return this.vhost.env.routing.forward(this, message, receipt);
+  }
+
+  /** Makes the router and replays the bindings. One that it refuses is kept, but inactive. */
+  activate(): void {
+    try {
+      this.router = this.routerOf(this.type);
+    } catch (error) {
+      this.types.clear();
+      throw refusal(error);
+    }
+    for (const binding of this.outgoing.values()) {
+      try {
+        this.accept(binding);
+      } catch (error) {
+        const where = `'${binding.key}' from ${this.label} to ${binding.destination.label}`;
+        this.vhost.env.log.warn(`the binding ${where} is inactive: ${refusal(error).message}`);
+      }
+    }
+  }
+
+  deactivate(): void {
+    const { router } = this;
+    this.router = undefined;
+    this.observe(() => router?.close?.());
+    this.types.clear();
+    for (const binding of this.accepted) binding.active = false;
+    this.accepted.clear();
+  }
+
+  /** The router, or an error that says why there is none. */
+  activeRouter(): Router {
+    if (this.router) return this.router;
+    const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
+    throw new BrokerError('precondition-failed', reason);
+  }
+
+  /** Offers a binding to the router, which may throw to refuse it. */
+  accept(binding: LiveBinding): void {
+    const router = this.activeRouter();
+    this.accepted.add(binding);
+    try {
+      router.bind?.(binding);
+    } catch (error) {
+      this.accepted.delete(binding);
+      throw refusal(error);
+    }
+    binding.active = true;
+  }
+
+  release(binding: LiveBinding): void {
+    binding.active = false;
+    if (this.accepted.delete(binding)) this.observe(() => this.router?.unbind?.(binding));
+  }
+
+  assertEquivalent(declaration: ExchangeDeclaration): void {
+    const { label } = this;
+    assertSame('type', label, declaration.type, this.type);
+    assertSame('durable', label, declaration.durable ?? false, this.durable);
+    assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
+    assertSame('internal', label, declaration.internal ?? false, this.internal);
+    const names = [...this.types.values()].flatMap((type) => type.significantArguments ?? []);
+    const received = declaration.arguments ?? NO_ARGUMENTS;
+    assertSameArguments([ALTERNATE, ...names], label, received, this.arguments);
+  }
+
+  /** The catalog changes that store it or, if not `present`, delete it. */
+  changes(present: boolean): CatalogChange[] {
+    if (!this.stored) return [];
+    const { name, type, autoDelete, internal, log } = this;
+    const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
+    const record: ExchangeRecord = { name, type, autoDelete, internal, log, ...stored };
+    return [change('exchange', this.id, present ? record : undefined)];
+  }
+
+  private observe(call: () => void): void {
+    try {
+      call();
+    } catch (err) {
+      this.vhost.env.log.error({ err }, `the router of ${this.label} failed`);
+    }
+  }
+}

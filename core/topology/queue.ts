@@ -1,0 +1,184 @@
+import type { QueueBackend, QueueServices, QueueType } from '../contracts/queue-type.js';
+import type { Connection } from '../contracts/session.js';
+import type { CatalogChange } from '../contracts/storage.js';
+import type { Binding, Queue, QueueDeclaration } from '../contracts/topology.js';
+import { change } from '../kernel/catalog.js';
+import type { OwnerLedger } from '../kernel/ledger.js';
+import { assertSame, assertSameArguments } from '../model/equivalence.js';
+import { BrokerError } from '../model/errors.js';
+import type { Table } from '../model/field-table.js';
+import type { Message } from '../model/message.js';
+import type { Receipt } from '../model/receipt.js';
+import type { LiveBinding } from './binding.js';
+import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
+import type { LiveVhost } from './vhost.js';
+
+export const queueTypeOf = (declaration: QueueDeclaration): string =>
+  declaration.type ?? String(declaration.arguments?.['x-queue-type'] ?? 'classic');
+
+/** A queue's place in the topology. Its messages are with its backend, while its type is there. */
+export class LiveQueue implements Queue {
+  readonly kind = 'queue';
+  readonly name: string;
+  readonly type: string;
+  readonly durable: boolean;
+  readonly autoDelete: boolean;
+  readonly arguments: Table;
+  readonly incoming = new Set<LiveBinding>();
+  deleted = false;
+  hidden = false;
+  /** The number of the last routing that reached it. */
+  visit = 0;
+  /** Its declaration may not be durable yet. */
+  uncommitted = false;
+  /** Set once the backend has its stored messages. */
+  serving: QueueBackend | undefined;
+  private opened: { type: QueueType; backend: QueueBackend; ledger: OwnerLedger } | undefined;
+
+  constructor(
+    readonly vhost: LiveVhost,
+    readonly id: string,
+    readonly log: string,
+    declaration: QueueDeclaration,
+    readonly owner: Connection | undefined,
+  ) {
+    this.name = declaration.name;
+    this.type = queueTypeOf(declaration);
+    this.durable = declaration.durable ?? false;
+    this.autoDelete = declaration.autoDelete ?? false;
+    this.arguments = declaration.arguments ?? NO_ARGUMENTS;
+  }
+
+  get label(): string {
+    return `queue '${this.name}' in vhost '${this.vhost.name}'`;
+  }
+
+  /** An exclusive queue ends with its connection, so there is no point in storing it. */
+  get stored(): boolean {
+    return this.durable && !this.owner;
+  }
+
+  get bindings(): Iterable<Binding> {
+    return this.incoming;
+  }
+
+  get backend(): QueueBackend {
+    if (this.serving) return this.serving;
+    throw this.outOfService();
+  }
+
+  get active(): boolean {
+    return this.opened !== undefined;
+  }
+
+  get outdated(): boolean {
+    return this.active && this.vhost.env.registries.queueTypes.get(this.type) !== this.opened?.type;
+  }
+
+  enqueue(message: Message, receipt: Receipt | undefined): void {
+    if (!this.serving) {
+      if (!this.deleted) receipt?.refuse(this.outOfService());
+      return;
+    }
+    if (this.uncommitted && receipt) {
+      // A confirm is worth nothing while a crash could still undo the queue itself.
+      receipt.hold();
+      this.committed().then(
+        () => receipt.release(),
+        (error) => receipt.release(error),
+      );
+    }
+    this.serving.enqueue(message, receipt);
+  }
+
+  async committed(): Promise<void> {
+    if (this.uncommitted) await this.vhost.env.catalog.flush();
+    this.uncommitted = false;
+  }
+
+  activate(type: QueueType): void {
+    const { logs } = this.vhost.env;
+    const { id, log, stored } = this;
+    const ledger = logs.openLedger({ id, log, durable: stored }, undefined, {
+      restore: (entry) => backend.restore?.(entry),
+      done: () => {
+        this.serving = backend;
+        backend.start?.();
+      },
+    });
+    let backend: QueueBackend;
+    try {
+      backend = type.open(this, this.services(ledger));
+    } catch (error) {
+      logs.closeLedger(ledger);
+      throw BrokerError.from(error, 'precondition-failed');
+    }
+    this.hidden = type.hidden ?? false;
+    this.opened = { type, backend, ledger };
+    logs.restoreLedger(ledger);
+  }
+
+  deactivate(): void {
+    const { opened } = this;
+    if (!opened) return;
+    this.opened = this.serving = undefined;
+    opened.backend.close();
+    this.vhost.env.logs.closeLedger(opened.ledger);
+  }
+
+  /** Ends the backend of a queue that has left the topology. Resolves with its ready messages. */
+  async discard(): Promise<number> {
+    const { opened } = this;
+    this.opened = this.serving = undefined;
+    return (await opened?.backend.delete({})) ?? 0;
+  }
+
+  /** Refuses a connection that this queue is locked against. */
+  assertAccessible(connection: Connection | undefined, exclusive?: boolean): void {
+    const locked = this.owner !== undefined && this.owner !== connection;
+    if (!locked && (exclusive === undefined || exclusive === (this.owner !== undefined))) return;
+    throw new BrokerError(
+      'resource-locked',
+      `cannot obtain exclusive access to locked ${this.label}. It could be originally declared ` +
+        'on another connection or the exclusive property value does not match that of the ' +
+        'original declaration.',
+    );
+  }
+
+  assertEquivalent(declaration: QueueDeclaration): void {
+    const { label } = this;
+    if (!this.owner) assertSame('durable', label, declaration.durable ?? false, this.durable);
+    assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
+    assertSame('x-queue-type', label, queueTypeOf(declaration), this.type);
+    const names = this.opened?.type.significantArguments ?? [];
+    assertSameArguments(names, label, declaration.arguments ?? NO_ARGUMENTS, this.arguments);
+  }
+
+  /** The catalog changes that store it or, if not `present`, delete it. */
+  changes(present: boolean): CatalogChange[] {
+    if (!this.stored) return [];
+    const { name, type, autoDelete, log } = this;
+    const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
+    const record: QueueRecord = { name, type, autoDelete, log, ...stored };
+    return [change('queue', this.id, present ? record : undefined)];
+  }
+
+  private services(ledger: OwnerLedger): QueueServices {
+    const { env } = this.vhost;
+    return {
+      ledger,
+      delete: () => {
+        if (env.stopping || this.deleted) return;
+        this.vhost
+          .deleteQueue(this.name)
+          .catch((err) => env.log.error({ err }, `${this.label} cannot be deleted`));
+      },
+      died: (message, reason) => env.hooks.deadLetter?.call(message, reason, this),
+    };
+  }
+
+  private outOfService(): BrokerError {
+    const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
+    return new BrokerError('not-found', reason);
+  }
+}

@@ -1,0 +1,49 @@
+import { randomBytes } from 'node:crypto';
+import { encodeTable } from '../model/field-encoding.js';
+import { decodeTable, type Table } from '../model/field-table.js';
+
+// The catalog's rows. They are a stored format: a later version may add fields, and no more.
+
+export interface VhostRecord {
+  readonly name: string;
+}
+
+interface ResourceRecord {
+  /** The id of the vhost. */
+  readonly vhost: string;
+  readonly name: string;
+  readonly type: string;
+  readonly autoDelete: boolean;
+  readonly arguments: string;
+  /** The name of the log that holds its messages. */
+  readonly log: string;
+}
+
+export interface ExchangeRecord extends ResourceRecord {
+  readonly internal: boolean;
+}
+
+export type QueueRecord = ResourceRecord;
+
+export interface BindingRecord {
+  /** The ids of the two ends. */
+  readonly source: string;
+  readonly destination: string;
+  readonly key: string;
+  readonly arguments: string;
+}
+
+export const NO_ARGUMENTS: Table = decodeTable(Buffer.alloc(0));
+
+/** Arguments are stored as an AMQP field table in base64, which keeps each value's type. */
+export const storeArguments = (table: Table): string => encodeTable(table).toString('base64');
+
+export const loadArguments = (stored: string): Table =>
+  stored === '' ? NO_ARGUMENTS : decodeTable(Buffer.from(stored, 'base64'));
+
+/** Arguments as they will be after a restart, and safe from later changes by the caller. */
+export const ownArguments = (table: Table = NO_ARGUMENTS): Table =>
+  loadArguments(storeArguments(table));
+
+/** Random, so that nodes need not agree on a counter. */
+export const newId = (): string => randomBytes(9).toString('base64url');

@@ -1,0 +1,135 @@
+import type { Session } from '../contracts/session.js';
+import type { Binding, Queue } from '../contracts/topology.js';
+import { HookTable } from '../kernel/hook-table.js';
+import { inject, perBroker } from '../kernel/injection.js';
+import { BrokerError } from '../model/errors.js';
+import type { Message } from '../model/message.js';
+import type { Receipt } from '../model/receipt.js';
+import type { LiveBinding } from './binding.js';
+import type { LiveExchange } from './exchange.js';
+import type { LiveQueue } from './queue.js';
+
+/**
+ * Takes a message from its exchange to its queues: through other exchanges, round cycles once,
+ * and on to alternate exchanges. It allocates nothing for a message. What has been reached is
+ * stamped with the number of the routing, and the two work lists are kept from one to the next.
+ */
+@perBroker()
+export class Routing {
+  private visit = 0;
+  private readonly exchanges: (LiveExchange | undefined)[] = [];
+  private exchangeCount = 0;
+  /** A stack, since enqueueing one message can publish another, such as a dead letter. */
+  private readonly queues: (LiveQueue | undefined)[] = [];
+  private queueCount = 0;
+  /** The exchange whose router is running. */
+  private current: LiveExchange | undefined;
+  private matched = false;
+
+  constructor(@inject(HookTable) private readonly hooks: HookTable) {}
+
+  /** Returns whether the message had anywhere to go. If a router throws, it goes nowhere. */
+  publish(
+    exchange: LiveExchange,
+    message: Message,
+    receipt: Receipt | undefined,
+    session?: Session,
+    admit?: (queue: Queue) => boolean,
+    released = false,
+  ): boolean {
+    if (this.current) throw new Error('a router cannot publish while it routes');
+    const first = this.queueCount;
+    try {
+      const held = this.collect(exchange, message, receipt, released);
+      const last = this.queueCount;
+      this.hooks.routed?.call(message, { exchange, queues: this.reached(first), held, session });
+      for (let index = first; index < last; index++) {
+        const queue = this.queues[index]!;
+        if (!admit || admit(queue)) queue.enqueue(message, receipt);
+      }
+      return held || last > first;
+    } finally {
+      while (this.queueCount > first) this.queues[--this.queueCount] = undefined;
+    }
+  }
+
+  /** Routes a message that the exchange has held until now. */
+  forward(exchange: LiveExchange, message: Message, receipt: Receipt | undefined): boolean {
+    return this.publish(exchange, message, receipt, undefined, undefined, true);
+  }
+
+  private reached(first: number): Queue[] {
+    return this.queues.slice(first, this.queueCount) as Queue[];
+  }
+
+  /** Adds the message's queues to the stack, and returns whether an exchange has held it. */
+  private collect(
+    origin: LiveExchange,
+    message: Message,
+    receipt: Receipt | undefined,
+    released: boolean,
+  ): boolean {
+    let held = false;
+    this.visit++;
+    this.reachExchange(origin);
+    try {
+      for (let index = 0; index < this.exchangeCount; index++) {
+        const exchange = this.exchanges[index]!;
+        this.current = exchange;
+        const mayHold = !released || index > 0;
+        if (mayHold && exchange.router?.hold?.(message, receipt)) held = true;
+        else this.route(exchange, message);
+      }
+      return held;
+    } catch (error) {
+      throw BrokerError.from(error, 'precondition-failed');
+    } finally {
+      this.current = undefined;
+      while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
+    }
+  }
+
+  private route(exchange: LiveExchange, message: Message): void {
+    const { copyKeys } = message;
+    if (exchange.name === '') {
+      this.reachQueue(exchange.vhost.queues.get(message.routingKey));
+      if (copyKeys) for (const key of copyKeys) this.reachQueue(exchange.vhost.queues.get(key));
+      return;
+    }
+    this.matched = false;
+    this.ask(exchange, message);
+    if (copyKeys) for (const key of copyKeys) this.ask(exchange, message.underKey(key));
+    if (this.matched) return;
+    const { alternate } = exchange;
+    if (alternate !== undefined) this.reachExchange(exchange.vhost.exchanges.get(alternate));
+  }
+
+  private ask(exchange: LiveExchange, message: Message): void {
+    const result: unknown = exchange.activeRouter().route(message, this.to);
+    if (result instanceof Promise) {
+      result.catch(() => {});
+      throw new Error(`'route' of the exchange type '${exchange.type}' must not be async`);
+    }
+  }
+
+  private readonly to = (binding: Binding): void => {
+    const { source, destination, active } = binding as LiveBinding;
+    // A router with a stale index, or one that calls back late, must not misroute a message.
+    if (source !== this.current || !active) return;
+    this.matched = true;
+    if (destination.kind === 'queue') this.reachQueue(destination);
+    else this.reachExchange(destination);
+  };
+
+  private reachQueue(queue: LiveQueue | undefined): void {
+    if (queue === undefined || queue.visit === this.visit) return;
+    queue.visit = this.visit;
+    this.queues[this.queueCount++] = queue;
+  }
+
+  private reachExchange(exchange: LiveExchange | undefined): void {
+    if (exchange === undefined || exchange.visit === this.visit) return;
+    exchange.visit = this.visit;
+    this.exchanges[this.exchangeCount++] = exchange;
+  }
+}

@@ -1,0 +1,132 @@
+import type { Logger } from '../contracts/services.js';
+import type { Vhosts } from '../contracts/topology.js';
+import { Catalog, change } from '../kernel/catalog.js';
+import { HookTable } from '../kernel/hook-table.js';
+import { inject, LOGGER, perBroker } from '../kernel/injection.js';
+import { Logs } from '../kernel/logs.js';
+import { Registries } from '../kernel/registries.js';
+import { BrokerError } from '../model/errors.js';
+import { shortString } from '../model/field-encoding.js';
+import type { Environment } from './environment.js';
+import { newId, type VhostRecord } from './records.js';
+import { Removal } from './removal.js';
+import { restoreVhosts } from './restore.js';
+import { Routing } from './routing.js';
+import { LiveVhost } from './vhost.js';
+
+/** The vhosts. It keeps their exchanges and queues in step with the types that plugins offer. */
+@perBroker()
+export class Topology implements Vhosts, Environment {
+  stopping = false;
+  private readonly vhosts = new Map<string, LiveVhost>();
+
+  constructor(
+    @inject(Catalog) readonly catalog: Catalog,
+    @inject(Logs) readonly logs: Logs,
+    @inject(HookTable) readonly hooks: HookTable,
+    @inject(Registries) readonly registries: Registries,
+    @inject(Routing) readonly routing: Routing,
+    @inject(LOGGER) readonly log: Logger,
+  ) {}
+
+  [Symbol.iterator](): Iterator<LiveVhost> {
+    return this.vhosts.values();
+  }
+
+  get(name: string): LiveVhost | undefined {
+    return this.vhosts.get(name);
+  }
+
+  async declare(name: string): Promise<LiveVhost> {
+    const vhost = this.vhosts.get(name) ?? this.create(name);
+    await this.catalog.flush();
+    return vhost;
+  }
+
+  async delete(name: string): Promise<void> {
+    const vhost = this.vhosts.get(name);
+    if (!vhost) throw new BrokerError('not-found', `vhost ${name} not found`);
+    this.vhosts.delete(name);
+    vhost.deleted = true;
+    const reason = new BrokerError('connection-forced', `vhost '${name}' was deleted`);
+    const closed = [...vhost.connections.keys()].map((connection) => connection.close(reason));
+
+    const removal = new Removal(this);
+    const queues = [...vhost.queues.values()];
+    for (const queue of queues) removal.queue(queue);
+    for (const exchange of vhost.exchanges.values()) if (exchange.name) removal.exchange(exchange);
+    const stored = removal.commit(change('vhost', vhost.id));
+    this.logs.removeResource(vhost);
+    this.hooks.topology?.call({ action: 'deleted', kind: 'vhost', subject: vhost });
+    await Promise.all([stored, ...closed, ...queues.map((queue) => queue.discard())]);
+  }
+
+  /** Loads what is stored. A new node gets the vhost `/`. */
+  async restore(): Promise<void> {
+    for (const vhost of await restoreVhosts(this)) this.vhosts.set(vhost.name, vhost);
+    if (this.catalog.take('node').has('created')) return;
+    void this.catalog.commit([change('node', 'created', true)]);
+    if (!this.vhosts.has('/')) this.create('/');
+  }
+
+  /** Puts in service whatever has its type now, and adds the types' standard exchanges. */
+  matchTypes(): void {
+    const { exchangeTypes, queueTypes } = this.registries;
+    for (const vhost of this.vhosts.values()) {
+      for (const exchange of vhost.exchanges.values()) {
+        if (exchange.name === '' || exchange.router || !exchangeTypes.get(exchange.type)) continue;
+        this.attempt(exchange.label, () => exchange.activate());
+      }
+      for (const queue of vhost.queues.values()) {
+        const type = queueTypes.get(queue.type);
+        if (type && !queue.active) this.attempt(queue.label, () => queue.activate(type));
+      }
+      this.addStandardExchanges(vhost);
+    }
+  }
+
+  /** Takes out of service whatever has lost its type. Its bindings and messages stay. */
+  dropMissingTypes(): void {
+    for (const { exchanges, queues } of this.vhosts.values()) {
+      for (const exchange of exchanges.values()) if (exchange.outdated) exchange.deactivate();
+      for (const queue of queues.values()) if (queue.outdated) queue.deactivate();
+    }
+  }
+
+  closeQueues(): void {
+    for (const { queues } of this.vhosts.values()) {
+      for (const queue of queues.values()) queue.deactivate();
+    }
+  }
+
+  private create(name: string): LiveVhost {
+    if (name === '') throw new BrokerError('precondition-failed', 'a vhost needs a name');
+    shortString(name, 'the name of the vhost');
+    const vhost = new LiveVhost(this, newId(), name);
+    this.vhosts.set(name, vhost);
+    this.logs.addResource(vhost);
+    void this.catalog.commit([change('vhost', vhost.id, { name } satisfies VhostRecord)]);
+    this.hooks.topology?.call({ action: 'created', kind: 'vhost', subject: vhost });
+    this.addStandardExchanges(vhost);
+    return vhost;
+  }
+
+  private addStandardExchanges(vhost: LiveVhost): void {
+    const { exchangeTypes } = this.registries;
+    for (const type of exchangeTypes.names()) {
+      for (const standard of exchangeTypes.get(type)?.standard ?? []) {
+        if (vhost.exchanges.has(standard.name)) continue;
+        const declaration = { ...standard, type, durable: true };
+        this.attempt(`exchange '${standard.name}'`, () => vhost.createExchange(declaration));
+      }
+    }
+  }
+
+  private attempt(label: string, activate: () => void): void {
+    try {
+      activate();
+    } catch (error) {
+      this.log.warn(`${label} stays out of service: ${BrokerError.from(error).message}`);
+    }
+  }
+}

@@ -1,0 +1,204 @@
+import type { QueueType } from '../contracts/queue-type.js';
+import type { Connection } from '../contracts/session.js';
+import type {
+  BindingDeclaration,
+  DeleteConditions,
+  ExchangeDeclaration,
+  Queue,
+  QueueDeclaration,
+  Vhost,
+} from '../contracts/topology.js';
+import { MAIN_LOG } from '../kernel/logs.js';
+import type { RegisteredExchangeType } from '../kernel/registries.js';
+import { BrokerError } from '../model/errors.js';
+import { fieldType, shortString } from '../model/field-encoding.js';
+import type { Message } from '../model/message.js';
+import type { Receipt } from '../model/receipt.js';
+import { LiveBinding } from './binding.js';
+import type { Environment } from './environment.js';
+import { ALTERNATE, LiveExchange } from './exchange.js';
+import { LiveQueue } from './queue.js';
+import { newId, ownArguments } from './records.js';
+import { Removal } from './removal.js';
+
+const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
+
+export function assertNotDefault(exchange: string): void {
+  if (exchange !== '') return;
+  throw new BrokerError('access-refused', 'operation not permitted on the default exchange');
+}
+
+export class LiveVhost implements Vhost {
+  readonly kind = 'vhost';
+  readonly durable = true;
+  readonly log = MAIN_LOG;
+  readonly exchanges = new Map<string, LiveExchange>();
+  readonly queues = new Map<string, LiveQueue>();
+  /** The open connections, each with its exclusive queues. */
+  readonly connections = new Map<Connection, Set<LiveQueue>>();
+  deleted = false;
+
+  constructor(
+    readonly env: Environment,
+    readonly id: string,
+    readonly name: string,
+  ) {
+    const declaration = { name: '', type: 'direct', durable: true };
+    this.exchanges.set('', new LiveExchange(this, id, MAIN_LOG, declaration));
+  }
+
+  get label(): string {
+    return `vhost '${this.name}'`;
+  }
+
+  exchange(name: string): LiveExchange {
+    return this.exchanges.get(name) ?? this.missing('exchange', name);
+  }
+
+  queue(name: string): LiveQueue {
+    return this.queues.get(name) ?? this.missing('queue', name);
+  }
+
+  exchangeType(name: string): RegisteredExchangeType {
+    const type = this.env.registries.exchangeTypes.get(name);
+    if (!type) throw invalid(`unknown exchange type '${name}'`);
+    return type;
+  }
+
+  publish(message: Message, receipt?: Receipt, admit?: (queue: Queue) => boolean): boolean {
+    const exchange = this.exchange(message.exchange);
+    return this.env.routing.publish(exchange, message, receipt, undefined, admit);
+  }
+
+  async declareExchange(declaration: ExchangeDeclaration): Promise<LiveExchange> {
+    assertNotDefault(declaration.name);
+    this.exchangeType(declaration.type);
+    const exchange = this.exchanges.get(declaration.name) ?? this.createExchange(declaration);
+    exchange.assertEquivalent(declaration);
+    if (exchange.stored) await this.env.catalog.flush();
+    return exchange;
+  }
+
+  async deleteExchange(name: string, { ifUnused }: DeleteConditions = {}): Promise<void> {
+    assertNotDefault(name);
+    const exchange = this.exchanges.get(name);
+    if (!exchange) return this.env.catalog.flush();
+    if (ifUnused && exchange.outgoing.size > 0) throw invalid(`${exchange.label} in use`);
+    return new Removal(this.env).exchange(exchange).commit();
+  }
+
+  async declareQueue(declaration: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
+    let queue = this.queues.get(declaration.name);
+    if (queue) {
+      queue.assertAccessible(connection, declaration.exclusive ?? false);
+      queue.assertEquivalent(declaration);
+      queue.backend.touch?.();
+    } else queue = this.createQueue(declaration, connection);
+    await queue.committed();
+    return queue;
+  }
+
+  async deleteQueue(name: string, conditions: DeleteConditions = {}): Promise<number> {
+    const queue = this.queues.get(name);
+    if (!queue) return this.env.catalog.flush().then(() => 0);
+    // Only the backend can judge a condition. Without one, the queue is gone before any wait.
+    const conditional = conditions.ifEmpty || conditions.ifUnused;
+    const judged = conditional ? await queue.backend.delete(conditions) : 0;
+    if (queue.deleted) return judged;
+    const stored = new Removal(this.env).queue(queue).commit();
+    const [dropped] = await Promise.all([queue.discard(), stored]);
+    return judged + dropped;
+  }
+
+  async bind(declaration: BindingDeclaration): Promise<void> {
+    const wanted = this.bindingOf(declaration);
+    const existing = wanted.source.outgoing.get(wanted.identity);
+    if (existing) {
+      if (!existing.active) existing.source.accept(existing);
+      return existing.durable ? this.env.catalog.flush() : undefined;
+    }
+    wanted.source.accept(wanted);
+    wanted.link();
+    const stored = this.env.catalog.commit(wanted.changes(true));
+    this.env.hooks.topology?.call({ action: 'created', kind: 'binding', subject: wanted });
+    return stored;
+  }
+
+  async unbind(declaration: BindingDeclaration): Promise<void> {
+    const { source, destination, kind } = declaration;
+    const destinations = kind === 'exchange' ? this.exchanges : this.queues;
+    const bothExist = this.exchanges.has(source) && destinations.has(destination);
+    const wanted = bothExist ? this.bindingOf(declaration) : undefined;
+    const binding = wanted?.source.outgoing.get(wanted.identity);
+    return binding ? new Removal(this.env).binding(binding).commit() : this.env.catalog.flush();
+  }
+
+  /** Adds an exchange that does not exist yet, and starts to store it. */
+  createExchange(declaration: ExchangeDeclaration): LiveExchange {
+    const { env } = this;
+    const exchange = new LiveExchange(this, newId(), MAIN_LOG, this.admit(declaration));
+    if (typeof (exchange.arguments[ALTERNATE] ?? '') !== 'string') {
+      const type = fieldType(exchange.arguments, ALTERNATE);
+      throw invalid(`invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`);
+    }
+    this.install(exchange, () => exchange.activate());
+    this.exchanges.set(exchange.name, exchange);
+    env.hooks.topology?.call({ action: 'created', kind: 'exchange', subject: exchange });
+    return exchange;
+  }
+
+  private createQueue(declaration: QueueDeclaration, connection?: Connection): LiveQueue {
+    const owner = declaration.exclusive ? connection : undefined;
+    const owned = owner && this.connections.get(owner);
+    if (declaration.exclusive && !owned) throw invalid('an exclusive queue needs a connection');
+    const queue = new LiveQueue(this, newId(), MAIN_LOG, this.admit(declaration), owner);
+    const type = this.queueType(queue, declaration.type !== undefined);
+    this.install(queue, () => {
+      type.validate?.(queue);
+      queue.activate(type);
+    });
+    queue.uncommitted = queue.stored;
+    this.queues.set(queue.name, queue);
+    owned?.add(queue);
+    this.env.hooks.topology?.call({ action: 'created', kind: 'queue', subject: queue });
+    return queue;
+  }
+
+  private queueType(queue: LiveQueue, mayBeHidden: boolean): QueueType {
+    const type = this.env.registries.queueTypes.get(queue.type);
+    if (type && (mayBeHidden || !type.hidden)) return type;
+    const reason = `"unsupported queue type '${queue.type}'"`;
+    throw invalid(`invalid arg 'x-queue-type' for ${queue.label}: ${reason}`);
+  }
+
+  private admit<D extends ExchangeDeclaration | QueueDeclaration>(declaration: D): D {
+    if (this.deleted) throw new BrokerError('not-found', `vhost ${this.name} not found`);
+    shortString(declaration.name, 'the name');
+    return { ...declaration, arguments: ownArguments(declaration.arguments) };
+  }
+
+  private install(resource: LiveExchange | LiveQueue, activate: () => void): void {
+    const { logs, catalog } = this.env;
+    logs.addResource(resource);
+    try {
+      activate();
+    } catch (error) {
+      logs.removeResource(resource);
+      throw BrokerError.from(error, 'precondition-failed');
+    }
+    void catalog.commit(resource.changes(true));
+  }
+
+  private bindingOf(declaration: BindingDeclaration): LiveBinding {
+    const { source, destination, kind, key = '' } = declaration;
+    assertNotDefault(source);
+    if (kind === 'exchange') assertNotDefault(destination);
+    const from = this.exchange(source);
+    const to = kind === 'exchange' ? this.exchange(destination) : this.queue(destination);
+    return new LiveBinding(from, to, key, ownArguments(declaration.arguments));
+  }
+
+  private missing(kind: string, name: string): never {
+    throw new BrokerError('not-found', `no ${kind} '${name}' in vhost '${this.name}'`);
+  }
+}
