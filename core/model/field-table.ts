@@ -3,15 +3,7 @@ import { BrokerError } from './errors.js';
 
 /** A value in a table of arguments or headers. Integers beyond 2^53 are bigints. */
 export type FieldValue =
-  | null
-  | boolean
-  | number
-  | bigint
-  | string
-  | Buffer
-  | Date
-  | readonly FieldValue[]
-  | Table;
+  null | boolean | number | bigint | string | Buffer | Date | readonly FieldValue[] | Table;
 
 /** Arguments or headers. A decoded table has no prototype, so every name is only a name. */
 export interface Table {

@@ -1,0 +1,31 @@
+import * as z from 'zod';
+
+const port = z.int().min(0).max(65535);
+const path = z.string().min(1);
+
+/** The options of every plugin that listens, as a zod shape to spread into its own. */
+export const listenerOptions = {
+  port: z.union([port, z.literal(false)], 'expected a port from 0 to 65535, or false').optional(),
+  host: z.string().min(1).optional(),
+  tls: z
+    .strictObject({
+      port: port.optional(),
+      cert: path,
+      key: path,
+      ca: path.optional(),
+      passphrase: z.string().optional(),
+      clientCertificates: z.enum(['none', 'optional', 'required']).optional(),
+    })
+    .refine((tls) => tls.ca !== undefined || (tls.clientCertificates ?? 'none') === 'none', {
+      path: ['ca'],
+      message: 'client certificates can only be checked against a CA',
+    })
+    .optional(),
+  tcp: z
+    .strictObject({
+      noDelay: z.boolean().optional(),
+      keepAlive: z.boolean().optional(),
+      backlog: z.int().min(1).optional(),
+    })
+    .optional(),
+};
