@@ -28,7 +28,8 @@ await build({
   ],
   outdir: 'dist',
   outbase: '.',
-  chunkNames: 'chunks/[name]-[hash]',
+  // As deep as core/host, whose modules find the built-in plugins relative to themselves.
+  chunkNames: 'core/chunks/[name]-[hash]',
   bundle: true,
   splitting: true,
   packages: 'external',

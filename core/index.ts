@@ -4,6 +4,7 @@ export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
 export { Ring } from './collections/ring.js';
 export type * from './contracts/auth.js';
+export type * from './contracts/commands.js';
 export type * from './contracts/exchange-type.js';
 export type * from './contracts/hooks.js';
 export type * from './contracts/ledger.js';

@@ -1,5 +1,6 @@
 import type { Message, MessageFields } from '../model/message.js';
 import type { AccessControl, AuthBackend } from './auth.js';
+import type { Command } from './commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
 import type { Hooks } from './hooks.js';
 import type { Ledger, State } from './ledger.js';
@@ -51,6 +52,8 @@ export interface Registrar {
   protocol(name: string, protocol: Protocol): void;
   storage(storage: Storage): void;
   auth(backend: AuthBackend): void;
+  /** Adds a command to `warrenctl`. */
+  command(name: string, command: Command): void;
   /** Listens to a hook, until the function that it returns is called. It can be used at any time. */
   on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
   /** Runs `cleanUp` when the plugin is disabled, the last one given first. */

@@ -13,7 +13,7 @@ const MOST_SPARE = 64;
 const LINGER = 3000;
 const NOTHING = Buffer.alloc(0);
 
-const spare = { [SMALL]: [] as Buffer[], [LARGE]: [] as Buffer[] };
+const spare: Record<number, Buffer[]> = { [SMALL]: [], [LARGE]: [] };
 let due: Outbox[] = [];
 
 function flushDue(): void {
@@ -111,7 +111,7 @@ export class Outbox {
     if (this.buffer.length >= LARGE) this.flush();
     else this.cut();
     const kind = this.busy || this.thisTurn + size > SMALL ? LARGE : SMALL;
-    const reused = size <= kind ? spare[kind].pop() : undefined;
+    const reused = size <= kind ? spare[kind]?.pop() : undefined;
     this.buffer = reused ?? Buffer.allocUnsafeSlow(Math.max(kind, size));
     this.flushed = this.used = 0;
   }
@@ -131,7 +131,7 @@ export class Outbox {
     this.unread = stream.writableLength;
     // A socket that has taken everything is done with the buffer. Another stream may have kept it.
     if (this.unread > 0 || !(stream instanceof Socket)) return;
-    const pool = spare[buffer.length as typeof SMALL] as Buffer[] | undefined;
+    const pool = spare[buffer.length];
     if (pool && pool.length < MOST_SPARE) pool.push(buffer);
   }
 

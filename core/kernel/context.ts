@@ -35,6 +35,9 @@ function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
     auth(backend) {
       scope.stage('auth', () => registries.auth.add(plugin, backend, plugin));
     },
+    command(name, command) {
+      scope.stage('command', () => registries.commands.add(name, command, plugin));
+    },
     on(hook, listener) {
       if (!hookNames.includes(hook)) {
         throw new TypeError(`there is no hook '${hook}'; the hooks are ${hookNames.join(', ')}`);

@@ -1,4 +1,5 @@
 import type { AuthBackend } from '../contracts/auth.js';
+import type { Command } from '../contracts/commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-type.js';
 import type { Protocol } from '../contracts/protocol.js';
 import type { QueueType } from '../contracts/queue-type.js';
@@ -44,6 +45,7 @@ export class Registries {
   readonly exchangeTypes = new Registry<RegisteredExchangeType>('exchange type');
   readonly queueTypes = new Registry<QueueType>('queue type');
   readonly protocols = new Registry<Protocol>('protocol');
+  readonly commands = new Registry<Command>('command');
   readonly storage = new Registry<Storage>('role');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');

@@ -1,0 +1,165 @@
+import type { Plugin } from '../contracts/plugin.js';
+import type { ConfiguredPlugin } from '../kernel/lifecycle.js';
+import { BrokerError } from '../model/errors.js';
+import { builtIns, canonical, presets } from './built-ins.js';
+import type { Config } from './config.js';
+import { enabledPluginsFile, type Switched } from './plugin-files.js';
+import { asPlugin, type FoundPlugin, PluginFinder } from './plugin-finder.js';
+import { mistake, validate } from './validation.js';
+
+export interface Part extends ConfiguredPlugin, FoundPlugin {}
+
+/** What a broker is started from, besides its config. */
+export interface Extras {
+  /** The plugins of `--enable`. */
+  readonly enable?: readonly string[];
+  /** The plugins inside a one-file broker, by the names and paths that its config uses. */
+  readonly bundled?: Readonly<Record<string, Plugin>>;
+}
+
+/** Works out which plugins a broker has, with which options and in which order. */
+export class Assembly {
+  readonly finder: PluginFinder;
+  /** The plugins that the config fixes, each with the words for where it does. */
+  readonly fixed = new Map<string, string>();
+  /** The plugins that `--enable` has added for this run. */
+  readonly flagged = new Set<string>();
+  private readonly loaded = new Map<string, FoundPlugin>();
+  private readonly settings = new Map<string, { key: string; options: object }>();
+
+  private constructor(readonly config: Config) {
+    this.finder = new PluginFinder(config.limits.setupTimeout);
+  }
+
+  static async of(config: Config, switched: Switched, extras: Extras = {}): Promise<Assembly> {
+    const assembly = new Assembly(config);
+    const { finder, flagged } = assembly;
+    for (const [key, plugin] of Object.entries(extras.bundled ?? {})) finder.given.set(key, plugin);
+    for (const [name, path] of Object.entries(switched.paths)) finder.paths.set(name, path);
+    await assembly.readConfig();
+    for (const specifier of extras.enable ?? []) {
+      flagged.add(await assembly.add(specifier, process.cwd()).catch(at('--enable')));
+    }
+    await assembly.chooseStorage();
+    return assembly;
+  }
+
+  /** Loads a plugin, unless it is loaded, and returns the name that it goes by. */
+  async add(specifier: string, directory = this.config.directory): Promise<string> {
+    if (this.loaded.has(canonical(specifier))) return canonical(specifier);
+    const found = await this.finder.find(specifier, [directory, this.config.directory]);
+    const { name } = found.plugin;
+    const holder = this.loaded.get(name);
+    if (holder && holder.path === found.path) return name;
+    if (found.path) {
+      if (holder || builtIns.has(canonical(name)) || this.finder.given.has(name)) {
+        const by = holder?.path ?? 'a plugin of the broker';
+        throw new BrokerError('plugin-failed', `the name '${name}' is taken by ${by}`);
+      }
+      this.finder.paths.set(name, found.path);
+    }
+    this.loaded.set(name, found);
+    return name;
+  }
+
+  /** Forgets the code of all other plugins, so that enabling one loads it as it is by then. */
+  keepOnly(names: Iterable<string>): void {
+    const kept = new Set(names);
+    for (const name of this.loaded.keys()) if (!kept.has(name)) this.loaded.delete(name);
+  }
+
+  /** The names of `enabled_plugins`, split into those that we have and RabbitMQ's that we lack. */
+  sort(enabled: readonly string[]): { names: string[]; lacking: string[] } {
+    const lacks = (name: string): boolean => /^rabbitmq_/i.test(name) && !this.finder.knows(name);
+    const names = enabled.filter((name) => !lacks(name)).map(canonical);
+    return { names, lacking: enabled.filter(lacks) };
+  }
+
+  /** All that would run with these plugins switched on: the storage, then needs before users. */
+  async plan(enabled: readonly string[]): Promise<Part[]> {
+    const parts = new Map<string, Part>();
+    const visit = async (specifier: string, chain: string[]): Promise<void> => {
+      const name = await this.add(specifier);
+      if (chain.includes(name)) {
+        const cycle = [...chain, name].join(' -> ');
+        throw new BrokerError('plugin-failed', `plugins need each other in a circle: ${cycle}`);
+      }
+      if (parts.has(name)) return;
+      const found = this.loaded.get(name)!;
+      for (const need of found.plugin.needs ?? []) {
+        await visit(need, [...chain, name]).catch(at(`plugin '${name}' needs '${need}'`));
+      }
+      parts.set(name, { ...found, options: await this.optionsOf(found.plugin) });
+    };
+    for (const name of [...this.fixed.keys(), ...this.flagged]) await visit(name, []);
+    for (const name of this.sort(enabled).names) {
+      await this.add(name).catch(at(enabledPluginsFile(this.config.data ?? '')));
+      await visit(name, []);
+    }
+    return this.storageFirst([...parts.values()]);
+  }
+
+  private async readConfig(): Promise<void> {
+    const { origin, preset, plugins, use } = this.config;
+    for (const name of presets[preset]) this.fixed.set(name, `the preset '${preset}'`);
+    for (const [index, value] of use.entries()) {
+      const plugin = await Promise.resolve(value)
+        .then(asPlugin)
+        .catch(at(`${origin}: use.${index}`));
+      this.finder.given.set(plugin.name, plugin);
+      this.fixed.set(plugin.name, `'use' in ${origin}`);
+    }
+    for (const [key, value] of Object.entries(plugins)) {
+      const path = ['plugins', key];
+      const given = typeof value === 'boolean' ? { enabled: value } : value;
+      const { enabled = true, ...options } = given ?? {};
+      if (typeof enabled !== 'boolean') {
+        throw mistake(origin, [...path, 'enabled'], 'expected true or false');
+      }
+      const name = await this.add(key).catch(at(`${origin}: ${path.join('.')}`));
+      const twin = this.settings.get(name)?.key;
+      if (twin) throw mistake(origin, path, `'${twin}' names the same plugin`);
+      this.settings.set(name, { key, options });
+      await this.optionsOf(this.loaded.get(name)!.plugin);
+      if (enabled) this.fixed.set(name, `'${path.join('.')}' in ${origin}`);
+      else this.fixed.delete(name);
+    }
+  }
+
+  /** A storage that is named replaces the preset's, and so does memory if there is no directory. */
+  private async chooseStorage(): Promise<void> {
+    const standard = 'storage-log';
+    if (this.settings.has(standard) || this.flagged.has(standard)) return;
+    const others = [...this.fixed.keys(), ...this.flagged].filter((name) => name !== standard);
+    for (const name of others) await this.add(name);
+    const named = others.some((name) => this.loaded.get(name)?.plugin.provides === 'storage');
+    if (named || this.config.data === undefined) this.fixed.delete(standard);
+    if (!named && this.config.data === undefined) {
+      this.fixed.set('storage-memory', 'the lack of a data directory');
+    }
+  }
+
+  private storageFirst(parts: Part[]): Part[] {
+    const [storage, second] = parts.filter(({ plugin }) => plugin.provides === 'storage');
+    if (storage && !second) return [storage, ...parts.filter((part) => part !== storage)];
+    const reason = second
+      ? `a broker has one storage, not both '${storage!.plugin.name}' and '${second.plugin.name}'`
+      : "a broker needs a storage; add 'storage-log' or 'storage-memory'";
+    throw mistake(this.config.origin, ['plugins'], reason);
+  }
+
+  private async optionsOf({ name, options: schema }: Plugin): Promise<unknown> {
+    const { key = name, options = {} } = this.settings.get(name) ?? {};
+    return schema ? validate(schema, options, this.config.origin, ['plugins', key]) : options;
+  }
+}
+
+/** Puts the place where a plugin was named before an error about it. */
+function at(place: string): (thrown: unknown) => never {
+  return (thrown) => {
+    const { code, message } = BrokerError.from(thrown, 'invalid-config');
+    throw new BrokerError(code === 'not-found' ? 'invalid-config' : code, `${place}: ${message}`, {
+      cause: thrown,
+    });
+  };
+}

@@ -1,0 +1,56 @@
+import { readdirSync } from 'node:fs';
+import { extname } from 'node:path';
+
+/** Defined by `warren build`: a one-file broker has no folders of plugins beside it. */
+declare const WARREN_ONE_FILE: true | undefined;
+
+const root =
+  typeof WARREN_ONE_FILE === 'undefined' ? new URL('../../', import.meta.url) : undefined;
+const index = `index${extname(new URL(import.meta.url).pathname)}`;
+
+/** Where `warrenmq` itself is, for plugins that import it. */
+export const publicApiUrl = root && new URL(`core/${index}`, root).href;
+
+export const builtInFolders = root ? [new URL('plugins/', root), new URL('protocols/', root)] : [];
+
+/** The entry point of each built-in plugin, by name. */
+export const builtIns = new Map(
+  builtInFolders.flatMap((folder) =>
+    readdirSync(folder).map((name) => [name, new URL(`${name}/${index}`, folder).href] as const),
+  ),
+);
+
+export const presets = {
+  none: [],
+  standard: [
+    'amqp',
+    'exchange-direct',
+    'exchange-fanout',
+    'exchange-topic',
+    'exchange-headers',
+    'queue-classic',
+    'storage-log',
+    'auth-internal',
+  ],
+} as const;
+
+/** RabbitMQ's names for our plugins. */
+export const aliases = new Map([
+  ['rabbitmq_auth_backend_http', 'auth-http'],
+  ['rabbitmq_consistent_hash_exchange', 'consistent-hash'],
+  ['rabbitmq_delayed_message_exchange', 'delayed-message'],
+  ['rabbitmq_management', 'management'],
+  ['rabbitmq_message_deduplication', 'deduplication'],
+  ['rabbitmq_mqtt', 'mqtt'],
+  ['rabbitmq_prometheus', 'prometheus'],
+  ['rabbitmq_stomp', 'stomp'],
+  ['rabbitmq_tracing', 'tracing'],
+  ['rabbitmq_web_mqtt', 'web-mqtt'],
+  ['rabbitmq_web_stomp', 'web-stomp'],
+]);
+
+/** Our name for a built-in plugin, whether given as ours or RabbitMQ's, in any letter case. */
+export function canonical(name: string): string {
+  const lowered = name.toLowerCase();
+  return aliases.get(lowered) ?? (builtIns.has(lowered) ? lowered : name);
+}

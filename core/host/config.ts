@@ -1,0 +1,115 @@
+import { dirname, extname, resolve } from 'node:path';
+import * as z from 'zod';
+import type { Plugin } from '../contracts/plugin.js';
+import type { Limits } from '../contracts/services.js';
+import { BrokerError } from '../model/errors.js';
+import { importFile } from './import-file.js';
+import { readText } from './text-file.js';
+import { mistake, validate } from './validation.js';
+
+/** What a config file holds, and what `createBroker` takes. */
+export interface BrokerConfig {
+  /** The plugins to start from. The default is `standard`. */
+  readonly preset?: 'standard' | 'none';
+  /** Options by plugin: a built-in one, a file, an npm package, or one given in `use`. */
+  readonly plugins?: Readonly<Record<string, object | boolean | null | undefined>>;
+  /** Plugins as objects. */
+  readonly use?: readonly Plugin[];
+  /** The data directory. An embedded broker without one lives in memory. */
+  readonly data?: string;
+  readonly node?: string;
+  /** The address that listeners bind to. The default is 127.0.0.1. */
+  readonly host?: string;
+  /** Added to each port that is left at its default. */
+  readonly portOffset?: number;
+  readonly limits?: Partial<Limits>;
+  readonly log?: {
+    readonly level?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
+    readonly format?: 'text' | 'json';
+  };
+}
+
+const MiB = 1024 * 1024;
+const milliseconds = z.int().min(1).max(3_600_000);
+const section = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => value ?? {}, schema);
+
+export const configSchema = z.strictObject({
+  preset: z.enum(['standard', 'none']).default('standard'),
+  plugins: section(
+    z.record(
+      z.string(),
+      z.union([z.looseObject({}), z.boolean()], 'expected a map of options').nullish(),
+    ),
+  ),
+  use: z.array(z.unknown()).default([]),
+  data: z.string().min(1).optional(),
+  node: z
+    .string()
+    .regex(/^\w[\w.@-]{0,99}$/, "a node's name has letters, digits and _ . @ - only")
+    .default('warren'),
+  host: z.string().min(1).default('127.0.0.1'),
+  portOffset: z.int().min(-65535).max(65535).default(0),
+  limits: section(
+    z.strictObject({
+      messageSize: z
+        .int()
+        .min(1)
+        .max(512 * MiB)
+        .default(16 * MiB),
+      transactionSize: z
+        .int()
+        .min(1)
+        .max(1024 * MiB)
+        .default(512 * MiB),
+      handshakeTimeout: milliseconds.default(10_000),
+      setupTimeout: milliseconds.default(10_000),
+    }),
+  ),
+  log: section(
+    z.strictObject({
+      level: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
+      format: z.enum(['text', 'json']).default('text'),
+    }),
+  ),
+});
+
+/** A checked config, and where it came from. */
+export type Config = z.output<typeof configSchema> & {
+  /** How errors name it. */
+  readonly origin: string;
+  readonly file?: string;
+  /** What its paths are relative to. */
+  readonly directory: string;
+};
+
+export async function checkConfig(value: unknown, file?: string): Promise<Config> {
+  const origin = file ?? 'the config';
+  const directory = file ? dirname(resolve(file)) : process.cwd();
+  const config = await validate(configSchema, value ?? {}, origin);
+  const data = config.data && resolve(directory, config.data);
+  return { ...config, data, origin, directory, file: file && resolve(file) };
+}
+
+/** What a config file holds, unchecked. */
+export async function readConfigFile(file: string): Promise<unknown> {
+  const extension = extname(file).toLowerCase();
+  try {
+    if (extension === '.config') {
+      throw new Error("RabbitMQ's Erlang-term config is not supported; use YAML or JSON");
+    }
+    const text = await readText(file);
+    if (/^\.[cm]?[jt]s$/.test(extension)) {
+      const { default: exported } = await importFile(resolve(file));
+      if (exported === undefined) throw new Error('the module has no default export');
+      return exported;
+    }
+    // JSON is YAML too, and this way its mistakes come with a line and a column.
+    const { parse } = await import('yaml');
+    return parse(text, { logLevel: 'error' });
+  } catch (error) {
+    // A parser's further lines quote the file, which may hold a password.
+    const [reason] = BrokerError.from(error).message.split('\n');
+    throw mistake(file, [], reason!.replace(/:$/, ''));
+  }
+}

@@ -1,0 +1,31 @@
+import { open, readFile, rename } from 'node:fs/promises';
+import { dirname } from 'node:path';
+
+/** Reads a UTF-8 file, with or without a byte order mark. */
+export async function readText(path: string): Promise<string> {
+  return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+}
+
+export function unlessMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== 'ENOENT') throw error;
+  return undefined;
+}
+
+/** Replaces a file so that a crash leaves the old text or the new, and never a part. */
+export async function writeText(path: string, text: string): Promise<void> {
+  const draft = `${path}.${process.pid}.new`;
+  await synced(draft, 'w', text);
+  await rename(draft, path);
+  // Windows cannot open a directory, and needs no sync of one.
+  if (process.platform !== 'win32') await synced(dirname(path), 'r');
+}
+
+async function synced(path: string, mode: string, text?: string): Promise<void> {
+  const file = await open(path, mode);
+  try {
+    if (text !== undefined) await file.writeFile(text);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,72 @@
+import { closest, distance } from 'fastest-levenshtein';
+import type { SchemaIssue, StandardSchema } from '../contracts/plugin.js';
+import { BrokerError } from '../model/errors.js';
+
+interface JsonSchema {
+  readonly properties?: Record<string, JsonSchema>;
+  readonly additionalProperties?: JsonSchema;
+  readonly items?: JsonSchema;
+  readonly anyOf?: JsonSchema[];
+}
+
+/** `; did you mean 'x'?` for the nearest of the names, or nothing if none is near. */
+export function suggestion(wrong: string, names: readonly string[]): string {
+  if (names.length === 0) return '';
+  const lowered = names.map((name) => name.toLowerCase());
+  const nearest = closest(wrong.toLowerCase(), lowered);
+  const near = distance(wrong.toLowerCase(), nearest) <= Math.max(2, wrong.length / 3);
+  return near ? `; did you mean '${names[lowered.indexOf(nearest)]}'?` : '';
+}
+
+/** A mistake at one key of the config. `origin` names the file. */
+export function mistake(origin: string, path: readonly string[], reason: string): BrokerError {
+  const place = path.length > 0 ? `${origin}: ${path.join('.')}` : origin;
+  return new BrokerError('invalid-config', `${place}: ${reason}`);
+}
+
+/** Returns what the schema makes of a value, or throws a line for each of its mistakes. */
+export async function validate<Output>(
+  schema: StandardSchema<Output>,
+  value: unknown,
+  origin: string,
+  path: readonly string[] = [],
+): Promise<Output> {
+  const result = await schema['~standard'].validate(value);
+  if (!result.issues) return result.value;
+  const lines = result.issues
+    .flatMap((issue) => explain(issue, schema, value))
+    .map(([inner, reason]) => mistake(origin, [...path, ...inner], reason).message);
+  throw new BrokerError('invalid-config', lines.join('\n'));
+}
+
+function explain(
+  issue: SchemaIssue,
+  schema: StandardSchema<unknown>,
+  value: unknown,
+): [path: string[], reason: string][] {
+  const path = (issue.path ?? []).map((step) => String(typeof step === 'object' ? step.key : step));
+  // Beyond the standard, zod says which keys it does not know and which values it would take.
+  const { keys, values } = issue as { keys?: string[]; values?: unknown[] };
+  if (keys) {
+    const known = keysAt(schema, path);
+    const listed = known.length > 0 ? `; the keys here are ${known.join(', ')}` : '';
+    return keys.map((key) => [[...path, key], `unknown key${suggestion(key, known) || listed}`]);
+  }
+  const given = path.reduce((inner, key) => Object(inner)[key], value);
+  const hint = values && typeof given === 'string' ? suggestion(given, values.map(String)) : '';
+  return [[path, issue.message + hint]];
+}
+
+function keysAt(schema: StandardSchema<unknown>, path: readonly string[]): string[] {
+  const { jsonSchema } = schema['~standard'] as {
+    jsonSchema?: { input(options: object): JsonSchema };
+  };
+  const asObject = (node?: JsonSchema): JsonSchema | undefined =>
+    node?.anyOf?.find((choice) => choice.properties) ?? node;
+  const options = { target: 'draft-2020-12', libraryOptions: { unrepresentable: 'any' } };
+  let node = asObject(jsonSchema?.input(options));
+  for (const key of path) {
+    node = asObject(node?.properties?.[key] ?? node?.items ?? node?.additionalProperties);
+  }
+  return Object.keys(node?.properties ?? {});
+}
