@@ -15,6 +15,8 @@ export type * from './contracts/services.js';
 export type * from './contracts/session.js';
 export type * from './contracts/storage.js';
 export type * from './contracts/topology.js';
+export { type Broker, createBroker } from './host/broker.js';
+export type { BrokerConfig } from './host/config.js';
 export { listenerOptions } from './host/listener-options.js';
 export { Outbox } from './host/outbox.js';
 export { BrokerError, type ErrorCode } from './model/errors.js';

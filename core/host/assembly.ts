@@ -62,6 +62,11 @@ export class Assembly {
     return name;
   }
 
+  /** A plugin that `add` has loaded. */
+  plugin(name: string): Plugin {
+    return this.loaded.get(name)!.plugin;
+  }
+
   /** Forgets the code of all other plugins, so that enabling one loads it as it is by then. */
   keepOnly(names: Iterable<string>): void {
     const kept = new Set(names);
@@ -120,7 +125,7 @@ export class Assembly {
       const twin = this.settings.get(name)?.key;
       if (twin) throw mistake(origin, path, `'${twin}' names the same plugin`);
       this.settings.set(name, { key, options });
-      await this.optionsOf(this.loaded.get(name)!.plugin);
+      await this.optionsOf(this.plugin(name));
       if (enabled) this.fixed.set(name, `'${path.join('.')}' in ${origin}`);
       else this.fixed.delete(name);
     }
@@ -132,7 +137,7 @@ export class Assembly {
     if (this.settings.has(standard) || this.flagged.has(standard)) return;
     const others = [...this.fixed.keys(), ...this.flagged].filter((name) => name !== standard);
     for (const name of others) await this.add(name);
-    const named = others.some((name) => this.loaded.get(name)?.plugin.provides === 'storage');
+    const named = others.some((name) => this.plugin(name).provides === 'storage');
     if (named || this.config.data === undefined) this.fixed.delete(standard);
     if (!named && this.config.data === undefined) {
       this.fixed.set('storage-memory', 'the lack of a data directory');

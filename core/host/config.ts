@@ -20,8 +20,8 @@ export interface BrokerConfig {
   readonly node?: string;
   /** The address that listeners bind to. The default is 127.0.0.1. */
   readonly host?: string;
-  /** Added to each port that is left at its default. */
-  readonly portOffset?: number;
+  /** Added to each port that is left at its default; `free` gives each of them a free port. */
+  readonly portOffset?: number | 'free';
   readonly limits?: Partial<Limits>;
   readonly log?: {
     readonly level?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
@@ -49,7 +49,9 @@ export const configSchema = z.strictObject({
     .regex(/^\w[\w.@-]{0,99}$/, "a node's name has letters, digits and _ . @ - only")
     .default('warren'),
   host: z.string().min(1).default('127.0.0.1'),
-  portOffset: z.int().min(-65535).max(65535).default(0),
+  portOffset: z
+    .union([z.int().min(-65535).max(65535), z.literal('free')], "expected a number, or 'free'")
+    .default(0),
   limits: section(
     z.strictObject({
       messageSize: z

@@ -47,10 +47,19 @@ export class Lifecycle {
     for (const { scope } of this.running.values()) await this.listen(scope);
   }
 
-  /** Adds a plugin to a running broker. If it fails, nothing has changed. */
-  async enable(configured: ConfiguredPlugin): Promise<void> {
-    await this.setUp(configured, true);
-    await this.settle();
+  /** Adds plugins to a running broker. If one fails, nothing has changed. */
+  async enable(plugins: readonly ConfiguredPlugin[]): Promise<void> {
+    const started: string[] = [];
+    try {
+      for (const configured of plugins) {
+        await this.setUp(configured, true);
+        started.unshift(configured.plugin.name);
+      }
+      await this.settle();
+    } catch (error) {
+      for (const name of started) await this.disable(name);
+      throw error;
+    }
   }
 
   async disable(name: string): Promise<void> {

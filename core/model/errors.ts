@@ -11,6 +11,7 @@ export const errorCodes = {
   'queue-full': 'A queue at its length limit refused the message.',
   'storage-failed': 'The storage cannot read or write.',
   'invalid-config': 'The config, a flag or a file that they name has a mistake.',
+  'bad-usage': 'A command was given arguments that it does not take.',
   'plugin-failed': 'A plugin cannot be found, loaded, started or stopped.',
   unavailable: 'A port, a data directory or a node cannot be had.',
   internal: 'A fault in the broker or in a plugin.',

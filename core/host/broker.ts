@@ -1,0 +1,40 @@
+import type { Address } from '../contracts/protocol.js';
+import { BrokerError } from '../model/errors.js';
+import { type BrokerConfig, checkConfig } from './config.js';
+import { BrokerNode } from './node.js';
+
+/** A broker that runs in this process. */
+export interface Broker {
+  /** Where a protocol listens. Its TLS listener goes by a name such as `amqp/tls`. */
+  address(listener: string): Address;
+  /** Switches plugins on by name, path or package, as `warren-plugins enable` does. */
+  enable(...plugins: string[]): Promise<void>;
+  disable(...plugins: string[]): Promise<void>;
+  /** Closes the connections, stores what is left to store, and leaves no handle open. */
+  close(): Promise<void>;
+}
+
+/** Starts a broker, and resolves once every listener accepts connections. */
+export async function createBroker(config: BrokerConfig = {}): Promise<Broker> {
+  return brokerOf(await BrokerNode.start(await checkConfig(config)));
+}
+
+/** @internal */
+export function brokerOf(node: BrokerNode): Broker {
+  return {
+    address(listener) {
+      const { addresses } = node.listeners;
+      const address = addresses.find(({ name }) => name === listener);
+      if (address) return address;
+      const others = addresses.map(({ name }) => name).join(', ') || 'none';
+      throw new BrokerError('not-found', `no listener '${listener}'; the broker has ${others}`);
+    },
+    async enable(...plugins) {
+      await node.plugins.change({ verb: 'enable', plugins });
+    },
+    async disable(...plugins) {
+      await node.plugins.change({ verb: 'disable', plugins });
+    },
+    close: () => node.close(),
+  };
+}

@@ -1,0 +1,50 @@
+import { createServer, type Server, type Socket } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { BrokerError, type ErrorCode } from '../model/errors.js';
+import { reachHolder } from './data-directory.js';
+import type { PluginChange } from './plugin-switch.js';
+
+/** What the command line asks of a running node: one JSON document in, and one out. */
+export type ControlRequest =
+  | { readonly ask: 'command'; readonly argv: readonly string[] }
+  | { readonly ask: 'plugins' }
+  | { readonly ask: 'switch'; readonly change: PluginChange };
+
+type Reply = { result: unknown } | { error: { code: ErrorCode; message: string } };
+
+export function createControlServer(answer: (request: ControlRequest) => Promise<unknown>): Server {
+  const serve = async (socket: Socket, request: string): Promise<void> => {
+    let reply: Reply;
+    try {
+      reply = { result: await answer(JSON.parse(request)) };
+    } catch (thrown) {
+      const { code, message } = BrokerError.from(thrown);
+      reply = { error: { code, message } };
+    }
+    socket.end(JSON.stringify(reply));
+  };
+  return createServer({ allowHalfOpen: true }, (socket) => {
+    let request = '';
+    // A caller that never finishes its request must not keep the node from stopping.
+    socket.setTimeout(5000, () => socket.destroy());
+    socket.setEncoding('utf8').on('error', () => {});
+    socket.on('data', (part) => {
+      request += part;
+    });
+    socket.on('end', () => void serve(socket.setTimeout(0), request));
+  });
+}
+
+/** Asks the node that holds a data directory. Resolves with `undefined` if none is running. */
+export async function askNode<Result>(
+  data: string,
+  request: ControlRequest,
+): Promise<{ result: Result } | undefined> {
+  const socket = await reachHolder(data);
+  if (!socket) return undefined;
+  const answer = await text(socket.end(JSON.stringify(request)));
+  if (answer === '') throw new BrokerError('unavailable', 'the node stopped before it answered');
+  const reply = JSON.parse(answer) as Reply;
+  if ('error' in reply) throw new BrokerError(reply.error.code, reply.error.message);
+  return reply as { result: Result };
+}

@@ -1,0 +1,98 @@
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdir, mkdtemp, rm, rmdir, stat, symlink } from 'node:fs/promises';
+import { connect, type Server, type Socket } from 'node:net';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BrokerError } from '../model/errors.js';
+
+const LONGEST_SOCKET_PATH = 100;
+/** A node holds the turnstile for milliseconds, so one this old was left by a killed node. */
+const STALE_AFTER = 3000;
+const SOCKET = 'control.sock';
+
+export function defaultDataDirectory(node: string): string {
+  const { XDG_DATA_HOME, LOCALAPPDATA } = process.env;
+  return join(XDG_DATA_HOME || LOCALAPPDATA || join(homedir(), '.local/share'), 'warrenmq', node);
+}
+
+/** Only the owner can enter this folder, which is what guards the socket in it. */
+const runFolder = (data: string): string => join(data, 'run');
+
+async function withSocketPath<T>(data: string, use: (path: string) => Promise<T>): Promise<T> {
+  if (process.platform === 'win32') {
+    return use(`\\\\.\\pipe\\warrenmq-${createHash('sha256').update(data).digest('hex')}`);
+  }
+  const path = join(runFolder(data), SOCKET);
+  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return use(path);
+  const shortcut = await mkdtemp('/tmp/warrenmq-');
+  try {
+    await symlink(runFolder(data), join(shortcut, 'run'));
+    return await use(join(shortcut, 'run', SOCKET));
+  } finally {
+    await rm(shortcut, { recursive: true });
+  }
+}
+
+/** Connects to the node that holds a data directory, if one does. */
+export function reachHolder(data: string): Promise<Socket | undefined> {
+  return withSocketPath(data, async (path) => {
+    const socket = connect(path);
+    try {
+      await once(socket, 'connect');
+      return socket;
+    } catch (error) {
+      const { code } = error as NodeJS.ErrnoException;
+      if (code === 'ENOENT' || code === 'ECONNREFUSED') return undefined;
+      throw error;
+    }
+  });
+}
+
+/**
+ * Takes a data directory by listening on its control socket, and returns the way to give it up.
+ * The socket is the lock: it stops answering when its process dies, however that happens.
+ */
+export async function holdDataDirectory(
+  data: string,
+  server: Server,
+): Promise<() => Promise<void>> {
+  const socket = join(runFolder(data), SOCKET);
+  try {
+    await inTurn(data, async () => {
+      const holder = await reachHolder(data);
+      holder?.destroy();
+      if (holder) throw new Error('it is in use by another running node');
+      await rm(socket, { force: true });
+      await withSocketPath(data, (path) => once(server.listen(path), 'listening'));
+    });
+  } catch (cause) {
+    const reason = `cannot use the data directory ${data}: ${BrokerError.from(cause).message}`;
+    throw new BrokerError('unavailable', reason, { cause });
+  }
+  return async () => {
+    await new Promise((resolve) => server.close(resolve));
+    await rmdir(runFolder(data)).catch(() => {});
+  };
+}
+
+/** Lets one starting node through at a time, or two could each replace a dead node's socket. */
+async function inTurn(data: string, work: () => Promise<void>): Promise<void> {
+  const turnstile = join(runFolder(data), 'starting');
+  const taken = (error: NodeJS.ErrnoException): boolean => {
+    if (error.code !== 'EEXIST') throw error;
+    return true;
+  };
+  await mkdir(runFolder(data), { recursive: true, mode: 0o700 });
+  while (await mkdir(turnstile).then(() => false, taken)) {
+    const since = (await stat(turnstile).catch(() => undefined))?.mtimeMs ?? Date.now();
+    if (Math.abs(Date.now() - since) > STALE_AFTER) await rmdir(turnstile).catch(() => {});
+    else await sleep(20);
+  }
+  try {
+    await work();
+  } finally {
+    await rmdir(turnstile);
+  }
+}

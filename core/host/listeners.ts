@@ -1,0 +1,127 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import type { Address, Peer, Protocol } from '../contracts/protocol.js';
+import type { Logger } from '../contracts/services.js';
+import type { Transport } from '../kernel/lifecycle.js';
+import { BrokerError } from '../model/errors.js';
+import type { Config } from './config.js';
+
+/** How long clients get to read the reason why their protocol has gone. */
+const FAREWELL = 500;
+const BACKLOG = 4096;
+
+interface Listening {
+  readonly servers: Map<Server, Address>;
+  readonly sockets: Set<Socket>;
+}
+
+/** The ports that a protocol asks for, under the names that their listeners have. */
+function portsOf(name: string, protocol: Protocol, config: Config): Address[] {
+  const { port, tls, host = config.host } = protocol.listen ?? {};
+  const shifted = (standard?: number): number | undefined =>
+    standard && (config.portOffset === 'free' ? 0 : standard + config.portOffset);
+  const plain = port ?? shifted(protocol.port);
+  const secure = tls && (tls.port ?? shifted(protocol.tlsPort));
+  if (tls && secure === undefined) {
+    throw new BrokerError('invalid-config', `${name} has no standard TLS port; set tls.port`);
+  }
+  return [
+    ...(typeof plain === 'number' ? [{ name, host, port: plain }] : []),
+    ...(secure === undefined ? [] : [{ name: `${name}/tls`, host, port: secure }]),
+  ];
+}
+
+function peerOf(socket: Socket | TLSSocket): Peer {
+  const plain = (address = ''): string => address.replace(/^::ffff:/, '');
+  const address = plain(socket.remoteAddress);
+  const secure = 'encrypted' in socket;
+  return {
+    address,
+    port: socket.remotePort ?? 0,
+    localAddress: plain(socket.localAddress),
+    localPort: socket.localPort ?? 0,
+    loopback: address === '::1' || address.startsWith('127.'),
+    secure,
+    certificate: secure && socket.authorized ? socket.getPeerX509Certificate() : undefined,
+  };
+}
+
+function ignore(): void {}
+
+/** Gives each protocol its TCP and TLS listeners. */
+export class Listeners implements Transport {
+  private readonly listening = new Map<Protocol, Listening>();
+
+  constructor(
+    private readonly config: Config,
+    private readonly log: Logger,
+  ) {}
+
+  get addresses(): Address[] {
+    return [...this.listening.values()].flatMap(({ servers }) => [...servers.values()]);
+  }
+
+  async listen(name: string, protocol: Protocol): Promise<void> {
+    const listening: Listening = { servers: new Map(), sockets: new Set() };
+    this.listening.set(protocol, listening);
+    const { sockets } = listening;
+    function forget(this: Socket): void {
+      sockets.delete(this);
+    }
+    for (const address of portsOf(name, protocol, this.config)) {
+      const server = await this.createServer(protocol, address.name !== name);
+      server.prependListener('connection', (socket) => {
+        sockets.add(socket.on('error', ignore).on('close', forget));
+      });
+      await this.bind(server, address, protocol.listen?.tcp?.backlog ?? BACKLOG);
+      server.on('error', (err) => this.log.error({ err }, `the ${address.name} listener failed`));
+      listening.servers.set(server, { ...address, port: (server.address() as AddressInfo).port });
+    }
+  }
+
+  unlisten(protocol: Protocol): () => Promise<void> {
+    const { servers, sockets } = this.listening.get(protocol) ?? {};
+    this.listening.delete(protocol);
+    const closed = [...(servers?.keys() ?? [])].map(
+      (server) => new Promise((resolve) => server.close(resolve)),
+    );
+    return async () => {
+      const timer = setTimeout(() => {
+        for (const socket of sockets ?? []) socket.destroy();
+      }, FAREWELL);
+      await Promise.all(closed);
+      clearTimeout(timer);
+    };
+  }
+
+  private async createServer(protocol: Protocol, secure: boolean): Promise<Server> {
+    const { tcp, tls } = protocol.listen ?? {};
+    const options = { noDelay: tcp?.noDelay ?? true, keepAlive: tcp?.keepAlive ?? false };
+    const accept = (socket: Socket): void => {
+      try {
+        protocol.accept(socket, peerOf(socket));
+      } catch (err) {
+        this.log.error({ err }, 'a protocol failed to accept a connection');
+        socket.destroy();
+      }
+    };
+    if (!secure) return createServer(options, accept);
+    const { createTlsServer } = await import('./tls.js');
+    const server = await createTlsServer(tls!, options, this.config, this.log);
+    return server.on('secureConnection', (socket) => accept(socket.on('error', ignore)));
+  }
+
+  private async bind(server: Server, address: Address, backlog: number): Promise<void> {
+    const { name, host, port } = address;
+    try {
+      await once(server.listen({ host, port, backlog }), 'listening');
+    } catch (cause) {
+      server.close();
+      const { code, message } = cause as NodeJS.ErrnoException;
+      const busy = 'the port is already in use; stop what holds it, or use --port-offset';
+      const reason = `${name} cannot listen on ${host}:${port}: ${code === 'EADDRINUSE' ? busy : message}`;
+      throw new BrokerError('unavailable', reason, { cause });
+    }
+  }
+}

@@ -1,0 +1,91 @@
+import type { Kernel } from '../kernel/kernel.js';
+import type { Lifecycle } from '../kernel/lifecycle.js';
+import { BrokerError } from '../model/errors.js';
+import { Assembly, type Extras, type Part } from './assembly.js';
+import { runCommand } from './commands.js';
+import type { Config } from './config.js';
+import { type ControlRequest, createControlServer } from './control.js';
+import { holdDataDirectory } from './data-directory.js';
+import { Listeners } from './listeners.js';
+import { createLogger } from './logger.js';
+import { enabledPluginsFile, readSwitched, writeSources } from './plugin-files.js';
+import { PluginSwitch, type Runner } from './plugin-switch.js';
+import { wireKernel } from './wiring.js';
+
+/** A running broker: a kernel with its plugins, its listeners and its data directory. */
+export class BrokerNode implements Runner {
+  readonly kernel: Kernel;
+  readonly listeners: Listeners;
+  readonly plugins: PluginSwitch;
+  private readonly lifecycle: Lifecycle;
+  private release: (() => Promise<void>) | undefined;
+  private closing: Promise<void> | undefined;
+
+  private constructor(private readonly assembly: Assembly) {
+    const log = createLogger(assembly.config.log);
+    this.listeners = new Listeners(assembly.config, log);
+    const { kernel, lifecycle } = wireKernel(assembly.config, log, this.listeners);
+    this.kernel = kernel;
+    this.lifecycle = lifecycle;
+    this.plugins = new PluginSwitch(assembly, this);
+  }
+
+  static async start(config: Config, extras?: Extras): Promise<BrokerNode> {
+    const node = new BrokerNode(await Assembly.of(config, await readSwitched(config.data), extras));
+    try {
+      await node.plugins.inTurn(() => node.boot());
+    } catch (error) {
+      await node.close().catch(() => {});
+      throw error;
+    }
+    return node;
+  }
+
+  get parts(): Part[] {
+    return [...this.lifecycle.running.values()];
+  }
+
+  async start(parts: readonly Part[]): Promise<void> {
+    if (this.closing) throw new BrokerError('unavailable', 'the broker is stopping');
+    await this.lifecycle.enable(parts);
+    for (const { plugin } of parts) this.kernel.log.info(`plugin '${plugin.name}' is enabled`);
+  }
+
+  async stop(names: readonly string[]): Promise<void> {
+    for (const name of [...names].reverse()) {
+      await this.lifecycle.disable(name);
+      this.kernel.log.info(`plugin '${name}' is disabled`);
+    }
+  }
+
+  close(): Promise<void> {
+    this.closing ??= this.plugins.inTurn(() => this.lifecycle.stop()).finally(this.release);
+    return this.closing;
+  }
+
+  async answer(request: ControlRequest): Promise<unknown> {
+    if (request.ask === 'plugins') return this.plugins.list();
+    if (request.ask === 'switch') return this.plugins.change(request.change);
+    await this.plugins.inTurn(async () => {});
+    return runCommand(this.kernel.registries.commands, request.argv);
+  }
+
+  private async boot(): Promise<void> {
+    const { assembly, kernel } = this;
+    const { data, file } = assembly.config;
+    const switched = await readSwitched(data);
+    const plan = await assembly.plan(switched.enabled);
+    if (data === undefined) return this.lifecycle.start(plan);
+
+    for (const name of assembly.sort(switched.enabled).lacking) {
+      kernel.log.warn(`${enabledPluginsFile(data)}: there is no plugin '${name}'; it is ignored`);
+    }
+    const control = createControlServer((request) => this.answer(request));
+    this.release = await holdDataDirectory(data, control);
+    await this.lifecycle.start(plan);
+    if (switched.config === file) return;
+    await writeSources(data, { ...switched, config: file }).catch((err) => {
+      kernel.log.warn({ err }, 'the path of the config cannot be noted for warren-plugins');
+    });
+  }
+}

@@ -1,0 +1,188 @@
+import { BrokerError } from '../model/errors.js';
+import type { Assembly, Part } from './assembly.js';
+import { canonical } from './built-ins.js';
+import { readSwitched, type Switched, writeSwitched } from './plugin-files.js';
+
+export interface PluginChange {
+  readonly verb: 'enable' | 'disable' | 'set';
+  readonly plugins: readonly string[];
+  /** Every plugin that can be switched, in place of `plugins`. */
+  readonly all?: boolean;
+  /** What paths and packages are relative to. */
+  readonly directory?: string;
+}
+
+export interface PluginStatus {
+  readonly name: string;
+  readonly enabled: 'explicitly' | 'implicitly' | 'no';
+  readonly running: boolean;
+  readonly path?: string | undefined;
+}
+
+export interface SwitchOutcome {
+  /** Every plugin that is enabled now, and the difference to before. */
+  readonly enabled: string[];
+  readonly added: string[];
+  readonly removed: string[];
+}
+
+/** The plugins of a running broker; or, with none running, of its next start. */
+export interface Runner {
+  readonly parts: readonly Part[] | undefined;
+  /** Starts these plugins, all of them or none. */
+  start(parts: readonly Part[], plan: readonly Part[]): Promise<void>;
+  stop(names: readonly string[]): Promise<void>;
+}
+
+const namesOf = (parts: readonly Part[]): string[] => parts.map(({ plugin }) => plugin.name);
+
+/** Enables and disables plugins, one change at a time, and keeps `enabled_plugins` to match. */
+export class PluginSwitch {
+  private last: Promise<unknown> = Promise.resolve();
+  /** What stands in for the files, in a broker with no data directory. */
+  private remembered: Switched = { enabled: [], paths: {} };
+
+  constructor(
+    private readonly assembly: Assembly,
+    private readonly runner: Runner,
+  ) {}
+
+  /** Runs `work` once the changes before it are over. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.last.then(work);
+    this.last = result.catch(() => {});
+    return result;
+  }
+
+  list(): Promise<PluginStatus[]> {
+    return this.inTurn(async () => {
+      const { finder, fixed, flagged } = this.assembly;
+      const { enabled } = await this.read();
+      const explicit = [...fixed.keys(), ...flagged, ...enabled.map(canonical)];
+      const needed = namesOf(await this.current(enabled));
+      const running = namesOf(this.runner.parts ?? []);
+      return finder.names.sort().map((name) => ({
+        name,
+        enabled: explicit.includes(name)
+          ? 'explicitly'
+          : needed.includes(name)
+            ? 'implicitly'
+            : 'no',
+        running: running.includes(name),
+        path: finder.paths.get(name),
+      }));
+    });
+  }
+
+  change(change: PluginChange): Promise<SwitchOutcome> {
+    return this.inTurn(async () => {
+      const { finder, flagged } = this.assembly;
+      const before = { paths: [...finder.paths], flagged: [...flagged] };
+      try {
+        return await this.apply(change);
+      } catch (error) {
+        finder.paths.clear();
+        for (const [name, path] of before.paths) finder.paths.set(name, path);
+        for (const name of before.flagged) flagged.add(name);
+        throw error;
+      }
+    });
+  }
+
+  private async apply(change: PluginChange): Promise<SwitchOutcome> {
+    const { assembly, runner } = this;
+    const switched = await this.read();
+    const current = await this.current(switched.enabled);
+    assembly.keepOnly(namesOf(current));
+    const enabled =
+      change.verb === 'disable'
+        ? await this.without(change, switched.enabled, current)
+        : await this.with(change, switched.enabled);
+    const plan = await assembly.plan(enabled);
+    const added = plan.filter(({ plugin }) => !namesOf(current).includes(plugin.name));
+    const removed = namesOf(current).filter((name) => !namesOf(plan).includes(name));
+
+    await runner.start(added, plan);
+    try {
+      await this.write({ ...switched, enabled, paths: Object.fromEntries(assembly.finder.paths) });
+    } catch (error) {
+      await runner.stop(namesOf(added));
+      throw error;
+    }
+    await runner.stop(removed);
+    return { enabled: namesOf(plan), added: namesOf(added), removed };
+  }
+
+  private async with(change: PluginChange, enabled: readonly string[]): Promise<string[]> {
+    const { assembly } = this;
+    const wanted = new Set<string>();
+    for (const specifier of change.all ? assembly.finder.names : change.plugins) {
+      const name = await assembly.add(specifier, change.directory);
+      if (!change.all || assembly.plugin(name).provides !== 'storage') wanted.add(name);
+    }
+    if (change.verb === 'set') assembly.flagged.clear();
+    const kept = enabled.filter((name) => change.verb === 'enable' || wanted.has(canonical(name)));
+    const listed = new Set([...kept.map(canonical), ...assembly.fixed.keys()]);
+    return [...kept, ...[...wanted].filter((name) => !listed.has(name))];
+  }
+
+  /** As in RabbitMQ, disabling a plugin also disables those that need it. */
+  private async without(
+    change: PluginChange,
+    enabled: readonly string[],
+    current: readonly Part[],
+  ): Promise<string[]> {
+    const { fixed, flagged } = this.assembly;
+    const doomed = new Set(change.all ? [...enabled.map(canonical), ...flagged] : []);
+    if (change.all) for (const name of fixed.keys()) doomed.delete(name);
+    for (const specifier of change.plugins)
+      doomed.add(await this.nameOf(specifier, change, enabled));
+    for (const { plugin } of change.all ? [] : current) {
+      if (plugin.needs?.some((need) => doomed.has(canonical(need)))) doomed.add(plugin.name);
+    }
+    for (const name of doomed) {
+      if (fixed.has(name)) {
+        const reason = `plugin '${name}' cannot be disabled, as it is fixed by ${fixed.get(name)}`;
+        const edit = `edit the config to say '${name}: { enabled: false }' under 'plugins'`;
+        throw new BrokerError('precondition-failed', `${reason}; ${edit}, and restart`);
+      }
+      flagged.delete(name);
+    }
+    return enabled.filter((name) => !doomed.has(canonical(name)));
+  }
+
+  /** Loads nothing for a name that is known, so that a broken plugin can still be disabled. */
+  private async nameOf(
+    specifier: string,
+    { directory }: PluginChange,
+    enabled: readonly string[],
+  ): Promise<string> {
+    const known = this.assembly.finder.knows(specifier) || enabled.includes(specifier);
+    return known ? canonical(specifier) : this.assembly.add(specifier, directory);
+  }
+
+  private async current(enabled: readonly string[]): Promise<readonly Part[]> {
+    if (this.runner.parts) return this.runner.parts;
+    // With the broker down, a plugin that no longer loads must not stand in the way of the rest.
+    const loadable: string[] = [];
+    for (const name of enabled) {
+      if (await this.assembly.plan([name]).catch(() => undefined)) loadable.push(name);
+    }
+    return this.assembly.plan(loadable);
+  }
+
+  private async read(): Promise<Switched> {
+    const { config, finder } = this.assembly;
+    const switched = config.data ? await readSwitched(config.data) : this.remembered;
+    for (const [name, path] of Object.entries(switched.paths)) {
+      if (!finder.paths.has(name)) finder.paths.set(name, path);
+    }
+    return switched;
+  }
+
+  private async write(switched: Switched): Promise<void> {
+    const { data } = this.assembly.config;
+    if (data) await writeSwitched(data, switched);
+    else this.remembered = switched;
+  }
+}

@@ -1,0 +1,28 @@
+import manifest from '../../package.json' with { type: 'json' };
+import type { NodeInfo } from '../contracts/services.js';
+import { container, LOGGER, NODE } from '../kernel/injection.js';
+import { Kernel, type RootLogger } from '../kernel/kernel.js';
+import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
+import type { Config } from './config.js';
+
+export const { version } = manifest;
+
+/** Makes a kernel in a container of its own, so that brokers in one process share nothing. */
+export function wireKernel(
+  config: Config,
+  log: RootLogger,
+  transport: Transport,
+): { kernel: Kernel; lifecycle: Lifecycle } {
+  const node: NodeInfo = {
+    name: config.node,
+    version,
+    dataDirectory: config.data,
+    configDirectory: config.directory,
+    limits: config.limits,
+  };
+  const scoped = container.createChildContainer();
+  scoped.registerInstance(NODE, node);
+  scoped.registerInstance(LOGGER, log);
+  scoped.registerInstance(TRANSPORT, transport);
+  return { kernel: scoped.resolve(Kernel), lifecycle: scoped.resolve(Lifecycle) };
+}

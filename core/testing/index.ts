@@ -1,0 +1,1 @@
+export { createTestBroker, type TestBroker } from './test-broker.js';

@@ -1,0 +1,42 @@
+import type { CommandResult } from '../contracts/commands.js';
+import { type Broker, brokerOf } from '../host/broker.js';
+import { type BrokerConfig, checkConfig } from '../host/config.js';
+import { BrokerNode } from '../host/node.js';
+
+/** A broker for tests, with a clock that can be moved. */
+export interface TestBroker extends Broker {
+  /** Where AMQP clients connect, as `guest`. */
+  readonly url: string;
+  readonly clock: {
+    now(): number;
+    /** Moves the broker's time forward, and runs whatever comes due on the way, in order. */
+    advance(milliseconds: number): Promise<void>;
+  };
+  /** Runs a command of `warrenctl`. */
+  command(...argv: string[]): Promise<CommandResult>;
+  /** Counts what plugins have in place, to show that disabling one leaves nothing behind. */
+  footprint(): Record<'hooks' | 'timers' | 'listeners' | 'connections' | 'registered', number>;
+}
+
+/** Starts a broker in this process, on free ports and, unless `data` is given, in memory. */
+export async function createTestBroker(config: BrokerConfig = {}): Promise<TestBroker> {
+  const node = await BrokerNode.start(await checkConfig({ portOffset: 'free', ...config }));
+  const { clock, hooks, connections, registries } = node.kernel;
+  const broker = brokerOf(node);
+  return {
+    ...broker,
+    get url() {
+      const { host, port } = broker.address('amqp');
+      return `amqp://guest:guest@${host}:${port}`;
+    },
+    clock: { now: () => clock.now(), advance: (milliseconds) => clock.advance(milliseconds) },
+    command: (...argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,
+    footprint: () => ({
+      hooks: hooks.size,
+      timers: clock.pending,
+      listeners: node.listeners.addresses.length,
+      connections: connections.open.size,
+      registered: Object.values(registries).flatMap((registry) => registry.names()).length,
+    }),
+  };
+}
