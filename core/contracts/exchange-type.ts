@@ -1,6 +1,6 @@
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
-import type { Binding, Exchange } from './topology.js';
+import type { Admit, Binding, Exchange } from './topology.js';
 
 /** Makes the router of one exchange. If it throws, the declaration is refused with its text. */
 export type ExchangeType = (exchange: RoutingExchange) => Router;
@@ -31,8 +31,8 @@ export interface RoutingExchange extends Exchange {
    * While that type is disabled, so is this exchange.
    */
   routerOf(type: string): Router;
-  /** Routes a message that was held. Returns whether it had anywhere to go. */
-  forward(message: Message, receipt?: Receipt): boolean;
+  /** Routes a message that was held, as `vhost.publish` does. */
+  forward(message: Message, receipt?: Receipt, admit?: Admit): boolean;
 }
 
 export interface ExchangeTypeOptions {

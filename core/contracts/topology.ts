@@ -83,6 +83,12 @@ export interface DeleteConditions {
 }
 
 /**
+ * Says whether a message may enter a queue that it is routed to. A receipt means yes, and goes to
+ * that queue in place of the message's, so that the caller can tell which queue has refused.
+ */
+export type Admit = (queue: Queue) => boolean | Receipt;
+
+/**
  * A virtual host. Its methods check no permission: clients come through a `Session`. A change
  * is seen by routing at once, and its promise resolves when it is durable.
  */
@@ -106,7 +112,7 @@ export interface Vhost extends Resource {
    * Routes a message from the exchange that it names, and enqueues it wherever `admit` allows.
    * Returns whether it had anywhere to go. It throws if the exchange is missing or cannot route.
    */
-  publish(message: Message, receipt?: Receipt, admit?: (queue: Queue) => boolean): boolean;
+  publish(message: Message, receipt?: Receipt, admit?: Admit): boolean;
 }
 
 /** The broker's virtual hosts. */

@@ -1,6 +1,6 @@
 import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
 import type { CatalogChange } from '../contracts/storage.js';
-import type { Binding, ExchangeDeclaration } from '../contracts/topology.js';
+import type { Admit, Binding, ExchangeDeclaration } from '../contracts/topology.js';
 import { change } from '../kernel/catalog.js';
 import type { RegisteredExchangeType } from '../kernel/registries.js';
 import { assertSame, assertSameArguments } from '../model/equivalence.js';
@@ -83,8 +83,8 @@ export class LiveExchange implements RoutingExchange {
     throw new TypeError(`the exchange type '${name}' made a router with no 'route' function`);
   }
 
-  forward(message: Message, receipt?: Receipt): boolean {
-    return this.vhost.env.routing.forward(this, message, receipt);
+  forward(message: Message, receipt?: Receipt, admit?: Admit): boolean {
+    return this.vhost.env.routing.forward(this, message, receipt, admit);
   }
 
   /** Makes the router and replays the bindings. One that it refuses is kept, but inactive. */

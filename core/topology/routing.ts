@@ -1,5 +1,5 @@
 import type { Session } from '../contracts/session.js';
-import type { Binding, Queue } from '../contracts/topology.js';
+import type { Admit, Binding, Queue } from '../contracts/topology.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, perBroker } from '../kernel/injection.js';
 import { BrokerError } from '../model/errors.js';
@@ -34,7 +34,7 @@ export class Routing {
     message: Message,
     receipt: Receipt | undefined,
     session?: Session,
-    admit?: (queue: Queue) => boolean,
+    admit?: Admit,
     released = false,
   ): boolean {
     if (this.current) throw new Error('a router cannot publish while it routes');
@@ -45,7 +45,8 @@ export class Routing {
       this.hooks.routed?.call(message, { exchange, queues: this.reached(first), held, session });
       for (let index = first; index < last; index++) {
         const queue = this.queues[index]!;
-        if (!admit || admit(queue)) queue.enqueue(message, receipt);
+        const verdict = !admit || admit(queue);
+        if (verdict) queue.enqueue(message, verdict === true ? receipt : verdict);
       }
       return held || last > first;
     } finally {
@@ -54,8 +55,8 @@ export class Routing {
   }
 
   /** Routes a message that the exchange has held until now. */
-  forward(exchange: LiveExchange, message: Message, receipt: Receipt | undefined): boolean {
-    return this.publish(exchange, message, receipt, undefined, undefined, true);
+  forward(exchange: LiveExchange, message: Message, receipt?: Receipt, admit?: Admit): boolean {
+    return this.publish(exchange, message, receipt, undefined, admit, true);
   }
 
   private reached(first: number): Queue[] {

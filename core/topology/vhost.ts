@@ -1,10 +1,10 @@
 import type { QueueType } from '../contracts/queue-type.js';
 import type { Connection } from '../contracts/session.js';
 import type {
+  Admit,
   BindingDeclaration,
   DeleteConditions,
   ExchangeDeclaration,
-  Queue,
   QueueDeclaration,
   Vhost,
 } from '../contracts/topology.js';
@@ -65,7 +65,7 @@ export class LiveVhost implements Vhost {
     return type;
   }
 
-  publish(message: Message, receipt?: Receipt, admit?: (queue: Queue) => boolean): boolean {
+  publish(message: Message, receipt?: Receipt, admit?: Admit): boolean {
     const exchange = this.exchange(message.exchange);
     return this.env.routing.publish(exchange, message, receipt, undefined, admit);
   }
