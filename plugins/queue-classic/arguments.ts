@@ -1,0 +1,114 @@
+import { BrokerError, fieldType, type Queue, type Table } from 'warrenmq';
+
+/** Says what is wrong with an argument, in RabbitMQ's words. */
+type Check = (args: Table, name: string) => string | undefined;
+export type Checks = Readonly<Record<string, Check>>;
+
+const TEN_YEARS = 315_360_000_000;
+const INTEGERS = 'byte unsignedbyte short unsignedshort signedint unsignedint long'.split(' ');
+
+const unacceptable: Check = (args, name) => `{unacceptable_type,${fieldType(args, name)}}`;
+
+const integer =
+  (check?: (value: number) => string | false): Check =>
+  (args, name) => {
+    const type = fieldType(args, name);
+    if (!INTEGERS.includes(type)) return `"expected integer, got ${type}"`;
+    return check?.(Number(args[name])) || undefined;
+  };
+
+const natural = (check?: (value: number) => string | false): Check =>
+  integer((value) => (value < 0 ? `{value_negative,${value}}` : (check?.(value) ?? false)));
+
+const tooLong = (value: number): string | false =>
+  value > TEN_YEARS && `{value_too_large,${value}}`;
+
+const text =
+  (check: (value: string, args: Table) => string | false): Check =>
+  (args, name) => {
+    const value = args[name];
+    return typeof value === 'string' ? check(value, args) || undefined : unacceptable(args, name);
+  };
+
+const oneOf = (values: readonly string[], fault: string): Check =>
+  text((value) => !values.includes(value) && fault);
+
+const oversized = (name: string): string | false =>
+  Buffer.byteLength(name) > 255 && '"longer than 255 bytes"';
+
+const COMMON: Checks = {
+  'x-expires': natural((value) => (value === 0 ? '{value_zero,0}' : tooLong(value))),
+  'x-message-ttl': natural(tooLong),
+  'x-dead-letter-exchange': text(oversized),
+  'x-dead-letter-routing-key': text((key, args) =>
+    args['x-dead-letter-exchange'] === undefined
+      ? 'routing_key_but_no_dlx_defined'
+      : oversized(key),
+  ),
+  'x-max-length': natural(),
+  'x-max-length-bytes': natural(),
+  'x-overflow': oneOf(['drop-head', 'reject-publish', 'reject-publish-dlx'], 'invalid_overflow'),
+  'x-single-active-consumer': (args, name) =>
+    typeof args[name] === 'boolean' ? undefined : unacceptable(args, name),
+  'x-delivery-limit': integer(),
+  'x-queue-leader-locator': oneOf(
+    ['client-local', 'balanced', 'random', 'least-leaders'],
+    'invalid_queue_locator_arg',
+  ),
+};
+
+export const CLASSIC_ARGUMENTS: Checks = {
+  ...COMMON,
+  'x-max-priority': natural((value) => value > 255 && `{max_value_exceeded,${value}}`),
+  'x-queue-mode': text(
+    (mode) => mode !== 'default' && mode !== 'lazy' && `"unsupported queue mode '${mode}'"`,
+  ),
+  'x-queue-version': natural(
+    (version) => version !== 1 && version !== 2 && `"unsupported queue version '${version}'"`,
+  ),
+};
+
+export const QUORUM_ARGUMENTS: Checks = {
+  ...COMMON,
+  'x-dead-letter-strategy': oneOf(['at-most-once', 'at-least-once'], 'invalid_dlx_strategy'),
+  'x-max-in-memory-length': natural(),
+  'x-max-in-memory-bytes': natural(),
+  'x-quorum-initial-group-size': natural((size) => size === 0 && '{value_zero,0}'),
+};
+
+/** The arguments that some type of queue understands. Any other is the application's own. */
+const KNOWN = new Set([
+  ...Object.keys({ ...CLASSIC_ARGUMENTS, ...QUORUM_ARGUMENTS }),
+  'x-max-age',
+  'x-stream-max-segment-size-bytes',
+  'x-stream-filter-size-bytes',
+  'x-initial-cluster-size',
+]);
+
+const CONSUMER_ARGUMENTS: Checks = { 'x-priority': integer() };
+
+export const invalid = (reason: string): BrokerError =>
+  new BrokerError('precondition-failed', reason);
+
+function check(checks: Checks, args: Table, { label }: Queue): void {
+  for (const name of Object.keys(args)) {
+    const fault = Object.hasOwn(checks, name) && checks[name]!(args, name);
+    if (fault) throw invalid(`invalid arg '${name}' for ${label}: ${fault}`);
+  }
+}
+
+export function checkQueueArguments(queue: Queue, checks: Checks): void {
+  const { arguments: args, label } = queue;
+  const exchange = 'x-dead-letter-exchange';
+  if (args[exchange] !== undefined && typeof args[exchange] !== 'string') {
+    throw invalid(`invalid type '${fieldType(args, exchange)}' for arg '${exchange}' in ${label}`);
+  }
+  check(checks, args, queue);
+  const foreign = Object.keys(args).find((name) => KNOWN.has(name) && !(name in checks));
+  if (foreign === undefined) return;
+  throw invalid(`invalid arg '${foreign}' for ${label} of queue type rabbit_${queue.type}_queue`);
+}
+
+export function checkConsumerArguments(args: Table, queue: Queue): void {
+  check(CONSUMER_ARGUMENTS, args, queue);
+}

@@ -1,0 +1,55 @@
+import { Ring } from 'warrenmq';
+import type { Entry } from './entry.js';
+import { Page } from './page.js';
+import type { Sweep } from './sweep.js';
+
+const SMALLEST_PAGE = 8;
+const LARGEST_PAGE = 2048;
+
+/** The far end of a lane, whose messages are only in the ledger. */
+export class ColdTail {
+  length = 0;
+  bytes = 0;
+  private readonly pages = new Ring<Page>();
+
+  constructor(private readonly level: number) {}
+
+  push(entry: Entry): void {
+    let page = this.length > 0 ? this.pages.at(this.pages.length - 1) : undefined;
+    if (!page || page.full) {
+      // Pages grow with the tail, so that a short one stays small.
+      page = new Page(Math.min(Math.max(SMALLEST_PAGE, this.length), LARGEST_PAGE), this.level);
+      this.pages.push(page);
+    }
+    page.push(entry);
+    this.length++;
+    this.bytes += entry.size;
+  }
+
+  /** The tail must not be empty. */
+  shift(): Entry {
+    const page = this.pages.at(0)!;
+    const entry = page.shift();
+    if (page.length === 0) this.pages.shift();
+    this.length--;
+    this.bytes -= entry.size;
+    return entry;
+  }
+
+  /** Opens only the pages that have something due. */
+  sweep(sweep: Sweep): void {
+    const { expired, now } = sweep;
+    const before = expired.length;
+    this.pages.retain((page) => {
+      sweep.effort++;
+      if (page.earliest <= now && !sweep.spent) {
+        sweep.effort += page.length;
+        page.sweep(now, expired);
+      }
+      sweep.earliest = Math.min(sweep.earliest, page.earliest);
+      return page.length > 0;
+    });
+    this.length -= expired.length - before;
+    for (let at = before; at < expired.length; at++) this.bytes -= expired[at]!.size;
+  }
+}

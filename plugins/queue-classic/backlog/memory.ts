@@ -1,0 +1,65 @@
+import type { Message } from 'warrenmq';
+import type { Entry } from './entry.js';
+
+/** Roughly what an entry and its message take on the heap. */
+const ENTRY_COST = 256;
+
+/** A buffer that waiting messages keep alive. */
+export interface Pin {
+  readonly buffer: ArrayBufferLike;
+  holders: number;
+}
+
+/**
+ * The memory that the waiting messages of a broker take. Messages share buffers, and one message
+ * keeps a whole buffer alive, so it is the buffers that are counted.
+ */
+export class Memory {
+  private used = 0;
+  private readonly pins = new Map<ArrayBufferLike, Pin>();
+  // Neighbours nearly always share a buffer, which spares them the look-up.
+  private lastData: Buffer | undefined;
+  private lastPin: Pin | undefined;
+
+  constructor(private readonly budget: number) {}
+
+  get exhausted(): boolean {
+    return this.used >= this.budget;
+  }
+
+  /** The second half of the budget is kept for the queues that are being consumed. */
+  get plentiful(): boolean {
+    return this.used * 2 < this.budget;
+  }
+
+  hold(entry: Entry, { data }: Message): void {
+    if (data !== this.lastData) {
+      this.lastPin = this.pinOf(data.buffer);
+      this.lastData = data;
+    }
+    entry.pin = this.lastPin!;
+    entry.pin.holders++;
+    this.used += ENTRY_COST;
+  }
+
+  release(entry: Entry): void {
+    const { pin } = entry;
+    if (!pin) return;
+    entry.pin = undefined;
+    this.used -= ENTRY_COST;
+    if (--pin.holders > 0) return;
+    this.used -= pin.buffer.byteLength;
+    this.pins.delete(pin.buffer);
+    if (pin === this.lastPin) this.lastPin = this.lastData = undefined;
+  }
+
+  private pinOf(buffer: ArrayBufferLike): Pin {
+    let pin = this.pins.get(buffer);
+    if (!pin) {
+      pin = { buffer, holders: 0 };
+      this.pins.set(buffer, pin);
+      this.used += buffer.byteLength;
+    }
+    return pin;
+  }
+}

@@ -1,0 +1,30 @@
+import type { Entry } from '../backlog/entry.js';
+
+/** The entries that are out with clients. Each knows its slot, which spares it a hash look-up. */
+export class Unsettled {
+  private readonly entries: Entry[] = [];
+
+  get length(): number {
+    return this.entries.length;
+  }
+
+  add(entry: Entry): void {
+    entry.slot = this.entries.push(entry) - 1;
+  }
+
+  /** Returns whether the entry was here. */
+  delete(entry: Entry): boolean {
+    const { entries } = this;
+    if (entries[entry.slot] !== entry) return false;
+    const last = entries.pop()!;
+    if (last !== entry) {
+      last.slot = entry.slot;
+      entries[entry.slot] = last;
+    }
+    return true;
+  }
+
+  clear(): Entry[] {
+    return this.entries.splice(0);
+  }
+}

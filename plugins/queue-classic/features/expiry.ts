@@ -1,0 +1,71 @@
+import type { Timer } from 'warrenmq';
+import { Sweep } from '../backlog/sweep.js';
+import type { QueueContext } from '../context.js';
+
+const HEADS_PER_TURN = 8192;
+/** A sweep earns a millisecond of rest for this much effort, which bounds its share of the CPU. */
+const EFFORT_PER_REST = 4000;
+
+/** Expires messages on time wherever they sit in the backlog, with one timer. */
+export class Expiry {
+  /** No ready message expires before this. */
+  private earliest = Infinity;
+  private restUntil = 0;
+  private timer: Timer | undefined;
+
+  constructor(private readonly context: QueueContext) {}
+
+  private get due(): number {
+    return Math.max(this.earliest, this.restUntil);
+  }
+
+  /** An entry with this deadline has joined the backlog. */
+  watch(deadline: number): void {
+    if (deadline >= this.earliest) return;
+    this.earliest = deadline;
+    this.arm();
+  }
+
+  /** Does now what the timer is about to, for a caller that needs a true count. */
+  catchUp(): void {
+    if (this.due <= this.context.shared.clock.now()) this.expire();
+  }
+
+  /** Returns false if there are too many for one turn. The timer then sees to the rest. */
+  expireHeads(now: number): boolean {
+    const { context } = this;
+    for (let left = HEADS_PER_TURN; left > 0; left--) {
+      if ((context.backlog.peek()?.deadline ?? Infinity) > now) return true;
+      context.bury(context.backlog.shift(), 'expired');
+    }
+    return false;
+  }
+
+  stop(): void {
+    this.timer?.cancel();
+    this.earliest = Infinity;
+  }
+
+  private expire(): void {
+    const { context } = this;
+    const { clock } = context.shared;
+    const sweep = new Sweep(clock.now());
+    let rest = 1;
+    if (this.expireHeads(sweep.now)) {
+      context.backlog.sweep(sweep);
+      sweep.expired.sort((one, other) => one.deadline - other.deadline);
+      for (const entry of sweep.expired) context.bury(entry, 'expired');
+      this.earliest = sweep.earliest;
+      if (!sweep.spent) rest = Math.floor(sweep.effort / EFFORT_PER_REST);
+    }
+    this.restUntil = rest > 0 ? clock.now() + rest : 0;
+    this.arm();
+    context.wake();
+  }
+
+  private arm(): void {
+    this.timer?.cancel();
+    if (this.earliest === Infinity) return;
+    this.timer = this.context.shared.clock.at(this.due, () => this.expire());
+  }
+}

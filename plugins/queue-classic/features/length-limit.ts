@@ -1,0 +1,55 @@
+import { BrokerError, type Message, type Receipt } from 'warrenmq';
+import { Entry, UNSTORED } from '../backlog/entry.js';
+import type { QueueContext } from '../context.js';
+
+const DROPS_PER_TURN = 8192;
+
+/** `x-max-length` and `x-max-length-bytes`, which count the ready messages and their bodies. */
+export class LengthLimit {
+  /** Made once, since a full queue may refuse a great many and an error is costly. */
+  private refusal: BrokerError | undefined;
+  private resuming: NodeJS.Immediate | undefined;
+
+  constructor(private readonly context: QueueContext) {}
+
+  /** Whether the backlog would be over the limit with this much more in it. */
+  exceededBy(messages: number, bytes: number): boolean {
+    const { backlog, settings } = this.context;
+    return (
+      backlog.length + messages > settings.maxLength || backlog.bytes + bytes > settings.maxBytes
+    );
+  }
+
+  /** Turns away a message that does not fit, if that is the queue's way. Returns whether it did. */
+  refuses(message: Message, receipt: Receipt | undefined): boolean {
+    const { context } = this;
+    const { overflow } = context.settings;
+    if (overflow === 'drop-head' || !this.exceededBy(1, message.bodySize)) return false;
+    this.refusal ??= new BrokerError('queue-full', `${context.queue.label} is at its length limit`);
+    receipt?.refuse(this.refusal);
+    if (overflow === 'reject-publish-dlx') {
+      const entry = new Entry(UNSTORED, message.bodySize, Infinity, 0);
+      entry.message = message;
+      context.bury(entry, 'maxlen');
+    }
+    return true;
+  }
+
+  /** Drops from the head until the backlog fits, if that is the queue's way. */
+  trim(): void {
+    const { context } = this;
+    if (context.settings.overflow !== 'drop-head' || this.resuming) return;
+    for (let left = DROPS_PER_TURN; left > 0; left--) {
+      if (!this.exceededBy(0, 0)) return;
+      context.bury(context.backlog.shift(), 'maxlen');
+    }
+    this.resuming = setImmediate(() => {
+      this.resuming = undefined;
+      this.trim();
+    });
+  }
+
+  stop(): void {
+    clearImmediate(this.resuming);
+  }
+}

@@ -1,0 +1,59 @@
+import type { Plugin, Queue, QueueType } from 'warrenmq';
+import * as z from 'zod';
+import {
+  type Checks,
+  CLASSIC_ARGUMENTS,
+  checkQueueArguments,
+  invalid,
+  QUORUM_ARGUMENTS,
+} from './arguments.js';
+import { Memory } from './backlog/memory.js';
+import type { Shared } from './context.js';
+import { ClassicQueue } from './queue.js';
+
+const options = z.strictObject({
+  /** The bytes that the waiting messages of all queues may take. The rest wait in the storage. */
+  memoryBudget: z
+    .int()
+    .nonnegative()
+    .default(128 * 1024 * 1024),
+});
+
+function checkQuorumProperties({ label, name, autoDelete, owner, durable }: Queue): void {
+  if (autoDelete) throw invalid(`invalid property 'auto-delete' for ${label}`);
+  if (owner) throw invalid(`invalid property 'exclusive-owner' for ${label}`);
+  if (!durable) throw invalid(`invalid property 'non-durable' for ${label}`);
+  if (name.startsWith('amq.gen-')) {
+    throw invalid('Cannot declare a server-named queue for type rabbit_quorum_queue');
+  }
+}
+
+function queueType(
+  shared: Shared,
+  checks: Checks,
+  checkProperties?: (queue: Queue) => void,
+): QueueType {
+  return {
+    significantArguments: Object.keys(checks),
+    validate(queue) {
+      checkQueueArguments(queue, checks);
+      checkProperties?.(queue);
+    },
+    forwardsTo(args) {
+      const exchange = args['x-dead-letter-exchange'];
+      return typeof exchange === 'string' ? exchange : undefined;
+    },
+    open: (queue, services) => new ClassicQueue(queue, services, shared),
+  };
+}
+
+export default {
+  name: 'queue-classic',
+  description: 'Classic and quorum queues, with expiry, limits, priorities and dead-lettering',
+  options,
+  setup(ctx, { memoryBudget }) {
+    const shared = { clock: ctx.clock, log: ctx.log, memory: new Memory(memoryBudget) };
+    ctx.queueType('classic', queueType(shared, CLASSIC_ARGUMENTS));
+    ctx.queueType('quorum', queueType(shared, QUORUM_ARGUMENTS, checkQuorumProperties));
+  },
+} satisfies Plugin<z.infer<typeof options>>;
