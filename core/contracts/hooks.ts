@@ -45,5 +45,7 @@ export interface Routing {
   readonly queues: readonly Queue[];
   /** An exchange has taken the message, to route it later. */
   readonly held: boolean;
+  /** The exchange has held the message until now. */
+  readonly released: boolean;
   readonly session: Session | undefined;
 }

@@ -42,7 +42,13 @@ export class Routing {
     try {
       const held = this.collect(exchange, message, receipt, released);
       const last = this.queueCount;
-      this.hooks.routed?.call(message, { exchange, queues: this.reached(first), held, session });
+      this.hooks.routed?.call(message, {
+        exchange,
+        queues: this.reached(first),
+        held,
+        released,
+        session,
+      });
       for (let index = first; index < last; index++) {
         const queue = this.queues[index]!;
         const verdict = !admit || admit(queue);
