@@ -19,6 +19,7 @@ import { Backlog } from './backlog/backlog.js';
 import { Entry, UNSTORED } from './backlog/entry.js';
 import { Store } from './backlog/store.js';
 import { Dispatcher, type Source } from './consumers/dispatcher.js';
+import { assertMayGet } from './consumers/single-active.js';
 import { Unsettled } from './consumers/unsettled.js';
 import type { Shared } from './context.js';
 import { DeadLetters } from './dead-letters/dead-letters.js';
@@ -134,6 +135,7 @@ export class ClassicQueue implements QueueBackend, Source {
 
   async get(noAck: boolean): Promise<Fetched | undefined> {
     const { backlog } = this;
+    assertMayGet(this);
     this.touch();
     for (;;) {
       this.dispatcher?.catchUp();

@@ -1,4 +1,5 @@
-import type { Consumer } from 'warrenmq';
+import { BrokerError, type Consumer } from 'warrenmq';
+import type { QueueContext } from '../context.js';
 import { priorityOf, type Rota } from './rota.js';
 
 /** `x-single-active-consumer`: one consumer gets everything, and the rest stand by. */
@@ -36,4 +37,14 @@ export class SingleActive implements Rota {
   }
 
   advance(): void {}
+}
+
+/** A quorum queue lets nobody take messages past its single active consumer. */
+export function assertMayGet({ queue, settings }: QueueContext): void {
+  if (!settings.quorum || !settings.singleActiveConsumer) return;
+  throw new BrokerError(
+    'resource-locked',
+    `cannot obtain access to locked ${queue.label}. basic.get operations are not supported by ` +
+      'quorum queues with single active consumer',
+  );
 }

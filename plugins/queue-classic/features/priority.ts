@@ -29,7 +29,7 @@ class StrictPriorities implements Priorities {
 const NORMAL = 0;
 const HIGH = 1;
 
-/** A quorum queue's two priorities: two high messages go for each normal one, so none starves. */
+/** A quorum queue's two priorities: a normal message lets only two high ones pass, so none starves. */
 class FairPriorities implements Priorities {
   private highInARow = 0;
 
@@ -42,7 +42,10 @@ class FairPriorities implements Priorities {
     const normal = lanes[NORMAL];
     if (!high?.length) return NORMAL;
     if (!normal?.length || high.hasReturned) return HIGH;
-    return normal.hasReturned || this.highInARow >= 2 ? NORMAL : HIGH;
+    if (normal.hasReturned) return NORMAL;
+    // A quorum queue stores every entry, so positions tell which came first.
+    const overtakes = high.peek()!.position > normal.peek()!.position;
+    return overtakes && this.highInARow >= 2 ? NORMAL : HIGH;
   }
 
   served(level: number): void {
