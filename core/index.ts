@@ -23,6 +23,7 @@ export { BrokerError, type ErrorCode } from './model/errors.js';
 export { encodeTable, fieldIdentity, fieldType } from './model/field-encoding.js';
 export { decodeTable, type FieldValue, type Table } from './model/field-table.js';
 export { Message, type MessageFields } from './model/message.js';
+export { compilePattern, type Pattern } from './model/pattern.js';
 export type { Properties } from './model/properties.js';
 export { Receipt } from './model/receipt.js';
 export { assertMessageSize } from './session/admission.js';

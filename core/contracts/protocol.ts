@@ -12,6 +12,10 @@ export interface Peer {
   readonly secure: boolean;
   /** The client's certificate, if it sent one that the listener's CA has signed. */
   readonly certificate?: X509Certificate | undefined;
+  /** The user names that the certificate can stand for: its subject as in RFC 4514, and its CN. */
+  readonly certificateNames?:
+    | { readonly 'distinguished-name': string; readonly 'common-name': string | undefined }
+    | undefined;
 }
 
 export interface TlsOptions {

@@ -73,11 +73,11 @@ export class Assembly {
     for (const name of this.loaded.keys()) if (!kept.has(name)) this.loaded.delete(name);
   }
 
-  /** The names of `enabled_plugins`, split into those that we have and RabbitMQ's that we lack. */
-  sort(enabled: readonly string[]): { names: string[]; lacking: string[] } {
-    const lacks = (name: string): boolean => /^rabbitmq_/i.test(name) && !this.finder.knows(name);
-    const names = enabled.filter((name) => !lacks(name)).map(canonical);
-    return { names, lacking: enabled.filter(lacks) };
+  /** A line for each of RabbitMQ's plugins in `enabled_plugins` that we lack. */
+  warnings(enabled: readonly string[]): string[] {
+    const file = enabledPluginsFile(this.config.data ?? '');
+    const lacking = enabled.filter((name) => this.lacks(name));
+    return lacking.map((name) => `${file}: there is no plugin '${name}', so it is ignored`);
   }
 
   /** All that would run with these plugins switched on: the storage, then needs before users. */
@@ -97,11 +97,15 @@ export class Assembly {
       parts.set(name, { ...found, options: await this.optionsOf(found.plugin) });
     };
     for (const name of [...this.fixed.keys(), ...this.flagged]) await visit(name, []);
-    for (const name of this.sort(enabled).names) {
+    for (const name of enabled.filter((listed) => !this.lacks(listed))) {
       await this.add(name).catch(at(enabledPluginsFile(this.config.data ?? '')));
       await visit(name, []);
     }
     return this.storageFirst([...parts.values()]);
+  }
+
+  private lacks(name: string): boolean {
+    return /^rabbitmq_/i.test(name) && !this.finder.knows(name);
   }
 
   private async readConfig(): Promise<void> {

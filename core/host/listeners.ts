@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
@@ -36,6 +37,7 @@ function peerOf(socket: Socket | TLSSocket): Peer {
   const plain = (address = ''): string => address.replace(/^::ffff:/, '');
   const address = plain(socket.remoteAddress);
   const secure = 'encrypted' in socket;
+  const verified = secure && socket.authorized;
   return {
     address,
     port: socket.remotePort ?? 0,
@@ -43,8 +45,16 @@ function peerOf(socket: Socket | TLSSocket): Peer {
     localPort: socket.localPort ?? 0,
     loopback: address === '::1' || address.startsWith('127.'),
     secure,
-    certificate: secure && socket.authorized ? socket.getPeerX509Certificate() : undefined,
+    ...(verified ? identityOf(socket.getPeerX509Certificate()) : undefined),
   };
+}
+
+function identityOf(certificate: X509Certificate | undefined): Partial<Peer> {
+  if (!certificate?.subject) return { certificate };
+  const distinguished = certificate.subject.split('\n').reverse().join(',');
+  const common = [certificate.toLegacyObject().subject.CN ?? []].flat().join(',') || undefined;
+  const certificateNames = { 'distinguished-name': distinguished, 'common-name': common };
+  return { certificate, certificateNames };
 }
 
 function ignore(): void {}

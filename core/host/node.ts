@@ -8,7 +8,7 @@ import { type ControlRequest, createControlServer } from './control.js';
 import { holdDataDirectory } from './data-directory.js';
 import { Listeners } from './listeners.js';
 import { createLogger } from './logger.js';
-import { enabledPluginsFile, readSwitched, writeSources } from './plugin-files.js';
+import { readSwitched, writeSources } from './plugin-files.js';
 import { PluginSwitch, type Runner } from './plugin-switch.js';
 import { wireKernel } from './wiring.js';
 
@@ -77,9 +77,7 @@ export class BrokerNode implements Runner {
     const plan = await assembly.plan(switched.enabled);
     if (data === undefined) return this.lifecycle.start(plan);
 
-    for (const name of assembly.sort(switched.enabled).lacking) {
-      kernel.log.warn(`${enabledPluginsFile(data)}: there is no plugin '${name}'; it is ignored`);
-    }
+    for (const warning of assembly.warnings(switched.enabled)) kernel.log.warn(warning);
     const control = createControlServer((request) => this.answer(request));
     this.release = await holdDataDirectory(data, control);
     await this.lifecycle.start(plan);

@@ -22,7 +22,8 @@ export class LiveConnection implements Connection {
   readonly permissions: Permissions;
   /** Subscriptions that were passed over because the client was congested. */
   readonly starved = new Starved();
-  private closing: Promise<void> | undefined;
+  private closed = false;
+  private closing = Promise.resolve();
   private blocked = false;
 
   constructor(
@@ -45,7 +46,7 @@ export class LiveConnection implements Connection {
   }
 
   openSession(number = 1): LiveSession {
-    if (this.closing) throw new BrokerError('connection-forced', 'the connection is closed');
+    if (this.closed) throw new BrokerError('connection-forced', 'the connection is closed');
     const session = new LiveSession(this, number);
     this.sessions.add(session);
     return session;
@@ -66,7 +67,8 @@ export class LiveConnection implements Connection {
   }
 
   close(reason?: BrokerError): Promise<void> {
-    if (this.closing) return this.closing;
+    if (this.closed) return this.closing;
+    this.closed = true;
     this.closing = this.end();
     try {
       if (reason) this.client.closed(reason);
@@ -77,7 +79,7 @@ export class LiveConnection implements Connection {
   }
 
   private announce(alarm: string | undefined): void {
-    if (this.closing || this.blocked === (alarm !== undefined)) return;
+    if (this.closed || this.blocked === (alarm !== undefined)) return;
     this.blocked = !this.blocked;
     this.client.blocked?.(alarm);
   }

@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import type { Extras } from '../host/assembly.js';
+import { check } from './check.js';
+import { type AssemblyFlags, settle, withAssemblyFlags } from './settings.js';
+import { start, startDetached } from './start.js';
+
+/** What `warren build` puts into a one-file broker. */
+export interface Bundle {
+  readonly config: unknown;
+  readonly plugins: Extras['bundled'];
+}
+
+/** Adds `start` and `check`, which `warren` and a one-file broker both have. */
+export function addBrokerCommands(program: Command, bundle?: Bundle): void {
+  const command = (name: string, description: string): Command =>
+    withAssemblyFlags(program.command(name).description(description)).option(
+      '-c, --config <file>',
+      'the config: YAML, JSON, TypeScript or JavaScript',
+    );
+  const extras = ({ enable }: AssemblyFlags): Extras => ({ enable, bundled: bundle?.plugins });
+
+  command('start', 'run a broker')
+    .option('--detached', 'run in the background, and return once it is ready')
+    .action(async (_, self: Command) => {
+      const flags = self.optsWithGlobals<AssemblyFlags & { detached?: boolean }>();
+      const config = await settle(flags, bundle?.config);
+      await (flags.detached ? startDetached(config) : start(config, extras(flags)));
+    });
+
+  command('check', 'validate the config, and print the assembly that would run').action(
+    async (_, self: Command) => {
+      const flags = self.optsWithGlobals<AssemblyFlags>();
+      await check(await settle(flags, bundle?.config), extras(flags));
+    },
+  );
+}

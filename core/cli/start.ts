@@ -1,0 +1,70 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync, openSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Extras } from '../host/assembly.js';
+import { BrokerNode } from '../host/node.js';
+import { version } from '../host/wiring.js';
+import { BrokerError, type ErrorCode } from '../model/errors.js';
+import type { NodeConfig } from './settings.js';
+
+/** What a detached node tells the command that started it. */
+type Report = { ready: string } | { code: ErrorCode; message: string };
+
+const DETACHED_CHILD = 'WARREN_DETACHED_CHILD';
+
+function report(what: Report): Promise<unknown> {
+  if (!process.env[DETACHED_CHILD] || !process.send) return Promise.resolve();
+  return new Promise((sent) => process.send?.(what, sent));
+}
+
+function readyLine(node: BrokerNode, config: NodeConfig): string {
+  const listeners = node.listeners.addresses.map(
+    ({ name, host, port }) => `${name} ${host}:${port}`,
+  );
+  const listening = listeners.join(', ') || 'no listeners';
+  return `WarrenMQ ${version} is ready: ${listening} (pid ${process.pid}, data in ${config.data})`;
+}
+
+/** Runs a broker until the process is told to stop. */
+export async function start(config: NodeConfig, extras: Extras): Promise<void> {
+  const told = new Promise((stop) => process.on('SIGTERM', stop).on('SIGINT', stop));
+  // Whoever reads the log may go away, and the broker must not go with them.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+  const node = await BrokerNode.start(config, extras).catch(async (thrown) => {
+    const { code, message } = BrokerError.from(thrown);
+    await report({ code, message });
+    throw thrown;
+  });
+  process.on('unhandledRejection', (err) => node.kernel.log.error({ err }, 'a promise failed'));
+  const ready = readyLine(node, config);
+  console.log(ready);
+  await report({ ready });
+
+  const alive = setInterval(() => {}, 2 ** 30);
+  await told;
+  await node.close();
+  clearInterval(alive);
+  node.kernel.log.info('stopped');
+}
+
+/** Starts this command again in the background, and returns once that node is ready. */
+export async function startDetached({ data }: NodeConfig): Promise<void> {
+  mkdirSync(data, { recursive: true, mode: 0o700 });
+  const logFile = join(data, 'warren.log');
+  const log = openSync(logFile, 'a');
+  const argv = process.argv.slice(1).filter((word) => word !== '--detached');
+  const child = spawn(process.execPath, [...process.execArgv, ...argv], {
+    detached: true,
+    stdio: ['ignore', log, log, 'ipc'],
+    env: { ...process.env, [DETACHED_CHILD]: '1' },
+  });
+  const outcome = await new Promise<Report>((resolve) => {
+    child.once('message', resolve);
+    child.once('disconnect', () =>
+      resolve({ code: 'internal', message: `the node died; see ${logFile}` }),
+    );
+  });
+  if (!('ready' in outcome)) throw new BrokerError(outcome.code, outcome.message);
+  console.log(`${outcome.ready}; its log is ${logFile}`);
+}

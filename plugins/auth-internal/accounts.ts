@@ -1,0 +1,76 @@
+import type { Permission, PluginContext, State } from 'warrenmq';
+import type { ConfiguredUser, Options } from './options.js';
+import { type Algorithm, hashPassword } from './passwords.js';
+
+/** A user as it is stored. A later version may add fields, and no more. */
+export interface Account {
+  readonly passwordHash: string;
+  readonly algorithm: Algorithm;
+  readonly tags: readonly string[];
+  readonly permissions: readonly ({ vhost: string } & Record<Permission, string>)[];
+  readonly topicPermissions: readonly Record<'vhost' | 'exchange' | 'write' | 'read', string>[];
+  /** It comes from the config, and goes when the config no longer has it. */
+  readonly configured: boolean;
+}
+
+function accountOf(user: ConfiguredUser): Account {
+  const { password, passwordHash = '', hashingAlgorithm: algorithm, tags } = user;
+  return {
+    passwordHash: password === undefined ? passwordHash : hashPassword(password, algorithm),
+    algorithm,
+    tags,
+    permissions: Object.entries(user.permissions).map(([vhost, rights]) => ({ vhost, ...rights })),
+    topicPermissions: Object.entries(user.topicPermissions).flatMap(([vhost, exchanges]) =>
+      Object.entries(exchanges).map(([exchange, rights]) => ({ vhost, exchange, ...rights })),
+    ),
+    configured: true,
+  };
+}
+
+const guest = (): Account => ({
+  passwordHash: hashPassword('guest', 'sha256'),
+  algorithm: 'sha256',
+  tags: ['administrator'],
+  permissions: [{ vhost: '/', configure: '.*', write: '.*', read: '.*' }],
+  topicPermissions: [],
+  configured: false,
+});
+
+/**
+ * Opens the stored accounts, and brings them and the vhosts in line with the config. It does not
+ * wait for the disk, as the kernel does that before any client gets in.
+ */
+export function openAccounts(ctx: PluginContext, options: Options): State<Account> {
+  const accounts = ctx.state<Account>('users');
+  const marks = ctx.state<boolean>('marks');
+  const users = new Map(Object.entries(options.users));
+
+  if (!marks.get('seeded')) {
+    if (options.guest) void accounts.set('guest', guest());
+    void marks.set('seeded', true);
+  }
+  for (const [name, { configured }] of [...accounts.entries()]) {
+    const unwanted = configured || (name === 'guest' && !options.guest);
+    if (unwanted && !users.has(name)) void accounts.delete(name);
+  }
+  for (const [name, user] of users) void accounts.set(name, accountOf(user));
+
+  const mentioned = [...users.values()].flatMap((user) => Object.keys(user.permissions));
+  for (const vhost of new Set([...options.vhosts, ...mentioned])) {
+    ctx.vhosts
+      .declare(vhost)
+      .catch((err) => ctx.log.error({ err, vhost }, 'a vhost is not stored'));
+  }
+  return accounts;
+}
+
+/** A vhost that is made again under the same name must not inherit anyone's rights. */
+export function forgetVhost(accounts: State<Account>, name: string): void {
+  const elsewhere = ({ vhost }: { vhost: string }): boolean => vhost !== name;
+  for (const [user, account] of [...accounts.entries()]) {
+    if ([...account.permissions, ...account.topicPermissions].every(elsewhere)) continue;
+    const permissions = account.permissions.filter(elsewhere);
+    const topicPermissions = account.topicPermissions.filter(elsewhere);
+    void accounts.set(user, { ...account, permissions, topicPermissions });
+  }
+}

@@ -1,0 +1,79 @@
+import {
+  type AccessRequest,
+  type AuthBackend,
+  type Credentials,
+  compilePattern,
+  type Pattern,
+  type Peer,
+  type State,
+  type TopicFilter,
+  type TopicRequest,
+  type User,
+} from 'warrenmq';
+import type { Account } from './accounts.js';
+import { passwordMatches } from './passwords.js';
+
+const MOST_PATTERNS = 4096;
+
+/** Puts values such as `{username}` into a pattern, as text that matches only itself. */
+function expand(source: string, variables: TopicRequest['variables']): string {
+  return source.replace(/\{(\w+)\}/g, (whole, name: string) =>
+    Object.hasOwn(variables, name)
+      ? variables[name]!.replace(/[\\^$.*+?()[\]{}|-]/g, '\\$&')
+      : whole,
+  );
+}
+
+export class InternalBackend implements AuthBackend {
+  private readonly patterns = new Map<string, Promise<Pattern>>();
+
+  constructor(
+    private readonly accounts: State<Account>,
+    private readonly loopbackUsers: readonly string[],
+  ) {}
+
+  authenticate({ username, password }: Credentials, peer: Peer): User | undefined {
+    const account = this.accounts.get(username);
+    if (!account) return undefined;
+    const proven =
+      password === undefined
+        ? peer.certificate !== undefined
+        : passwordMatches(password, account.passwordHash, account.algorithm);
+    if (!proven) return undefined;
+    if (!peer.loopback && this.loopbackUsers.includes(username)) {
+      throw new Error(`user '${username}' can only connect via localhost`);
+    }
+    return { name: username, tags: account.tags };
+  }
+
+  async authorize(user: User, request: AccessRequest): Promise<boolean> {
+    const rights = this.accounts
+      .get(user.name)
+      ?.permissions.find(({ vhost }) => vhost === request.vhost);
+    if (!rights || request.kind === 'vhost') return rights !== undefined;
+    return (await this.pattern(rights[request.permission]))(request.name);
+  }
+
+  topicFilter(user: User, request: TopicRequest): TopicFilter | undefined {
+    const rights = this.accounts
+      .get(user.name)
+      ?.topicPermissions.find(
+        ({ vhost, exchange }) => vhost === request.vhost && exchange === request.exchange,
+      );
+    if (!rights) return undefined;
+    const source = expand(rights[request.permission], request.variables);
+    let matches: Pattern | undefined;
+    const firstTime = async (key: string): Promise<boolean> => {
+      matches = await this.pattern(source);
+      return matches(key);
+    };
+    return (key) => (matches ? matches(key) : firstTime(key));
+  }
+
+  /** As in RabbitMQ, an empty permission grants nothing. */
+  private pattern(source: string): Promise<Pattern> {
+    if (this.patterns.size >= MOST_PATTERNS) this.patterns.clear();
+    if (!this.patterns.has(source)) this.patterns.set(source, compilePattern(source || '^$'));
+    return this.patterns.get(source)!;
+  }
+}

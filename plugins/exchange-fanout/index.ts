@@ -1,0 +1,17 @@
+import type { ExchangeType, Plugin } from 'warrenmq';
+import * as z from 'zod';
+
+const fanoutRouter: ExchangeType = (exchange) => ({
+  route(_message, to) {
+    for (const binding of exchange.bindings) to(binding);
+  },
+});
+
+export default {
+  name: 'exchange-fanout',
+  description: 'Routes to every binding',
+  options: z.strictObject({}),
+  setup(ctx) {
+    ctx.exchangeType('fanout', fanoutRouter, { standard: [{ name: 'amq.fanout' }] });
+  },
+} satisfies Plugin;

@@ -1,0 +1,114 @@
+class Node<Value> {
+  words: Map<string, Node<Value>> | undefined = undefined;
+  star: Node<Value> | undefined = undefined;
+  hash: Node<Value> | undefined = undefined;
+  values: Set<Value> | undefined = undefined;
+  /** The last step of a match at which it was reached. */
+  step = 0;
+
+  /** A node that `#` leads to takes any number of words itself. */
+  constructor(readonly loops: boolean) {}
+
+  get empty(): boolean {
+    return !this.values?.size && !this.words?.size && !this.star && !this.hash;
+  }
+
+  child(word: string): Node<Value> | undefined {
+    return word === '*' ? this.star : word === '#' ? this.hash : this.words?.get(word);
+  }
+
+  setChild(word: string, child: Node<Value> | undefined): void {
+    if (word === '*') this.star = child;
+    else if (word === '#') this.hash = child;
+    else if (child) this.words = (this.words ?? new Map()).set(word, child);
+    else this.words?.delete(word);
+  }
+}
+
+/** An empty key has no words. `#.#` matches what `#` does. */
+function wordsOf(pattern: string): string[] {
+  const words = pattern === '' ? [] : pattern.split('.');
+  return words.filter((word, index) => word !== '#' || words[index - 1] !== '#');
+}
+
+/**
+ * Topic patterns, in which `*` stands for one word and `#` for any number. A match carries the
+ * set of reachable nodes along the key, so it meets each node once for a word and never backtracks.
+ */
+export class TopicTrie<Value> {
+  private readonly root = new Node<Value>(false);
+  private step = 0;
+  private current: Node<Value>[] = [];
+  private next: Node<Value>[] = [];
+  private reached = 0;
+
+  add(pattern: string, value: Value): void {
+    let node = this.root;
+    for (const word of wordsOf(pattern)) {
+      if (!node.child(word)) node.setChild(word, new Node(word === '#'));
+      node = node.child(word)!;
+    }
+    node.values = (node.values ?? new Set<Value>()).add(value);
+  }
+
+  delete(pattern: string, value: Value): void {
+    const words = wordsOf(pattern);
+    const path = [this.root];
+    for (const word of words) {
+      const child = path.at(-1)!.child(word);
+      if (!child) return;
+      path.push(child);
+    }
+    path.at(-1)!.values?.delete(value);
+    while (path.length > 1 && path.pop()!.empty) {
+      path.at(-1)!.setChild(words[path.length - 1]!, undefined);
+    }
+  }
+
+  /** Calls `found` once for each value whose pattern matches the key. */
+  match(key: string, found: (value: Value) => void): void {
+    this.turn();
+    this.reach(this.root);
+    for (let start = 0; key !== '' && start <= key.length && this.reached > 0; ) {
+      const dot = key.indexOf('.', start);
+      const end = dot < 0 ? key.length : dot;
+      this.advance(key, start, end);
+      start = end + 1;
+    }
+    for (let index = 0; index < this.reached; index++) {
+      const { values } = this.next[index]!;
+      if (values) for (const value of values) found(value);
+    }
+  }
+
+  private advance(key: string, start: number, end: number): void {
+    const count = this.reached;
+    this.turn();
+    // The word is cut out only if some pattern has a plain word in this place.
+    let word: string | undefined;
+    for (let index = 0; index < count; index++) {
+      const node = this.current[index]!;
+      if (node.loops) this.reach(node);
+      this.reach(node.star);
+      if (!node.words) continue;
+      word ??= key.slice(start, end);
+      this.reach(node.words.get(word));
+    }
+  }
+
+  private turn(): void {
+    const spare = this.current;
+    this.current = this.next;
+    this.next = spare;
+    this.reached = 0;
+    this.step++;
+  }
+
+  /** Reaching a node reaches the `#` after it too, since that may match no word at all. */
+  private reach(first: Node<Value> | undefined): void {
+    for (let node = first; node && node.step !== this.step; node = node.hash) {
+      node.step = this.step;
+      this.next[this.reached++] = node;
+    }
+  }
+}

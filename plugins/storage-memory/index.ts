@@ -1,0 +1,18 @@
+import type { Plugin } from 'warrenmq';
+import * as z from 'zod';
+import { MemoryLog } from './memory-log.js';
+
+export default {
+  name: 'storage-memory',
+  description: 'Keeps everything in memory, for tests and throwaway brokers',
+  provides: 'storage',
+  options: z.strictObject({}),
+  setup(ctx) {
+    ctx.storage({
+      // The kernel serves the topology from its own copy, and there is no next start to load it.
+      catalog: { load: async () => [], commit: async () => {} },
+      openLog: async () => new MemoryLog(),
+      close: async () => {},
+    });
+  },
+} satisfies Plugin;

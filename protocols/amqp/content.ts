@@ -1,0 +1,109 @@
+import { assertMessageSize, copyBytes, type Limits, Message } from 'warrenmq';
+import { AmqpError } from './errors.js';
+import { readLong } from './frame-reader.js';
+import { undecodable } from './method-codec.js';
+import { BASIC, PUBLISH } from './methods.js';
+
+export interface ContentSink {
+  published(message: Message, mandatory: boolean): void;
+  /** The message will not be published. Its remaining frames are read and dropped. */
+  refused(error: unknown): void;
+}
+
+const MANDATORY = 1;
+const IMMEDIATE = 2;
+
+/** Puts a channel's `basic.publish`, header frame and body frames together into a message. */
+export class ContentAssembler {
+  expects: 'method' | 'header' | 'body' = 'method';
+  /** The chunk that holds the exchange and the routing key, until the header has come. */
+  private route: Buffer | undefined;
+  private routeAt = 0;
+  private flags = 0;
+  private message: Message | undefined;
+  private missing = 0;
+
+  constructor(
+    private readonly sink: ContentSink,
+    private readonly limits: Limits,
+  ) {}
+
+  publish(data: Buffer, start: number, end: number): void {
+    const routeAt = start + 6;
+    const keyAt = routeAt + 1 + data[routeAt]!;
+    if (keyAt + data[keyAt]! + 2 !== end) throw undecodable(PUBLISH);
+    this.route = data;
+    this.routeAt = routeAt;
+    this.flags = data[end - 1]!;
+    this.expects = 'header';
+  }
+
+  header(data: Buffer, start: number, end: number): void {
+    if (this.expects !== 'header') throw this.unexpected();
+    if (end - start < 14) throw new AmqpError('FRAME_ERROR', 'a content header is cut short');
+    const classId = (data[start]! << 8) | data[start + 1]!;
+    if (classId !== BASIC) {
+      const reason = `expected content header for class 60, got one for class ${classId} instead`;
+      throw new AmqpError('UNEXPECTED_FRAME', reason, PUBLISH);
+    }
+    if (this.flags & IMMEDIATE) throw new AmqpError('NOT_IMPLEMENTED', 'immediate=true', PUBLISH);
+    const size = readLong(data, start + 4) * 2 ** 32 + readLong(data, start + 8);
+    if (this.fits(size)) {
+      this.message = Message.fromWire(this.route!, this.routeAt, data, start + 12, end, size);
+    }
+    this.route = undefined;
+    this.missing = size;
+    this.expects = 'body';
+    this.bodyEnd();
+  }
+
+  bodyStart(size: number): void {
+    if (this.expects !== 'body') throw this.unexpected();
+    if (size <= this.missing) return;
+    const reason = 'the body is longer than its content header says';
+    throw new AmqpError('FRAME_ERROR', reason, PUBLISH);
+  }
+
+  bodyBytes(data: Buffer, start: number, end: number): void {
+    const { message } = this;
+    if (message) copyBytes(data, start, end, message.data, message.end - this.missing);
+    this.missing -= end - start;
+  }
+
+  bodyEnd(): void {
+    if (this.missing > 0 || this.expects !== 'body') return;
+    const { message } = this;
+    this.reset();
+    if (message) this.sink.published(message, (this.flags & MANDATORY) !== 0);
+  }
+
+  reset(): void {
+    this.expects = 'method';
+    this.route = this.message = undefined;
+  }
+
+  /** The error for a frame other than the one that `expects` names. */
+  unexpected(): AmqpError {
+    if (this.expects === 'method') {
+      return new AmqpError(
+        'UNEXPECTED_FRAME',
+        'expected method frame, got non method frame instead',
+      );
+    }
+    const reason =
+      this.expects === 'header'
+        ? 'expected content header for class 60, got non content header frame instead'
+        : 'expected content body, got non content body frame instead';
+    return new AmqpError('UNEXPECTED_FRAME', reason, PUBLISH);
+  }
+
+  private fits(size: number): boolean {
+    try {
+      assertMessageSize(size, this.limits);
+      return true;
+    } catch (error) {
+      this.sink.refused(error);
+      return false;
+    }
+  }
+}

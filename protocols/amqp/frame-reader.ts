@@ -1,0 +1,102 @@
+import { AmqpError } from './errors.js';
+
+export const METHOD = 1;
+export const HEADER = 2;
+export const BODY = 3;
+export const HEARTBEAT = 8;
+export const FRAME_END = 0xce;
+/** The type, the channel and the size, which lead every frame. */
+export const FRAME_HEAD = 7;
+
+export interface FrameSink {
+  /** While true, the reader stops after the frame that it is at. */
+  readonly paused: boolean;
+  frame(type: number, channel: number, data: Buffer, start: number, end: number): void;
+  /** A body frame is passed on as it arrives, so that it is copied once, into its message. */
+  bodyStart(channel: number, size: number): void;
+  bodyBytes(data: Buffer, start: number, end: number): void;
+  bodyEnd(): void;
+}
+
+export const readLong = (data: Buffer, at: number): number =>
+  data[at]! * 0x1000000 + ((data[at + 1]! << 16) | (data[at + 2]! << 8) | data[at + 3]!);
+
+/** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
+export class FrameReader {
+  /** Set once reading has thrown. */
+  broken = false;
+  private partial: Buffer | undefined;
+  private filled = 0;
+  /** What is still to come of a body frame, its end marker included. */
+  private bodyLeft = 0;
+
+  constructor(
+    private readonly sink: FrameSink,
+    public frameMax: number,
+  ) {}
+
+  /** Returns how far it has read, which is to the end unless the sink has paused. */
+  read(chunk: Buffer, from = 0): number {
+    const { length } = chunk;
+    let at = from;
+    while (at < length && !this.sink.paused) {
+      if (this.bodyLeft > 0) at = this.readBody(chunk, at);
+      else if (this.partial) at = this.fill(this.partial, chunk, at);
+      else if (length - at < FRAME_HEAD) this.partial = Buffer.allocUnsafe(FRAME_HEAD);
+      else at = this.readFrame(chunk, at);
+    }
+    return at;
+  }
+
+  private readFrame(data: Buffer, at: number): number {
+    const type = data[at]!;
+    const channel = (data[at + 1]! << 8) | data[at + 2]!;
+    const size = readLong(data, at + 3);
+    // Like RabbitMQ, this forgives clients that leave the frame's own 8 bytes out of the count.
+    if (size > this.frameMax) {
+      const reason = `type ${type}: {frame_too_large,${size},${this.frameMax - FRAME_HEAD - 1}}`;
+      throw new AmqpError('FRAME_ERROR', reason);
+    }
+    const start = at + FRAME_HEAD;
+    if (type === BODY) {
+      this.bodyLeft = size + 1;
+      this.sink.bodyStart(channel, size);
+      return start;
+    }
+    if (start + size >= data.length) {
+      this.partial = Buffer.allocUnsafe(FRAME_HEAD + size + 1);
+      this.filled = data.copy(this.partial, 0, at);
+      return data.length;
+    }
+    assertEnd(type, data[start + size]!);
+    this.sink.frame(type, channel, data, start, start + size);
+    return start + size + 1;
+  }
+
+  private readBody(chunk: Buffer, at: number): number {
+    const end = Math.min(chunk.length, at + this.bodyLeft - 1);
+    if (end > at) this.sink.bodyBytes(chunk, at, end);
+    this.bodyLeft -= end - at;
+    if (end === chunk.length) return end;
+    assertEnd(BODY, chunk[end]!);
+    this.bodyLeft = 0;
+    this.sink.bodyEnd();
+    return end + 1;
+  }
+
+  private fill(partial: Buffer, chunk: Buffer, at: number): number {
+    const copied = chunk.copy(partial, this.filled, at);
+    this.filled += copied;
+    if (this.filled === partial.length) {
+      this.partial = undefined;
+      this.filled = 0;
+      this.readFrame(partial, 0);
+    }
+    return at + copied;
+  }
+}
+
+function assertEnd(type: number, marker: number): void {
+  if (marker === FRAME_END) return;
+  throw new AmqpError('FRAME_ERROR', `type ${type}: {invalid_frame_end_marker,${marker}}`);
+}

@@ -1,0 +1,19 @@
+import type { Plugin } from 'warrenmq';
+import { AmqpConnection } from './connection.js';
+import { REPLY_QUEUE_TYPE, replyQueueType } from './direct-reply.js';
+import { type Options, options } from './options.js';
+
+export default {
+  name: 'amqp',
+  description: "AMQP 0-9-1, with RabbitMQ's extensions",
+  options,
+  setup(ctx, options) {
+    ctx.queueType(REPLY_QUEUE_TYPE, replyQueueType);
+    ctx.protocol('amqp', {
+      port: 5672,
+      tlsPort: 5671,
+      listen: options,
+      accept: (stream, peer) => new AmqpConnection(ctx, options, stream, peer),
+    });
+  },
+} satisfies Plugin<Options>;

@@ -1,0 +1,20 @@
+import { listenerOptions } from 'warrenmq';
+import * as z from 'zod';
+
+/** The smallest frame that the specification lets a peer insist on. */
+export const FRAME_MIN = 4096;
+
+export const options = z.strictObject({
+  ...listenerOptions,
+  heartbeat: z.int().min(0).max(65535).default(60),
+  channelMax: z.int().min(1).max(65535).default(2047),
+  frameMax: z
+    .int()
+    .min(FRAME_MIN)
+    .max(16 * 1024 * 1024)
+    .default(131072),
+  certificateLogin: z.enum(['distinguished-name', 'common-name']).default('distinguished-name'),
+  serverProperties: z.record(z.string(), z.string()).default({}),
+});
+
+export type Options = z.output<typeof options>;
