@@ -1,0 +1,120 @@
+import { setImmediate } from 'node:timers/promises';
+import {
+  BrokerError,
+  type Command,
+  type CommandResult,
+  type Exchange,
+  type Message,
+  type Vhost,
+  type Vhosts,
+} from 'warrenmq';
+import type { Backlog } from './backlog.js';
+import { weightOf } from './read-ahead.js';
+import type { Entry } from './schedule.js';
+
+type Backlogs = ReadonlyMap<Exchange, Backlog>;
+
+const BATCH_WEIGHT = 1024 * 1024;
+const DEFAULT_LIMIT = 100;
+const HIGHEST_LIMIT = 100_000;
+
+const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
+
+export function listCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
+  return {
+    usage: '[-p VHOST] [EXCHANGE] [--limit N]',
+    description: "Lists an exchange's next delayed messages, or counts those of each exchange",
+    arity: [0, 1],
+    flags: { limit: 'string' },
+    async run({ args: [name], vhost: vhostName, flags }): Promise<CommandResult> {
+      const vhost = vhostOf(vhosts, vhostName);
+      if (name === undefined) return summary(vhost, backlogs);
+      const limit = wholeNumber(flags.limit ?? DEFAULT_LIMIT, '--limit');
+      if (limit > HIGHEST_LIMIT) throw invalid(`--limit can be at most ${HIGHEST_LIMIT}`);
+      const backlog = backlogOf(vhost.exchange(name), backlogs);
+      const rows = [];
+      for await (const [entry, message] of scan(backlog, limit)) {
+        rows.push({
+          id: entry.position,
+          due: new Date(entry.due).toISOString(),
+          routing_key: message.routingKey,
+          message_id: message.property('messageId') ?? '',
+          bytes: entry.bodySize,
+          failures: entry.failures,
+        });
+      }
+      const columns = ['id', 'due', 'routing_key', 'message_id', 'bytes', 'failures'];
+      return { banner: `Listing delayed messages of ${backlog.exchange.label} ...`, columns, rows };
+    },
+  };
+}
+
+export function cancelCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
+  return {
+    usage: '[-p VHOST] EXCHANGE (ID... | --message-id TEXT | --all)',
+    description: 'Drops delayed messages before they are due',
+    arity: [1, Number.MAX_SAFE_INTEGER],
+    flags: { 'message-id': 'string', all: 'boolean' },
+    async run({ args: [name, ...ids], vhost, flags }): Promise<CommandResult> {
+      const { all, 'message-id': messageId } = flags;
+      if ([ids.length > 0, messageId !== undefined, all].filter(Boolean).length !== 1) {
+        throw invalid('say which messages to cancel by just one of: ids, --message-id, --all');
+      }
+      const backlog = backlogOf(vhostOf(vhosts, vhost).exchange(name!), backlogs);
+      const positions = new Set(ids.map((id) => wholeNumber(id, 'an id')));
+      if (messageId !== undefined) {
+        for await (const [entry, message] of scan(backlog, Infinity)) {
+          if (message.property('messageId') === messageId) positions.add(entry.position);
+        }
+      }
+      const cancelled = await backlog.cancel(all ? () => true : (one) => positions.has(one));
+      return {
+        banner: `Cancelling delayed messages of ${backlog.exchange.label} ...`,
+        text: `${cancelled} cancelled`,
+        data: { cancelled },
+      };
+    },
+  };
+}
+
+function summary(vhost: Vhost, backlogs: Backlogs): CommandResult {
+  const rows = [...backlogs.values()]
+    .filter(({ exchange }) => exchange.vhost === vhost)
+    .map(({ exchange, length }) => ({ exchange: exchange.name, messages: length }));
+  const banner = `Listing delayed messages for vhost ${vhost.name} ...`;
+  return { banner, columns: ['exchange', 'messages'], rows };
+}
+
+/** The first waiting messages in order, read a batch at a time. It skips those that have left. */
+async function* scan(backlog: Backlog, limit: number): AsyncGenerator<[Entry, Message]> {
+  const schedule = backlog.snapshot();
+  let left = Math.min(limit, schedule.length);
+  while (left > 0) {
+    const batch: Entry[] = [];
+    for (let weight = 0; left > 0 && weight < BATCH_WEIGHT; left--) {
+      batch.push(schedule.pop()!);
+      weight += weightOf(batch.at(-1)!);
+    }
+    const messages = await backlog.ledger.read(batch.map(({ position }) => position));
+    for (const [index, message] of messages.entries()) if (message) yield [batch[index]!, message];
+    // A storage that answers from memory would never let the clients have a turn.
+    await setImmediate();
+  }
+}
+
+function vhostOf(vhosts: Vhosts, name: string): Vhost {
+  const vhost = vhosts.get(name);
+  if (!vhost) throw new BrokerError('not-found', `vhost ${name} not found`);
+  return vhost;
+}
+
+function backlogOf(exchange: Exchange, backlogs: Backlogs): Backlog {
+  const backlog = backlogs.get(exchange);
+  if (!backlog) throw invalid(`${exchange.label} is not a delayed exchange that is in service`);
+  return backlog;
+}
+
+function wholeNumber(given: unknown, what: string): number {
+  if (/^\d{1,15}$/.test(String(given))) return Number(given);
+  throw invalid(`${what} must be a whole number, not '${given}'`);
+}

@@ -1,0 +1,63 @@
+import type { Exchange, Plugin, Router, RoutingExchange } from 'warrenmq';
+import * as z from 'zod';
+import { Backlog } from './backlog.js';
+import { cancelCommand, listCommand } from './commands.js';
+import { delayOf } from './delay.js';
+
+const TYPE = 'x-delayed-message';
+
+export default {
+  name: 'delayed-message',
+  description: 'The x-delayed-message exchange type, which routes a message after its x-delay',
+  options: z.strictObject({}),
+  setup(ctx): void {
+    // A backlog outlasts its router, which is made anew whenever the inner type comes back.
+    const backlogs = new Map<Exchange, Backlog>();
+
+    ctx.exchangeType(TYPE, (exchange) => {
+      const inner = innerRouter(exchange);
+      const backlog = backlogs.get(exchange) ?? new Backlog(ctx, exchange);
+      backlogs.set(exchange, backlog);
+      backlog.resume(
+        (message, receipt, admit) =>
+          inner.hold?.(message, receipt) || exchange.forward(message, receipt, admit),
+      );
+      return {
+        hold(message, receipt): boolean {
+          const delay = delayOf(message);
+          if (delay === 0) return inner.hold?.(message, receipt) ?? false;
+          backlog.add(message, delay, receipt);
+          return true;
+        },
+        route: (message, to) => inner.route(message, to),
+        bind: (binding) => inner.bind?.(binding),
+        unbind: (binding) => inner.unbind?.(binding),
+        close(): void {
+          backlog.pause();
+          inner.close?.();
+        },
+      };
+    });
+
+    ctx.on('topology', (change) => {
+      if (change.kind === 'exchange' && change.action === 'deleted') {
+        backlogs.delete(change.subject);
+      }
+    });
+    ctx.command('list_delayed_messages', listCommand(ctx.vhosts, backlogs));
+    ctx.command('cancel_delayed_messages', cancelCommand(ctx.vhosts, backlogs));
+    // A message that is on its way must leave the ledger first, or it would be sent twice.
+    ctx.defer(() => Promise.all([...backlogs.values()].map((backlog) => backlog.quiet())));
+  },
+} satisfies Plugin;
+
+function innerRouter(exchange: RoutingExchange): Router {
+  const type = exchange.arguments['x-delayed-type'];
+  if (typeof type !== 'string') {
+    throw new Error("Invalid argument, 'x-delayed-type' must be an existing exchange type");
+  }
+  if (type === TYPE) {
+    throw new Error(`Invalid argument, '${TYPE}' can't be used for 'x-delayed-type'`);
+  }
+  return exchange.routerOf(type);
+}

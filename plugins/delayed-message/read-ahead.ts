@@ -1,0 +1,129 @@
+import type { Ledger, Message } from 'warrenmq';
+import { type Entry, precedes, Schedule } from './schedule.js';
+
+/** Reading starts this many milliseconds before a message is due, and goes twice as far. */
+const LEAD = 100;
+const BUDGET = 16 * 1024 * 1024;
+const BATCH = 512;
+
+/** What a message counts for in memory. The constant stands for its properties and its objects. */
+export const weightOf = ({ bodySize }: Entry): number => bodySize + 2048;
+
+/** An entry that is nearly due. Once it is `read`, a missing message is an unreadable one. */
+export interface Staged {
+  readonly entry: Entry;
+  read: boolean;
+  message: Message | undefined;
+  /** Why the read failed as a whole. Without it, a missing message is damaged for good. */
+  error: unknown;
+}
+
+/** Yields entries in their order, with messages that it has fetched shortly before their time. */
+export class ReadAhead {
+  private readonly distant = new Schedule();
+  /** In order. An entry that is added to `distant` later may still precede these. */
+  private staged: Staged[] = [];
+  private weight = 0;
+  private reading = false;
+
+  constructor(private readonly whenRead: () => void) {}
+
+  get length(): number {
+    return this.distant.length + this.staged.length;
+  }
+
+  /** When `fetch` or `take` will next have work, unless the end of a read comes first. */
+  get nextWork(): number {
+    const fetchAt = this.reading || !this.hasRoom() ? Infinity : this.distant.nextDue - LEAD;
+    const [first] = this.staged;
+    return Math.min(fetchAt, first && this.isNext(first) ? first.entry.due : Infinity);
+  }
+
+  add(due: number, position: number, bodySize: number, failures?: number): void {
+    this.distant.push(due, position, bodySize, failures);
+  }
+
+  /** Starts to read one batch of what is nearly due. */
+  fetch(ledger: Ledger, now: number): void {
+    const { distant } = this;
+    if (this.reading || distant.nextDue > now + LEAD) return;
+    const batch: Staged[] = [];
+    while (batch.length < BATCH && distant.nextDue <= now + 2 * LEAD && this.makeRoom()) {
+      batch.push(this.stage(distant.pop()!));
+    }
+    if (batch.length > 0) void this.read(ledger, batch);
+  }
+
+  /** Takes the first entries that are due and read, until they weigh `room` or fill a batch. */
+  take(now: number, room: number): Staged[] {
+    let count = 0;
+    let weight = 0;
+    for (const one of this.staged) {
+      if (count === BATCH || weight >= room || one.entry.due > now || !this.isNext(one)) break;
+      weight += weightOf(one.entry);
+      count++;
+    }
+    this.weight -= weight;
+    return this.staged.splice(0, count);
+  }
+
+  retain(test: (position: number) => boolean): void {
+    this.distant.retain(test);
+    this.staged = this.staged.filter(({ entry }) => test(entry.position));
+    this.weight = this.staged.reduce((sum, { entry }) => sum + weightOf(entry), 0);
+  }
+
+  /** All of the entries, in a schedule that the caller may use up. */
+  snapshot(): Schedule {
+    const copy = this.distant.copy();
+    for (const { entry } of this.staged) {
+      copy.push(entry.due, entry.position, entry.bodySize, entry.failures);
+    }
+    return copy;
+  }
+
+  private isNext({ entry, read }: Staged): boolean {
+    return read && !this.isOvertaken(entry);
+  }
+
+  private isOvertaken(entry: Entry): boolean {
+    return this.distant.nextDue <= entry.due && precedes(this.distant.peek()!, entry);
+  }
+
+  /** Over budget, the latest staged entries go back to make way for one that precedes them. */
+  private makeRoom(): boolean {
+    while (this.weight >= BUDGET && this.hasRoom()) {
+      const { entry } = this.staged.pop()!;
+      this.weight -= weightOf(entry);
+      this.add(entry.due, entry.position, entry.bodySize, entry.failures);
+    }
+    return this.weight < BUDGET;
+  }
+
+  private hasRoom(): boolean {
+    return this.weight < BUDGET || this.isOvertaken(this.staged.at(-1)!.entry);
+  }
+
+  private stage(entry: Entry): Staged {
+    const { staged } = this;
+    const one: Staged = { entry, read: false, message: undefined, error: undefined };
+    const before = staged.findLastIndex((other) => precedes(other.entry, entry));
+    if (before === staged.length - 1) staged.push(one);
+    else staged.splice(before + 1, 0, one);
+    this.weight += weightOf(entry);
+    return one;
+  }
+
+  private async read(ledger: Ledger, batch: readonly Staged[]): Promise<void> {
+    this.reading = true;
+    try {
+      const messages = await ledger.read(batch.map(({ entry }) => entry.position));
+      for (const [index, one] of batch.entries()) one.message = messages[index];
+    } catch (error) {
+      for (const one of batch) one.error = error;
+    }
+    for (const one of batch) one.read = true;
+    this.reading = false;
+    this.whenRead();
+  }
+}

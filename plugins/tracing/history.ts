@@ -1,0 +1,65 @@
+import { Ring, type Vhost } from 'warrenmq';
+import { type EventType, type Identity, identityOf, type TraceEvent } from './events.js';
+
+/** An event without its message. Every field has a small limit, so a count bounds the memory. */
+export interface Moment extends Identity {
+  readonly number: number;
+  readonly time: number;
+  readonly vhostId: string;
+  readonly event: EventType;
+  readonly exchange: string;
+  readonly routing_key: string;
+  readonly queues: readonly string[];
+  readonly user: string | undefined;
+  readonly reason: string | undefined;
+}
+
+export interface Query {
+  /** A life, a message id, a correlation id, a `traceparent` or the trace id within one. */
+  readonly id: string | undefined;
+  /** Only events with a higher number. */
+  readonly after: number;
+}
+
+const MOST_QUEUES = 16;
+const LONGEST_KEY = 255;
+
+/** The latest events of all vhosts. */
+export class History {
+  private readonly moments = new Ring<Moment>();
+  private count = 0;
+
+  constructor(private readonly capacity: number) {}
+
+  observe({ type, time, vhost, message, session, queue, routedQueues, reason }: TraceEvent): void {
+    if (this.capacity === 0) return;
+    if (this.moments.length === this.capacity) this.moments.shift();
+    const { data, keyStart, keyEnd } = message;
+    this.moments.push({
+      number: ++this.count,
+      time,
+      vhostId: vhost.id,
+      event: type,
+      exchange: message.exchange,
+      routing_key: data.toString('utf8', keyStart, Math.min(keyEnd, keyStart + LONGEST_KEY)),
+      queues: queue === undefined ? (routedQueues?.slice(0, MOST_QUEUES) ?? []) : [queue],
+      user: session?.connection.user.name,
+      reason,
+      ...identityOf(message),
+    });
+  }
+
+  find(vhost: Vhost, { id, after }: Query): Moment[] {
+    const found: Moment[] = [];
+    for (let index = 0; index < this.moments.length; index++) {
+      const moment = this.moments.at(index)!;
+      if (moment.vhostId !== vhost.id || moment.number <= after) continue;
+      if (id === undefined || goesBy(moment, id)) found.push(moment);
+    }
+    return found;
+  }
+}
+
+function goesBy({ life, message_id, correlation_id, traceparent }: Identity, id: string): boolean {
+  return [life, message_id, correlation_id, traceparent, traceparent?.split('-')[1]].includes(id);
+}

@@ -1,0 +1,16 @@
+import type { Plugin } from 'warrenmq';
+import { addCommands } from './commands.js';
+import { options, type TracingOptions } from './options.js';
+import { Tracer } from './tracer.js';
+
+export default {
+  name: 'tracing',
+  description: "RabbitMQ's firehose, trace files, and the life of each message",
+  needs: ['exchange-topic'],
+  options,
+  setup(ctx, settings): void {
+    const tracer = new Tracer(ctx, settings);
+    ctx.defer(() => tracer.close());
+    addCommands(ctx, tracer);
+  },
+} satisfies Plugin<TracingOptions>;

@@ -1,0 +1,134 @@
+import { join, resolve } from 'node:path';
+import { BrokerError, type PluginContext, type State, type Vhost } from 'warrenmq';
+import type { TraceEvent } from './events.js';
+import { Firehose } from './firehose.js';
+import { History } from './history.js';
+import type { FileOptions, TracingOptions } from './options.js';
+import { type Observer, tap } from './taps.js';
+import { TraceFile } from './trace-file.js';
+
+const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
+
+/**
+ * What is traced, and where its events go. A vhost is watched while its firehose is on or it has
+ * a trace file, and the hooks of the message path are tapped only while some vhost is.
+ */
+export class Tracer implements Observer {
+  readonly history: History;
+  readonly files = new Map<string, TraceFile>();
+  private readonly firehose: Firehose;
+  /** What commands have set: the firehoses by vhost id, and the files with their vhost's id. */
+  private readonly storedSwitches: State<true>;
+  private readonly storedFiles: State<{ vhostId: string; options: FileOptions }>;
+  /** The names that the option `vhosts` gives, less those that have been switched off since. */
+  private readonly configured: Set<string>;
+  private hosed = new Set<Vhost>();
+  private watched = new Set<Vhost>();
+  private untap: (() => void) | undefined;
+
+  constructor(
+    private readonly ctx: PluginContext,
+    private readonly options: TracingOptions,
+  ) {
+    this.history = new History(options.history);
+    this.firehose = new Firehose(ctx);
+    this.storedSwitches = ctx.state('switches-v1');
+    this.storedFiles = ctx.state('files-v1');
+    this.configured = new Set(options.vhosts);
+    for (const file of options.files) this.open(file);
+    for (const [name, stored] of this.storedFiles.entries()) {
+      if (!this.files.has(name)) this.open(stored.options);
+    }
+    this.followVhosts();
+    ctx.on('topology', ({ kind }) => {
+      if (kind === 'vhost') this.followVhosts();
+    });
+  }
+
+  watches(vhost: Vhost): boolean {
+    return this.watched.has(vhost);
+  }
+
+  observe(event: TraceEvent): void {
+    this.history.observe(event);
+    if (this.hosed.has(event.vhost)) this.firehose.observe(event);
+    for (const file of this.files.values()) file.observe(event);
+  }
+
+  switchFirehose(vhost: Vhost, on: boolean): Promise<void> {
+    if (!on) this.configured.delete(vhost.name);
+    const { storedSwitches } = this;
+    const saved = on ? storedSwitches.set(vhost.id, true) : storedSwitches.delete(vhost.id);
+    this.retap();
+    return saved;
+  }
+
+  async addFile(vhost: Vhost, options: FileOptions): Promise<TraceFile> {
+    if (this.files.has(options.name)) throw invalid(`the trace '${options.name}' exists already`);
+    const file = this.open(options);
+    this.retap();
+    await this.storedFiles.set(options.name, { vhostId: vhost.id, options });
+    return file;
+  }
+
+  async deleteFile(name: string): Promise<void> {
+    const file = this.files.get(name);
+    if (!file) throw new BrokerError('not-found', `there is no trace '${name}'`);
+    if (this.isConfigured(name)) {
+      throw invalid(`the trace '${name}' is in the config: remove it from 'tracing.files' there`);
+    }
+    this.files.delete(name);
+    this.retap();
+    await Promise.all([this.storedFiles.delete(name), file.flushed()]);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.files.values()].map((file) => file.flushed()));
+  }
+
+  private isConfigured(name: string): boolean {
+    return this.options.files.some((file) => file.name === name);
+  }
+
+  private open(options: FileOptions): TraceFile {
+    const file = new TraceFile(this.ctx, this.directory(), options);
+    this.files.set(options.name, file);
+    return file;
+  }
+
+  private directory(): string {
+    const { configDirectory, dataDirectory } = this.ctx.node;
+    const { directory } = this.options;
+    if (directory !== undefined) return resolve(configDirectory, directory);
+    if (dataDirectory !== undefined) return join(dataDirectory, 'traces');
+    throw invalid("trace files need the option 'directory', as the broker has no data directory");
+  }
+
+  /** What commands have set for a vhost goes with it, and is not for another of the same name. */
+  private followVhosts(): void {
+    const ids = new Set([...this.ctx.vhosts].map(({ id }) => id));
+    for (const [id] of this.storedSwitches.entries()) {
+      if (!ids.has(id)) void this.storedSwitches.delete(id);
+    }
+    for (const [name, { vhostId }] of this.storedFiles.entries()) {
+      if (ids.has(vhostId)) continue;
+      void this.storedFiles.delete(name);
+      if (!this.isConfigured(name)) this.files.delete(name);
+    }
+    this.retap();
+  }
+
+  private retap(): void {
+    const vhosts = [...this.ctx.vhosts];
+    const filed = new Set([...this.files.values()].map(({ options }) => options.vhost));
+    this.hosed = new Set(
+      vhosts.filter(({ id, name }) => this.storedSwitches.get(id) || this.configured.has(name)),
+    );
+    this.watched = new Set([...this.hosed, ...vhosts.filter(({ name }) => filed.has(name))]);
+    if (this.watched.size > 0) this.untap ??= tap(this.ctx, this);
+    else {
+      this.untap?.();
+      this.untap = undefined;
+    }
+  }
+}
