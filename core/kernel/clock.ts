@@ -41,7 +41,8 @@ export class BrokerClock implements Clock {
 
   /** Moves time forward, stopping at each deadline on the way so that its effects can unfold. */
   async advance(milliseconds: number): Promise<void> {
-    for (let left = milliseconds; ; ) {
+    // A wait that must not end early is rounded up, as `now` is rounded down.
+    for (let left = milliseconds + 1; ; ) {
       const next = (this.deadlines.peek()?.time ?? Infinity) - this.now();
       const step = Math.max(0, Math.min(left, next));
       const arrived = next > left;
