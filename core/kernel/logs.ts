@@ -62,7 +62,7 @@ export class Logs {
       ledger.forget?.();
     }
     const leftOver = ledgers.some(({ owner, size }) => owner !== id && size > 0);
-    if (leftOver || this.occupied?.has(id)) this.replaySoon();
+    if (leftOver || this.hasUnclaimed(id)) this.replaySoon();
   }
 
   openLedger(resource: Ledgered, plugin: string | undefined, restorer: Restorer): OwnerLedger {
@@ -118,6 +118,12 @@ export class Logs {
     this.replayWanted = false;
     await this.replaying.catch(() => {});
     await Promise.all([...this.logs.values()].map((log) => log.close()));
+  }
+
+  /** Whether a resource has entries whose queue type or plugin is disabled. */
+  private hasUnclaimed(id: string): boolean {
+    const { occupied = new Set<string>() } = this;
+    return occupied.has(id) || [...occupied].some((owner) => resourceOf(owner) === id);
   }
 
   private replaySoon(): void {
