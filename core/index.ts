@@ -2,15 +2,19 @@
 
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
+export { forEachPaced, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export type * from './contracts/auth.js';
 export type * from './contracts/commands.js';
 export type * from './contracts/exchange-type.js';
 export type * from './contracts/hooks.js';
 export type * from './contracts/ledger.js';
+export type * from './contracts/operations.js';
 export type * from './contracts/plugin.js';
+export type * from './contracts/policy.js';
 export type * from './contracts/protocol.js';
 export type * from './contracts/queue-type.js';
+export type * from './contracts/rows.js';
 export type * from './contracts/services.js';
 export type * from './contracts/session.js';
 export type * from './contracts/storage.js';

@@ -1,0 +1,33 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
+/** The milliseconds of work after which other clients get a turn. */
+const SLICE = 5;
+
+/** Visits each item in order, and lets the event loop turn every few milliseconds. */
+export async function forEachPaced<Item>(
+  items: Iterable<Item>,
+  visit: (item: Item) => unknown,
+): Promise<void> {
+  let restAt = performance.now() + SLICE;
+  for (const item of items) {
+    const result = visit(item);
+    if (result instanceof Promise) await result;
+    if (performance.now() < restAt) continue;
+    await nextTurn();
+    restAt = performance.now() + SLICE;
+  }
+}
+
+/** Maps any number of items without holding up other clients. */
+export async function mapPaced<Item, Result>(
+  items: Iterable<Item>,
+  map: (item: Item) => Result | Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const keep = (result: Result): number => results.push(result);
+  await forEachPaced(items, (item) => {
+    const result = map(item);
+    return result instanceof Promise ? result.then(keep) : keep(result);
+  });
+  return results;
+}

@@ -1,0 +1,138 @@
+// What listings show. Every row is plain JSON, with the field names of RabbitMQ's HTTP API.
+
+import type { PolicyDefinition } from './policy.js';
+
+export type JsonObject = Readonly<Record<string, unknown>>;
+
+// Types rather than interfaces, so that a row is also a `JsonObject`.
+
+export type VhostRow = {
+  name: string;
+  description: string;
+  tags: readonly string[];
+  default_queue_type: string;
+  metadata: { description: string; tags: readonly string[]; default_queue_type: string };
+  tracing: boolean;
+  cluster_state: Record<string, 'running'>;
+};
+
+type Governed = {
+  policy: string | null;
+  operator_policy: string | null;
+  effective_policy_definition: PolicyDefinition;
+};
+
+export type ExchangeRow = Governed & {
+  vhost: string;
+  name: string;
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  internal: boolean;
+  arguments: JsonObject;
+};
+
+export type QueueRow = Governed & {
+  vhost: string;
+  name: string;
+  type: string;
+  node: string;
+  /** `down` while its type is disabled; the counts are then 0. */
+  state: 'running' | 'down';
+  durable: boolean;
+  auto_delete: boolean;
+  exclusive: boolean;
+  /** The name of the connection that an exclusive queue belongs to. */
+  owner_pid: string | null;
+  arguments: JsonObject;
+  consumers: number;
+  messages: number;
+  messages_ready: number;
+  messages_unacknowledged: number;
+  message_bytes_ready: number;
+};
+
+export type BindingRow = {
+  vhost: string;
+  source: string;
+  destination: string;
+  destination_type: 'queue' | 'exchange';
+  routing_key: string;
+  arguments: JsonObject;
+};
+
+/** A protocol adds fields of its own, such as `frame_max`, through `Client.describe`. */
+export type ConnectionRow = JsonObject & {
+  vhost: string;
+  name: string;
+  node: string;
+  user: string;
+  protocol: string;
+  state: 'running' | 'blocking' | 'blocked';
+  host: string;
+  port: number;
+  peer_host: string;
+  peer_port: number;
+  ssl: boolean;
+  channels: number;
+  connected_at: number;
+  client_properties: JsonObject;
+  user_provided_name: string | null;
+};
+
+type ConnectionDetails = { name: string; peer_host: string; peer_port: number };
+
+/** A protocol adds fields of its own, such as `confirm`, through `Client.describe`. */
+export type ChannelRow = JsonObject & {
+  vhost: string;
+  /** The connection's name and the number, as in `127.0.0.1:51234 -> 127.0.0.1:5672 (1)`. */
+  name: string;
+  number: number;
+  node: string;
+  user: string;
+  state: 'running';
+  connection_details: ConnectionDetails;
+  consumer_count: number;
+  messages_unacknowledged: number;
+  messages_unconfirmed: number;
+  global_prefetch_count: number;
+};
+
+export type ConsumerRow = {
+  queue: { vhost: string; name: string };
+  channel_details: ConnectionDetails & { connection_name: string; number: number; user: string };
+  consumer_tag: string;
+  ack_required: boolean;
+  exclusive: boolean;
+  prefetch_count: number;
+  active: boolean;
+  activity_status: 'up' | 'single_active' | 'waiting';
+  arguments: JsonObject;
+};
+
+export type PolicyRow = {
+  vhost: string;
+  name: string;
+  pattern: string;
+  'apply-to': string;
+  definition: PolicyDefinition;
+  priority: number;
+};
+
+export type ParameterRow = { vhost: string; component: string; name: string; value: unknown };
+export type GlobalParameterRow = { name: string; value: unknown };
+
+/** Limits by name, such as `max-connections`. */
+export type LimitValues = Readonly<Record<string, number>>;
+
+export type UserRow = {
+  name: string;
+  password_hash: string;
+  /** As in `rabbit_password_hashing_sha256`. */
+  hashing_algorithm: string;
+  tags: readonly string[];
+  limits: LimitValues;
+};
+
+export type PermissionRow = Record<'user' | 'vhost' | 'configure' | 'write' | 'read', string>;
+export type TopicPermissionRow = Record<'user' | 'vhost' | 'exchange' | 'write' | 'read', string>;
