@@ -38,6 +38,8 @@ export interface Hooks {
   /** A message has died in a queue, whether or not the queue has a dead-letter exchange. */
   deadLetter(message: Message, reason: DeathReason, queue: Queue): void;
   topology(change: TopologyChange): void;
+  /** A log has made a batch of messages durable, whose confirms have waited this long for it. */
+  synced(milliseconds: number): void;
 }
 
 export interface Routing {

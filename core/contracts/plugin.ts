@@ -3,13 +3,16 @@ import type { AccessControl, AuthBackend } from './auth.js';
 import type { Command } from './commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
 import type { Hooks } from './hooks.js';
+import type { Host } from './host.js';
 import type { Ledger, State } from './ledger.js';
 import type { Protocol } from './protocol.js';
 import type { QueueType } from './queue-type.js';
 import type { Clock, Logger, NodeInfo } from './services.js';
-import type { Connection, ConnectRequest } from './session.js';
+import type { Connection, ConnectRequest, Declarations, Visit } from './session.js';
+import type { Statistics } from './statistics.js';
 import type { Storage, StoredEntry } from './storage.js';
 import type { Exchange, Queue, Vhost, Vhosts } from './topology.js';
+import type { Page, Route, RouteName } from './web.js';
 
 /** The default export of a plugin's module. */
 // biome-ignore lint/suspicious/noExplicitAny: without a schema, options are whatever the config has
@@ -54,15 +57,27 @@ export interface Registrar {
   auth(backend: AuthBackend): void;
   /** Adds a command to `warrenctl`. */
   command(name: string, command: Command): void;
+  /** Adds a route to the HTTP API, as in `GET /reports/:vhost`. */
+  route(name: RouteName, route: Route): void;
+  /** Adds a page to the web console. */
+  page(name: string, page: Page): void;
   /** Listens to a hook, until the function that it returns is called. It can be used at any time. */
   on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
   /** Runs `cleanUp` when the plugin is disabled, the last one given first. */
   defer(cleanUp: () => unknown): void;
 }
 
+/** What the running plugins have registered of one kind, by name. */
+export interface Registered<T> {
+  get(name: string): T | undefined;
+  names(): string[];
+}
+
 /** What a plugin can use of the broker. */
 export interface Services {
   readonly node: NodeInfo;
+  readonly host: Host;
+  readonly statistics: Statistics;
   readonly log: Logger;
   /** Its timers are cancelled when the plugin is disabled. */
   readonly clock: Clock;
@@ -70,9 +85,15 @@ export interface Services {
   readonly access: AccessControl;
   readonly connections: ReadonlySet<Connection>;
   /** The running protocols by name, for a plugin that brings streams of its own to them. */
-  readonly protocols: { get(name: string): Protocol | undefined };
+  readonly protocols: Registered<Protocol>;
+  readonly exchangeTypes: Registered<ExchangeTypeOptions>;
+  /** For a plugin that serves HTTP. */
+  readonly routes: Registered<Route>;
+  readonly pages: Registered<Page>;
   /** Lets a client into a vhost. The connection is closed when the plugin is disabled. */
   connect(request: ConnectRequest): Promise<Connection>;
+  /** The topology as a user may change it, for a request that is not a connection. */
+  declarations(visit: Visit): Promise<Declarations>;
   /** Makes a message, for a plugin that imports nothing from `warrenmq`. */
   message(fields: MessageFields): Message;
   /** The plugin's durable map of this name. */
@@ -84,6 +105,8 @@ export interface Services {
   ledger(resource: Vhost | Exchange | Queue, restore: (entry: StoredEntry) => void): Ledger;
   /** Blocks every publisher, and tells them why, until the function that it returns is called. */
   alarm(reason: string): () => void;
+  /** The reasons of the alarms that are raised. */
+  alarms(): readonly string[];
 }
 
 export interface PluginContext extends Registrar, Services {}

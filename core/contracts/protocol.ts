@@ -10,6 +10,8 @@ export interface Peer {
   /** Whether the client is on this machine. */
   readonly loopback: boolean;
   readonly secure: boolean;
+  /** The bytes that have come from the client, and gone to it, so far. */
+  transferred?(): { readonly received: number; readonly sent: number };
   /** The client's certificate, if it sent one that the listener's CA has signed. */
   readonly certificate?: X509Certificate | undefined;
   /** The user names that the certificate can stand for: its subject as in RFC 4514, and its CN. */

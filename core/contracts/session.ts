@@ -1,6 +1,7 @@
 import type { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
+import type { Traffic } from '../model/traffic.js';
 import type { User } from './auth.js';
 import type { Peer } from './protocol.js';
 import type { Outcome } from './queue-type.js';
@@ -36,6 +37,9 @@ export interface ConnectRequest {
   /** What topic permissions may refer to besides `username` and `vhost`. */
   readonly variables?: Readonly<Record<string, string>>;
 }
+
+/** A user who acts in a vhost without a connection. */
+export type Visit = Pick<ConnectRequest, 'user' | 'peer' | 'vhost'>;
 
 /** A user in a vhost, over any protocol. */
 export interface Connection {
@@ -154,6 +158,7 @@ export interface Session extends Work {
   readonly connection: Connection;
   readonly number: number;
   readonly topology: Declarations;
+  readonly traffic: Readonly<Traffic>;
   /** By consumer tag. */
   readonly subscriptions: ReadonlyMap<string, Subscription>;
   /** The number of deliveries that await settling. */

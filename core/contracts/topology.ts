@@ -1,6 +1,7 @@
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
+import type { Traffic } from '../model/traffic.js';
 import type { QueueBackend } from './queue-type.js';
 import type { Connection } from './session.js';
 
@@ -21,6 +22,7 @@ export interface Exchange extends Resource {
   readonly autoDelete: boolean;
   readonly internal: boolean;
   readonly arguments: Table;
+  readonly traffic: Readonly<Traffic>;
   /** The bindings that lead from this exchange. */
   readonly bindings: Iterable<Binding>;
 }
@@ -35,6 +37,7 @@ export interface Queue extends Resource {
   readonly arguments: Table;
   /** A queue that a protocol uses for its own ends, and that listings leave out. */
   readonly hidden: boolean;
+  readonly traffic: Readonly<Traffic>;
   /** The bindings that lead to this queue. */
   readonly bindings: Iterable<Binding>;
   /** What holds the messages. It throws while the queue's type is disabled. */

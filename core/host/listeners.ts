@@ -45,6 +45,7 @@ function peerOf(socket: Socket | TLSSocket): Peer {
     localPort: socket.localPort ?? 0,
     loopback: address === '::1' || address.startsWith('127.'),
     secure,
+    transferred: () => ({ received: socket.bytesRead, sent: socket.bytesWritten }),
     ...(verified ? identityOf(socket.getPeerX509Certificate()) : undefined),
   };
 }

@@ -6,6 +6,7 @@ import { runCommand } from './commands.js';
 import type { Config } from './config.js';
 import { type ControlRequest, createControlServer } from './control.js';
 import { holdDataDirectory } from './data-directory.js';
+import { hostServices } from './host-services.js';
 import { Listeners } from './listeners.js';
 import { createLogger } from './logger.js';
 import { readSwitched, writeSources } from './plugin-files.js';
@@ -24,7 +25,8 @@ export class BrokerNode implements Runner {
   private constructor(private readonly assembly: Assembly) {
     const log = createLogger(assembly.config.log);
     this.listeners = new Listeners(assembly.config, log);
-    const { kernel, lifecycle } = wireKernel(assembly.config, log, this.listeners);
+    const host = hostServices(this, assembly.finder);
+    const { kernel, lifecycle } = wireKernel(assembly.config, log, this.listeners, host);
     this.kernel = kernel;
     this.lifecycle = lifecycle;
     this.plugins = new PluginSwitch(assembly, this);

@@ -1,3 +1,4 @@
+import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
 import { BrokerError } from '../model/errors.js';
 import type { Assembly, Part } from './assembly.js';
 import { canonical } from './built-ins.js';
@@ -10,20 +11,6 @@ export interface PluginChange {
   readonly all?: boolean;
   /** What paths and packages are relative to. */
   readonly directory?: string;
-}
-
-export interface PluginStatus {
-  readonly name: string;
-  readonly enabled: 'explicitly' | 'implicitly' | 'no';
-  readonly running: boolean;
-  readonly path?: string | undefined;
-}
-
-export interface SwitchOutcome {
-  /** Every plugin that is enabled now, and the difference to before. */
-  readonly enabled: string[];
-  readonly added: string[];
-  readonly removed: string[];
 }
 
 /** The plugins of a running broker; or, with none running, of its next start. */
@@ -69,6 +56,7 @@ export class PluginSwitch {
             ? 'implicitly'
             : 'no',
         running: running.includes(name),
+        fixed: fixed.has(name),
         path: finder.paths.get(name),
       }));
     });

@@ -1,6 +1,7 @@
 import manifest from '../../package.json' with { type: 'json' };
+import type { Host } from '../contracts/host.js';
 import type { NodeInfo } from '../contracts/services.js';
-import { container, LOGGER, NODE } from '../kernel/injection.js';
+import { container, HOST, LOGGER, NODE } from '../kernel/injection.js';
 import { Kernel, type RootLogger } from '../kernel/kernel.js';
 import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
 import type { Config } from './config.js';
@@ -12,6 +13,7 @@ export function wireKernel(
   config: Config,
   log: RootLogger,
   transport: Transport,
+  host: Host,
 ): { kernel: Kernel; lifecycle: Lifecycle } {
   const node: NodeInfo = {
     name: config.node,
@@ -22,6 +24,7 @@ export function wireKernel(
   };
   const scoped = container.createChildContainer();
   scoped.registerInstance(NODE, node);
+  scoped.registerInstance(HOST, host);
   scoped.registerInstance(LOGGER, log);
   scoped.registerInstance(TRANSPORT, transport);
   return { kernel: scoped.resolve(Kernel), lifecycle: scoped.resolve(Lifecycle) };

@@ -12,6 +12,7 @@ import type { Logger } from '../contracts/services.js';
 import { BrokerError } from '../model/errors.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { Registries } from './registries.js';
+import { Tally } from './tally.js';
 
 /** The chain of auth backends. It fails closed: only `true` allows, and an error refuses. */
 @perBroker()
@@ -23,6 +24,7 @@ export class Access implements AccessControl {
 
   constructor(
     @inject(Registries) private readonly registries: Registries,
+    @inject(Tally) private readonly tally: Tally,
     @inject(LOGGER) private readonly log: Logger,
   ) {}
 
@@ -33,11 +35,13 @@ export class Access implements AccessControl {
         const user = await auth.get(plugin)?.authenticate(credentials, peer);
         if (typeof user?.name !== 'string') continue;
         this.sponsors.set(user, plugin);
+        this.tally.churn.loginsAccepted++;
         return user;
       } catch (error) {
         this.log.warn({ plugin, user: credentials.username }, BrokerError.from(error).message);
       }
     }
+    this.tally.churn.loginsRefused++;
     const reason = auth.names().length > 0 ? 'invalid credentials' : 'no auth plugin is enabled';
     this.log.warn({ user: credentials.username, peer: peer.address }, `login refused: ${reason}`);
     throw new BrokerError('access-refused', `login refused for user '${credentials.username}'`);

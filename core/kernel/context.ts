@@ -38,6 +38,12 @@ function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
     command(name, command) {
       scope.stage('command', () => registries.commands.add(name, command, plugin));
     },
+    route(name, route) {
+      scope.stage('route', () => registries.routes.add(name, route, plugin));
+    },
+    page(name, page) {
+      scope.stage('page', () => registries.pages.add(name, page, plugin));
+    },
     on(hook, listener) {
       if (!hookNames.includes(hook)) {
         throw new TypeError(`there is no hook '${hook}'; the hooks are ${hookNames.join(', ')}`);
@@ -52,13 +58,19 @@ function services(kernel: Kernel, scope: Scope): Services {
   const { logs, connections } = kernel;
   return {
     node: kernel.node,
+    host: kernel.host,
+    statistics: kernel.tally,
     log: scope.log,
     clock: scopedClock(kernel.clock, scope),
     vhosts: kernel.topology,
     access: kernel.access,
     connections: connections.open,
     protocols: kernel.registries.protocols,
+    exchangeTypes: kernel.registries.exchangeTypes,
+    routes: kernel.registries.routes,
+    pages: kernel.registries.pages,
     connect: (request) => connections.connect(request, scope),
+    declarations: (visit) => connections.declarations(visit, scope),
     message: (fields) => Message.create(fields),
     state: (name) => kernel.catalog.state(`state/${scope.plugin}/${name}`),
     ledger(resource, restore) {
@@ -68,6 +80,7 @@ function services(kernel: Kernel, scope: Scope): Services {
       return ledger;
     },
     alarm: (reason) => scope.register(() => kernel.flow.hold(reason)),
+    alarms: () => kernel.flow.alarms,
   };
 }
 

@@ -23,6 +23,7 @@ const parameters: Record<Name, string[]> = {
   settle: ['delivery', 'outcome', 'session'],
   deadLetter: ['message', 'reason', 'queue'],
   topology: ['change'],
+  synced: ['milliseconds'],
 };
 
 export const hookNames = Object.keys(parameters) as Name[];
@@ -38,6 +39,7 @@ export class HookTable {
   settle: SyncHook<Args<'settle'>> | undefined;
   deadLetter: SyncHook<Args<'deadLetter'>> | undefined;
   topology: SyncHook<Args<'topology'>> | undefined;
+  synced: SyncHook<Args<'synced'>> | undefined;
 
   private readonly taps = new Map<Name, Set<Tap>>(hookNames.map((name) => [name, new Set()]));
 

@@ -10,4 +10,5 @@ export const perBroker = (): ReturnType<typeof tsyringe.scoped> =>
 
 /** What the host gives to each container. */
 export const NODE = Symbol('NodeInfo');
+export const HOST = Symbol('Host');
 export const LOGGER = Symbol('Logger');

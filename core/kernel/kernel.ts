@@ -1,3 +1,4 @@
+import type { Host } from '../contracts/host.js';
 import type { Logger, NodeInfo } from '../contracts/services.js';
 import { Connections } from '../session/connections.js';
 import { Topology } from '../topology/topology.js';
@@ -6,9 +7,10 @@ import { Catalog } from './catalog.js';
 import { BrokerClock } from './clock.js';
 import { Flow } from './flow.js';
 import { HookTable } from './hook-table.js';
-import { inject, LOGGER, NODE, perBroker } from './injection.js';
+import { HOST, inject, LOGGER, NODE, perBroker } from './injection.js';
 import { Logs } from './logs.js';
 import { Registries } from './registries.js';
+import { Tally } from './tally.js';
 
 export interface RootLogger extends Logger {
   child(fields: object): Logger;
@@ -19,6 +21,8 @@ export interface RootLogger extends Logger {
 export class Kernel {
   constructor(
     @inject(NODE) readonly node: NodeInfo,
+    @inject(HOST) readonly host: Host,
+    @inject(Tally) readonly tally: Tally,
     @inject(LOGGER) readonly log: RootLogger,
     @inject(BrokerClock) readonly clock: BrokerClock,
     @inject(HookTable) readonly hooks: HookTable,

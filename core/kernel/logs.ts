@@ -2,6 +2,7 @@ import type { Logger } from '../contracts/services.js';
 import type { Storage } from '../contracts/storage.js';
 import type { Receipt } from '../model/receipt.js';
 import { Flow } from './flow.js';
+import { HookTable } from './hook-table.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { OwnerLedger, type Restorer } from './ledger.js';
 import { OpenLog } from './open-log.js';
@@ -36,6 +37,7 @@ export class Logs {
 
   constructor(
     @inject(Flow) private readonly flow: Flow,
+    @inject(HookTable) private readonly hooks: HookTable,
     @inject(LOGGER) private readonly logger: Logger,
   ) {}
 
@@ -46,7 +48,10 @@ export class Logs {
 
   async openLog(name: string): Promise<void> {
     if (this.logs.has(name)) return;
-    this.logs.set(name, await OpenLog.open(name, this.storage!, this.flow, this.logger));
+    this.logs.set(
+      name,
+      await OpenLog.open(name, this.storage!, this.flow, this.hooks, this.logger),
+    );
   }
 
   addResource({ id }: Ledgered): void {

@@ -3,6 +3,7 @@ import type { Log, Storage } from '../contracts/storage.js';
 import { BrokerError } from '../model/errors.js';
 import type { Receipt } from '../model/receipt.js';
 import type { Flow } from './flow.js';
+import type { HookTable } from './hook-table.js';
 
 const storageFailure = (cause: unknown): BrokerError =>
   new BrokerError(
@@ -20,8 +21,16 @@ export class OpenLog {
   private waiting: Receipt[] = [];
   private releaseFlow: (() => void) | undefined;
 
-  static async open(name: string, storage: Storage, flow: Flow, logger: Logger): Promise<OpenLog> {
-    const open = new OpenLog();
+  private constructor(private readonly hooks: HookTable) {}
+
+  static async open(
+    name: string,
+    storage: Storage,
+    flow: Flow,
+    hooks: HookTable,
+    logger: Logger,
+  ): Promise<OpenLog> {
+    const open = new OpenLog(hooks);
     open.log = await storage.openLog(name, {
       congested(congested) {
         open.releaseFlow?.();
@@ -57,6 +66,7 @@ export class OpenLog {
 
   private waitFor(syncing: Promise<void>): void {
     const waiting: Receipt[] = [];
+    const since = this.hooks.synced && performance.now();
     this.syncing = syncing;
     this.waiting = waiting;
     const release = (error?: BrokerError): void => {
@@ -64,6 +74,7 @@ export class OpenLog {
         this.syncing = undefined;
         this.waiting = [];
       }
+      if (since && !error) this.hooks.synced?.call(performance.now() - since);
       for (const receipt of waiting) receipt.release(error);
     };
     syncing.then(

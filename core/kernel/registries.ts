@@ -4,6 +4,7 @@ import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-ty
 import type { Protocol } from '../contracts/protocol.js';
 import type { QueueType } from '../contracts/queue-type.js';
 import type { Storage } from '../contracts/storage.js';
+import type { Page, Route } from '../contracts/web.js';
 import { perBroker } from './injection.js';
 
 /** Things of one kind that are chosen by name, in the order that they were added. */
@@ -46,6 +47,8 @@ export class Registries {
   readonly queueTypes = new Registry<QueueType>('queue type');
   readonly protocols = new Registry<Protocol>('protocol');
   readonly commands = new Registry<Command>('command');
+  readonly routes = new Registry<Route>('route');
+  readonly pages = new Registry<Page>('page');
   readonly storage = new Registry<Storage>('role');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');

@@ -49,6 +49,7 @@ export class LiveConnection implements Connection {
     if (this.closed) throw new BrokerError('connection-forced', 'the connection is closed');
     const session = new LiveSession(this, number);
     this.sessions.add(session);
+    this.kernel.tally.sessionOpened(session);
     return session;
   }
 
@@ -88,6 +89,7 @@ export class LiveConnection implements Connection {
     const { kernel, vhost } = this;
     const owned = [...(vhost.connections.get(this) ?? [])];
     const wasOpen = kernel.open.delete(this);
+    if (wasOpen) kernel.tally.churn.connectionsClosed++;
     vhost.connections.delete(this);
     const results = await Promise.allSettled([
       ...[...this.sessions].map((session) => session.close()),

@@ -1,14 +1,17 @@
 import type { Logger, NodeInfo } from '../contracts/services.js';
-import type { ConnectRequest } from '../contracts/session.js';
+import type { ConnectRequest, Declarations, Visit } from '../contracts/session.js';
 import { Access } from '../kernel/access.js';
 import { Flow } from '../kernel/flow.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, LOGGER, NODE, perBroker } from '../kernel/injection.js';
 import { Logs } from '../kernel/logs.js';
 import type { Scope } from '../kernel/scope.js';
+import { Tally } from '../kernel/tally.js';
 import { BrokerError } from '../model/errors.js';
 import { Topology } from '../topology/topology.js';
+import type { LiveVhost } from '../topology/vhost.js';
 import { LiveConnection } from './connection.js';
+import { GuardedDeclarations } from './declarations.js';
 
 /** Lets clients in, and knows who is in. */
 @perBroker()
@@ -21,18 +24,14 @@ export class Connections {
     @inject(HookTable) readonly hooks: HookTable,
     @inject(Flow) readonly flow: Flow,
     @inject(Logs) readonly logs: Logs,
+    @inject(Tally) readonly tally: Tally,
     @inject(NODE) readonly node: NodeInfo,
     @inject(LOGGER) readonly log: Logger,
   ) {}
 
   async connect(request: ConnectRequest, scope: Scope): Promise<LiveConnection> {
-    const { user, peer, vhost: name } = request;
-    const vhost = this.topology.get(name);
-    if (!vhost) throw new BrokerError('not-allowed', `vhost ${name} not found`);
-    if (!(await this.access.allows(user, { kind: 'vhost', vhost: name, peer }))) {
-      const reason = `access to vhost '${name}' refused for user '${user.name}'`;
-      throw new BrokerError('not-allowed', reason);
-    }
+    const { user, vhost: name } = request;
+    const vhost = await this.enter(request);
     const connection = new LiveConnection(this, vhost, request, scope);
     try {
       await this.hooks.connect?.promise(connection);
@@ -44,9 +43,17 @@ export class Connections {
       throw new BrokerError('connection-forced', `vhost '${name}' takes no connections now`);
     }
     this.open.add(connection);
+    this.tally.churn.connectionsOpened++;
     vhost.connections.set(connection, new Set());
     this.log.debug({ connection: connection.name, user: user.name, vhost: name }, 'connected');
     return connection;
+  }
+
+  async declarations(visit: Visit, scope: Scope): Promise<Declarations> {
+    const request = { ...visit, protocol: 'none', client: { congested: false, closed() {} } };
+    return new GuardedDeclarations(
+      new LiveConnection(this, await this.enter(visit), request, scope),
+    );
   }
 
   /** Closes every connection, or those that one plugin has let in. */
@@ -54,5 +61,15 @@ export class Connections {
     const error = new BrokerError('connection-forced', reason);
     const chosen = [...this.open].filter((connection) => !scope || connection.scope === scope);
     await Promise.all(chosen.map((connection) => connection.close(error)));
+  }
+
+  private async enter({ user, peer, vhost: name }: Visit): Promise<LiveVhost> {
+    const vhost = this.topology.get(name);
+    if (!vhost) throw new BrokerError('not-allowed', `vhost ${name} not found`);
+    if (!(await this.access.allows(user, { kind: 'vhost', vhost: name, peer }))) {
+      const reason = `access to vhost '${name}' refused for user '${user.name}'`;
+      throw new BrokerError('not-allowed', reason);
+    }
+    return vhost;
   }
 }

@@ -1,11 +1,12 @@
 import type { QueueBackend } from '../contracts/queue-type.js';
 import type { Delivery } from '../contracts/session.js';
-import type { Queue } from '../contracts/topology.js';
 import type { Message } from '../model/message.js';
+import type { LiveQueue } from '../topology/queue.js';
 import type { LiveSubscription } from './subscription.js';
 
 /** A delivery, with what it takes to settle it. */
 export interface OpenDelivery extends Delivery {
+  readonly queue: LiveQueue;
   readonly subscription: LiveSubscription | undefined;
   readonly backend: QueueBackend;
   readonly token: unknown;
@@ -13,7 +14,7 @@ export interface OpenDelivery extends Delivery {
 
 /** Where a delivery comes from: a subscription, or a single `get`. */
 export interface Source {
-  readonly queue: Queue;
+  readonly queue: LiveQueue;
   readonly backend: QueueBackend;
   readonly noAck: boolean;
 }

@@ -62,7 +62,13 @@ export class Publisher implements Destination {
     const final = this.intercept(message);
     const moved = final !== message && final.exchange !== exchange.name;
     const origin = moved ? vhost.exchange(final.exchange) : exchange;
-    if (!vhost.env.routing.publish(origin, final, receipt, this.session)) options.returned?.(final);
+    const { traffic } = this.session;
+    traffic.published++;
+    if (vhost.env.routing.publish(origin, final, receipt, this.session)) return;
+    const fate = options.returned ? 'returned' : 'dropped';
+    traffic[fate]++;
+    origin.traffic[fate]++;
+    options.returned?.(final);
   }
 
   private intercept(message: Message): Message {
@@ -110,6 +116,7 @@ export class Publisher implements Destination {
     while (this.receipts.at(0)?.done) {
       const { error } = this.receipts.shift()!;
       const confirm = this.confirms.shift()!;
+      if (!error) this.session.traffic.confirmed++;
       try {
         confirm(error);
       } catch (err) {

@@ -3,6 +3,7 @@ import type { ConsumeOptions, Delivery, PublishOptions, Session } from '../contr
 import type { HookTable } from '../kernel/hook-table.js';
 import { BrokerError } from '../model/errors.js';
 import type { Message } from '../model/message.js';
+import { Traffic } from '../model/traffic.js';
 import type { LiveConnection } from './connection.js';
 import { GuardedDeclarations, madeUpName } from './declarations.js';
 import { type OpenDelivery, openDelivery, type Source } from './delivery.js';
@@ -18,6 +19,7 @@ export class LiveSession implements Session {
   readonly topology: GuardedDeclarations;
   readonly publisher: Publisher;
   readonly subscriptions = new Map<string, LiveSubscription>();
+  readonly traffic = new Traffic();
   readonly deliveries = new Unsettled<OpenDelivery>();
   /** The transactions that have taken deliveries. */
   readonly transactions = new Set<LiveTransaction>();
@@ -89,7 +91,11 @@ export class LiveSession implements Session {
     const { backend } = queue;
     this.assertOpen();
     const fetched = await backend.get(noAck);
-    if (!fetched) return undefined;
+    if (!fetched) {
+      this.traffic.foundEmpty++;
+      queue.traffic.foundEmpty++;
+      return undefined;
+    }
     const { message, redelivered, token, remaining } = fetched;
     if (this.closed && !noAck) backend.settle(token, 'requeue');
     this.assertOpen();
@@ -101,6 +107,7 @@ export class LiveSession implements Session {
     if (this.closed) return;
     this.closed = true;
     this.connection.sessions.delete(this);
+    this.connection.kernel.tally.sessionClosed(this);
     for (const transaction of this.transactions) transaction.rollback();
     // Requeueing comes first, so that the next single active consumer starts with these.
     this.settle(0, 'requeue', true);
@@ -117,6 +124,9 @@ export class LiveSession implements Session {
   ): OpenDelivery {
     const tag = ++this.lastTag;
     const delivery = openDelivery(tag, message, redelivered, token, source, subscription);
+    const subscribed = subscription !== undefined;
+    this.traffic.countDelivery(subscribed, source.noAck, redelivered);
+    source.queue.traffic.countDelivery(subscribed, source.noAck, redelivered);
     this.hooks.deliver?.call(delivery, this);
     if (source.noAck) this.hooks.settle?.call(delivery, 'ack', this);
     else this.deliveries.add(delivery);
@@ -124,6 +134,10 @@ export class LiveSession implements Session {
   }
 
   finish(delivery: OpenDelivery, outcome: Outcome): void {
+    if (outcome === 'ack') {
+      this.traffic.acked++;
+      delivery.queue.traffic.acked++;
+    }
     this.hooks.settle?.call(delivery, outcome, this);
     delivery.backend.settle(delivery.token, outcome);
     delivery.subscription?.settled();

@@ -1,9 +1,9 @@
 import type { Consumer, QueueBackend } from '../contracts/queue-type.js';
 import type { Client, ConsumeOptions, Subscription } from '../contracts/session.js';
-import type { Queue } from '../contracts/topology.js';
 import type { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
+import type { LiveQueue } from '../topology/queue.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { LiveSession } from './session.js';
 
@@ -25,7 +25,7 @@ export class LiveSubscription implements Subscription, Consumer {
 
   constructor(
     private readonly session: LiveSession,
-    readonly queue: Queue,
+    readonly queue: LiveQueue,
     readonly tag: string,
     private readonly options: ConsumeOptions,
   ) {

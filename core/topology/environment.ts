@@ -3,6 +3,7 @@ import type { Catalog } from '../kernel/catalog.js';
 import type { HookTable } from '../kernel/hook-table.js';
 import type { Logs } from '../kernel/logs.js';
 import type { Registries } from '../kernel/registries.js';
+import type { Tally } from '../kernel/tally.js';
 import type { Routing } from './routing.js';
 
 /** What vhosts, exchanges and queues need from the kernel. */
@@ -12,6 +13,7 @@ export interface Environment {
   readonly hooks: HookTable;
   readonly registries: Registries;
   readonly routing: Routing;
+  readonly tally: Tally;
   readonly log: Logger;
   /** While the broker stops, nothing is deleted for having lost its consumers. */
   readonly stopping: boolean;

@@ -8,6 +8,7 @@ import { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
+import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
 import type { LiveVhost } from './vhost.js';
@@ -27,6 +28,7 @@ export class LiveExchange implements RoutingExchange {
   readonly arguments: Table;
   readonly outgoing = new Map<string, LiveBinding>();
   readonly incoming = new Set<LiveBinding>();
+  readonly traffic = new Traffic();
   deleted = false;
   router: Router | undefined;
   /** The number of the last routing that reached it. */

@@ -9,6 +9,7 @@ import { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
+import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
 import type { LiveVhost } from './vhost.js';
@@ -25,6 +26,7 @@ export class LiveQueue implements Queue {
   readonly autoDelete: boolean;
   readonly arguments: Table;
   readonly incoming = new Set<LiveBinding>();
+  readonly traffic = new Traffic();
   deleted = false;
   hidden = false;
   /** The number of the last routing that reached it. */
@@ -88,6 +90,7 @@ export class LiveQueue implements Queue {
         (error) => receipt.release(error),
       );
     }
+    this.traffic.published++;
     this.serving.enqueue(message, receipt);
   }
 

@@ -38,6 +38,7 @@ export class Removal {
     for (const binding of queue.incoming) this.binding(binding);
     this.env.logs.removeResource(queue);
     this.changes.push(...queue.changes(false));
+    this.env.tally.churn.queuesDeleted++;
     this.env.hooks.topology?.call({ action: 'deleted', kind: 'queue', subject: queue });
     return this;
   }

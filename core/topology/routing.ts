@@ -1,10 +1,10 @@
-import type { Session } from '../contracts/session.js';
 import type { Admit, Binding, Queue } from '../contracts/topology.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, perBroker } from '../kernel/injection.js';
 import { BrokerError } from '../model/errors.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
+import type { LiveSession } from '../session/session.js';
 import type { LiveBinding } from './binding.js';
 import type { LiveExchange } from './exchange.js';
 import type { LiveQueue } from './queue.js';
@@ -33,7 +33,7 @@ export class Routing {
     exchange: LiveExchange,
     message: Message,
     receipt: Receipt | undefined,
-    session?: Session,
+    session?: LiveSession,
     admit?: Admit,
     released = false,
   ): boolean {
@@ -42,6 +42,9 @@ export class Routing {
     try {
       const held = this.collect(exchange, message, receipt, released);
       const last = this.queueCount;
+      if (!released) exchange.traffic.published++;
+      exchange.traffic.routed += last - first;
+      if (session) session.traffic.routed += last - first;
       this.hooks.routed?.call(message, {
         exchange,
         queues: this.reached(first),

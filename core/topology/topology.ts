@@ -5,6 +5,7 @@ import { HookTable } from '../kernel/hook-table.js';
 import { inject, LOGGER, perBroker } from '../kernel/injection.js';
 import { Logs } from '../kernel/logs.js';
 import { Registries } from '../kernel/registries.js';
+import { Tally } from '../kernel/tally.js';
 import { BrokerError } from '../model/errors.js';
 import { shortString } from '../model/field-encoding.js';
 import type { Environment } from './environment.js';
@@ -26,6 +27,7 @@ export class Topology implements Vhosts, Environment {
     @inject(HookTable) readonly hooks: HookTable,
     @inject(Registries) readonly registries: Registries,
     @inject(Routing) readonly routing: Routing,
+    @inject(Tally) readonly tally: Tally,
     @inject(LOGGER) readonly log: Logger,
   ) {}
 
@@ -48,6 +50,7 @@ export class Topology implements Vhosts, Environment {
     if (!vhost) throw new BrokerError('not-found', `vhost ${name} not found`);
     this.vhosts.delete(name);
     vhost.deleted = true;
+    this.tally.vhostDeleted(vhost);
     const reason = new BrokerError('connection-forced', `vhost '${name}' was deleted`);
     const closed = [...vhost.connections.keys()].map((connection) => connection.close(reason));
 

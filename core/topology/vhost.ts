@@ -88,6 +88,7 @@ export class LiveVhost implements Vhost {
   }
 
   async declareQueue(declaration: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
+    this.env.tally.churn.queuesDeclared++;
     let queue = this.queues.get(declaration.name);
     if (queue) {
       queue.assertAccessible(connection, declaration.exclusive ?? false);
@@ -160,6 +161,7 @@ export class LiveVhost implements Vhost {
     queue.uncommitted = queue.stored;
     this.queues.set(queue.name, queue);
     owned?.add(queue);
+    this.env.tally.churn.queuesCreated++;
     this.env.hooks.topology?.call({ action: 'created', kind: 'queue', subject: queue });
     return queue;
   }
