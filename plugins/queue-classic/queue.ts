@@ -147,7 +147,7 @@ export class ClassicQueue implements QueueBackend, Source {
         this.expiry?.catchUp();
         return { message, redelivered: entry.redelivered, token: entry, remaining: backlog.length };
       }
-      await (entry ? this.store.read(backlog.front) : nextTurn());
+      await (entry ? this.store.readAhead.read(backlog.front) : nextTurn());
     }
   }
 

@@ -32,6 +32,20 @@ export class Memory {
     return this.used * 2 < this.budget;
   }
 
+  /** The last quarter is kept for short backlogs, so that a few stuck queues slow no other. */
+  get tight(): boolean {
+    return this.used * 4 >= this.budget * 3;
+  }
+
+  /** Counts messages that are on their way in, until the function that it returns is called. */
+  reserve(messages: number, bytes: number): () => void {
+    const cost = messages * ENTRY_COST + bytes;
+    this.used += cost;
+    return () => {
+      this.used -= cost;
+    };
+  }
+
   hold(entry: Entry, { data }: Message): void {
     if (data !== this.lastData) {
       this.lastPin = this.pinOf(data.buffer);

@@ -19,7 +19,7 @@ export class Reader {
   request(lane: Lane): void {
     if (this.busy || this.stopped) return;
     this.busy = true;
-    this.context.store.read(lane).then(
+    this.context.store.readAhead.read(lane).then(
       () => this.done(),
       (err) => this.failed(err),
     );

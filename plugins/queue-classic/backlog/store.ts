@@ -3,27 +3,26 @@ import { type Ledger, Receipt } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { Lane, Quota } from './lane.js';
 import type { Memory } from './memory.js';
+import { ReadAhead } from './read-ahead.js';
 
 const MIB = 1024 * 1024;
-/** What a lane may keep in memory while it is being emptied, and while it is not. */
-const BUSY: Quota = { messages: 16_384, bytes: 32 * MIB };
-const IDLE: Quota = { messages: 2048, bytes: MIB };
-/** How far to read ahead, and how far once the memory budget is spent. */
-const FAR: Quota = { messages: 4096, bytes: 4 * MIB };
-const NEAR: Quota = { messages: 64, bytes: MIB / 16 };
+/** What a lane may keep in memory while it is being emptied and memory allows, and otherwise. */
+const LONG: Quota = { messages: 16_384, bytes: 32 * MIB };
+const SHORT: Quota = { messages: 2048, bytes: MIB };
 const REMOVALS_PER_TURN = 8192;
 
 /** Moves the messages of one queue between memory and its ledger. */
 export class Store {
-  private reads: Map<Lane, Promise<void>> | undefined;
+  private lazyReadAhead: ReadAhead | undefined;
 
   constructor(
     readonly ledger: Ledger,
     readonly memory: Memory,
   ) {}
 
-  private get window(): Quota {
-    return this.memory.exhausted ? NEAR : FAR;
+  get readAhead(): ReadAhead {
+    this.lazyReadAhead ??= new ReadAhead(this.ledger, this.memory);
+    return this.lazyReadAhead;
   }
 
   /** Stores a new entry so that it survives a restart. Returns false if it refuses the receipt. */
@@ -50,9 +49,8 @@ export class Store {
   /** Adds an entry to a lane: with its message if there is room, and else by its position. */
   push(lane: Lane, entry: Entry, busy: boolean): void {
     const { memory } = this;
-    const fits = busy
-      ? lane.hasRoom(BUSY) && !memory.exhausted
-      : lane.hasRoom(IDLE) && memory.plentiful;
+    const affordable = busy ? !memory.exhausted : memory.plentiful;
+    const fits = affordable && lane.hasRoom(busy && !memory.tight ? LONG : SHORT);
     if (!fits) this.evict(entry);
     else if (!busy) entry.message = entry.message?.retained();
     lane.push(entry);
@@ -61,22 +59,6 @@ export class Store {
   putBack(lane: Lane, entry: Entry): void {
     if (this.memory.exhausted) this.evict(entry);
     lane.putBack(entry);
-  }
-
-  /** Whether it is time to read on, so that whoever empties the lane never has to wait. */
-  runsLow(lane: Lane): boolean {
-    return lane.runsLow(this.window);
-  }
-
-  /** Reads the messages at the head of a lane, or joins the read that is under way. */
-  read(lane: Lane): Promise<void> {
-    this.reads ??= new Map();
-    let read = this.reads.get(lane);
-    if (!read) {
-      read = this.fill(lane).finally(() => this.reads!.delete(lane));
-      this.reads.set(lane, read);
-    }
-    return read;
   }
 
   remove(entry: Entry): void {
@@ -97,13 +79,5 @@ export class Store {
   private evict(entry: Entry): void {
     if (!entry.stored) entry.position = this.ledger.append(entry.message!, false, entry.deadline);
     entry.message = undefined;
-  }
-
-  private async fill(lane: Lane): Promise<void> {
-    const entries = lane.unread(this.window);
-    const reading = this.ledger.read(entries.map((entry) => entry.position));
-    // A storage may answer from memory, and a long backlog must not keep the event loop to itself.
-    const [messages] = await Promise.all([reading, nextTurn()]);
-    for (let at = 0; at < entries.length; at++) lane.fill(entries[at]!, messages[at]);
   }
 }

@@ -126,7 +126,7 @@ export class Dispatcher {
     }
     if (left === 0) setImmediate(() => this.schedule());
     const flowing = left < DELIVERIES_PER_TURN && backlog.length > 0;
-    if (flowing && store.runsLow(backlog.front)) this.readAhead();
+    if (flowing && store.readAhead.isDue(backlog.front)) this.readAhead();
   }
 
   private readAhead(): void {
