@@ -1,15 +1,16 @@
 import { BrokerError } from './errors.js';
 import { exactFields, type FieldValue, fieldTypes, type Table } from './field-table.js';
 
+function assertShort(length: number, what: string): void {
+  if (length <= 255) return;
+  const reason = `${what} is ${length} bytes long, and the limit is 255`;
+  throw new BrokerError('precondition-failed', reason);
+}
+
 /** A string behind its one-byte length. `what` names it if it is too long. */
 export function shortString(text: string, what: string): Buffer {
   const bytes = Buffer.from(`\0${text}`);
-  if (bytes.length > 256) {
-    throw new BrokerError(
-      'precondition-failed',
-      `${what} is ${bytes.length - 1} bytes long, and the limit is 255`,
-    );
-  }
+  assertShort(bytes.length - 1, what);
   bytes[0] = bytes.length - 1;
   return bytes;
 }
@@ -36,51 +37,88 @@ function tagOf(value: FieldValue): string {
   return Array.isArray(value) ? 'A' : 'F';
 }
 
-function fixed(width: number, write: (bytes: Buffer) => void): Buffer {
-  const bytes = Buffer.allocUnsafe(width);
-  write(bytes);
-  return bytes;
-}
+/** Writes fields into one growing buffer. A buffer for each field would cost several times more. */
+class FieldWriter {
+  private bytes = Buffer.allocUnsafe(128);
+  private length = 0;
 
-function encodeUntagged(tag: string, value: FieldValue): Buffer {
-  switch (tag) {
-    case 'S':
-      return sized(Buffer.from(value as string));
-    case 't':
-      return Buffer.of(value ? 1 : 0);
-    case 'I':
-      return fixed(4, (bytes) => bytes.writeInt32BE(value as number));
-    case 'l':
-      return fixed(8, (bytes) => bytes.writeBigInt64BE(BigInt(value as number | bigint)));
-    case 'd':
-      return fixed(8, (bytes) => bytes.writeDoubleBE(value as number));
-    case 'T':
-      return encodeUntagged('l', Math.floor((value as Date).getTime() / 1000) || 0);
-    case 'x':
-      return sized(value as Buffer);
-    case 'A':
-      return sized(Buffer.concat((value as FieldValue[]).map(encodeField)));
-    case 'F':
-      return sized(encodeTable(value as Table));
-    default:
-      return Buffer.alloc(0);
+  get written(): Buffer {
+    return this.bytes.subarray(0, this.length);
+  }
+
+  entries(table: Table): void {
+    const exact = exactFields.get(table);
+    for (const name of Object.keys(table)) {
+      const value = table[name];
+      if (value === undefined) continue;
+      const at = this.take(1);
+      const length = this.text(name);
+      assertShort(length, 'a field name');
+      this.bytes[at] = length;
+      const encoded = exact?.get(name);
+      if (encoded) this.raw(encoded);
+      else this.field(value);
+    }
+  }
+
+  private field(value: FieldValue): void {
+    const tag = tagOf(value);
+    const width = fieldTypes[tag]![1];
+    const at = this.take(1 + (width < 0 ? 4 : width)) + 1;
+    this.bytes[at - 1] = tag.charCodeAt(0);
+    if (width >= 0) {
+      writeFixed(this.bytes, at, tag, value);
+      return;
+    }
+    if (tag === 'S') this.text(value as string);
+    else if (tag === 'x') this.raw(value as Buffer);
+    else if (tag === 'F') this.entries(value as Table);
+    else for (const item of value as FieldValue[]) this.field(item);
+    this.bytes.writeUInt32BE(this.length - at - 4, at);
+  }
+
+  /** Returns the number of bytes. */
+  private text(text: string): number {
+    const length = Buffer.byteLength(text);
+    const at = this.take(length);
+    // Short ASCII, as most names and values are, is not worth a call into the runtime.
+    if (length > 32 || length !== text.length) this.bytes.write(text, at);
+    else
+      for (let index = 0; index < length; index++) this.bytes[at + index] = text.charCodeAt(index);
+    return length;
+  }
+
+  private raw(bytes: Uint8Array): void {
+    const at = this.take(bytes.length);
+    this.bytes.set(bytes, at);
+  }
+
+  /** Makes room for `size` bytes, which may replace the buffer, and returns their offset. */
+  private take(size: number): number {
+    const at = this.length;
+    this.length += size;
+    if (this.length > this.bytes.length) {
+      const larger = Buffer.allocUnsafe(Math.max(this.length, 4 * this.bytes.length));
+      larger.set(this.bytes);
+      this.bytes = larger;
+    }
+    return at;
   }
 }
 
-function encodeField(value: FieldValue): Buffer {
-  const tag = tagOf(value);
-  return Buffer.concat([Buffer.from(tag), encodeUntagged(tag, value)]);
+function writeFixed(bytes: Buffer, at: number, tag: string, value: FieldValue): void {
+  if (tag === 't') bytes[at] = value ? 1 : 0;
+  else if (tag === 'I') bytes.writeInt32BE(value as number, at);
+  else if (tag === 'd') bytes.writeDoubleBE(value as number, at);
+  else if (tag === 'l') bytes.writeBigInt64BE(BigInt(value as number | bigint), at);
+  else if (tag === 'T') writeFixed(bytes, at, 'l', Math.floor(Number(value) / 1000) || 0);
 }
 
 /** Encodes the entries of an AMQP field table, without its leading length. */
 export function encodeTable(table: Table): Buffer {
-  const exact = exactFields.get(table);
-  const parts: Buffer[] = [];
-  for (const [name, value] of Object.entries(table)) {
-    if (value === undefined) continue;
-    parts.push(shortString(name, 'a field name'), exact?.get(name) ?? encodeField(value));
-  }
-  return Buffer.concat(parts);
+  const writer = new FieldWriter();
+  writer.entries(table);
+  return writer.written;
 }
 
 /** RabbitMQ's name for the type that a field has on the wire, such as `signedint` or `longstr`. */
