@@ -12,7 +12,9 @@ export interface Death {
 
 function earlierDeaths(message: Message): readonly Table[] {
   const deaths = message.annotations[RECORDED] && message.header('x-death');
-  return Array.isArray(deaths) ? deaths : [];
+  if (!Array.isArray(deaths)) return [];
+  // A count reads as a number, and must be written as a long again: clients cast it to one.
+  return deaths.map((death) => ({ ...death, count: BigInt(death.count) }));
 }
 
 /** The keys that the message was routed by, except those of `BCC`, which stay secret. */
@@ -27,7 +29,7 @@ export function historyWith(message: Message, { queue, reason, time }: Death): T
   const earlier = earlierDeaths(message);
   const same = earlier.find((death) => death.queue === queue && death.reason === reason);
   if (same) {
-    const again = { ...same, count: BigInt(same.count as number) + 1n };
+    const again = { ...same, count: (same.count as bigint) + 1n };
     return [again, ...earlier.filter((death) => death !== same)];
   }
   const first = {
@@ -49,11 +51,16 @@ export function deadLetterOf(
   { exchange, routingKey }: DeadLetterTarget,
 ): Message {
   const { queue, reason } = history[0]!;
-  const headers: Record<string, FieldValue | undefined> = { 'x-death': history };
-  for (const which of message.annotations[RECORDED] ? ['last'] : ['first', 'last']) {
-    headers[`x-${which}-death-exchange`] = message.exchange;
-    headers[`x-${which}-death-queue`] = queue;
-    headers[`x-${which}-death-reason`] = reason;
+  const headers: Record<string, FieldValue | undefined> = {
+    'x-death': history,
+    'x-last-death-exchange': message.exchange,
+    'x-last-death-queue': queue,
+    'x-last-death-reason': reason,
+  };
+  if (!message.annotations[RECORDED]) {
+    headers['x-first-death-exchange'] = message.exchange;
+    headers['x-first-death-queue'] = queue;
+    headers['x-first-death-reason'] = reason;
   }
   const keys = routingKey === undefined ? message.copyKeys : undefined;
   return message.with({

@@ -72,6 +72,23 @@ test('a retry loop counts the deaths in each queue, newest first', async () => {
   ]);
 });
 
+test('every count stays a long on the wire, as Java clients expect', async () => {
+  let encoded = '';
+  const observer = {
+    name: 'observer',
+    setup: (ctx) =>
+      void ctx.on('routed', ({ data, start, end }) => {
+        encoded = data.toString('latin1', start, end);
+      }),
+  };
+  const { ch } = await setUp({ use: [observer] });
+  await declareWithGrave(ch, { 'x-max-length': 0 });
+  await declare(ch, 'first', { ...into('q'), 'x-max-length': 0 });
+  await put(ch, 'first', 'a');
+  await take(ch, 'grave');
+  expect(encoded.match(/count./g)).toEqual(['countl', 'countl']);
+});
+
 test('a cycle that no client takes part in ends, and observers hear of each death', async () => {
   const heard = [];
   const observer = {
