@@ -3,6 +3,7 @@ import type { Backlog } from './backlog/backlog.js';
 import type { Entry } from './backlog/entry.js';
 import type { Memory } from './backlog/memory.js';
 import type { Store } from './backlog/store.js';
+import type { Chores } from './chores.js';
 import type { Settings } from './settings.js';
 
 /** What all the queues of a broker share. */
@@ -10,6 +11,7 @@ export interface Shared {
   readonly clock: Clock;
   readonly log: Logger;
   readonly memory: Memory;
+  readonly chores: Chores;
 }
 
 /** A queue as its features see it. They look a setting up when they need it, and keep no copy. */

@@ -8,6 +8,7 @@ import {
   QUORUM_ARGUMENTS,
 } from './arguments.js';
 import { Memory } from './backlog/memory.js';
+import { Chores } from './chores.js';
 import type { Shared } from './context.js';
 import { ClassicQueue } from './queue.js';
 
@@ -52,7 +53,8 @@ export default {
   description: 'Classic and quorum queues, with expiry, limits, priorities and dead-lettering',
   options,
   setup(ctx, { memoryBudget }) {
-    const shared = { clock: ctx.clock, log: ctx.log, memory: new Memory(memoryBudget) };
+    const { clock, log } = ctx;
+    const shared = { clock, log, memory: new Memory(memoryBudget), chores: new Chores() };
     ctx.queueType('classic', queueType(shared, CLASSIC_ARGUMENTS));
     ctx.queueType('quorum', queueType(shared, QUORUM_ARGUMENTS, checkQuorumProperties));
   },

@@ -56,8 +56,8 @@ export class ClassicQueue implements QueueBackend, Source {
     const settings = settingsOf(queue);
     const limited = settings.maxLength !== Infinity || settings.maxBytes !== Infinity;
     this.settings = settings;
-    this.store = new Store(services.ledger, shared.memory);
-    this.backlog = new Backlog(this.store, prioritiesFor(settings));
+    this.store = new Store(services.ledger, shared);
+    this.backlog = new Backlog(this.store, shared.memory, prioritiesFor(settings));
     this.lengthLimit = limited ? new LengthLimit(this) : undefined;
     this.idleExpiry = settings.expires === Infinity ? undefined : new IdleExpiry(this);
   }
@@ -153,7 +153,7 @@ export class ClassicQueue implements QueueBackend, Source {
 
   async purge(): Promise<number> {
     const ready = this.countReady();
-    await this.store.discard(this.backlog.clear());
+    await this.backlog.discard();
     if (ready > 0) await this.store.synced();
     return ready;
   }
@@ -176,7 +176,7 @@ export class ClassicQueue implements QueueBackend, Source {
     if (ifUnused && this.consumers > 0) throw invalid(`${label} in use`);
     this.end(`no queue '${name}' in ${vhost.label}`);
     this.deadLetters?.finish();
-    void this.store.discard(this.backlog.clear());
+    void this.backlog.discard();
     return ready;
   }
 
@@ -184,7 +184,7 @@ export class ClassicQueue implements QueueBackend, Source {
     this.end(`${this.queue.label} is out of service`);
     this.deadLetters?.stop();
     for (const entry of this.unsettled.clear()) countDelivery(entry, this);
-    for (const lane of this.backlog.clear()) lane.abandon();
+    this.backlog.abandon();
   }
 
   head(): Entry | undefined {
@@ -258,7 +258,6 @@ export class ClassicQueue implements QueueBackend, Source {
     this.ended = new BrokerError('not-found', reason);
     this.expiry?.stop();
     this.idleExpiry?.stop();
-    this.lengthLimit?.stop();
     this.dispatcher?.stop(this.ended);
   }
 }

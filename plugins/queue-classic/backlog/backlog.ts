@@ -1,6 +1,7 @@
 import type { Priorities } from '../features/priority.js';
 import type { Entry } from './entry.js';
 import { Lane } from './lane.js';
+import type { Memory } from './memory.js';
 import type { Store } from './store.js';
 import type { Sweep } from './sweep.js';
 
@@ -8,10 +9,11 @@ import type { Sweep } from './sweep.js';
 export class Backlog {
   length = 0;
   bytes = 0;
-  private lanes: (Lane | undefined)[] = [];
+  private readonly lanes: (Lane | undefined)[] = [];
 
   constructor(
     private readonly store: Store,
+    private readonly memory: Memory,
     readonly priorities: Priorities | undefined,
   ) {}
 
@@ -46,18 +48,27 @@ export class Backlog {
     for (const entry of sweep.expired) this.leave(entry);
   }
 
-  /** Empties the backlog at once, and returns the lanes that hold what was in it. */
-  clear(): Lane[] {
-    const lanes = this.lanes.filter((lane) => lane !== undefined);
-    this.lanes = this.lanes.map((lane) => lane?.successor());
+  /** Empties the backlog at once, and resolves when its entries have left the ledger too. */
+  async discard(): Promise<void> {
+    await Promise.all(this.clear().map((lane) => this.store.discard(lane)));
+  }
+
+  /** Empties the backlog, and leaves its entries in the ledger. */
+  abandon(): void {
+    for (const lane of this.clear()) lane.abandon();
+  }
+
+  private clear(): Lane[] {
+    const occupied = this.lanes.filter((lane): lane is Lane => !!lane?.length);
+    for (const lane of occupied) this.lanes[lane.level] = lane.successor();
     this.length = this.bytes = 0;
-    return lanes;
+    return occupied;
   }
 
   private enter({ level, size }: Entry): Lane {
     this.length++;
     this.bytes += size;
-    this.lanes[level] ??= new Lane(this.store.memory, level);
+    this.lanes[level] ??= new Lane(this.memory, level);
     return this.lanes[level];
   }
 

@@ -25,7 +25,7 @@ export class Lane {
 
   constructor(
     private readonly memory: Memory,
-    private readonly level: number,
+    readonly level: number,
     private lastSequence = 0,
   ) {}
 

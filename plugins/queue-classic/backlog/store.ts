@@ -1,15 +1,14 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Ledger, Receipt } from 'warrenmq';
+import type { Shared } from '../context.js';
 import type { Entry } from './entry.js';
 import type { Lane, Quota } from './lane.js';
-import type { Memory } from './memory.js';
 import { ReadAhead } from './read-ahead.js';
 
 const MIB = 1024 * 1024;
 /** What a lane may keep in memory while it is being emptied and memory allows, and otherwise. */
 const LONG: Quota = { messages: 16_384, bytes: 32 * MIB };
 const SHORT: Quota = { messages: 2048, bytes: MIB };
-const REMOVALS_PER_TURN = 8192;
+const REMOVALS_PER_STEP = 1024;
 
 /** Moves the messages of one queue between memory and its ledger. */
 export class Store {
@@ -17,11 +16,11 @@ export class Store {
 
   constructor(
     readonly ledger: Ledger,
-    readonly memory: Memory,
+    private readonly shared: Shared,
   ) {}
 
   get readAhead(): ReadAhead {
-    this.lazyReadAhead ??= new ReadAhead(this.ledger, this.memory);
+    this.lazyReadAhead ??= new ReadAhead(this.ledger, this.shared.memory);
     return this.lazyReadAhead;
   }
 
@@ -48,7 +47,7 @@ export class Store {
 
   /** Adds an entry to a lane: with its message if there is room, and else by its position. */
   push(lane: Lane, entry: Entry, busy: boolean): void {
-    const { memory } = this;
+    const { memory } = this.shared;
     const affordable = busy ? !memory.exhausted : memory.plentiful;
     const fits = affordable && lane.hasRoom(busy && !memory.tight ? LONG : SHORT);
     if (!fits) this.evict(entry);
@@ -57,7 +56,7 @@ export class Store {
   }
 
   putBack(lane: Lane, entry: Entry): void {
-    if (this.memory.exhausted) this.evict(entry);
+    if (this.shared.memory.exhausted) this.evict(entry);
     lane.putBack(entry);
   }
 
@@ -65,15 +64,17 @@ export class Store {
     if (entry.stored) this.ledger.remove(entry.position);
   }
 
-  /** Removes all that these lanes hold, in slices so that other clients are served meanwhile. */
-  async discard(lanes: readonly Lane[]): Promise<void> {
-    let removed = 0;
-    for (const lane of lanes) {
-      while (lane.length > 0) {
-        this.remove(lane.shift());
-        if (++removed % REMOVALS_PER_TURN === 0) await nextTurn();
-      }
-    }
+  /** Removes all that a lane holds, as a chore. */
+  discard(lane: Lane): Promise<void> {
+    return new Promise((resolve) => {
+      this.shared.chores.add(() => {
+        for (let left = Math.min(lane.length, REMOVALS_PER_STEP); left > 0; left--) {
+          this.remove(lane.shift());
+        }
+        if (lane.length === 0) resolve();
+        return lane.length > 0;
+      });
+    });
   }
 
   private evict(entry: Entry): void {

@@ -6,7 +6,7 @@ import type { QueueContext } from '../context.js';
 import { Courier } from './courier.js';
 import { Letter } from './letter.js';
 
-const DEATHS_PER_TURN = 512;
+const DEATHS_PER_STEP = 32;
 
 /** Consecutive deaths of one cause. */
 interface Run {
@@ -56,21 +56,21 @@ export class DeadLetters {
   private schedule(): void {
     if (this.scheduled) return;
     this.scheduled = true;
-    queueMicrotask(() => this.flush());
+    this.context.shared.chores.add(() => this.step());
   }
 
-  private flush(): void {
+  private step(): boolean {
     const { lane, reader, courier } = this;
-    for (let left = DEATHS_PER_TURN; left > 0; left--) {
+    for (let left = DEATHS_PER_STEP; left > 0; left--) {
       const entry = this.stopped || courier.full ? undefined : lane.peek();
       if (!entry?.message && !entry?.damaged) {
         if (entry) reader.request(lane);
         this.scheduled = false;
-        return;
+        return false;
       }
       this.forward(lane.shift(), this.nextReason());
     }
-    setImmediate(() => this.flush());
+    return true;
   }
 
   private nextReason(): DeathReason {

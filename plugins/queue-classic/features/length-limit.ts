@@ -2,13 +2,13 @@ import { BrokerError, type Message, type Receipt } from 'warrenmq';
 import { Entry, UNSTORED } from '../backlog/entry.js';
 import type { QueueContext } from '../context.js';
 
-const DROPS_PER_TURN = 8192;
+const DROPS_PER_STEP = 4096;
 
 /** `x-max-length` and `x-max-length-bytes`, which count the ready messages and their bodies. */
 export class LengthLimit {
   /** Made once, since a full queue may refuse a great many and an error is costly. */
   private refusal: BrokerError | undefined;
-  private resuming: NodeJS.Immediate | undefined;
+  private trimmingLater = false;
 
   constructor(private readonly context: QueueContext) {}
 
@@ -37,19 +37,22 @@ export class LengthLimit {
 
   /** Drops from the head until the backlog fits, if that is the queue's way. */
   trim(): void {
-    const { context } = this;
-    if (context.settings.overflow !== 'drop-head' || this.resuming) return;
-    for (let left = DROPS_PER_TURN; left > 0; left--) {
-      if (!this.exceededBy(0, 0)) return;
-      context.bury(context.backlog.shift(), 'maxlen');
-    }
-    this.resuming = setImmediate(() => {
-      this.resuming = undefined;
-      this.trim();
+    if (this.trimmingLater || !this.dropSome()) return;
+    this.trimmingLater = true;
+    this.context.shared.chores.add(() => {
+      this.trimmingLater = this.dropSome();
+      return this.trimmingLater;
     });
   }
 
-  stop(): void {
-    clearImmediate(this.resuming);
+  /** Returns whether there may be more to drop. */
+  private dropSome(): boolean {
+    const { context } = this;
+    if (context.settings.overflow !== 'drop-head') return false;
+    for (let left = DROPS_PER_STEP; left > 0; left--) {
+      if (!this.exceededBy(0, 0)) return false;
+      context.bury(context.backlog.shift(), 'maxlen');
+    }
+    return true;
   }
 }
