@@ -94,6 +94,11 @@ export interface PublishOptions {
   readonly confirm?: ((error?: BrokerError) => void) | undefined;
   /** The message matched no queue. This comes before its confirm. */
   readonly returned?: ((message: Message) => void) | undefined;
+  /**
+   * The message was allowed, and has just been routed. What this adds to a ledger is covered by
+   * the confirm, and survives a crash together with the message or not at all.
+   */
+  readonly routed?: ((message: Message) => void) | undefined;
 }
 
 /** A message that a session has handed to its client. */

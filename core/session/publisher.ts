@@ -45,7 +45,8 @@ export class Publisher implements Destination {
     this.receipts.push(receipt);
     this.confirms.push(options.confirm);
     try {
-      this.route(exchange, message, options, receipt);
+      if (options.routed) this.routeAtomically(exchange, message, options, receipt);
+      else this.route(exchange, message, options, receipt);
     } catch (error) {
       receipt.refuse(BrokerError.from(error));
     }
@@ -64,11 +65,23 @@ export class Publisher implements Destination {
     const origin = moved ? vhost.exchange(final.exchange) : exchange;
     const { traffic } = this.session;
     traffic.published++;
-    if (vhost.env.routing.publish(origin, final, receipt, this.session)) return;
+    const reached = vhost.env.routing.publish(origin, final, receipt, this.session);
+    options.routed?.(final);
+    if (reached) return;
     const fate = options.returned ? 'returned' : 'dropped';
     traffic[fate]++;
     origin.traffic[fate]++;
     options.returned?.(final);
+  }
+
+  private routeAtomically(
+    exchange: LiveExchange,
+    message: Message,
+    options: PublishOptions,
+    receipt: Receipt,
+  ): void {
+    const route = (): void => this.route(exchange, message, options, receipt);
+    this.connection.kernel.logs.atomically(route, receipt);
   }
 
   private intercept(message: Message): Message {
