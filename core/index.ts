@@ -34,4 +34,5 @@ export { compilePattern, type Pattern } from './model/pattern.js';
 export type { Properties } from './model/properties.js';
 export { Receipt } from './model/receipt.js';
 export { Traffic } from './model/traffic.js';
+export { parseInput, parseJson } from './operations/input.js';
 export { assertMessageSize } from './session/admission.js';

@@ -1,3 +1,4 @@
+import type { UserOperations } from './operations.js';
 import type { Peer } from './protocol.js';
 
 export interface Credentials {
@@ -47,6 +48,8 @@ export interface AuthBackend {
   authorize(user: User, request: AccessRequest): boolean | Promise<boolean>;
   /** A test for routing keys, or `undefined` if the user may use any. It runs for each message. */
   topicFilter?(user: User, request: TopicRequest): TopicFilter | undefined;
+  /** Lets operators manage the backend's users. The kernel enforces the limits that these have. */
+  readonly users?: UserOperations;
 }
 
 export type TopicFilter = (routingKey: string) => boolean | Promise<boolean>;
@@ -57,6 +60,9 @@ export interface AccessControl {
   authenticate(credentials: Credentials, peer: Peer): Promise<User>;
   /** Whether a user that `authenticate` returned may do this. */
   allows(user: User, request: AccessRequest): Promise<boolean>;
-  /** Permissions have changed, so every remembered verdict is dropped. */
-  changed(): void;
+  /**
+   * Permissions have changed, so every remembered verdict is dropped. If a user is named, that
+   * user's consumers are checked again too, and cancelled where they may no longer read.
+   */
+  changed(username?: string): void;
 }

@@ -62,10 +62,16 @@ export interface Listing<Subject, Row> {
 }
 
 export interface VhostOperations extends Listing<Vhost, VhostRow> {
-  /** Creates or updates it, from `description`, `tags` and `default_queue_type`, all optional. */
+  /** Creates or updates it, from any of `description`, `tags`, `default_queue_type`, `tracing`. */
   set(name: string, metadata?: unknown): Promise<Created>;
   /** Closes its connections, and deletes all that is in it. */
   delete(name: string): Promise<void>;
+}
+
+/** Something that a plugin can turn on for a vhost. It is a field of the row, and of `set`. */
+export interface VhostSwitch {
+  isOn(vhost: Vhost): boolean;
+  set(vhost: Vhost, on: boolean): Promise<void>;
 }
 
 export interface PolicyOperations {

@@ -5,6 +5,8 @@ import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
 import type { Hooks } from './hooks.js';
 import type { Host } from './host.js';
 import type { Ledger, State } from './ledger.js';
+import type { Operations, VhostSwitch } from './operations.js';
+import type { PolicyKey } from './policy.js';
 import type { Protocol } from './protocol.js';
 import type { QueueType } from './queue-type.js';
 import type { Clock, Logger, NodeInfo } from './services.js';
@@ -61,6 +63,9 @@ export interface Registrar {
   route(name: RouteName, route: Route): void;
   /** Adds a page to the web console. */
   page(name: string, page: Page): void;
+  /** Lets policies set this key, for the plugin to find in the `policy` of a queue or exchange. */
+  policyKey(name: string, key: PolicyKey): void;
+  vhostSwitch(name: string, vhostSwitch: VhostSwitch): void;
   /** Listens to a hook, until the function that it returns is called. It can be used at any time. */
   on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
   /** Runs `cleanUp` when the plugin is disabled, the last one given first. */
@@ -83,6 +88,7 @@ export interface Services {
   readonly clock: Clock;
   readonly vhosts: Vhosts;
   readonly access: AccessControl;
+  readonly operations: Operations;
   readonly connections: ReadonlySet<Connection>;
   /** The running protocols by name, for a plugin that brings streams of its own to them. */
   readonly protocols: Registered<Protocol>;

@@ -81,6 +81,10 @@ export interface QueueBackend {
   stats(): Promise<QueueStats>;
   /** A client has declared the queue again, which counts as use. */
   touch?(): void;
+  /** `queue.policy` is no longer what it was. This does not come before `start`. */
+  policyChanged?(): void;
+  /** For listings: the consumer that gets every message, if the others only stand by. */
+  readonly singleActive?: Consumer | undefined;
   /** An entry of the ledger from before a restart. These come in order, and before `start`. */
   restore?(entry: StoredEntry): void;
   start?(): void;

@@ -5,6 +5,7 @@ import type { Traffic } from '../model/traffic.js';
 import type { User } from './auth.js';
 import type { Peer } from './protocol.js';
 import type { Outcome } from './queue-type.js';
+import type { JsonObject } from './rows.js';
 import type {
   BindingDeclaration,
   DeleteConditions,
@@ -22,6 +23,8 @@ export interface Client {
   closed(reason: BrokerError): void;
   /** An alarm has stopped this client's publishing; or, with no argument, has cleared. */
   blocked?(reason?: string): void;
+  /** Further fields for the connection's row in listings or, with a session, for that one's. */
+  describe?(session?: Session): JsonObject;
 }
 
 export interface ConnectRequest {

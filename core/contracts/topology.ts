@@ -2,6 +2,7 @@ import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
 import type { Traffic } from '../model/traffic.js';
+import type { EffectivePolicy } from './policy.js';
 import type { QueueBackend } from './queue-type.js';
 import type { Connection } from './session.js';
 
@@ -23,6 +24,7 @@ export interface Exchange extends Resource {
   readonly internal: boolean;
   readonly arguments: Table;
   readonly traffic: Readonly<Traffic>;
+  readonly policy: EffectivePolicy | undefined;
   /** The bindings that lead from this exchange. */
   readonly bindings: Iterable<Binding>;
 }
@@ -35,6 +37,8 @@ export interface Queue extends Resource {
   /** The connection that an exclusive queue belongs to. */
   readonly owner: Connection | undefined;
   readonly arguments: Table;
+  /** It can change at any time, which `QueueBackend.policyChanged` tells. */
+  readonly policy: EffectivePolicy | undefined;
   /** A queue that a protocol uses for its own ends, and that listings leave out. */
   readonly hidden: boolean;
   readonly traffic: Readonly<Traffic>;
@@ -63,7 +67,7 @@ export interface ExchangeDeclaration {
 
 export interface QueueDeclaration {
   readonly name: string;
-  /** By default the argument `x-queue-type`, or else `classic`. */
+  /** By default the argument `x-queue-type`, or else the vhost's default, usually `classic`. */
   readonly type?: string;
   readonly durable?: boolean;
   readonly exclusive?: boolean;

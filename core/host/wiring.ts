@@ -1,9 +1,10 @@
 import manifest from '../../package.json' with { type: 'json' };
 import type { Host } from '../contracts/host.js';
 import type { NodeInfo } from '../contracts/services.js';
-import { container, HOST, LOGGER, NODE } from '../kernel/injection.js';
+import { container, HOST, LOGGER, NODE, OPERATIONS } from '../kernel/injection.js';
 import { Kernel, type RootLogger } from '../kernel/kernel.js';
 import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
+import { NodeOperations } from '../operations/operations.js';
 import type { Config } from './config.js';
 
 export const { version } = manifest;
@@ -27,5 +28,6 @@ export function wireKernel(
   scoped.registerInstance(HOST, host);
   scoped.registerInstance(LOGGER, log);
   scoped.registerInstance(TRANSPORT, transport);
+  scoped.register(OPERATIONS, { useToken: NodeOperations });
   return { kernel: scoped.resolve(Kernel), lifecycle: scoped.resolve(Lifecycle) };
 }

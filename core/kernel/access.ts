@@ -19,6 +19,8 @@ import { Tally } from './tally.js';
 export class Access implements AccessControl {
   /** Remembered verdicts are good for as long as this stays the same. */
   version = 0;
+  /** Hears of a user whose permissions have changed. */
+  onChange: ((username: string) => void) | undefined;
   /** The plugin that vouched for each user. */
   private readonly sponsors = new WeakMap<User, string>();
 
@@ -75,8 +77,13 @@ export class Access implements AccessControl {
     }
   }
 
-  changed(): void {
+  limit(user: User, name: 'max-connections' | 'max-channels'): number {
+    return this.sponsorOf(user)?.users?.get(user.name)?.limits[name] ?? Infinity;
+  }
+
+  changed(username?: string): void {
     this.version++;
+    if (username !== undefined) this.onChange?.(username);
   }
 
   private sponsorOf(user: User): AuthBackend | undefined {

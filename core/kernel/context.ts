@@ -44,6 +44,12 @@ function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
     page(name, page) {
       scope.stage('page', () => registries.pages.add(name, page, plugin));
     },
+    policyKey(name, key) {
+      scope.stage('policyKey', () => registries.policyKeys.add(name, key, plugin));
+    },
+    vhostSwitch(name, vhostSwitch) {
+      scope.stage('vhostSwitch', () => registries.vhostSwitches.add(name, vhostSwitch, plugin));
+    },
     on(hook, listener) {
       if (!hookNames.includes(hook)) {
         throw new TypeError(`there is no hook '${hook}'; the hooks are ${hookNames.join(', ')}`);
@@ -64,6 +70,7 @@ function services(kernel: Kernel, scope: Scope): Services {
     clock: scopedClock(kernel.clock, scope),
     vhosts: kernel.topology,
     access: kernel.access,
+    operations: kernel.operations,
     connections: connections.open,
     protocols: kernel.registries.protocols,
     exchangeTypes: kernel.registries.exchangeTypes,

@@ -12,3 +12,4 @@ export const perBroker = (): ReturnType<typeof tsyringe.scoped> =>
 export const NODE = Symbol('NodeInfo');
 export const HOST = Symbol('Host');
 export const LOGGER = Symbol('Logger');
+export const OPERATIONS = Symbol('Operations');

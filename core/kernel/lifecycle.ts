@@ -109,6 +109,7 @@ export class Lifecycle {
       await catalog.open(storage.catalog);
       await logs.open(storage);
       await topology.restore();
+      await this.kernel.operations.restore();
     } catch (cause) {
       throw BrokerError.from(cause, 'storage-failed');
     }

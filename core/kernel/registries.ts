@@ -1,6 +1,8 @@
 import type { AuthBackend } from '../contracts/auth.js';
 import type { Command } from '../contracts/commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-type.js';
+import type { VhostSwitch } from '../contracts/operations.js';
+import type { PolicyKey } from '../contracts/policy.js';
 import type { Protocol } from '../contracts/protocol.js';
 import type { QueueType } from '../contracts/queue-type.js';
 import type { Storage } from '../contracts/storage.js';
@@ -49,6 +51,8 @@ export class Registries {
   readonly commands = new Registry<Command>('command');
   readonly routes = new Registry<Route>('route');
   readonly pages = new Registry<Page>('page');
+  readonly policyKeys = new Registry<PolicyKey>('policy key');
+  readonly vhostSwitches = new Registry<VhostSwitch>('vhost switch');
   readonly storage = new Registry<Storage>('role');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');

@@ -7,6 +7,7 @@ import type { Table } from '../model/field-table.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { LiveVhost } from '../topology/vhost.js';
 import type { Connections } from './connections.js';
+import { sessionExcess } from './limits.js';
 import { Permissions } from './permissions.js';
 import { LiveSession } from './session.js';
 import { Starved } from './starved.js';
@@ -22,9 +23,10 @@ export class LiveConnection implements Connection {
   readonly permissions: Permissions;
   /** Subscriptions that were passed over because the client was congested. */
   readonly starved = new Starved();
+  /** The client has published during an alarm, and waits. */
+  blocked = false;
   private closed = false;
   private closing = Promise.resolve();
-  private blocked = false;
 
   constructor(
     readonly kernel: Connections,
@@ -47,6 +49,8 @@ export class LiveConnection implements Connection {
 
   openSession(number = 1): LiveSession {
     if (this.closed) throw new BrokerError('connection-forced', 'the connection is closed');
+    const excess = sessionExcess(this);
+    if (excess) throw new BrokerError('not-allowed', excess);
     const session = new LiveSession(this, number);
     this.sessions.add(session);
     this.kernel.tally.sessionOpened(session);
@@ -55,6 +59,18 @@ export class LiveConnection implements Connection {
 
   drained(): void {
     this.starved.wake();
+  }
+
+  /** Cancels the subscriptions to queues that the user may no longer read. */
+  reviewSubscriptions(): void {
+    for (const session of this.sessions) {
+      for (const subscription of session.subscriptions.values()) {
+        session.topology
+          .readableQueue(subscription.queue.name)
+          .catch((refusal) => subscription.revoke(refusal))
+          .catch((error) => session.fail(error));
+      }
+    }
   }
 
   /** Resolves when the client may publish again. Only a client that publishes hears of an alarm. */

@@ -12,6 +12,7 @@ import { Topology } from '../topology/topology.js';
 import type { LiveVhost } from '../topology/vhost.js';
 import { LiveConnection } from './connection.js';
 import { GuardedDeclarations } from './declarations.js';
+import { connectionExcess } from './limits.js';
 
 /** Lets clients in, and knows who is in. */
 @perBroker()
@@ -27,7 +28,15 @@ export class Connections {
     @inject(Tally) readonly tally: Tally,
     @inject(NODE) readonly node: NodeInfo,
     @inject(LOGGER) readonly log: Logger,
-  ) {}
+  ) {
+    access.onChange = (username) => {
+      for (const connection of this.of(username)) connection.reviewSubscriptions();
+    };
+  }
+
+  of(username: string): LiveConnection[] {
+    return [...this.open].filter(({ user }) => user.name === username);
+  }
 
   async connect(request: ConnectRequest, scope: Scope): Promise<LiveConnection> {
     const { user, vhost: name } = request;
@@ -41,6 +50,11 @@ export class Connections {
     if (vhost.deleted || scope.ended || this.topology.stopping) {
       this.hooks.disconnect?.call(connection);
       throw new BrokerError('connection-forced', `vhost '${name}' takes no connections now`);
+    }
+    const excess = connectionExcess(connection);
+    if (excess) {
+      this.hooks.disconnect?.call(connection);
+      throw new BrokerError('not-allowed', excess);
     }
     this.open.add(connection);
     this.tally.churn.connectionsOpened++;

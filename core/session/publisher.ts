@@ -24,6 +24,10 @@ export class Publisher implements Destination {
     this.connection = session.connection;
   }
 
+  get unconfirmed(): number {
+    return this.receipts.length;
+  }
+
   /** Applies flow control, permissions and checks. With all at hand, no promise is made. */
   submit(message: Message, options: PublishOptions, to: Destination): undefined | Promise<void> {
     const { kernel, permissions, user } = this.connection;

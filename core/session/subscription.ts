@@ -24,7 +24,7 @@ export class LiveSubscription implements Subscription, Consumer {
   private readonly client: Client;
 
   constructor(
-    private readonly session: LiveSession,
+    readonly session: LiveSession,
     readonly queue: LiveQueue,
     readonly tag: string,
     private readonly options: ConsumeOptions,
@@ -92,6 +92,13 @@ export class LiveSubscription implements Subscription, Consumer {
 
   async cancel(): Promise<void> {
     if (this.end()) await this.backend.cancel(this);
+  }
+
+  /** Ends it against the client's will. */
+  async revoke(reason: BrokerError): Promise<void> {
+    if (this.state === 'ended') return;
+    this.cancelled(reason);
+    await this.backend.cancel(this);
   }
 
   cancelled(reason: BrokerError): void {

@@ -1,4 +1,5 @@
 import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
+import type { EffectivePolicy } from '../contracts/policy.js';
 import type { CatalogChange } from '../contracts/storage.js';
 import type { Admit, Binding, ExchangeDeclaration } from '../contracts/topology.js';
 import { change } from '../kernel/catalog.js';
@@ -31,6 +32,7 @@ export class LiveExchange implements RoutingExchange {
   readonly traffic = new Traffic();
   deleted = false;
   router: Router | undefined;
+  policy: EffectivePolicy | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
   /** The types that the router is made of. */
@@ -64,7 +66,7 @@ export class LiveExchange implements RoutingExchange {
   }
 
   get alternate(): string | undefined {
-    return this.arguments[ALTERNATE] as string | undefined;
+    return (this.arguments[ALTERNATE] ?? this.policy?.definition[ALTERNATE]) as string | undefined;
   }
 
   get topicPermissions(): boolean {
@@ -89,8 +91,13 @@ export class LiveExchange implements RoutingExchange {
     return this.vhost.env.routing.forward(this, message, receipt, admit);
   }
 
+  applyPolicy(): void {
+    if (this.name !== '') this.policy = this.vhost.rules.policyFor(this);
+  }
+
   /** Makes the router and replays the bindings. One that it refuses is kept, but inactive. */
   activate(): void {
+    this.applyPolicy();
     try {
       this.router = this.routerOf(this.type);
     } catch (error) {

@@ -1,3 +1,4 @@
+import type { EffectivePolicy } from '../contracts/policy.js';
 import type { QueueBackend, QueueServices, QueueType } from '../contracts/queue-type.js';
 import type { Connection } from '../contracts/session.js';
 import type { CatalogChange } from '../contracts/storage.js';
@@ -29,6 +30,7 @@ export class LiveQueue implements Queue {
   readonly traffic = new Traffic();
   deleted = false;
   hidden = false;
+  policy: EffectivePolicy | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
   /** Its declaration may not be durable yet. */
@@ -99,7 +101,17 @@ export class LiveQueue implements Queue {
     this.uncommitted = false;
   }
 
+  applyPolicy(): void {
+    const policy = this.hidden ? undefined : this.vhost.rules.policyFor(this);
+    if (policy === this.policy) return;
+    this.policy = policy;
+    this.serving?.policyChanged?.();
+  }
+
   activate(type: QueueType): void {
+    this.hidden = type.hidden ?? false;
+    this.applyPolicy();
+    const { policy } = this;
     const { logs } = this.vhost.env;
     const { id, log, stored } = this;
     const ledger = logs.openLedger({ id, log, durable: stored }, undefined, {
@@ -107,6 +119,7 @@ export class LiveQueue implements Queue {
       done: () => {
         this.serving = backend;
         backend.start?.();
+        if (this.policy !== policy) backend.policyChanged?.();
       },
     });
     let backend: QueueBackend;
@@ -116,7 +129,6 @@ export class LiveQueue implements Queue {
       logs.closeLedger(ledger);
       throw BrokerError.from(error, 'precondition-failed');
     }
-    this.hidden = type.hidden ?? false;
     this.opened = { type, backend, ledger };
     logs.restoreLedger(ledger);
   }

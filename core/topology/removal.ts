@@ -17,11 +17,17 @@ export class Removal {
 
   binding(binding: LiveBinding): this {
     const { source } = binding;
+    this.bindingAlone(binding);
+    if (source.autoDelete && source.outgoing.size === 0) this.exchange(source);
+    return this;
+  }
+
+  /** Spares an auto-delete source, as when the binding is taken back unused. */
+  bindingAlone(binding: LiveBinding): this {
     binding.unlink();
-    source.release(binding);
+    binding.source.release(binding);
     this.changes.push(...binding.changes(false));
     this.env.hooks.topology?.call({ action: 'deleted', kind: 'binding', subject: binding });
-    if (source.autoDelete && source.outgoing.size === 0) this.exchange(source);
     return this;
   }
 

@@ -102,7 +102,8 @@ export class Topology implements Vhosts, Environment {
     }
   }
 
-  private create(name: string): LiveVhost {
+  /** Adds a vhost that does not exist yet, and starts to store it. */
+  create(name: string): LiveVhost {
     if (name === '') throw new BrokerError('precondition-failed', 'a vhost needs a name');
     shortString(name, 'the name of the vhost');
     const vhost = new LiveVhost(this, newId(), name);

@@ -20,6 +20,7 @@ import { ALTERNATE, LiveExchange } from './exchange.js';
 import { LiveQueue } from './queue.js';
 import { newId, ownArguments } from './records.js';
 import { Removal } from './removal.js';
+import { NO_RULES, type Rules } from './rules.js';
 
 const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
 
@@ -37,6 +38,7 @@ export class LiveVhost implements Vhost {
   /** The open connections, each with its exclusive queues. */
   readonly connections = new Map<Connection, Set<LiveQueue>>();
   deleted = false;
+  rules: Rules = NO_RULES;
 
   constructor(
     readonly env: Environment,
@@ -87,7 +89,8 @@ export class LiveVhost implements Vhost {
     return new Removal(this.env).exchange(exchange).commit();
   }
 
-  async declareQueue(declaration: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
+  async declareQueue(asked: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
+    const declaration = this.withDefaultType(asked);
     this.env.tally.churn.queuesDeclared++;
     let queue = this.queues.get(declaration.name);
     if (queue) {
@@ -118,6 +121,11 @@ export class LiveVhost implements Vhost {
       if (!existing.active) existing.source.accept(existing);
       return existing.durable ? this.env.catalog.flush() : undefined;
     }
+    return this.createBinding(wanted);
+  }
+
+  /** Adds a binding that does not exist yet. A refusal is thrown at once. */
+  createBinding(wanted: LiveBinding): Promise<void> {
     wanted.source.accept(wanted);
     wanted.link();
     const stored = this.env.catalog.commit(wanted.changes(true));
@@ -148,12 +156,33 @@ export class LiveVhost implements Vhost {
     return exchange;
   }
 
-  private createQueue(declaration: QueueDeclaration, connection?: Connection): LiveQueue {
+  /** The default type is for lasting queues only, and does not bind those that came before it. */
+  withDefaultType(declaration: QueueDeclaration): QueueDeclaration {
+    const { name, durable, exclusive, autoDelete, arguments: args } = declaration;
+    const type = this.rules.defaultQueueType;
+    const lasting = durable && !exclusive && !autoDelete && !name.startsWith('amq.gen-');
+    if (type === 'classic' || !lasting || (declaration.type ?? args?.['x-queue-type'])) {
+      return declaration;
+    }
+    if ((this.queues.get(name)?.type ?? type) !== type) return declaration;
+    return { ...declaration, arguments: { ...args, 'x-queue-type': type } };
+  }
+
+  private assertRoomFor({ name }: LiveQueue): void {
+    const { maxQueues } = this.rules;
+    if (this.queues.size < maxQueues) return;
+    const limit = `queue limit in vhost "${this.name}" (${maxQueues}) is reached`;
+    throw invalid(`cannot declare queue "${name}": ${limit}`);
+  }
+
+  /** Adds a queue that does not exist yet, and starts to store it. */
+  createQueue(declaration: QueueDeclaration, connection?: Connection): LiveQueue {
     const owner = declaration.exclusive ? connection : undefined;
     const owned = owner && this.connections.get(owner);
     if (declaration.exclusive && !owned) throw invalid('an exclusive queue needs a connection');
     const queue = new LiveQueue(this, newId(), MAIN_LOG, this.admit(declaration), owner);
     const type = this.queueType(queue, declaration.type !== undefined);
+    if (!type.hidden) this.assertRoomFor(queue);
     this.install(queue, () => {
       type.validate?.(queue);
       queue.activate(type);
@@ -191,7 +220,7 @@ export class LiveVhost implements Vhost {
     void catalog.commit(resource.changes(true));
   }
 
-  private bindingOf(declaration: BindingDeclaration): LiveBinding {
+  bindingOf(declaration: BindingDeclaration): LiveBinding {
     const { source, destination, kind, key = '' } = declaration;
     assertNotDefault(source);
     if (kind === 'exchange') assertNotDefault(destination);

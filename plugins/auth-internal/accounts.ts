@@ -1,4 +1,4 @@
-import type { Permission, PluginContext, State } from 'warrenmq';
+import type { LimitValues, Permission, PluginContext, State } from 'warrenmq';
 import type { ConfiguredUser, Options } from './options.js';
 import { type Algorithm, hashPassword } from './passwords.js';
 
@@ -9,6 +9,7 @@ export interface Account {
   readonly tags: readonly string[];
   readonly permissions: readonly ({ vhost: string } & Record<Permission, string>)[];
   readonly topicPermissions: readonly Record<'vhost' | 'exchange' | 'write' | 'read', string>[];
+  readonly limits?: LimitValues;
   /** It comes from the config, and goes when the config no longer has it. */
   readonly configured: boolean;
 }

@@ -9,9 +9,12 @@ import {
   type TopicFilter,
   type TopicRequest,
   type User,
+  type UserOperations,
 } from 'warrenmq';
 import type { Account } from './accounts.js';
+import type { Directory } from './directory.js';
 import { passwordMatches } from './passwords.js';
+import { userOperations } from './users.js';
 
 const MOST_PATTERNS = 4096;
 
@@ -25,12 +28,17 @@ function expand(source: string, variables: TopicRequest['variables']): string {
 }
 
 export class InternalBackend implements AuthBackend {
+  readonly users: UserOperations;
+  private readonly accounts: State<Account>;
   private readonly patterns = new Map<string, Promise<Pattern>>();
 
   constructor(
-    private readonly accounts: State<Account>,
+    private readonly directory: Directory,
     private readonly loopbackUsers: readonly string[],
-  ) {}
+  ) {
+    this.accounts = directory.accounts;
+    this.users = userOperations(directory);
+  }
 
   authenticate({ username, password }: Credentials, peer: Peer): User | undefined {
     const account = this.accounts.get(username);
@@ -43,7 +51,7 @@ export class InternalBackend implements AuthBackend {
     if (!peer.loopback && this.loopbackUsers.includes(username)) {
       throw new Error(`user '${username}' can only connect via localhost`);
     }
-    return { name: username, tags: account.tags };
+    return this.directory.admit(username);
   }
 
   async authorize(user: User, request: AccessRequest): Promise<boolean> {

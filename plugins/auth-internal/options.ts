@@ -4,14 +4,13 @@ import { algorithms } from './passwords.js';
 
 const name = z.string().min(1).max(255);
 
-const pattern = z
-  .string()
-  .check(async (check) => {
-    await compilePattern(check.value).catch(({ message }: Error) => {
-      check.issues.push({ code: 'custom', message, input: check.value });
-    });
-  })
-  .default('');
+export const pattern = z.string().check(async (check) => {
+  await compilePattern(check.value).catch(({ message }: Error) => {
+    check.issues.push({ code: 'custom', message, input: check.value });
+  });
+});
+
+const right = pattern.default('');
 
 const user = z
   .strictObject({
@@ -20,10 +19,10 @@ const user = z
     hashingAlgorithm: z.enum(algorithms).default('sha256'),
     tags: z.array(name).default([]),
     permissions: z
-      .record(name, z.strictObject({ configure: pattern, write: pattern, read: pattern }))
+      .record(name, z.strictObject({ configure: right, write: right, read: right }))
       .default({}),
     topicPermissions: z
-      .record(name, z.record(name, z.strictObject({ write: pattern, read: pattern })))
+      .record(name, z.record(name, z.strictObject({ write: right, read: right })))
       .default({}),
   })
   .refine(

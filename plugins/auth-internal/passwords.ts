@@ -14,6 +14,12 @@ export function hashPassword(password: string, algorithm: Algorithm): string {
   return salted(randomBytes(SALT), password, algorithm).toString('base64');
 }
 
+/** For a hash that comes without the name of its algorithm. */
+export function algorithmOf(hash: string): Algorithm {
+  const length = Buffer.byteLength(hash, 'base64') - SALT;
+  return algorithms.find((name) => createHash(name).digest().length === length) ?? 'sha256';
+}
+
 /** An empty hash, which a user without a password has, matches nothing. */
 export function passwordMatches(password: string, hash: string, algorithm: Algorithm): boolean {
   const stored = Buffer.from(hash, 'base64');

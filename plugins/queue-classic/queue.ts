@@ -36,12 +36,12 @@ import { type Settings, settingsOf } from './settings.js';
 
 /** A classic or quorum queue. It composes its features, and makes each only if it is used. */
 export class ClassicQueue implements QueueBackend, Source {
-  readonly settings: Settings;
+  settings: Settings;
   readonly store: Store;
   readonly backlog: Backlog;
   readonly unsettled = new Unsettled();
-  private readonly lengthLimit: LengthLimit | undefined;
-  private readonly idleExpiry: IdleExpiry | undefined;
+  private lengthLimit: LengthLimit | undefined;
+  private idleExpiry: IdleExpiry | undefined;
   private dispatcher: Dispatcher | undefined;
   private expiry: Expiry | undefined;
   private deadLetters: DeadLetters | undefined;
@@ -54,12 +54,14 @@ export class ClassicQueue implements QueueBackend, Source {
     readonly shared: Shared,
   ) {
     const settings = settingsOf(queue);
-    const limited = settings.maxLength !== Infinity || settings.maxBytes !== Infinity;
     this.settings = settings;
     this.store = new Store(services.ledger, shared);
     this.backlog = new Backlog(this.store, shared.memory, prioritiesFor(settings));
-    this.lengthLimit = limited ? new LengthLimit(this) : undefined;
-    this.idleExpiry = settings.expires === Infinity ? undefined : new IdleExpiry(this);
+    this.fitLimits();
+  }
+
+  get singleActive(): Consumer | undefined {
+    return this.dispatcher?.singleActive;
   }
 
   private get consumers(): number {
@@ -79,6 +81,17 @@ export class ClassicQueue implements QueueBackend, Source {
     if (this.backlog.length > 0) this.watch(0);
     this.lengthLimit?.trim();
     this.touch();
+  }
+
+  policyChanged(): void {
+    if (this.ended) return;
+    const { expires } = this.settings;
+    this.settings = settingsOf(this.queue);
+    const renewed = this.settings.expires !== expires;
+    if (renewed) this.idleExpiry?.stop();
+    this.fitLimits();
+    this.lengthLimit?.trim();
+    if (renewed) this.touch();
   }
 
   enqueue(message: Message, receipt: Receipt | undefined): void {
@@ -216,6 +229,13 @@ export class ClassicQueue implements QueueBackend, Source {
 
   wake(): void {
     this.dispatcher?.schedule();
+  }
+
+  private fitLimits(): void {
+    const { maxLength, maxBytes, expires } = this.settings;
+    const limited = maxLength !== Infinity || maxBytes !== Infinity;
+    this.lengthLimit = limited ? (this.lengthLimit ?? new LengthLimit(this)) : undefined;
+    this.idleExpiry = expires === Infinity ? undefined : (this.idleExpiry ?? new IdleExpiry(this));
   }
 
   /** Makes the entry of a new message and stores it if it is to last, or refuses the receipt. */

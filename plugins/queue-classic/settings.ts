@@ -10,7 +10,7 @@ export interface DeadLetterTarget {
   readonly insistent: boolean;
 }
 
-/** What a queue's arguments mean. A limit that is not set is `Infinity`. */
+/** What a queue's arguments and policy mean. A limit that is not set is `Infinity`. */
 export interface Settings {
   readonly quorum: boolean;
   readonly messageTtl: number;
@@ -26,31 +26,43 @@ export interface Settings {
 
 const QUORUM_DELIVERY_LIMIT = 20;
 
-function read({ type, arguments: args }: Pick<Queue, 'type' | 'arguments'>): Settings {
+function read({
+  type,
+  arguments: args,
+  policy,
+}: Pick<Queue, 'type' | 'arguments' | 'policy'>): Settings {
   const quorum = type === 'quorum';
-  const limit = (name: string, otherwise = Infinity): number => Number(args[name] ?? otherwise);
-  const deliveryLimit = limit('x-delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity);
-  const exchange = args['x-dead-letter-exchange'] as string | undefined;
-  const routingKey = args['x-dead-letter-routing-key'] as string | undefined;
-  const insistent = args['x-dead-letter-strategy'] === 'at-least-once';
+  /** What the argument and the policy give for a key, in that order. */
+  const given = (key: string): unknown[] =>
+    [args[`x-${key}`], policy?.definition[key]].filter((value) => value !== undefined);
+  // As in RabbitMQ, the lower of two limits holds, and for the rest the argument does.
+  const limit = (key: string, otherwise = Infinity): number => {
+    const limits = given(key).map(Number);
+    return limits.length > 0 ? Math.min(...limits.filter((one) => one >= 0)) : otherwise;
+  };
+  const text = (key: string): string | undefined => given(key)[0] as string | undefined;
+  const exchange = text('dead-letter-exchange');
+  const routingKey = text('dead-letter-routing-key');
+  // In RabbitMQ a classic queue takes no notice of this key in a policy.
+  const insistent = quorum && text('dead-letter-strategy') === 'at-least-once';
   return {
     quorum,
-    messageTtl: limit('x-message-ttl'),
-    expires: limit('x-expires'),
-    maxLength: limit('x-max-length'),
-    maxBytes: limit('x-max-length-bytes'),
-    overflow: (args['x-overflow'] ?? 'drop-head') as Overflow,
-    maxPriority: limit('x-max-priority', 0),
-    deliveryLimit: deliveryLimit < 0 ? Infinity : deliveryLimit,
+    messageTtl: limit('message-ttl'),
+    expires: limit('expires'),
+    maxLength: limit('max-length'),
+    maxBytes: limit('max-length-bytes'),
+    overflow: (text('overflow') ?? 'drop-head') as Overflow,
+    maxPriority: Number(args['x-max-priority'] ?? 0),
+    deliveryLimit: limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity),
     singleActiveConsumer: args['x-single-active-consumer'] === true,
     deadLetter: exchange === undefined ? undefined : { exchange, routingKey, insistent },
   };
 }
 
-const PLAIN = read({ type: 'classic', arguments: {} });
+const PLAIN = read({ type: 'classic', arguments: {}, policy: undefined });
 
 /** The settings of a queue whose arguments have been checked. Plain queues share one object. */
 export function settingsOf(queue: Queue): Settings {
   const plain = queue.type === 'classic' && Object.keys(queue.arguments).length === 0;
-  return plain ? PLAIN : read(queue);
+  return plain && !queue.policy ? PLAIN : read(queue);
 }

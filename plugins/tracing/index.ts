@@ -11,6 +11,10 @@ export default {
   setup(ctx, settings): void {
     const tracer = new Tracer(ctx, settings);
     ctx.defer(() => tracer.close());
+    ctx.vhostSwitch('tracing', {
+      isOn: (vhost) => tracer.hasFirehose(vhost),
+      set: (vhost, on) => tracer.switchFirehose(vhost, on),
+    });
     addCommands(ctx, tracer);
   },
 } satisfies Plugin<TracingOptions>;

@@ -49,6 +49,10 @@ export class Tracer implements Observer {
     return this.watched.has(vhost);
   }
 
+  hasFirehose(vhost: Vhost): boolean {
+    return this.hosed.has(vhost);
+  }
+
   observe(event: TraceEvent): void {
     this.history.observe(event);
     if (this.hosed.has(event.vhost)) this.firehose.observe(event);

@@ -27,7 +27,7 @@ export class Channel implements ContentSink {
   busy = false;
   /** The broker has sent `channel.close`, and ignores all but the answer. */
   closing = false;
-  private open: OpenChannel | undefined;
+  open: OpenChannel | undefined;
   private readonly backlog = new Ring<Step>();
 
   constructor(

@@ -1,4 +1,4 @@
-import type { Connection, Limits, Logger } from 'warrenmq';
+import type { Connection, JsonObject, Limits, Logger } from 'warrenmq';
 import { Channel } from './channel.js';
 import type { Confirms } from './confirms.js';
 import { AmqpError } from './errors.js';
@@ -58,6 +58,10 @@ export class Channels implements Link {
 
   bodyEnd(): void {
     this.receiving?.content.bodyEnd();
+  }
+
+  describe(number: number): JsonObject | undefined {
+    return this.channels.get(number)?.open?.describe();
   }
 
   /** Calls back once every command that has been received has been carried out. */

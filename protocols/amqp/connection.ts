@@ -1,5 +1,13 @@
 import type { Duplex } from 'node:stream';
-import { type BrokerError, type Client, Outbox, type Peer, type PluginContext } from 'warrenmq';
+import {
+  type BrokerError,
+  type Client,
+  type JsonObject,
+  Outbox,
+  type Peer,
+  type PluginContext,
+  type Session,
+} from 'warrenmq';
 import { Channels } from './channels.js';
 import { AmqpError } from './errors.js';
 import { BODY, FrameReader, type FrameSink, HEADER, HEARTBEAT, METHOD } from './frame-reader.js';
@@ -74,6 +82,18 @@ export class AmqpConnection implements FrameSink, Client {
 
   closed(reason: BrokerError): void {
     this.fail(AmqpError.from(reason));
+  }
+
+  describe(session?: Session): JsonObject {
+    if (session) return this.channels?.describe(session.number) ?? {};
+    const { mechanism, tuning } = this.handshake;
+    const { channelMax, frameMax, heartbeat } = tuning;
+    return {
+      auth_mechanism: mechanism,
+      channel_max: channelMax,
+      frame_max: frameMax,
+      timeout: heartbeat,
+    };
   }
 
   blocked(reason?: string): void {

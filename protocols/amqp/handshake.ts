@@ -22,6 +22,7 @@ export type Tuning = Fields<'connection.tune'>;
 /** The steps from `connection.start` to `connection.open`. */
 export class Handshake {
   tuning: Tuning;
+  mechanism = '';
   private expected: Method['name'] = 'connection.start-ok';
   private properties: Table = {};
   private user: User | undefined;
@@ -84,6 +85,7 @@ export class Handshake {
   }: Fields<'connection.start-ok'>): Promise<void> {
     const { ctx, peer } = this;
     this.properties = properties;
+    this.mechanism = mechanism;
     if (!mechanismsFor(peer).includes(mechanism)) {
       throw new AmqpError('COMMAND_INVALID', `unknown authentication mechanism '${mechanism}'`);
     }

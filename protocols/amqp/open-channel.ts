@@ -1,3 +1,4 @@
+import type { JsonObject } from 'warrenmq';
 import {
   BrokerError,
   type Message,
@@ -69,6 +70,14 @@ export class OpenChannel {
   expectTransaction(): Transaction {
     if (!this.transaction) throw invalid('channel is not transactional');
     return this.transaction;
+  }
+
+  describe(): JsonObject {
+    return {
+      confirm: this.confirms !== undefined,
+      transactional: this.transaction !== undefined,
+      prefetch_count: this.prefetch,
+    };
   }
 
   close(): Promise<void> {

@@ -38,6 +38,10 @@ export class Dispatcher {
     return this.consumers.size;
   }
 
+  get singleActive(): Consumer | undefined {
+    return this.rota.active;
+  }
+
   add(consumer: Consumer): void {
     const { queue, settings } = this.source;
     checkConsumerArguments(consumer.arguments, queue);

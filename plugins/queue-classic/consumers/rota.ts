@@ -2,6 +2,8 @@ import { type Consumer, Ring } from 'warrenmq';
 
 /** Decides which consumer gets the next message. */
 export interface Rota {
+  /** The consumer that gets everything, if the others only stand by. */
+  readonly active?: Consumer | undefined;
   add(consumer: Consumer): void;
   remove(consumer: Consumer): void;
   /** The consumer has credit again. */

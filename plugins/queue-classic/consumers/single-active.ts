@@ -6,7 +6,7 @@ import { priorityOf, type Rota } from './rota.js';
 export class SingleActive implements Rota {
   /** By priority, and then by arrival. */
   private readonly candidates: Consumer[] = [];
-  private active: Consumer | undefined;
+  active: Consumer | undefined;
 
   /**
    * With `unsettled`, a newcomer of higher priority takes over, as in a quorum queue. Deliveries

@@ -1,0 +1,102 @@
+import { forEachPaced } from '../../collections/paced.js';
+import { BrokerError } from '../../model/errors.js';
+import type { LiveExchange } from '../../topology/exchange.js';
+import type { LiveQueue } from '../../topology/queue.js';
+import { Removal } from '../../topology/removal.js';
+import type { Topology } from '../../topology/topology.js';
+import type { LiveVhost } from '../../topology/vhost.js';
+import type { RuleBook } from '../rule-book.js';
+import type { Metadata } from '../vhost-rules.js';
+import type { Entry } from './entries.js';
+import { isSystemExchange } from './plan.js';
+
+/**
+ * Adds to the topology, and can take it all back: only by trying does one learn whether a plugin
+ * accepts an exchange, a queue or a binding. As in RabbitMQ, what exists is left as it is.
+ */
+export class Construction {
+  private readonly undoing: (() => Promise<unknown> | undefined)[] = [];
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly book: RuleBook,
+  ) {}
+
+  vhost(name: string, metadata: Partial<Metadata>): void {
+    const { topology, book } = this;
+    const existing = topology.get(name);
+    const vhost = existing ?? topology.create(name);
+    const before = book.of(vhost).metadata;
+    void book.describe(vhost, metadata);
+    this.undoing.push(() =>
+      existing
+        ? book.describe(vhost, before)
+        : Promise.all([topology.delete(name), book.forget(vhost)]),
+    );
+  }
+
+  exchange({ vhost: place, auto_delete: autoDelete, ...entry }: Entry<'exchanges'>): void {
+    const vhost = this.book.vhost(place);
+    const existing = vhost.exchanges.get(entry.name);
+    if (existing) this.compare(() => existing.assertEquivalent({ ...entry, autoDelete }));
+    else this.made(vhost.createExchange({ ...entry, autoDelete }));
+  }
+
+  queue({ vhost: place, auto_delete: autoDelete, type, ...entry }: Entry<'queues'>): void {
+    const vhost = this.book.vhost(place);
+    const args = type ? { 'x-queue-type': type, ...entry.arguments } : entry.arguments;
+    const declaration = vhost.withDefaultType({ ...entry, autoDelete, arguments: args });
+    const existing = vhost.queues.get(entry.name);
+    if (existing) this.compare(() => existing.assertEquivalent(declaration));
+    else this.made(vhost.createQueue(declaration));
+  }
+
+  binding(entry: Entry<'bindings'>): void {
+    const { source, destination, destination_type: kind, routing_key: key } = entry;
+    // Each queue has this one anyway.
+    if (source === '' && kind === 'queue' && key === destination) return;
+    const vhost = this.book.vhost(entry.vhost);
+    this.supply(vhost, source);
+    if (kind === 'exchange') this.supply(vhost, destination);
+    const binding = vhost.bindingOf({ source, destination, kind, key, arguments: entry.arguments });
+    if (binding.source.outgoing.has(binding.identity)) return;
+    void vhost.createBinding(binding);
+    this.undoing.push(() => {
+      if (binding.source.outgoing.get(binding.identity) !== binding) return undefined;
+      return new Removal(this.topology).bindingAlone(binding).commit();
+    });
+  }
+
+  async undo(): Promise<void> {
+    const stored = new Set<Promise<unknown> | undefined>();
+    await forEachPaced(this.undoing.reverse(), (step) => {
+      const done = step();
+      done?.catch((err) => this.topology.log.warn({ err }, 'a part of a failed import stays'));
+      stored.add(done);
+    });
+    await Promise.allSettled(stored);
+  }
+
+  private supply(vhost: LiveVhost, name: string): void {
+    if (!isSystemExchange(name) || vhost.exchanges.has(name)) return;
+    this.made(vhost.createExchange({ name, type: 'topic', durable: true, internal: true }));
+  }
+
+  /** During a long import a client may start to use something new, and then it is kept. */
+  private made(resource: LiveExchange | LiveQueue): void {
+    const { vhost, name } = resource;
+    this.undoing.push(() => {
+      if (resource.deleted) return undefined;
+      if (resource.kind === 'exchange') return vhost.deleteExchange(name, { ifUnused: true });
+      return vhost.deleteQueue(name, { ifEmpty: true, ifUnused: true });
+    });
+  }
+
+  private compare(assertEquivalent: () => void): void {
+    try {
+      assertEquivalent();
+    } catch (error) {
+      this.topology.log.warn(`the import keeps what exists: ${BrokerError.from(error).message}`);
+    }
+  }
+}

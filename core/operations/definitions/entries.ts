@@ -1,0 +1,65 @@
+import * as z from 'zod';
+import type { JsonObject } from '../../contracts/rows.js';
+import type { Table } from '../../model/field-table.js';
+import { nameSchema, shortText } from '../schemas.js';
+
+// The entries of a definitions file. Other fields are passed over, as each release adds some.
+
+const isObject = (value: unknown): boolean =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const object = z.custom<JsonObject>(isObject, 'expected an object');
+const section = z.array(z.unknown()).nullish();
+
+/** Erlang cannot tell an empty table from an empty list, so some releases write `[]`. */
+const args = z.preprocess(
+  (value) => (Array.isArray(value) && value.length === 0 ? undefined : value),
+  z
+    .custom<Table>(isObject, 'expected an object')
+    .nullish()
+    .transform((table) => table ?? undefined),
+);
+
+const vhost = z.string('expected the name of a vhost; the definitions of one vhost need -p VHOST');
+const value = z.unknown().refine((given) => given !== undefined, 'is missing');
+const lifetime = { durable: z.boolean().default(true), auto_delete: z.boolean().default(false) };
+
+export const entries = {
+  vhosts: z.looseObject({ name: nameSchema, metadata: object.nullish() }),
+  global_parameters: z.object({ name: nameSchema, value }),
+  parameters: z.object({ vhost, component: nameSchema, name: nameSchema, value }),
+  policies: z.looseObject({ vhost, name: nameSchema }),
+  exchanges: z.object({
+    vhost,
+    name: shortText,
+    type: z.string(),
+    ...lifetime,
+    internal: z.boolean().default(false),
+    arguments: args,
+  }),
+  queues: z.object({
+    vhost,
+    name: nameSchema,
+    type: z.string().nullish(),
+    ...lifetime,
+    arguments: args,
+  }),
+  bindings: z.object({
+    vhost,
+    source: shortText,
+    destination: nameSchema,
+    destination_type: z.enum(['queue', 'exchange']),
+    routing_key: shortText.default(''),
+    arguments: args,
+  }),
+};
+
+export type Section = keyof typeof entries;
+export type Entry<Name extends Section> = z.output<(typeof entries)[Name]>;
+
+export const USER_SECTIONS = ['users', 'permissions', 'topic_permissions'];
+
+export const fileSchema = z.object(
+  Object.fromEntries([...Object.keys(entries), ...USER_SECTIONS].map((name) => [name, section])),
+  'expected a JSON object',
+);

@@ -1,0 +1,28 @@
+import type { StandardSchema } from '../contracts/plugin.js';
+import { BrokerError } from '../model/errors.js';
+
+export const invalid = (reason: string): BrokerError =>
+  new BrokerError('precondition-failed', reason);
+
+/** What a schema makes of an operator's input. A refusal names `what`, and the field at fault. */
+export async function parseInput<Output>(
+  schema: StandardSchema<Output>,
+  input: unknown,
+  what: string,
+): Promise<Output> {
+  const result = await schema['~standard'].validate(input);
+  if (!result.issues) return result.value;
+  const { path = [], message } = result.issues[0]!;
+  const field = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+  throw invalid(field ? `${what}: ${field}: ${message}` : `${what}: ${message}`);
+}
+
+/** JSON that an operator has written. The refusal does not quote it, as it may hold a password. */
+export function parseJson(text: string, what: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const reason = (error as Error).message.replace(/, (\.\.\.)?".*$/s, '');
+    throw invalid(`${what} is not valid JSON: ${reason}`);
+  }
+}

@@ -1,0 +1,35 @@
+import { mapPaced } from '../collections/paced.js';
+import type { Listing } from '../contracts/operations.js';
+import type { JsonObject } from '../contracts/rows.js';
+import type { FieldValue, Table } from '../model/field-table.js';
+import { NO_ARGUMENTS } from '../topology/records.js';
+import type { LiveVhost } from '../topology/vhost.js';
+import type { RuleBook } from './rule-book.js';
+
+export const NOTHING: JsonObject = Object.freeze({});
+
+export function listing<Subject, Row>(
+  book: RuleBook,
+  within: (vhost: LiveVhost) => Iterable<Subject>,
+  row: (subject: Subject) => Row | Promise<Row>,
+): Listing<Subject, Row> {
+  function* across(vhosts: readonly LiveVhost[]): Iterable<Subject> {
+    for (const vhost of vhosts) yield* within(vhost);
+  }
+  const all = (vhost?: string): Iterable<Subject> => across(book.vhosts(vhost));
+  return { all, row, list: async (vhost) => mapPaced(all(vhost), row) };
+}
+
+function jsonValue(value: FieldValue | undefined): unknown {
+  if (typeof value === 'bigint') return Number(value);
+  if (typeof value !== 'object' || value === null) return value;
+  if (value instanceof Date) return value.getTime() / 1000;
+  if (Buffer.isBuffer(value)) return value.toString();
+  return Array.isArray(value) ? value.map(jsonValue) : jsonOf(value as Table);
+}
+
+/** Arguments as RabbitMQ shows them in JSON: bytes as text, and a timestamp in seconds. */
+export function jsonOf(table: Table): JsonObject {
+  if (table === NO_ARGUMENTS) return NOTHING;
+  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, jsonValue(value)]));
+}

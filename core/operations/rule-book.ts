@@ -1,0 +1,108 @@
+import { forEachPaced } from '../collections/paced.js';
+import type { CatalogChange } from '../contracts/storage.js';
+import { change } from '../kernel/catalog.js';
+import { BrokerError } from '../model/errors.js';
+import { compilePattern } from '../model/pattern.js';
+import type { Topology } from '../topology/topology.js';
+import type { LiveVhost } from '../topology/vhost.js';
+import type { PolicyValue } from './schemas.js';
+import { isPolicy, type Metadata, type Parameter, VhostRules } from './vhost-rules.js';
+
+// The catalog's tables. They go by the vhost's id, so a new vhost of the same name starts afresh.
+const METADATA = 'vhost-metadata-v1';
+const PARAMETERS = 'vhost-parameter-v1';
+
+const parameterChange = (
+  id: string,
+  component: string,
+  name: string,
+  value?: unknown,
+): CatalogChange => change(PARAMETERS, JSON.stringify([id, component, name]), value);
+
+/** Keeps the rules of every vhost: in the catalog, and in force. */
+export class RuleBook {
+  constructor(private readonly topology: Topology) {}
+
+  /** Loads what is stored, and drops what belonged to a vhost that has gone. */
+  async restore(): Promise<void> {
+    const { catalog } = this.topology;
+    const vhosts = new Map([...this.topology].map((vhost) => [vhost.id, vhost]));
+    const stale: CatalogChange[] = [];
+    for (const [id, metadata] of catalog.take<Metadata>(METADATA)) {
+      const vhost = vhosts.get(id);
+      if (vhost) this.of(vhost).metadata = metadata;
+      else stale.push(change(METADATA, id));
+    }
+    for (const [key, value] of catalog.take(PARAMETERS)) {
+      const [id, component, name] = JSON.parse(key) as [string, string, string];
+      const vhost = vhosts.get(id);
+      if (vhost) this.of(vhost).set(await compiled({ component, name, value }));
+      else stale.push(change(PARAMETERS, key));
+    }
+    void catalog.commit(stale);
+  }
+
+  /** The vhost of this name. It throws `not-found` if there is none. */
+  vhost(name: string): LiveVhost {
+    const vhost = this.topology.get(name);
+    if (!vhost) throw new BrokerError('not-found', `Virtual host '${name}' does not exist`);
+    return vhost;
+  }
+
+  /** The named vhost, or else all. */
+  vhosts(name?: string): LiveVhost[] {
+    return name === undefined ? [...this.topology] : [this.vhost(name)];
+  }
+
+  of(vhost: LiveVhost): VhostRules {
+    if (!(vhost.rules instanceof VhostRules)) vhost.rules = new VhostRules(this.topology.log);
+    return vhost.rules as VhostRules;
+  }
+
+  describe(vhost: LiveVhost, given: Partial<Metadata>): Promise<void> {
+    const rules = this.of(vhost);
+    rules.metadata = { ...rules.metadata, ...given };
+    return this.topology.catalog.commit([change(METADATA, vhost.id, rules.metadata)]);
+  }
+
+  set(vhost: LiveVhost, parameters: readonly Parameter[]): Promise<void> {
+    for (const parameter of parameters) this.of(vhost).set(parameter);
+    const changes = parameters.map((one) =>
+      parameterChange(vhost.id, one.component, one.name, one.value),
+    );
+    return this.enact(vhost, parameters, changes);
+  }
+
+  delete(vhost: LiveVhost, parameter: Parameter): Promise<void> {
+    const { component, name } = parameter;
+    this.of(vhost).delete(component, name);
+    return this.enact(vhost, [parameter], [parameterChange(vhost.id, component, name)]);
+  }
+
+  /** Removes what is stored of a deleted vhost, as a parameter may hold a password. */
+  forget(vhost: LiveVhost): Promise<void> {
+    const { parameters } = this.of(vhost);
+    const changes = parameters.map(({ component, name }) =>
+      parameterChange(vhost.id, component, name),
+    );
+    return this.topology.catalog.commit([...changes, change(METADATA, vhost.id)]);
+  }
+
+  private async enact(
+    vhost: LiveVhost,
+    parameters: readonly Parameter[],
+    changes: readonly CatalogChange[],
+  ): Promise<void> {
+    const stored = this.topology.catalog.commit(changes);
+    if (parameters.some(({ component }) => isPolicy(component))) {
+      await forEachPaced(vhost.exchanges.values(), (exchange) => exchange.applyPolicy());
+      await forEachPaced(vhost.queues.values(), (queue) => queue.applyPolicy());
+    }
+    await stored;
+  }
+}
+
+export async function compiled(parameter: Parameter): Promise<Parameter> {
+  if (!isPolicy(parameter.component)) return parameter;
+  return { ...parameter, matches: await compilePattern((parameter.value as PolicyValue).pattern) };
+}

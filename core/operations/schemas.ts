@@ -1,0 +1,34 @@
+import * as z from 'zod';
+
+const fits = (text: string): boolean => Buffer.byteLength(text) <= 255;
+
+export const shortText = z.string().refine(fits, 'longer than 255 bytes');
+export const nameSchema = shortText.min(1, 'cannot be empty');
+
+const tagsSchema = z.union(
+  [z.array(z.string()), z.string().transform((text) => text.split(','))],
+  'expected a list, or text with commas',
+);
+
+export const metadataSchema = z.object({
+  description: z.string().nullish(),
+  tags: tagsSchema.transform((tags) => tags.map((tag) => tag.trim()).filter(Boolean)).nullish(),
+  default_queue_type: z.string().nullish(),
+  tracing: z.boolean().nullish(),
+});
+
+export const policySchema = z.object({
+  pattern: z.string(),
+  definition: z.record(z.string(), z.unknown(), 'expected an object'),
+  priority: z.int().default(0),
+  'apply-to': z
+    .enum(['all', 'exchanges', 'queues', 'classic_queues', 'quorum_queues', 'streams'])
+    .default('all'),
+});
+
+export const limitsSchema = z.strictObject({
+  'max-connections': z.int().optional(),
+  'max-queues': z.int().optional(),
+});
+
+export type PolicyValue = z.output<typeof policySchema>;

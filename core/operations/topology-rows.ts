@@ -1,0 +1,82 @@
+import type { QueueStats } from '../contracts/queue-type.js';
+import type { BindingRow, ExchangeRow, JsonObject, QueueRow } from '../contracts/rows.js';
+import type { Binding, Exchange, Queue } from '../contracts/topology.js';
+import type { LiveQueue } from '../topology/queue.js';
+import { NO_ARGUMENTS } from '../topology/records.js';
+import type { LiveVhost } from '../topology/vhost.js';
+import { jsonOf, NOTHING } from './listing.js';
+
+const IDLE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
+
+export function* queuesIn(vhost: LiveVhost): Iterable<LiveQueue> {
+  for (const queue of vhost.queues.values()) if (!queue.hidden) yield queue;
+}
+
+export function* bindingsIn(vhost: LiveVhost): Iterable<Binding> {
+  const source = vhost.exchange('');
+  for (const destination of queuesIn(vhost)) {
+    yield { source, destination, key: destination.name, arguments: NO_ARGUMENTS };
+  }
+  for (const exchange of vhost.exchanges.values()) {
+    for (const binding of exchange.outgoing.values()) {
+      if (binding.destination.kind === 'exchange' || !binding.destination.hidden) yield binding;
+    }
+  }
+}
+
+/** RabbitMQ shows the type among the arguments, whether or not it was declared so. */
+export const queueArguments = (queue: Queue): JsonObject => ({
+  ...jsonOf(queue.arguments),
+  'x-queue-type': queue.type,
+});
+
+export function exchangeRow(exchange: Exchange): ExchangeRow {
+  return {
+    vhost: exchange.vhost.name,
+    name: exchange.name,
+    type: exchange.type,
+    durable: exchange.durable,
+    auto_delete: exchange.autoDelete,
+    internal: exchange.internal,
+    arguments: jsonOf(exchange.arguments),
+    policy: exchange.policy?.name ?? null,
+    operator_policy: null,
+    effective_policy_definition: exchange.policy?.definition ?? NOTHING,
+  };
+}
+
+export async function queueRow(queue: LiveQueue, node: string): Promise<QueueRow> {
+  const { serving } = queue;
+  const stats = (await serving?.stats()) ?? IDLE;
+  return {
+    vhost: queue.vhost.name,
+    name: queue.name,
+    type: queue.type,
+    node,
+    state: serving ? 'running' : 'down',
+    durable: queue.durable,
+    auto_delete: queue.autoDelete,
+    exclusive: queue.owner !== undefined,
+    owner_pid: queue.owner?.name ?? null,
+    arguments: queueArguments(queue),
+    policy: queue.policy?.name ?? null,
+    operator_policy: queue.policy?.operatorName ?? null,
+    effective_policy_definition: queue.policy?.definition ?? NOTHING,
+    consumers: stats.consumers,
+    messages: stats.ready + stats.unacked,
+    messages_ready: stats.ready,
+    messages_unacknowledged: stats.unacked,
+    message_bytes_ready: stats.readyBytes,
+  };
+}
+
+export function bindingRow(binding: Binding): BindingRow {
+  return {
+    vhost: binding.source.vhost.name,
+    source: binding.source.name,
+    destination: binding.destination.name,
+    destination_type: binding.destination.kind,
+    routing_key: binding.key,
+    arguments: jsonOf(binding.arguments),
+  };
+}

@@ -1,0 +1,64 @@
+import { BrokerError, type PluginContext, type State, type User } from 'warrenmq';
+import type { Account } from './accounts.js';
+
+/** The accounts as operators change them. A change is in force before it is stored. */
+export class Directory {
+  /** The users that this plugin has let in. Another backend may have its own of the same name. */
+  private readonly admitted = new WeakSet<User>();
+
+  constructor(
+    private readonly ctx: PluginContext,
+    readonly accounts: State<Account>,
+  ) {}
+
+  admit(name: string): User {
+    const { accounts } = this;
+    const user = {
+      name,
+      get tags(): readonly string[] {
+        return accounts.get(name)?.tags ?? [];
+      },
+    };
+    this.admitted.add(user);
+    return user;
+  }
+
+  /** It throws `not-found` if there is none. */
+  account(name: string): Account {
+    const account = this.accounts.get(name);
+    if (!account) throw new BrokerError('not-found', `User ${name} does not exist`);
+    return account;
+  }
+
+  assertVhost(name: string): void {
+    if (this.ctx.vhosts.get(name)) return;
+    throw new BrokerError('not-found', `Virtual host '${name}' does not exist`);
+  }
+
+  save(name: string, account: Account): Promise<void> {
+    const stored = this.accounts.set(name, account);
+    this.changed(name, account);
+    return stored;
+  }
+
+  async delete(name: string): Promise<void> {
+    const { ctx } = this;
+    const account = this.account(name);
+    const stored = this.accounts.delete(name);
+    const reason = new BrokerError('connection-forced', `user '${name}' is deleted`);
+    const closed = [...ctx.connections]
+      .filter(({ user }) => user.name === name && this.admitted.has(user))
+      .map((connection) => connection.close(reason));
+    this.changed(name, account);
+    await Promise.all([stored, ...closed]);
+  }
+
+  private changed(name: string, { configured }: Account): void {
+    this.ctx.access.changed(name);
+    if (!configured) return;
+    this.ctx.log.warn(
+      { user: name },
+      'the user is in the config, which undoes this change at the next start',
+    );
+  }
+}

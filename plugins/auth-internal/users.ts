@@ -1,0 +1,56 @@
+import { type LimitOperations, parseInput, type UserOperations, type UserRow } from 'warrenmq';
+import type { Account } from './accounts.js';
+import type { Directory } from './directory.js';
+import { BLANK, withInput, withLimits } from './edits.js';
+import { prepareImport } from './import.js';
+import { HASHING_PREFIX, limitsInput, userInput, userName } from './inputs.js';
+import { permissionOperations, topicPermissionOperations } from './permissions.js';
+
+function rowOf(name: string, { passwordHash, algorithm, tags, limits = {} }: Account): UserRow {
+  return {
+    name,
+    password_hash: passwordHash,
+    hashing_algorithm: HASHING_PREFIX + algorithm,
+    tags,
+    limits,
+  };
+}
+
+function limitOperations(directory: Directory): LimitOperations {
+  return {
+    get: (user) => directory.account(user).limits ?? {},
+    async set(user, input) {
+      const limits = await parseInput(limitsInput, input, 'limits');
+      await directory.save(user, withLimits(directory.account(user), limits));
+    },
+    async clear(user, limit) {
+      const account = directory.account(user);
+      const cleared =
+        limit === undefined ? { ...account, limits: {} } : withLimits(account, { [limit]: -1 });
+      await directory.save(user, cleared);
+    },
+  };
+}
+
+export function userOperations(directory: Directory): UserOperations {
+  const { accounts } = directory;
+  return {
+    list: () => [...accounts.entries()].map(([name, account]) => rowOf(name, account)),
+    get(name) {
+      const account = accounts.get(name);
+      return account && rowOf(name, account);
+    },
+    async set(name, user) {
+      await parseInput(userName, name, 'the name of a user');
+      const input = await parseInput(userInput, user, `user '${name}'`);
+      const existing = accounts.get(name);
+      await directory.save(name, withInput(existing ?? BLANK, input));
+      return !existing;
+    },
+    delete: (name) => directory.delete(name),
+    limits: limitOperations(directory),
+    permissions: permissionOperations(directory),
+    topicPermissions: topicPermissionOperations(directory),
+    prepareImport: (definitions, vhosts) => prepareImport(directory, definitions, vhosts),
+  };
+}
