@@ -1,0 +1,57 @@
+import type { Client, Connection, Credentials, Peer, PluginContext } from 'warrenmq';
+import { FatalError } from './errors.js';
+import { type Frame, VERSIONS, type Version } from './frame.js';
+import type { Options } from './options.js';
+
+type Headers = Frame['headers'];
+
+const refusal = (detail: string): FatalError => new FatalError('Bad CONNECT', detail);
+
+/** The highest version that both sides speak. */
+export function negotiateVersion(headers: Headers): Version {
+  const offered = (headers.get('accept-version') ?? '1.0').split(',').map((one) => one.trim());
+  const version = VERSIONS.findLast((one) => offered.includes(one));
+  if (version) return version;
+  throw new FatalError('Version mismatch', `Supported versions are ${VERSIONS.join()}\n`);
+}
+
+function credentialsOf(headers: Headers, peer: Peer, options: Options): Credentials {
+  const { anonymous, certificateLogin } = options;
+  const username = headers.get('login');
+  const password = headers.get('passcode');
+  if (username && password !== undefined) return { username, password };
+  const certified = certificateLogin && peer.certificateNames?.[certificateLogin];
+  if (certified && (!username || username === certified)) return { username: certified };
+  const open = anonymous && (peer.loopback || anonymous.from === 'anywhere');
+  if (open && (!username || username === anonymous.username)) {
+    return { username: anonymous.username, password: anonymous.password };
+  }
+  if (username) return { username, password: '' };
+  throw refusal("Access refused: CONNECT must include 'login' and 'passcode' headers");
+}
+
+/** Lets the client of a CONNECT frame into its vhost. */
+export async function logIn(
+  ctx: PluginContext,
+  options: Options,
+  {
+    headers,
+    version,
+    peer,
+    client,
+  }: { headers: Headers; version: Version; peer: Peer; client: Client },
+): Promise<Connection> {
+  const vhost = headers.get('host') || options.vhost;
+  const credentials = credentialsOf(headers, peer, options);
+  const user = await ctx.access
+    .authenticate({ ...credentials, details: { vhost } }, peer)
+    .catch(() => {
+      throw refusal(`Access refused for user '${credentials.username}'`);
+    });
+  const protocol = `STOMP ${version}`;
+  const properties = { product: 'STOMP client' };
+  return ctx.connect({ protocol, peer, user, vhost, client, properties }).catch((error) => {
+    ctx.log.warn({ user: user.name, peer: peer.address }, `STOMP login refused: ${error.message}`);
+    throw refusal(`Virtual host '${vhost}' access denied`);
+  });
+}

@@ -1,0 +1,91 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { FieldValue, QueueDeclaration, Table } from 'warrenmq';
+import type { Destination } from './destination.js';
+import { invalidHeader } from './errors.js';
+import { type Frame, wholeNumber } from './frame.js';
+
+type Headers = Frame['headers'];
+type Reader = (headers: Headers, name: string) => FieldValue | undefined;
+
+export function flagHeader(headers: Headers, name: string): boolean | undefined {
+  const value = headers.get(name)?.toLowerCase();
+  if (value === 'true') return true;
+  return value === 'false' ? false : undefined;
+}
+
+export function numberHeader(headers: Headers, name: string): number | undefined {
+  const text = headers.get(name);
+  if (text === undefined) return undefined;
+  const value = wholeNumber(text.startsWith('-') ? text.slice(1) : text);
+  if (value === undefined) throw invalidHeader(name, text, 'a whole number');
+  return text.startsWith('-') ? -value : value;
+}
+
+const textHeader: Reader = (headers, name) => headers.get(name);
+
+const QUEUE_ARGUMENTS: Readonly<Record<string, Reader>> = {
+  'x-dead-letter-exchange': textHeader,
+  'x-dead-letter-routing-key': textHeader,
+  'x-expires': numberHeader,
+  'x-max-length': numberHeader,
+  'x-max-length-bytes': numberHeader,
+  'x-max-priority': numberHeader,
+  'x-message-ttl': numberHeader,
+  'x-overflow': textHeader,
+  'x-queue-type': textHeader,
+  'x-single-active-consumer': flagHeader,
+};
+
+function queueArguments(headers: Headers): Table {
+  const table: Record<string, FieldValue> = {};
+  for (const [name, read] of Object.entries(QUEUE_ARGUMENTS)) {
+    const value = read(headers, name);
+    if (value !== undefined) table[name] = value;
+  }
+  return table;
+}
+
+/** Whether a SUBSCRIBE or UNSUBSCRIBE frame is durable. `persistent` is the older name. */
+export function durability(headers: Headers): boolean | undefined {
+  return flagHeader(headers, 'durable') ?? flagHeader(headers, 'persistent');
+}
+
+/** The queue behind `/queue/name`. */
+export function sharedQueue(name: string, { command, headers }: Frame): QueueDeclaration {
+  // On SEND, `persistent:false` is about the message, and must not make the queue a passing one.
+  const durable =
+    (command === 'SEND' ? flagHeader(headers, 'durable') : durability(headers)) ?? true;
+  return {
+    name,
+    durable,
+    exclusive: flagHeader(headers, 'exclusive') ?? !durable,
+    autoDelete: flagHeader(headers, 'auto-delete') ?? !durable,
+    arguments: queueArguments(headers),
+  };
+}
+
+/** The queue that collects the messages of a subscription to `/topic` or `/exchange`. */
+export function subscriptionQueue({ kind, key }: Destination, headers: Headers): QueueDeclaration {
+  const durable = durability(headers) ?? false;
+  const id = (durable ? headers.get('id') : undefined) ?? randomUUID();
+  return {
+    name: headers.get('x-queue-name') || subscriptionQueueName(key, id),
+    durable,
+    exclusive: flagHeader(headers, 'exclusive') ?? kind === 'exchange',
+    autoDelete: flagHeader(headers, 'auto-delete') ?? true,
+    arguments: queueArguments(headers),
+  };
+}
+
+/**
+ * RabbitMQ's name for the queue, the hash of a pair of Erlang strings. Durable subscriptions thus
+ * find their queues among definitions that were exported from it.
+ */
+function subscriptionQueueName(key: string, id: string): string {
+  const hash = createHash('md5').update(Buffer.of(131, 104, 2));
+  for (const bytes of [Buffer.from(key), Buffer.from(id)]) {
+    if (bytes.length === 0) hash.update(Buffer.of(106));
+    else hash.update(Buffer.of(107, bytes.length >> 8, bytes.length & 0xff)).update(bytes);
+  }
+  return `stomp-subscription-${hash.digest('base64url')}`;
+}

@@ -1,0 +1,156 @@
+import type { ConsumeOptions, Subscription } from 'warrenmq';
+import type { Acknowledgements } from './acknowledgements.js';
+import { type Destination, destinationOf } from './destination.js';
+import { FatalError, invalidHeader, StompError } from './errors.js';
+import type { Frame } from './frame.js';
+import type { Link } from './link.js';
+import { MessageWriter } from './message-writer.js';
+import { durability, flagHeader, numberHeader, subscriptionQueue } from './queue-declaration.js';
+import type { SharedQueues } from './shared-queues.js';
+
+type Headers = Frame['headers'];
+type AckMode = 'auto' | 'client' | 'client-individual';
+
+/** Where a subscription has no id, as 1.0 allows, it goes by its destination. */
+function consumerTagOf(headers: Headers): string {
+  const id = headers.get('id');
+  return id === undefined ? `Q_${headers.get('destination')}` : `T_${id}`;
+}
+
+function describe(headers: Headers): string {
+  const name = headers.has('id') ? 'id' : 'destination';
+  return `"${name}='${headers.get(name)}'"`;
+}
+
+function ackModeOf(headers: Headers): AckMode {
+  const mode = headers.get('ack') ?? 'auto';
+  if (mode === 'auto' || mode === 'client' || mode === 'client-individual') return mode;
+  throw invalidHeader('ack', mode, 'auto, client or client-individual');
+}
+
+function prefetchOf(headers: Headers): number {
+  const prefetch = numberHeader(headers, 'prefetch-count') ?? 0;
+  if (prefetch >= 0) return prefetch;
+  throw invalidHeader('prefetch-count', String(prefetch), '0 or more');
+}
+
+/** One connection's subscriptions, those to its temporary queues included. */
+export class Subscriptions {
+  private readonly writer: MessageWriter;
+  /** The subscriptions whose queue an UNSUBSCRIBE with `durable:true` deletes. */
+  private readonly toTopics = new WeakSet<Subscription>();
+
+  constructor(
+    private readonly link: Link,
+    private readonly queues: SharedQueues,
+    private readonly acknowledgements: Acknowledgements,
+  ) {
+    this.writer = new MessageWriter(link.outbox, link.version, link.options.exchange);
+  }
+
+  async subscribe(frame: Frame): Promise<void> {
+    const { session, options, replies } = this.link;
+    const { headers } = frame;
+    const destination = destinationOf(frame, options.exchange);
+    const consumer = this.consumer(headers);
+    // The receipt goes ahead of the messages that the queue has ready.
+    consumer.started = () => replies.receipt(headers.get('receipt'));
+    if (destination.kind === 'topic' || destination.kind === 'exchange') {
+      await this.consumeExchange(destination, headers, consumer);
+      return;
+    }
+    if (this.queues.lacks(destination)) await this.queues.declare(destination, frame);
+    await session.consume(destination.key, consumer);
+  }
+
+  async unsubscribe({ headers }: Frame): Promise<void> {
+    const { session, replies } = this.link;
+    if (!headers.has('id') && !headers.has('destination')) {
+      const detail = "UNSUBSCRIBE must include a 'destination' or 'id' header";
+      throw new StompError('Missing destination or id', detail);
+    }
+    const subscription = session.subscriptions.get(consumerTagOf(headers));
+    if (!subscription) {
+      throw new StompError(
+        'No subscription found',
+        'UNSUBSCRIBE must refer to an existing subscription.\n' +
+          `Subscription to ${describe(headers)} not found.\n`,
+      );
+    }
+    await subscription.cancel();
+    if (durability(headers) && this.toTopics.has(subscription)) {
+      await session.topology.deleteQueue(subscription.queue.name);
+    }
+    replies.receipt(headers.get('receipt'));
+  }
+
+  /** The name of the queue behind a `/temp-queue` destination, if it has been opened. */
+  temporaryQueue(destination: string): string | undefined {
+    return this.link.session.subscriptions.get(`T_${destination}`)?.queue.name;
+  }
+
+  async openTemporaryQueue(destination: string): Promise<void> {
+    const { session } = this.link;
+    const declaration = { name: '', exclusive: true, autoDelete: true };
+    const { name } = await session.topology.declareQueue(declaration);
+    await session.consume(name, this.consumer(new Map([['id', destination]])));
+  }
+
+  private async consumeExchange(
+    destination: Destination,
+    headers: Headers,
+    consumer: ConsumeOptions,
+  ): Promise<void> {
+    const { session } = this.link;
+    const { vhost } = session.connection;
+    const { kind, exchange: source, key } = destination;
+    if (durability(headers) && flagHeader(headers, 'auto-delete') === false && !headers.has('id')) {
+      throw new StompError('Missing Header', "Header 'id' is required for durable subscriptions");
+    }
+    const declaration = subscriptionQueue(destination, headers);
+    const { name } = declaration;
+    const isNew = !vhost.queues.has(name);
+    await session.topology.declareQueue(declaration);
+    try {
+      await session.topology.bind({ source, destination: name, key });
+      const subscription = await session.consume(name, consumer);
+      if (kind === 'topic') this.toTopics.add(subscription);
+    } catch (error) {
+      // A queue that never had a consumer is not auto-deleted. If another has come, it stays.
+      if (isNew) await vhost.deleteQueue(name, { ifUnused: true }).catch(() => 0);
+      throw error;
+    }
+  }
+
+  private consumer(headers: Headers): ConsumeOptions {
+    const { link, writer, acknowledgements } = this;
+    const tag = consumerTagOf(headers);
+    if (link.session.subscriptions.has(tag)) {
+      const detail = `A subscription identified by '${tag}' already exists.`;
+      throw new FatalError('Duplicated subscription identifier', detail);
+    }
+    const mode = ackModeOf(headers);
+    const prefetch = prefetchOf(headers);
+    const priority = numberHeader(headers, 'x-priority');
+    const id = headers.get('id');
+    const envelope = writer.envelope(id, acknowledgements.idPrefix(tag), mode !== 'auto');
+    return {
+      tag,
+      noAck: mode === 'auto',
+      prefetch,
+      arguments: priority === undefined ? {} : { 'x-priority': priority },
+      deliver(delivery) {
+        if (mode === 'client') acknowledgements.expect(tag, delivery.tag);
+        writer.write(delivery, envelope);
+      },
+      cancelled() {
+        const error = new StompError(
+          'Server cancelled subscription',
+          'The server has canceled a subscription.\n' +
+            `No more messages will be delivered for ${describe(headers)}.\n`,
+        );
+        link.replies.error(error, { subscription: id });
+      },
+    };
+  }
+}

@@ -1,0 +1,88 @@
+import type { Transaction } from 'warrenmq';
+import type { Acknowledgement, Acknowledgements } from './acknowledgements.js';
+import { FatalError, StompError } from './errors.js';
+import type { Frame } from './frame.js';
+import type { Link } from './link.js';
+
+const MOST_OPEN = 1024;
+/** The limit on a transaction's size counts its messages, but not their receipts. */
+const LONGEST_RECEIPT = 1024;
+
+export interface OpenTransaction {
+  readonly work: Transaction;
+  /** Which deliveries a cumulative ack covers is worked out at the commit. */
+  readonly acknowledgements: Acknowledgement[];
+  /** A receipt for a SEND says that its message is safe, so it too waits for the commit. */
+  readonly receipts: string[];
+}
+
+/** The transactions that one connection has begun. */
+export class Transactions {
+  private readonly open = new Map<string, OpenTransaction>();
+
+  constructor(
+    private readonly link: Link,
+    private readonly acknowledgements: Acknowledgements,
+  ) {}
+
+  /** The transaction that a frame is part of, if it names one. */
+  of({ headers }: Frame): OpenTransaction | undefined {
+    const name = headers.get('transaction');
+    return name === undefined ? undefined : this.named(name);
+  }
+
+  begin(frame: Frame): void {
+    const name = nameIn(frame);
+    if (this.open.has(name)) {
+      throw new StompError('Bad transaction', `Transaction "${name}" has begun already\n`);
+    }
+    if (this.open.size >= MOST_OPEN) {
+      throw new FatalError('Bad transaction', `At most ${MOST_OPEN} transactions may be open\n`);
+    }
+    const work = this.link.session.transaction();
+    this.open.set(name, { work, acknowledgements: [], receipts: [] });
+  }
+
+  acknowledge(transaction: OpenTransaction, acknowledgement: Acknowledgement): void {
+    if (transaction.acknowledgements.push(acknowledgement) <= this.link.session.unsettled) return;
+    throw new FatalError('Bad transaction', 'It acknowledges more than has been delivered\n');
+  }
+
+  holdReceipt(transaction: OpenTransaction, receipt: string): void {
+    if (receipt.length > LONGEST_RECEIPT) {
+      const detail = `In a transaction, a receipt has at most ${LONGEST_RECEIPT} characters\n`;
+      throw new FatalError('Invalid header', detail);
+    }
+    transaction.receipts.push(receipt);
+  }
+
+  async commit(frame: Frame): Promise<void> {
+    const { work, acknowledgements, receipts } = this.take(frame);
+    for (const one of acknowledgements) this.acknowledgements.apply(one, work);
+    await work.commit();
+    for (const id of [frame.headers.get('receipt'), ...receipts]) this.link.replies.receipt(id);
+  }
+
+  abort(frame: Frame): void {
+    this.take(frame).work.rollback();
+  }
+
+  private take(frame: Frame): OpenTransaction {
+    const name = nameIn(frame);
+    const transaction = this.named(name);
+    this.open.delete(name);
+    return transaction;
+  }
+
+  private named(name: string): OpenTransaction {
+    const transaction = this.open.get(name);
+    if (transaction) return transaction;
+    throw new StompError('Bad transaction', `Invalid transaction identifier: "${name}"\n`);
+  }
+}
+
+function nameIn({ command, headers }: Frame): string {
+  const name = headers.get('transaction');
+  if (name !== undefined) return name;
+  throw new StompError('Missing transaction', `"${command}" must include a 'transaction' header\n`);
+}
