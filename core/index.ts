@@ -31,6 +31,7 @@ export { encodeTable, fieldIdentity, fieldType } from './model/field-encoding.js
 export { decodeTable, type FieldValue, type Table } from './model/field-table.js';
 export { Message, type MessageFields } from './model/message.js';
 export { compilePattern, type Pattern } from './model/pattern.js';
+export { readName } from './model/names.js';
 export type { Properties } from './model/properties.js';
 export { Receipt } from './model/receipt.js';
 export { Traffic } from './model/traffic.js';

@@ -32,6 +32,8 @@ export interface Plugin<Options = any> {
   readonly apiVersion?: number;
   /** What it registers takes effect all at once or, if it throws or takes too long, not at all. */
   setup(ctx: PluginContext, options: Options): void | Promise<void>;
+  /** Checks what the plugin has stored, changing nothing, and returns a line for each problem. */
+  inspect?(dataDirectory: string): Promise<string[]>;
 }
 
 /** A validator that follows https://standardschema.dev, as zod, Valibot and ArkType do. */
