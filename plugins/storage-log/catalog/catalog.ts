@@ -1,0 +1,138 @@
+import type { CatalogChange, CatalogStore, Logger } from 'warrenmq';
+import { byteLength } from '../files/disk.js';
+import type { Folder } from '../files/folder.js';
+import type { Quarantine } from '../files/quarantine.js';
+import { CATALOG, encodeCommit, readCatalog } from './commits.js';
+
+/** A rewritten file has commits of about this many characters. */
+const COMMIT_SIZE = 64 * 1024;
+/** The file is rewritten when it has doubled, and grown by at least this much. */
+const SLACK = 256 * 1024;
+
+/** The catalog, as a file that commits are appended to. Its rows are not kept in memory. */
+export class FileCatalog implements CatalogStore {
+  private commits = 0;
+  private size = 0;
+  private rewriteAbove = 0;
+  /** After a failure or a rewrite, the file's end and its name are not to be trusted. */
+  private unsettled = true;
+  private unvouched = false;
+  private work: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly folder: Folder,
+    private readonly quarantine: Quarantine,
+    private readonly logger: Logger,
+    private readonly salvage: boolean,
+  ) {}
+
+  /** Makes the file of a new storage. */
+  create(): Promise<void> {
+    return this.rewrite(new Map());
+  }
+
+  async load(): Promise<Iterable<readonly [string, string]>> {
+    const { rows, commits, size, flaws, incomplete } = await readCatalog(this.folder);
+    // Going on would drop the messages of a queue that is missing, or revive a deleted user.
+    if (incomplete && !this.salvage) {
+      throw new Error(
+        `${this.folder.pathOf(CATALOG)} is damaged, and part of the topology is lost; restore it ` +
+          "from a backup, or start with what is left by setting 'salvage: true' for storage-log",
+      );
+    }
+    for (const flaw of flaws) await this.quarantine.admit(flaw);
+    this.commits = commits;
+    this.size = size;
+    let needed = 0;
+    for (const [key, value] of rows) needed += 2 * (key.length + value.length);
+    this.rewriteAbove = 2 * needed + SLACK;
+    if (incomplete || flaws.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
+    // What a killed process wrote but did not sync is about to be acted on.
+    await this.folder.using(CATALOG, 'update', (file) => file.sync());
+    await this.folder.sync();
+    return rows;
+  }
+
+  commit(changes: readonly CatalogChange[]): Promise<void> {
+    const committed = this.work.then(() => this.append(changes));
+    this.work = committed.then(
+      () => this.compactIfDue(),
+      () => {},
+    );
+    return committed;
+  }
+
+  async close(): Promise<void> {
+    await this.work;
+    // With a commit after it, damage to the last one cannot pass for an unfinished write.
+    if (this.unvouched) await this.append([]).catch((error) => this.warn(error));
+  }
+
+  private async append(changes: readonly CatalogChange[]): Promise<void> {
+    const parts = encodeCommit(this.commits + 1, changes);
+    await this.folder.using(CATALOG, 'update', async (file) => {
+      if (this.unsettled) {
+        await this.folder.sync();
+        await file.truncate(this.size);
+        await file.sync();
+      }
+      this.unsettled = true;
+      await file.write(parts, this.size);
+      await file.sync();
+    });
+    this.unsettled = false;
+    this.unvouched = changes.length > 0;
+    this.commits++;
+    this.size += byteLength(parts);
+  }
+
+  private async compactIfDue(): Promise<void> {
+    if (this.size <= this.rewriteAbove) return;
+    this.rewriteAbove = this.size + Math.max(SLACK, this.size / 4);
+    try {
+      const { rows, commits, flaws, incomplete } = await readCatalog(this.folder, this.size);
+      for (const flaw of flaws) await this.quarantine.admit(flaw);
+      if (incomplete || commits !== this.commits) throw new Error('part of it is lost to damage');
+      await this.rewrite(rows);
+    } catch (error) {
+      this.warn(error as Error);
+    }
+  }
+
+  private async rewrite(rows: ReadonlyMap<string, string>): Promise<void> {
+    let commits = 0;
+    let size = 0;
+    await this.folder.replace(CATALOG, async (file) => {
+      for (const changes of inCommits(rows)) {
+        const parts = encodeCommit(++commits, changes);
+        await file.write(parts, size);
+        size += byteLength(parts);
+      }
+    });
+    this.commits = commits;
+    this.size = size;
+    this.rewriteAbove = 2 * size + SLACK;
+    this.unsettled = true;
+    this.unvouched = false;
+  }
+
+  private warn({ message }: Error): void {
+    this.logger.warn(`${this.folder.pathOf(CATALOG)} cannot be tidied: ${message}`);
+  }
+}
+
+/** The rows in groups, and last an empty one, which vouches for the others. */
+function* inCommits(rows: ReadonlyMap<string, string>): Generator<CatalogChange[]> {
+  let changes: CatalogChange[] = [];
+  let size = 0;
+  for (const row of rows) {
+    changes.push(row);
+    size += row[0].length + row[1].length;
+    if (size < COMMIT_SIZE) continue;
+    yield changes;
+    changes = [];
+    size = 0;
+  }
+  if (changes.length > 0) yield changes;
+  yield [];
+}

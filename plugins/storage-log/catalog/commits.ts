@@ -1,0 +1,69 @@
+import type { CatalogChange } from 'warrenmq';
+import type { Folder } from '../files/folder.js';
+import { frame, getUint48, HEADER, setUint48 } from '../files/framing.js';
+import type { Flaw } from '../files/quarantine.js';
+import { type Extent, scan } from '../files/scan.js';
+
+export const CATALOG = 'catalog';
+const COMMIT = 5;
+const CHANGES = HEADER + 6;
+/** A fixed salt will do: JSON has no zero byte, so no text in it can pose as a record. */
+const SALT = 0x57415252;
+
+/** A commit is its number and its changes as JSON. It is stored twice, to outlast a bad byte. */
+export function encodeCommit(number: number, changes: readonly CatalogChange[]): Buffer[] {
+  const json = JSON.stringify(changes);
+  const record = Buffer.allocUnsafe(CHANGES + Buffer.byteLength(json));
+  setUint48(record, HEADER, number);
+  record.write(json, CHANGES);
+  frame(record, 0, record.length, COMMIT, SALT);
+  return [record, record];
+}
+
+export interface CatalogContents {
+  readonly rows: Map<string, string>;
+  /** The number of the last commit, and where it ends. */
+  readonly commits: number;
+  readonly size: number;
+  readonly flaws: readonly Flaw[];
+  /** Whether a commit is missing altogether. */
+  readonly incomplete: boolean;
+}
+
+/** Reads the catalog file, or its first `limit` bytes, and changes nothing. */
+export function readCatalog(folder: Folder, limit?: number): Promise<CatalogContents> {
+  return folder.using(CATALOG, 'read', async (file) => {
+    const rows = new Map<string, string>();
+    /** The offsets of the commits whose predecessor is missing. */
+    const breaks = new Set<number>();
+    let commits = 0;
+    let size = 0;
+    let copies = 0;
+    const gaps = await scan(file, limit ?? file.size(), SALT, (data, start, end, offset) => {
+      const number = getUint48(data, start + HEADER);
+      size = offset + end - start;
+      copies = number === commits ? 2 : 1;
+      if (number === commits) return;
+      if (number !== commits + 1) breaks.add(offset);
+      commits = number;
+      const changes = JSON.parse(data.toString('utf8', start + CHANGES, end)) as CatalogChange[];
+      for (const [key, value] of changes) {
+        if (value === null) rows.delete(key);
+        else rows.set(key, value);
+      }
+    });
+    // The file is never without a commit, as it is created whole.
+    const incomplete = breaks.size > 0 || commits === 0;
+    const judge = (gap: Extent): Flaw => {
+      const flaw = { folder, file: CATALOG, ...gap };
+      if (breaks.has(gap.end) || commits === 0) {
+        return { ...flaw, problem: 'damaged; both copies of a change to the topology are lost' };
+      }
+      if (gap.start < size || copies === 1) {
+        return { ...flaw, problem: 'damaged; a second copy makes up for it' };
+      }
+      return { ...flaw, problem: 'an unfinished write, which is left out', torn: true };
+    };
+    return { rows, commits, size, flaws: gaps.map(judge), incomplete };
+  });
+}

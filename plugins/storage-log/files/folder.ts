@@ -1,0 +1,80 @@
+import { dirname, join } from 'node:path';
+import type { Disk, File } from './disk.js';
+
+/** Ends the name of a file that is not complete yet. One that a crash left is deleted. */
+export const DRAFT = '.draft';
+
+/** One directory of the storage. */
+export class Folder {
+  constructor(
+    private readonly disk: Disk,
+    readonly path: string,
+  ) {}
+
+  child(name: string): Folder {
+    return new Folder(this.disk, this.pathOf(name));
+  }
+
+  pathOf(name: string): string {
+    return join(this.path, name);
+  }
+
+  async create(): Promise<void> {
+    await this.disk.makeDirectory(this.path);
+    await this.disk.syncDirectory(dirname(this.path));
+  }
+
+  list(): Promise<string[]> {
+    return this.disk.list(this.path);
+  }
+
+  sync(): Promise<void> {
+    return this.disk.syncDirectory(this.path);
+  }
+
+  remove(name: string): Promise<void> {
+    return this.disk.remove(this.pathOf(name));
+  }
+
+  open(name: string, mode: 'read' | 'update' | 'create'): File {
+    return this.disk.open(this.pathOf(name), mode);
+  }
+
+  /** Has a file open for as long as `work` takes. */
+  async using<Result>(
+    name: string,
+    mode: 'read' | 'update' | 'create',
+    work: (file: File) => Promise<Result>,
+  ): Promise<Result> {
+    const file = this.open(name, mode);
+    try {
+      return await work(file);
+    } finally {
+      file.close();
+    }
+  }
+
+  /** The bytes `[start, end)` of a file; without `end`, all that follow `start`. */
+  read(name: string, start = 0, end?: number): Promise<Buffer> {
+    return this.using(name, 'read', async (file) => {
+      const bytes = Buffer.allocUnsafeSlow((end ?? file.size()) - start);
+      await file.read(bytes, start);
+      return bytes;
+    });
+  }
+
+  /** Puts a file in place whole or not at all. Its name is durable after the next `sync`. */
+  async replace(name: string, fill: (file: File) => Promise<void>): Promise<void> {
+    const draft = name + DRAFT;
+    try {
+      await this.using(draft, 'create', async (file) => {
+        await fill(file);
+        await file.sync();
+      });
+      await this.disk.rename(this.pathOf(draft), this.pathOf(name));
+    } catch (error) {
+      await this.remove(draft);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import { crc32 } from 'node:zlib';
+
+/**
+ * Every file is a run of records: a checksum (4 bytes), the record's whole length (4), a guard of
+ * that length (2), a kind (1) and the payload. Numbers are little-endian. The checksum and the
+ * guard depend on the file's salt, so that a message body cannot pose as a record.
+ */
+export const HEADER = 11;
+const LENGTH = 4;
+const GUARD = 8;
+const KIND = 10;
+
+// Buffer's own methods check their arguments, which shows in a profile of the message path.
+export const getUint16 = (data: Buffer, at: number): number => data[at]! | (data[at + 1]! << 8);
+
+export const getUint32 = (data: Buffer, at: number): number =>
+  (data[at]! | (data[at + 1]! << 8) | (data[at + 2]! << 16) | (data[at + 3]! << 24)) >>> 0;
+
+export const getUint48 = (data: Buffer, at: number): number =>
+  getUint32(data, at) + getUint16(data, at + 4) * 2 ** 32;
+
+export function setUint16(data: Buffer, at: number, value: number): void {
+  data[at] = value;
+  data[at + 1] = value >>> 8;
+}
+
+export function setUint32(data: Buffer, at: number, value: number): void {
+  setUint16(data, at, value);
+  setUint16(data, at + 2, value >>> 16);
+}
+
+export function setUint48(data: Buffer, at: number, value: number): void {
+  setUint32(data, at, value >>> 0);
+  setUint16(data, at + 4, Math.floor(value / 2 ** 32));
+}
+
+/** Lets a search for the next record pass over nearly every offset without a checksum. */
+const guard = (length: number, salt: number): number => Math.imul(length ^ salt, 0x9e3779b1) >>> 16;
+
+const checksum = (data: Buffer, start: number, length: number, salt: number): number =>
+  crc32(new Uint8Array(data.buffer, data.byteOffset + start + LENGTH, length - LENGTH), salt);
+
+export const kindOf = (data: Buffer, start: number): number => data[start + KIND]!;
+
+export const lengthOf = (data: Buffer, start: number): number => getUint32(data, start + LENGTH);
+
+/** Fills in the header of the record `data[start, end)`. */
+export function frame(data: Buffer, start: number, end: number, kind: number, salt: number): void {
+  const length = end - start;
+  setUint32(data, start + LENGTH, length);
+  setUint16(data, start + GUARD, guard(length, salt));
+  data[start + KIND] = kind;
+  setUint32(data, start, checksum(data, start, length, salt));
+}
+
+/** The length of the record that seems to start here, or 0 if none does. */
+export function claimedLength(data: Buffer, start: number, salt: number): number {
+  const length = lengthOf(data, start);
+  return length >= HEADER && getUint16(data, start + GUARD) === guard(length, salt) ? length : 0;
+}
+
+/** Whether a whole and undamaged record starts here. */
+export function isIntact(data: Buffer, start: number, salt: number): boolean {
+  const length = claimedLength(data, start, salt);
+  if (length === 0 || start + length > data.length) return false;
+  return getUint32(data, start) === checksum(data, start, length, salt);
+}

@@ -1,0 +1,44 @@
+import { basename } from 'node:path';
+import { crc32 } from 'node:zlib';
+import type { Logger } from 'warrenmq';
+import type { Folder } from './folder.js';
+import type { Extent } from './scan.js';
+
+/** Bytes of a file that cannot be used. */
+export interface Flaw extends Extent {
+  readonly folder: Folder;
+  readonly file: string;
+  /** What is wrong with them, and what comes of it. */
+  readonly problem: string;
+  /** Whether a crash explains it, in which case nobody was promised these bytes. */
+  readonly torn?: boolean;
+}
+
+export const describeFlaw = ({ folder, file, start, end, problem }: Flaw): string =>
+  `${folder.pathOf(file)}, ${end - start} bytes at offset ${start}: ${problem}`;
+
+/** Reports bytes that cannot be used, and keeps a copy of them for an operator to look at. */
+export class Quarantine {
+  constructor(
+    private readonly folder: Folder,
+    private readonly logger: Logger,
+  ) {}
+
+  async admit(flaw: Flaw): Promise<void> {
+    const outcome = await this.copy(flaw).catch(
+      (error: Error) => `no copy could be set aside: ${error.message}`,
+    );
+    this.logger[flaw.torn ? 'warn' : 'error'](`${describeFlaw(flaw)}; ${outcome}`);
+  }
+
+  private async copy({ folder, file, start, end }: Flaw): Promise<string> {
+    if (start === end) return 'there is nothing to set aside';
+    const bytes = await folder.read(file, start, end);
+    // The name depends on the bytes, so that each restart does not add a copy of the same damage.
+    const name = `${basename(folder.path)}-${file}-${start}-${crc32(bytes).toString(16)}`;
+    await this.folder.create();
+    await this.folder.replace(name, (copy) => copy.write([bytes], 0));
+    await this.folder.sync();
+    return `set aside as ${this.folder.pathOf(name)}`;
+  }
+}

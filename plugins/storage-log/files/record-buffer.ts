@@ -1,0 +1,94 @@
+import { frame, HEADER } from './framing.js';
+
+const PIECE = 256 * 1024;
+const MOST_SPARE = 16;
+/** Pieces are reused, as fresh ones would cost page faults and garbage collections. */
+const spare: Buffer[] = [];
+const NOTHING = Buffer.alloc(0);
+
+/** Whole records: `data[0, length)`, which belong at `offset` in the file. */
+interface Piece {
+  readonly data: Buffer;
+  readonly offset: number;
+  readonly length: number;
+}
+
+/** The end of a file, in memory: records are built here, and stay until they are released. */
+export class RecordBuffer {
+  /** The piece that is being filled. A payload is written to `data[at]`, after `reserve`. */
+  data: Buffer = NOTHING;
+  at = 0;
+  private readonly full: Piece[] = [];
+  /** Where the open record starts in `data`, or -1. */
+  private recordStart = -1;
+  private kind = 0;
+
+  constructor(
+    private readonly salt: number,
+    /** Where `data` belongs in the file. */
+    private offset = 0,
+  ) {}
+
+  /** The size of the file, once all of this is written. */
+  get size(): number {
+    return this.offset + this.at;
+  }
+
+  /** Ends the open record, and opens one with room for this much payload. */
+  begin(kind: number, room: number): void {
+    this.end();
+    this.reserve(HEADER + room);
+    this.kind = kind;
+    this.recordStart = this.at;
+    this.at += HEADER;
+  }
+
+  /** Makes room for more payload. The open record moves if need be, to stay in one piece. */
+  reserve(room: number): void {
+    const { data, at, offset } = this;
+    if (at + room <= data.length) return;
+    const length = this.recordStart < 0 ? at : this.recordStart;
+    const needed = at - length + room;
+    this.data =
+      needed <= PIECE
+        ? (spare.pop() ?? Buffer.allocUnsafeSlow(PIECE))
+        : Buffer.allocUnsafeSlow(needed + (needed >>> 3));
+    this.at = data.copy(this.data, 0, length, at);
+    this.offset += length;
+    if (this.recordStart >= 0) this.recordStart = 0;
+    if (length > 0) this.full.push({ data, offset, length });
+  }
+
+  end(): void {
+    if (this.recordStart < 0) return;
+    frame(this.data, this.recordStart, this.at, this.kind, this.salt);
+    this.recordStart = -1;
+  }
+
+  /** Views of the file's bytes `[start, end)`, which hold until those are released. */
+  slice(start: number, end = this.size): Buffer[] {
+    const parts: Buffer[] = [];
+    const current = { data: this.data, offset: this.offset, length: this.at };
+    for (const { data, offset, length } of [...this.full, current]) {
+      const from = Math.max(start - offset, 0);
+      const to = Math.min(end - offset, length);
+      if (from < to) parts.push(data.subarray(from, to));
+    }
+    return parts;
+  }
+
+  /** Lets go of the bytes before this offset of the file. */
+  release(upTo: number): void {
+    const kept = this.full.findIndex(({ offset, length }) => offset + length > upTo);
+    for (const { data } of this.full.splice(0, kept < 0 ? this.full.length : kept)) recycle(data);
+    if (upTo < this.size) return;
+    recycle(this.data);
+    this.data = NOTHING;
+    this.offset = upTo;
+    this.at = 0;
+  }
+}
+
+function recycle(data: Buffer): void {
+  if (data.length === PIECE && spare.length < MOST_SPARE) spare.push(data);
+}

@@ -1,0 +1,169 @@
+import type { Message } from 'warrenmq';
+import type { Folder } from '../files/folder.js';
+import type { RecordBuffer } from '../files/record-buffer.js';
+import { State } from './entries.js';
+import { addTarget, beginMessage } from './message-record.js';
+import {
+  type Annotation,
+  Ending,
+  type Progress,
+  writeAnnotations,
+  writeCheckpoint,
+  writeRemovals,
+} from './records.js';
+import type { Recovered } from './recovery.js';
+import { newSegmentName, Segment } from './segment.js';
+import type { Segments } from './segments.js';
+import { Tail } from './tail.js';
+
+/** Reading one entry checks its whole record, so targets may not outgrow the message by more. */
+const TARGET_BYTES = 4096;
+
+/**
+ * Turns changes into records at the head of the log. They are cut into batches, and a crash keeps
+ * whole batches only: that is what makes a change atomic, and lets removals wait for the cut.
+ */
+export class Appender {
+  /** Of the segments that are not wholly durable, and last of the head. */
+  readonly tails: Tail[] = [];
+  /** The number of the batch that is being filled. */
+  batch = 1;
+  /** Whether that batch has a change. */
+  changed = false;
+  head!: Segment;
+  private out!: RecordBuffer;
+  private readonly segments: Segments;
+  private readonly progress: Progress;
+  private atomicDepth = 0;
+  private readonly removals: number[] = [];
+  private readonly annotations = new Map<number, Annotation>();
+  /** The message whose record is open, where that starts, and how far its targets may reach. */
+  private shared: Message | undefined;
+  private sharedOffset = 0;
+  private sharedLimit = 0;
+
+  constructor(
+    private readonly folder: Folder,
+    { segments, progress, unsealed }: Recovered,
+    private readonly segmentSize: number,
+  ) {
+    this.segments = segments;
+    this.progress = progress;
+    this.writeTo(unsealed ?? this.addSegment());
+  }
+
+  append(owner: string, message: Message, durable: boolean, deadline: number): number {
+    if (message !== this.shared || this.out.size > this.sharedLimit) this.share(message);
+    const position = this.progress.nextPosition++;
+    const { entries } = this.head;
+    addTarget(this.out, position, owner, durable, deadline);
+    entries.add(position, this.sharedOffset, durable ? State.durable : State.transient);
+    entries.end = this.out.size;
+    this.changed = true;
+    return position;
+  }
+
+  annotate(position: number, deliveries: number, notBefore: number): void {
+    const segment = this.segments.covering(position);
+    const slot = segment ? segment.entries.find(position) : -1;
+    if (!segment || slot < 0) return;
+    const { entries } = segment;
+    const version = (entries.annotations.get(position)?.version ?? 0) + 1;
+    const annotation = { deliveries, notBefore, version };
+    entries.annotations.set(position, annotation);
+    if (entries.stateAt(slot) === State.transient) return;
+    this.annotations.set(position, annotation);
+    segment.amendIn(this.head);
+    this.changed = true;
+  }
+
+  remove(position: number): void {
+    const segment = this.segments.covering(position);
+    const slot = segment ? segment.entries.find(position) : -1;
+    if (!segment || slot < 0) return;
+    const state = segment.entries.stateAt(slot);
+    segment.entries.removeAt(slot);
+    if (state === State.transient) return;
+    const { removals } = this;
+    const last = removals.length - 1;
+    if (last > 0 && removals[last] === position - 1) removals[last] = position;
+    else removals.push(position, position);
+    segment.amendIn(this.head);
+    if (this.atomicDepth > 0) segment.movedIn = this.batch;
+    this.changed = true;
+  }
+
+  atomically(work: () => void): void {
+    this.rollIfFull();
+    this.atomicDepth++;
+    try {
+      work();
+    } finally {
+      this.atomicDepth--;
+    }
+  }
+
+  /** Completes the open message record, so that it can be read. */
+  endRecord(): void {
+    this.out.end();
+    this.shared = undefined;
+  }
+
+  /** Ends the batch. */
+  cut(ending: Ending): void {
+    this.endRecord();
+    writeRemovals(this.out, this.removals);
+    this.removals.length = 0;
+    if (this.annotations.size > 0) {
+      writeAnnotations(this.out, this.annotations);
+      this.annotations.clear();
+    }
+    writeCheckpoint(this.out, this.progress, this.head.synced, ending);
+    this.batch++;
+    this.changed = false;
+  }
+
+  rollIfFull(): void {
+    if (this.out.size >= this.segmentSize && this.atomicDepth === 0) this.roll();
+  }
+
+  /** Seals the head, and begins a new one. */
+  roll(): void {
+    this.cut(Ending.segment);
+    this.head.tail!.sealedAt = this.out.size;
+    this.head.entries.trim();
+    this.writeTo(this.addSegment());
+    // The new head needs a checkpoint of its own before the old one may go.
+    this.changed = true;
+  }
+
+  /** Stops writing a sealed segment. */
+  dropTail(tail: Tail): void {
+    this.tails.splice(this.tails.indexOf(tail), 1);
+    tail.segment.tail = undefined;
+    tail.close();
+  }
+
+  private share(message: Message): void {
+    this.rollIfFull();
+    this.sharedOffset = this.out.size;
+    beginMessage(this.out, message);
+    this.shared = message;
+    this.sharedLimit = this.out.size + (message.end - message.start) + TARGET_BYTES;
+  }
+
+  private addSegment(): Segment {
+    const { all } = this.segments;
+    const serial = (all.at(-1)?.name.to ?? 0) + 1;
+    const segment = new Segment(this.folder, newSegmentName(serial), this.progress.nextPosition);
+    all.push(segment);
+    return segment;
+  }
+
+  private writeTo(segment: Segment): void {
+    segment.tail = new Tail(segment);
+    this.tails.push(segment.tail);
+    this.head = segment;
+    this.out = segment.tail.buffer;
+  }
+}

@@ -1,0 +1,115 @@
+import { copyBytes } from 'warrenmq';
+import type { File } from '../files/disk.js';
+import { HEADER, isIntact } from '../files/framing.js';
+import { RecordBuffer } from '../files/record-buffer.js';
+import { State } from './entries.js';
+import { firstTarget, nextTarget, positionOf } from './message-record.js';
+import type { Reader } from './reader.js';
+import {
+  type Annotation,
+  Ending,
+  MESSAGE,
+  type Progress,
+  writeAnnotations,
+  writeCheckpoint,
+} from './records.js';
+import { newSegmentName, Segment } from './segment.js';
+import { readWindow, type Window } from './window.js';
+
+/**
+ * Copies the live entries of neighbouring segments to one new segment. It goes by their state at
+ * the time that it is made, as a later removal might not be durable when the sources are deleted.
+ */
+export class Compaction {
+  readonly output: Segment;
+  private readonly out: RecordBuffer;
+  private readonly states: Uint8Array[];
+  private readonly annotations: Map<number, Annotation>[];
+
+  constructor(readonly sources: readonly Segment[]) {
+    const first = sources[0]!;
+    const generation = 1 + Math.max(...sources.map(({ name }) => name.generation));
+    const name = newSegmentName(first.name.from, sources.at(-1)!.name.to, generation);
+    this.output = new Segment(first.folder, name, first.entries.first);
+    this.out = new RecordBuffer(name.salt);
+    this.states = sources.map(({ entries }) => entries.copyStates());
+    this.annotations = sources.map(({ entries }) => new Map(entries.annotations));
+  }
+
+  async write(file: File, progress: Progress, reader: Reader): Promise<void> {
+    for (const [index, source] of this.sources.entries()) {
+      const states = this.states[index]!;
+      const isLive = (slot: number): boolean => states[slot] !== State.removed;
+      let window = await readWindow(source, 0, states.length, isLive);
+      while (window) {
+        for (const slot of this.copy(source, states, window)) await reader.condemn(source, slot);
+        await this.drain(file);
+        window = await readWindow(source, window.to, states.length, isLive);
+      }
+      writeAnnotations(this.out, this.annotations[index]!);
+    }
+    writeCheckpoint(this.out, progress, 0, Ending.segment);
+    await this.drain(file);
+  }
+
+  /** Brings the output's index up to date with what has happened to the sources meanwhile. */
+  catchUp(): void {
+    const { output } = this;
+    let slot = 0;
+    for (const { entries, amendedIn, movedIn } of this.sources) {
+      const stop = entries.count > 0 ? entries.positionAt(entries.count - 1) : -1;
+      for (; slot < output.entries.count && output.entries.positionAt(slot) <= stop; slot++) {
+        if (entries.find(output.entries.positionAt(slot)) < 0) output.entries.removeAt(slot);
+      }
+      for (const [position, one] of entries.annotations)
+        output.entries.annotations.set(position, one);
+      output.amendedIn = Math.min(output.amendedIn, amendedIn);
+      output.movedIn = Math.max(output.movedIn, movedIn);
+    }
+    output.entries.trim();
+  }
+
+  /** Returns the slots whose records are damaged. */
+  private copy(source: Segment, states: Uint8Array, { data, base, from, to }: Window): number[] {
+    const { out, output } = this;
+    const damaged: number[] = [];
+    let start = -1;
+    let target = 0;
+    let offset = 0;
+    for (let slot = from; slot < to; slot++) {
+      if (states[slot] === State.removed) continue;
+      const recordStart = source.entries.offsetAt(slot) - base;
+      if (recordStart !== start) {
+        if (!isIntact(data, recordStart, source.name.salt)) {
+          damaged.push(slot);
+          continue;
+        }
+        start = recordStart;
+        target = firstTarget(data, start);
+        offset = out.size;
+        out.begin(MESSAGE, 0);
+        this.add(data, start + HEADER, target);
+      }
+      const position = source.entries.positionAt(slot);
+      while (positionOf(data, target) < position) target = nextTarget(data, target);
+      this.add(data, target, nextTarget(data, target));
+      output.entries.add(position, offset, states[slot] as State);
+      output.entries.end = out.size;
+    }
+    return damaged;
+  }
+
+  private add(data: Buffer, start: number, end: number): void {
+    const { out } = this;
+    out.reserve(end - start);
+    out.at = copyBytes(data, start, end, out.data, out.at);
+  }
+
+  private async drain(file: File): Promise<void> {
+    const { out, output } = this;
+    out.end();
+    if (out.size > output.synced) await file.write(out.slice(output.synced), output.synced);
+    output.synced = out.size;
+    out.release(out.size);
+  }
+}

@@ -1,0 +1,101 @@
+import type { Log, LogEvents, Logger, Message, StoredEntry } from 'warrenmq';
+import type { Folder } from '../files/folder.js';
+import type { Quarantine } from '../files/quarantine.js';
+import { Appender } from './appender.js';
+import { Reader } from './reader.js';
+import { Reclaimer } from './reclaimer.js';
+import { type Recovered, recover } from './recovery.js';
+import { replay } from './replay.js';
+import type { Settings } from './settings.js';
+import { Writer } from './writer.js';
+
+/** What the logs of one storage share. */
+export interface Surroundings {
+  readonly settings: Settings;
+  readonly quarantine: Quarantine;
+  readonly logger: Logger;
+}
+
+/** A log that is a directory of segment files. */
+export class SegmentedLog implements Log {
+  readonly epoch: number;
+  private readonly appender: Appender;
+  private readonly writer: Writer;
+  private readonly reader: Reader;
+  private readonly reclaimer: Reclaimer;
+  private replayed = false;
+
+  private constructor(
+    folder: Folder,
+    private readonly state: Recovered,
+    events: LogEvents,
+    { settings, quarantine, logger }: Surroundings,
+  ) {
+    const { segments, progress } = state;
+    const appender = new Appender(folder, state, settings.segmentSize);
+    const writer = new Writer(appender, settings, events, (error) => this.reclaimer.relieve(error));
+    const reader = new Reader(segments, quarantine, (position) => this.remove(position));
+    this.epoch = progress.epoch;
+    this.appender = appender;
+    this.writer = writer;
+    this.reader = reader;
+    this.reclaimer = new Reclaimer(
+      { folder, segments, progress, appender, writer, reader },
+      settings,
+      logger,
+    );
+  }
+
+  static async open(folder: Folder, events: LogEvents, around: Surroundings): Promise<Log> {
+    await folder.create();
+    const log = new SegmentedLog(folder, await recover(folder, around.quarantine), events, around);
+    // A first checkpoint records the epoch, and that the log is no longer cleanly closed. If it
+    // fails, `events` has heard of it, and consumers must still get to drain a full disk.
+    log.appender.changed = true;
+    await log.sync().catch(() => {});
+    return log;
+  }
+
+  append(owner: string, message: Message, durable: boolean, deadline: number): number {
+    const position = this.appender.append(owner, message, durable, deadline);
+    this.writer.wake();
+    this.writer.checkCongestion();
+    return position;
+  }
+
+  annotate(position: number, deliveries: number, notBefore: number): void {
+    this.appender.annotate(position, deliveries, notBefore);
+    this.writer.wake();
+  }
+
+  remove(position: number): void {
+    this.appender.remove(position);
+    this.writer.wake();
+  }
+
+  atomically(work: () => void): void {
+    this.appender.atomically(work);
+  }
+
+  sync(): Promise<void> {
+    return this.writer.sync();
+  }
+
+  read(positions: readonly number[]): Promise<(Message | undefined)[]> {
+    this.appender.endRecord();
+    return this.reader.read(positions);
+  }
+
+  replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {
+    const { nextPosition: stop, doubtfulBelow } = this.state.progress;
+    const verify = this.replayed;
+    this.replayed = true;
+    this.appender.endRecord();
+    return replay(this.state.segments, this.reader, { visit, stop, doubtfulBelow, verify });
+  }
+
+  async close(): Promise<void> {
+    await this.reclaimer.stop();
+    await this.writer.close();
+  }
+}

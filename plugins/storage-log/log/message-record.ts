@@ -1,0 +1,98 @@
+import { copyBytes, Message } from 'warrenmq';
+import {
+  getUint16,
+  getUint32,
+  getUint48,
+  HEADER,
+  setUint16,
+  setUint32,
+  setUint48,
+} from '../files/framing.js';
+import type { RecordBuffer } from '../files/record-buffer.js';
+import { MESSAGE } from './records.js';
+
+// A message record holds the message's length (4 bytes), its body's size (4), its priority (2),
+// the message, and then a target for each entry that shares it. A target is a position (6), flags
+// (1), the owner's length (2), the owner and, if a flag says so, a deadline (8).
+const BODY_SIZE = HEADER + 4;
+const PRIORITY = HEADER + 8;
+const CONTENT = HEADER + 10;
+const NO_PRIORITY = 0xffff;
+
+const FLAGS = 6;
+const OWNER_LENGTH = 7;
+const OWNER = 9;
+const DURABLE = 1;
+const HAS_DEADLINE = 2;
+
+/** Opens a record for the message. It stays open for its targets. */
+export function beginMessage(out: RecordBuffer, message: Message): void {
+  const length = message.end - message.start;
+  out.begin(MESSAGE, CONTENT - HEADER + length);
+  const { data } = out;
+  const start = out.at - HEADER;
+  setUint32(data, start + HEADER, length);
+  setUint32(data, start + BODY_SIZE, message.bodySize);
+  setUint16(data, start + PRIORITY, message.priority ?? NO_PRIORITY);
+  out.at = copyBytes(message.data, message.start, message.end, data, start + CONTENT);
+}
+
+export function addTarget(
+  out: RecordBuffer,
+  position: number,
+  owner: string,
+  durable: boolean,
+  deadline: number,
+): void {
+  out.reserve(OWNER + 3 * owner.length + 8);
+  const { data, at } = out;
+  const ownerLength = writeText(data, at + OWNER, owner);
+  setUint48(data, at, position);
+  data[at + FLAGS] = (durable ? DURABLE : 0) | (deadline === Infinity ? 0 : HAS_DEADLINE);
+  setUint16(data, at + OWNER_LENGTH, ownerLength);
+  out.at += OWNER + ownerLength;
+  if (deadline !== Infinity) out.at = data.writeDoubleLE(deadline, out.at);
+}
+
+/** For a short ASCII text, a loop is several times quicker than a call into the runtime. */
+function writeText(data: Buffer, at: number, text: string): number {
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code > 0x7f) return data.write(text, at);
+    data[at + index] = code;
+  }
+  return text.length;
+}
+
+// These take the start of a record.
+
+export const firstTarget = (data: Buffer, start: number): number =>
+  start + CONTENT + getUint32(data, start + HEADER);
+
+export const messageOf = (data: Buffer, start: number): Message =>
+  Message.decode(data, start + CONTENT, firstTarget(data, start));
+
+export const bodySizeOf = (data: Buffer, start: number): number =>
+  getUint32(data, start + BODY_SIZE);
+
+export function priorityOf(data: Buffer, start: number): number | undefined {
+  const priority = getUint16(data, start + PRIORITY);
+  return priority === NO_PRIORITY ? undefined : priority;
+}
+
+// These take the start of a target.
+
+export const positionOf = getUint48;
+
+export const isDurable = (data: Buffer, at: number): boolean => (data[at + FLAGS]! & DURABLE) !== 0;
+
+export const ownerStart = (at: number): number => at + OWNER;
+
+export const ownerEnd = (data: Buffer, at: number): number =>
+  at + OWNER + getUint16(data, at + OWNER_LENGTH);
+
+export const deadlineOf = (data: Buffer, at: number): number =>
+  data[at + FLAGS]! & HAS_DEADLINE ? data.readDoubleLE(ownerEnd(data, at)) : Infinity;
+
+export const nextTarget = (data: Buffer, at: number): number =>
+  ownerEnd(data, at) + (data[at + FLAGS]! & HAS_DEADLINE ? 8 : 0);

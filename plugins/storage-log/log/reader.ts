@@ -1,0 +1,102 @@
+import type { Message } from 'warrenmq';
+import { isIntact } from '../files/framing.js';
+import type { Quarantine } from '../files/quarantine.js';
+import { WINDOW } from '../files/scan.js';
+import { messageOf } from './message-record.js';
+import type { Segment } from './segment.js';
+import type { Segments } from './segments.js';
+import { DAMAGED_MESSAGE } from './survey.js';
+
+/** Records this close are fetched together: reading past a gap costs less than a second read. */
+const LARGEST_GAP = 16 * 1024;
+/** Bounds the descriptors and the memory that one call takes, and leaves threads for syncing. */
+const READS_AT_ONCE = 3;
+
+/** One read from a segment, and the requests that it serves. */
+interface Span {
+  readonly segment: Segment;
+  readonly start: number;
+  end: number;
+  /** How many of its bytes are wanted. */
+  useful: number;
+  readonly requests: number[];
+  readonly slots: number[];
+}
+
+/** Fetches messages from the segments, and never one that is damaged. */
+export class Reader {
+  constructor(
+    private readonly segments: Segments,
+    private readonly quarantine: Quarantine,
+    private readonly remove: (position: number) => void,
+  ) {}
+
+  async read(positions: readonly number[]): Promise<(Message | undefined)[]> {
+    const messages = new Array<Message | undefined>(positions.length).fill(undefined);
+    const serve = async (spans: Iterable<Span>): Promise<void> => {
+      for (const span of spans) {
+        // A segment may be compacted while its span waits for a turn.
+        if (span.segment.retired) await serve(this.plan(positions, span.requests));
+        else await this.fetch(span, messages);
+      }
+    };
+    const spans = this.plan(positions, positions.keys());
+    const queue = spans.values();
+    const lanes = Math.min(READS_AT_ONCE, spans.length);
+    await Promise.all(Array.from({ length: lanes }, () => serve(queue)));
+    return messages;
+  }
+
+  /** Reports the record of this entry as damaged, and removes every entry that shares it. */
+  async condemn(segment: Segment, slot: number): Promise<void> {
+    const { entries, folder, file } = segment;
+    if (segment.retired || entries.find(entries.positionAt(slot)) < 0) return;
+    const start = entries.offsetAt(slot);
+    const end = entries.limitAt(slot);
+    let first = slot;
+    while (first > 0 && entries.offsetAt(first - 1) === start) first--;
+    for (let next = first; next < entries.count && entries.offsetAt(next) === start; next++) {
+      this.remove(entries.positionAt(next));
+    }
+    await this.quarantine.admit({ folder, file, start, end, problem: DAMAGED_MESSAGE });
+  }
+
+  private plan(positions: readonly number[], requests: Iterable<number>): Span[] {
+    const spans: Span[] = [];
+    let span: Span | undefined;
+    for (const request of requests) {
+      const position = positions[request]!;
+      const segment = this.segments.covering(position);
+      const slot = segment ? segment.entries.find(position) : -1;
+      if (!segment || slot < 0) continue;
+      const start = segment.entries.offsetAt(slot);
+      const end = segment.entries.limitAt(slot);
+      if (span?.segment !== segment || !adjoins(span, start, end)) {
+        span = { segment, start, end, useful: 0, requests: [], slots: [] };
+        spans.push(span);
+      }
+      span.end = Math.max(span.end, end);
+      span.useful += end - start;
+      span.requests.push(request);
+      span.slots.push(slot);
+    }
+    return spans;
+  }
+
+  private async fetch(span: Span, messages: (Message | undefined)[]): Promise<void> {
+    const { segment, requests, slots } = span;
+    const data = await segment.read(span.start, span.end);
+    // A few messages should not pin the bytes of the many that lay between them.
+    const sparse = span.useful * 2 < data.length;
+    for (let index = 0; index < slots.length; index++) {
+      const start = segment.entries.offsetAt(slots[index]!) - span.start;
+      if (isIntact(data, start, segment.name.salt)) {
+        const message = messageOf(data, start);
+        messages[requests[index]!] = sparse ? message.retained() : message;
+      } else await this.condemn(segment, slots[index]!);
+    }
+  }
+}
+
+const adjoins = (span: Span, start: number, end: number): boolean =>
+  start >= span.start && start <= span.end + LARGEST_GAP && end <= span.start + WINDOW;

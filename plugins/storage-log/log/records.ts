@@ -1,0 +1,124 @@
+import { getUint32, getUint48, HEADER, setUint32, setUint48 } from '../files/framing.js';
+import type { RecordBuffer } from '../files/record-buffer.js';
+
+/** The kinds of record in a log. */
+export const MESSAGE = 1;
+export const REMOVALS = 2;
+export const ANNOTATIONS = 3;
+export const CHECKPOINT = 4;
+
+/** What a checkpoint ends: only a batch, or also its segment, or also this opening of the log. */
+export const Ending = { batch: 0, segment: 1, log: 2 } as const;
+export type Ending = (typeof Ending)[keyof typeof Ending];
+
+/** What a log must remember of itself. Every checkpoint repeats it, and none of it ever falls. */
+export interface Progress {
+  epoch: number;
+  nextPosition: number;
+  /** The entries below this position have outlived a crash. */
+  doubtfulBelow: number;
+}
+
+/** Ends a batch of records, which count all together or not at all. */
+export interface Checkpoint extends Progress {
+  readonly ending: Ending;
+  /** How much of the file was durable already. A flaw before that is not the work of a crash. */
+  readonly synced: number;
+}
+
+export interface Annotation {
+  readonly deliveries: number;
+  readonly notBefore: number;
+  /** Counts an entry's annotations, as reclaiming may leave an older one further on in the log. */
+  readonly version: number;
+}
+
+const RANGE = 12;
+export const ANNOTATION = 26;
+const CHECKPOINT_SIZE = 25;
+/** Bounds a record of removals or annotations, and so what one damaged byte can undo. */
+const MOST_ITEMS = 1024;
+
+export function writeCheckpoint(
+  out: RecordBuffer,
+  progress: Progress,
+  synced: number,
+  ending: Ending,
+): void {
+  out.begin(CHECKPOINT, CHECKPOINT_SIZE);
+  const { data, at } = out;
+  data[at] = ending;
+  setUint48(data, at + 1, synced);
+  setUint48(data, at + 7, progress.epoch);
+  setUint48(data, at + 13, progress.nextPosition);
+  setUint48(data, at + 19, progress.doubtfulBelow);
+  out.at += CHECKPOINT_SIZE;
+  out.end();
+}
+
+export function readCheckpoint(data: Buffer, start: number): Checkpoint {
+  const at = start + HEADER;
+  return {
+    ending: data[at] as Ending,
+    synced: getUint48(data, at + 1),
+    epoch: getUint48(data, at + 7),
+    nextPosition: getUint48(data, at + 13),
+    doubtfulBelow: getUint48(data, at + 19),
+  };
+}
+
+/** `ranges` holds the first and the last position of each run of removed entries. */
+export function writeRemovals(out: RecordBuffer, ranges: readonly number[]): void {
+  for (let index = 0; index < ranges.length; index += 2) {
+    if (index % (2 * MOST_ITEMS) === 0) out.begin(REMOVALS, 0);
+    out.reserve(RANGE);
+    setUint48(out.data, out.at, ranges[index]!);
+    setUint48(out.data, out.at + 6, ranges[index + 1]!);
+    out.at += RANGE;
+  }
+  out.end();
+}
+
+export function readRemovals(
+  data: Buffer,
+  start: number,
+  end: number,
+  visit: (first: number, last: number) => void,
+): void {
+  for (let at = start + HEADER; at < end; at += RANGE) {
+    visit(getUint48(data, at), getUint48(data, at + 6));
+  }
+}
+
+export function writeAnnotations(
+  out: RecordBuffer,
+  annotations: ReadonlyMap<number, Annotation>,
+): void {
+  let count = 0;
+  for (const [position, { version, deliveries, notBefore }] of annotations) {
+    if (count++ % MOST_ITEMS === 0) out.begin(ANNOTATIONS, 0);
+    out.reserve(ANNOTATION);
+    const { data, at } = out;
+    setUint48(data, at, position);
+    setUint32(data, at + 6, version);
+    data.writeDoubleLE(deliveries, at + 10);
+    data.writeDoubleLE(notBefore, at + 18);
+    out.at += ANNOTATION;
+  }
+  out.end();
+}
+
+export function readAnnotations(
+  data: Buffer,
+  start: number,
+  end: number,
+  visit: (position: number, annotation: Annotation) => void,
+): void {
+  for (let at = start + HEADER; at < end; at += ANNOTATION) {
+    visit(getUint48(data, at), {
+      version: getUint32(data, at + 6),
+      deliveries: data.readDoubleLE(at + 10),
+      notBefore: data.readDoubleLE(at + 18),
+    });
+  }
+}

@@ -1,0 +1,79 @@
+import { readName, type StoredEntry } from 'warrenmq';
+import { isIntact } from '../files/framing.js';
+import { State } from './entries.js';
+import {
+  bodySizeOf,
+  deadlineOf,
+  firstTarget,
+  nextTarget,
+  ownerEnd,
+  ownerStart,
+  positionOf,
+  priorityOf,
+} from './message-record.js';
+import type { Reader } from './reader.js';
+import type { Segment } from './segment.js';
+import type { Segments } from './segments.js';
+import { readWindow, type Window } from './window.js';
+
+export interface Replay {
+  readonly visit: (owner: string, entry: StoredEntry) => void;
+  /** The position to stop before. */
+  readonly stop: number;
+  readonly doubtfulBelow: number;
+  /** Whether to check the records. The replay that follows opening need not do that again. */
+  readonly verify: boolean;
+}
+
+/** Visits the live entries. It goes by position, so that compaction can carry on meanwhile. */
+export async function replay(segments: Segments, reader: Reader, job: Replay): Promise<void> {
+  for (let position = 0; position < job.stop; ) {
+    const segment = segments.reaching(position);
+    if (!segment) return;
+    const { entries } = segment;
+    const stop = entries.slotFrom(job.stop);
+    const window = await readWindow(segment, entries.slotFrom(position), stop);
+    if (segment.retired) continue;
+    if (stop === 0) return;
+    const damaged = window ? visitWindow(segment, window, job) : [];
+    for (const slot of damaged) await reader.condemn(segment, slot);
+    if (!window && entries.positionAt(stop - 1) < position) return;
+    position = entries.positionAt((window?.to ?? stop) - 1) + 1;
+  }
+}
+
+/** Returns the slots whose records are damaged. */
+function visitWindow(segment: Segment, { data, base, from, to }: Window, job: Replay): number[] {
+  const { entries } = segment;
+  const damaged: number[] = [];
+  let start = -1;
+  let target = 0;
+  let intact = true;
+  for (let slot = from; slot < to; slot++) {
+    if (entries.stateAt(slot) === State.removed) continue;
+    if (entries.offsetAt(slot) - base !== start) {
+      start = entries.offsetAt(slot) - base;
+      target = firstTarget(data, start);
+      intact = !job.verify || isIntact(data, start, segment.name.salt);
+    }
+    const position = entries.positionAt(slot);
+    while (intact && target < data.length && positionOf(data, target) < position) {
+      target = nextTarget(data, target);
+    }
+    if (!intact || positionOf(data, target) !== position) {
+      damaged.push(slot);
+      continue;
+    }
+    const annotation = entries.annotations.size > 0 ? entries.annotations.get(position) : undefined;
+    job.visit(readName(data, ownerStart(target), ownerEnd(data, target)), {
+      position,
+      bodySize: bodySizeOf(data, start),
+      priority: priorityOf(data, start),
+      deadline: deadlineOf(data, target),
+      deliveries: annotation?.deliveries ?? 0,
+      notBefore: annotation?.notBefore ?? 0,
+      doubtful: position < job.doubtfulBelow,
+    });
+  }
+  return damaged;
+}

@@ -1,0 +1,16 @@
+import * as z from 'zod';
+
+export const logSettings = z.strictObject({
+  /** The size in bytes at which a segment is sealed, and the next one begun. */
+  segmentSize: z
+    .int()
+    .min(1024)
+    .max(2 ** 30)
+    .default(16 * 2 ** 20),
+  /** How many milliseconds a change may stay unsynced when no confirm waits for it. */
+  syncInterval: z.int().min(1).max(60_000).default(200),
+  /** How many milliseconds lie between two searches for space to give back. */
+  reclaimInterval: z.int().min(1).max(3_600_000).default(1000),
+});
+
+export type Settings = z.infer<typeof logSettings>;

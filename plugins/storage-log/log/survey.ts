@@ -1,0 +1,155 @@
+import type { File } from '../files/disk.js';
+import type { Folder } from '../files/folder.js';
+import { kindOf } from '../files/framing.js';
+import type { Flaw } from '../files/quarantine.js';
+import { type Extent, type RecordVisitor, scan } from '../files/scan.js';
+import { State } from './entries.js';
+import { firstTarget, isDurable, nextTarget, positionOf } from './message-record.js';
+import {
+  ANNOTATIONS,
+  CHECKPOINT,
+  Ending,
+  MESSAGE,
+  type Progress,
+  REMOVALS,
+  readAnnotations,
+  readCheckpoint,
+  readRemovals,
+} from './records.js';
+import { parseSegmentName, Segment, type SegmentName } from './segment.js';
+import { Segments } from './segments.js';
+
+export const DAMAGED_MESSAGE = 'damaged; a message there is lost';
+const DAMAGED = `${DAMAGED_MESSAGE}, and one that was removed there comes back`;
+const DAMAGED_SUMMARY = 'damaged; messages that were removed may come back';
+const TRUNCATED = 'the end of the file is missing, and any message that was there';
+const TORN = 'an unfinished write, which is left out';
+
+const supersedes = (one: SegmentName, other: SegmentName): boolean =>
+  one.generation > other.generation && one.from <= other.from && one.to >= other.to;
+
+/** What the files of a log amount to. Taking a survey changes none of them. */
+export class Survey {
+  readonly segments = new Segments();
+  readonly progress: Progress = { epoch: 0, nextPosition: 1, doubtfulBelow: 0 };
+  readonly flaws: Flaw[] = [];
+  /** What the last checkpoint ended. */
+  ending: Ending = Ending.log;
+
+  private constructor(private readonly folder: Folder) {}
+
+  static async of(folder: Folder): Promise<Survey> {
+    const survey = new Survey(folder);
+    const files = new Set(await folder.list());
+    const found = [...files].flatMap((file) => parseSegmentName(file) ?? []);
+    found.sort((a, b) => a.from - b.from || b.generation - a.generation);
+    // A crash may have left the sources of a compacted segment behind.
+    const names: SegmentName[] = [];
+    for (const name of found) {
+      if (names.length === 0 || !supersedes(names.at(-1)!, name)) names.push(name);
+    }
+    for (const name of names) {
+      const segment = new Segment(folder, name, survey.progress.nextPosition);
+      const wasHead = name === names.at(-1) && name.generation === 0;
+      survey.segments.all.push(segment);
+      await folder.using(segment.file, 'read', (file) => survey.load(segment, file, wasHead));
+      if (files.has(segment.summaryFile)) await survey.loadSummary(segment);
+      segment.entries.trim();
+    }
+    return survey;
+  }
+
+  private async load(segment: Segment, file: File, wasHead: boolean): Promise<void> {
+    const { salt } = segment.name;
+    const size = file.size();
+    segment.synced = wasHead ? await lastWholeBatch(file, salt) : size;
+    this.ending = Ending.batch;
+    const gaps = await scan(file, segment.synced, salt, this.applier(segment));
+    for (const gap of gaps) this.note(segment.file, gap, DAMAGED);
+    if (segment.synced < size) {
+      this.note(segment.file, { start: segment.synced, end: size }, TORN);
+      if (this.ending === (Ending.log as Ending)) this.ending = Ending.batch;
+    }
+    if (wasHead || this.ending === (Ending.segment as Ending)) return;
+    if (gaps.at(-1)?.end !== size) this.note(segment.file, { start: size, end: size }, TRUNCATED);
+    this.ending = Ending.segment;
+  }
+
+  private async loadSummary(segment: Segment): Promise<void> {
+    const gaps = await this.folder.using(segment.summaryFile, 'read', (file) =>
+      scan(file, file.size(), segment.name.salt, this.applier(segment)),
+    );
+    for (const gap of gaps) this.note(segment.summaryFile, gap, DAMAGED_SUMMARY);
+  }
+
+  private note(file: string, extent: Extent, problem: string): void {
+    this.flaws.push({ folder: this.folder, file, ...extent, problem, torn: problem === TORN });
+  }
+
+  private applier(segment: Segment): RecordVisitor {
+    return (data, start, end, offset) => {
+      const kind = kindOf(data, start);
+      if (kind === MESSAGE) this.addEntries(segment, data, start, end, offset);
+      else if (kind === REMOVALS) this.applyRemovals(segment, data, start, end);
+      else if (kind === ANNOTATIONS) this.applyAnnotations(segment, data, start, end);
+      else if (kind === CHECKPOINT) this.applyCheckpoint(data, start);
+    };
+  }
+
+  private addEntries(to: Segment, data: Buffer, start: number, end: number, offset: number): void {
+    for (let at = firstTarget(data, start); at < end; at = nextTarget(data, at)) {
+      const position = positionOf(data, at);
+      to.entries.add(position, offset, isDurable(data, at) ? State.durable : State.removed);
+      this.progress.nextPosition = Math.max(this.progress.nextPosition, position + 1);
+    }
+    to.entries.end = offset + end - start;
+  }
+
+  private applyRemovals(holder: Segment, data: Buffer, start: number, end: number): void {
+    readRemovals(data, start, end, (first, last) => {
+      for (let position = first; position <= last; ) {
+        const segment = this.segments.reaching(position);
+        if (!segment) return;
+        const { entries } = segment;
+        const { live } = entries;
+        const stop = entries.slotFrom(last + 1);
+        for (let slot = entries.slotFrom(position); slot < stop; slot++) entries.removeAt(slot);
+        if (entries.live < live) segment.amendIn(holder);
+        position = entries.positionAt(entries.count - 1) + 1;
+      }
+    });
+  }
+
+  private applyAnnotations(holder: Segment, data: Buffer, start: number, end: number): void {
+    readAnnotations(data, start, end, (position, annotation) => {
+      const segment = this.segments.covering(position);
+      if (!segment || segment.entries.find(position) < 0) return;
+      const { annotations } = segment.entries;
+      if ((annotations.get(position)?.version ?? 0) >= annotation.version) return;
+      annotations.set(position, annotation);
+      segment.amendIn(holder);
+    });
+  }
+
+  private applyCheckpoint(data: Buffer, start: number): void {
+    const { progress } = this;
+    const checkpoint = readCheckpoint(data, start);
+    this.ending = checkpoint.ending;
+    progress.epoch = Math.max(progress.epoch, checkpoint.epoch);
+    progress.nextPosition = Math.max(progress.nextPosition, checkpoint.nextPosition);
+    progress.doubtfulBelow = Math.max(progress.doubtfulBelow, checkpoint.doubtfulBelow);
+  }
+}
+
+/** Where the head ends: at the last checkpoint before the first flaw that a crash can explain. */
+async function lastWholeBatch(file: File, salt: number): Promise<number> {
+  const batchEnds: number[] = [];
+  let synced = 0;
+  const gaps = await scan(file, file.size(), salt, (data, start, end, offset) => {
+    if (kindOf(data, start) !== CHECKPOINT) return;
+    batchEnds.push(offset + end - start);
+    synced = Math.max(synced, readCheckpoint(data, start).synced);
+  });
+  const torn = gaps.find((gap) => gap.end > synced)?.start ?? Infinity;
+  return Math.max(synced, batchEnds.findLast((end) => end <= torn) ?? 0);
+}

@@ -1,0 +1,167 @@
+import type { LogEvents } from 'warrenmq';
+import type { Appender } from './appender.js';
+import { Ending } from './records.js';
+import type { Settings } from './settings.js';
+
+const MIB = 1024 * 1024;
+/** Unsynced bytes are held in memory. This many are synced unasked, and this many are too many. */
+const SYNC_ABOVE = 4 * MIB;
+const CONGESTED_ABOVE = 32 * MIB;
+const DURABLE = Promise.resolve();
+
+/** The promise that all who wait for one sync share. */
+class Waiters {
+  resolve!: () => void;
+  reject!: (error: Error) => void;
+  readonly promise = new Promise<void>((resolve, reject) => {
+    this.resolve = resolve;
+    this.reject = reject;
+  });
+
+  constructor() {
+    // A failure is reported as an event, so nobody has to be listening here.
+    this.promise.catch(() => {});
+  }
+}
+
+/** Group commit: takes batches to the disk one flush at a time, while the next one gathers. */
+export class Writer {
+  /** The last batch that is durable. */
+  syncedBatch = 0;
+  /** Who waits for the next flush, and who for the one under way. */
+  private waiting: Waiters | undefined;
+  private syncing: Waiters | undefined;
+  /** Rejected, for as long as the log cannot write. */
+  private failed: Waiters | undefined;
+  /** From when a flush is scheduled until it has ended. */
+  private flushing: Promise<void> | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  /** The last batch that needs no later checkpoint to vouch for it. */
+  private vouchedBatch = 0;
+  private congested = false;
+  private closed = false;
+
+  constructor(
+    private readonly appender: Appender,
+    private readonly settings: Settings,
+    private readonly events: LogEvents,
+    /** Runs after a failed flush, and before the next attempt. */
+    private readonly afterFailure: (error: Error) => Promise<void>,
+  ) {}
+
+  /** Called after each change. */
+  wake(): void {
+    if (!this.flushing && !this.failed && this.appender.changed) this.schedule();
+  }
+
+  sync(): Promise<void> {
+    if (this.failed) return this.failed.promise;
+    if (this.waiting) return this.waiting.promise;
+    if (!this.appender.changed) {
+      if (this.syncedBatch === this.appender.batch - 1) return DURABLE;
+      if (this.syncing) return this.syncing.promise;
+    }
+    this.waiting = new Waiters();
+    if (!this.flushing) this.schedule();
+    return this.waiting.promise;
+  }
+
+  /** Tells the kernel when the bytes that wait in memory become too many, or few again. */
+  checkCongestion(): void {
+    const congested = this.unsyncedBytes() > CONGESTED_ABOVE / (this.congested ? 2 : 1);
+    if (congested === this.congested) return;
+    this.congested = congested;
+    this.events.congested(congested);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.flushing;
+    clearTimeout(this.timer);
+    try {
+      await this.writeBatch(true);
+      // Alone in its batch, so that it vouches for all the others.
+      this.appender.cut(Ending.log);
+      await this.writeBatch(true);
+      this.waiting?.resolve();
+    } catch (error) {
+      await this.fail(error as Error);
+      throw error;
+    } finally {
+      for (const tail of this.appender.tails) tail.close();
+    }
+  }
+
+  private schedule(): void {
+    if (this.closed) return;
+    // Whatever else arrives in this turn of the event loop shares the flush.
+    this.flushing = new Promise((resolve) => setImmediate(() => resolve(this.flush())));
+  }
+
+  private async flush(): Promise<void> {
+    this.syncing = this.waiting;
+    this.waiting = undefined;
+    try {
+      await this.writeBatch(
+        Boolean(this.syncing ?? this.failed) || this.unsyncedBytes() > SYNC_ABOVE,
+      );
+      this.syncing?.resolve();
+      this.syncing = undefined;
+      if (this.failed) {
+        this.failed = undefined;
+        this.events.failing();
+      }
+    } catch (error) {
+      await this.fail(error as Error);
+      await this.afterFailure(error as Error);
+    }
+    this.flushing = undefined;
+    if (this.closed) return;
+    this.checkCongestion();
+    this.timer ??= setTimeout(() => this.catchUp(), this.settings.syncInterval).unref();
+    if (this.waiting || (this.appender.changed && !this.failed)) this.schedule();
+  }
+
+  private async writeBatch(sync: boolean): Promise<void> {
+    const { appender } = this;
+    appender.rollIfFull();
+    if (appender.changed) appender.cut(Ending.batch);
+    const batch = appender.batch - 1;
+    for (const [tail, size] of appender.tails.map((one) => [one, one.buffer.size] as const)) {
+      await tail.flush(size, sync);
+      if (tail.segment.synced === tail.sealedAt) appender.dropTail(tail);
+    }
+    if (sync) this.syncedBatch = batch;
+  }
+
+  private async fail(error: Error): Promise<void> {
+    const known = this.failed !== undefined;
+    this.failed = new Waiters();
+    for (const waiters of [this.failed, this.syncing, this.waiting]) waiters?.reject(error);
+    this.syncing = undefined;
+    this.waiting = undefined;
+    if (!known) this.events.failing(error);
+    await this.appender.tails[0]!.rewind();
+  }
+
+  /** Does what nobody has asked for: tries again, syncs, or vouches for the last batch. */
+  private catchUp(): void {
+    const { appender } = this;
+    this.timer = undefined;
+    if (this.failed) {
+      if (!this.flushing) this.schedule();
+    } else if (appender.changed || this.syncedBatch < appender.batch - 1) this.sync();
+    else if (this.vouchedBatch < this.syncedBatch) {
+      // Without a checkpoint after it, damage to the last batch would pass for a torn write.
+      this.vouchedBatch = appender.batch;
+      appender.changed = true;
+      this.sync();
+    }
+  }
+
+  private unsyncedBytes(): number {
+    let bytes = 0;
+    for (const { segment, buffer } of this.appender.tails) bytes += buffer.size - segment.synced;
+    return bytes;
+  }
+}
