@@ -18,13 +18,24 @@ export interface SwitchOutcome {
   readonly removed: string[];
 }
 
+/** What the process uses of its machine. Sizes are in bytes. */
+export interface Resources {
+  /** In milliseconds. */
+  readonly uptime: number;
+  /** `alarm` says whether an alarm is raised whose reason names `memory`, or `disk`. */
+  readonly memory: { readonly used: number; readonly limit: number; readonly alarm: boolean };
+  readonly disk: { readonly free: number; readonly limit: number; readonly alarm: boolean };
+  readonly files: { readonly open: number; readonly limit: number };
+}
+
 /**
- * The program around the kernel. Its methods wait until no plugin is starting or stopping, so
- * `setup` and clean-ups must not await them.
+ * The program around the kernel. Commands and the plugin switch wait until no plugin is starting or
+ * stopping, so `setup` and clean-ups must not await them.
  */
 export interface Host {
   /** The listeners that are bound. */
   addresses(): readonly Address[];
+  resources(): Promise<Resources>;
   /** Runs a command line of `warrenctl`. */
   command(argv: readonly string[]): Promise<CommandResult>;
   /** The built-in plugins, and the outside ones that an operator has named on this machine. */

@@ -60,6 +60,7 @@ export interface QueueStats {
   readonly ready: number;
   readonly readyBytes: number;
   readonly unacked: number;
+  readonly unackedBytes?: number;
   readonly consumers: number;
 }
 

@@ -49,7 +49,9 @@ export type QueueRow = Governed & {
   messages: number;
   messages_ready: number;
   messages_unacknowledged: number;
+  message_bytes: number;
   message_bytes_ready: number;
+  message_bytes_unacknowledged: number;
 };
 
 export type BindingRow = {

@@ -4,11 +4,14 @@ import { BrokerError } from '../model/errors.js';
 import { builtIns, canonical } from './built-ins.js';
 import type { BrokerNode } from './node.js';
 import type { PluginFinder } from './plugin-finder.js';
+import { measureResources } from './resources.js';
 
 /** What plugins may ask of their node. Its callers may be remote, so no name becomes a path. */
 export function hostServices(node: BrokerNode, finder: PluginFinder): Host {
   return {
     addresses: () => node.listeners.addresses,
+    resources: () =>
+      measureResources(node.kernel.node.dataDirectory ?? '.', node.kernel.flow.alarms),
     command: (argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,
     plugins: () => node.plugins.list(),
     async describePlugin(name) {

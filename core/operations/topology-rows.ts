@@ -48,6 +48,7 @@ export function exchangeRow(exchange: Exchange): ExchangeRow {
 export async function queueRow(queue: LiveQueue, node: string): Promise<QueueRow> {
   const { serving } = queue;
   const stats = (await serving?.stats()) ?? IDLE;
+  const { unackedBytes = 0 } = stats;
   return {
     vhost: queue.vhost.name,
     name: queue.name,
@@ -66,7 +67,9 @@ export async function queueRow(queue: LiveQueue, node: string): Promise<QueueRow
     messages: stats.ready + stats.unacked,
     messages_ready: stats.ready,
     messages_unacknowledged: stats.unacked,
+    message_bytes: stats.readyBytes + unackedBytes,
     message_bytes_ready: stats.readyBytes,
+    message_bytes_unacknowledged: unackedBytes,
   };
 }
 

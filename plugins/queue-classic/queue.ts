@@ -174,7 +174,13 @@ export class ClassicQueue implements QueueBackend, Source {
   async stats(): Promise<QueueStats> {
     const ready = this.countReady();
     const { backlog, unsettled, consumers } = this;
-    return { ready, readyBytes: backlog.bytes, unacked: unsettled.length, consumers };
+    return {
+      ready,
+      readyBytes: backlog.bytes,
+      unacked: unsettled.length,
+      unackedBytes: unsettled.bytes,
+      consumers,
+    };
   }
 
   touch(): void {

@@ -1,4 +1,12 @@
-import type { Client, Connection, Peer, PluginContext, Table, User } from 'warrenmq';
+import {
+  type Client,
+  type Connection,
+  type Peer,
+  type PluginContext,
+  RABBITMQ_VERSION,
+  type Table,
+  type User,
+} from 'warrenmq';
 import { AmqpError } from './errors.js';
 import type { FrameWriter } from './frame-writer.js';
 import type { Fields, Method } from './methods.js';
@@ -51,7 +59,7 @@ export class Handshake {
         cluster_name: node.name,
         // Clients choose their behaviour by these two: kombu takes the meaning of qos from them.
         product: 'RabbitMQ',
-        version: '4.2.0',
+        version: RABBITMQ_VERSION,
         platform: `WarrenMQ ${node.version} on Node.js ${process.versions.node}`,
         information: 'WarrenMQ, which is compatible with the product and version named here',
         ...this.options.serverProperties,

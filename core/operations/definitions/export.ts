@@ -1,12 +1,10 @@
 import { forEachPaced } from '../../collections/paced.js';
 import type { JsonObject } from '../../contracts/rows.js';
 import type { Exchange, Queue } from '../../contracts/topology.js';
+import { RABBITMQ_VERSION } from '../../model/compatibility.js';
 import { jsonOf } from '../listing.js';
 import type { NodeOperations } from '../operations.js';
 import { bindingRow, queueArguments } from '../topology-rows.js';
-
-/** The release whose format this is. */
-const RABBITMQ_VERSION = '4.2.0';
 
 const isDefault = ({ name }: Exchange): boolean => name === '';
 const isExclusive = (resource: Exchange | Queue): boolean =>

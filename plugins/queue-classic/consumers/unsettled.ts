@@ -2,6 +2,7 @@ import type { Entry } from '../backlog/entry.js';
 
 /** The entries that are out with clients. Each knows its slot, which spares it a hash look-up. */
 export class Unsettled {
+  bytes = 0;
   private readonly entries: Entry[] = [];
 
   get length(): number {
@@ -10,12 +11,14 @@ export class Unsettled {
 
   add(entry: Entry): void {
     entry.slot = this.entries.push(entry) - 1;
+    this.bytes += entry.size;
   }
 
   /** Returns whether the entry was here. */
   delete(entry: Entry): boolean {
     const { entries } = this;
     if (entries[entry.slot] !== entry) return false;
+    this.bytes -= entry.size;
     const last = entries.pop()!;
     if (last !== entry) {
       last.slot = entry.slot;
@@ -25,6 +28,7 @@ export class Unsettled {
   }
 
   clear(): Entry[] {
+    this.bytes = 0;
     return this.entries.splice(0);
   }
 }
