@@ -1,0 +1,92 @@
+import {
+  type Connection,
+  type Exchange,
+  type JsonObject,
+  mapPaced,
+  type PluginContext,
+  type Queue,
+  type QueueRow,
+  type Session,
+  Traffic,
+  type Vhost,
+} from 'warrenmq';
+import type { Call, Query } from '../http/call.js';
+import type { Chart, History, Scale } from './history.js';
+import * as readings from './readings.js';
+import { type Reading, sum } from './series.js';
+
+/** The counts and rates that the API adds to rows, as one request has asked for them. */
+export class Figures {
+  private byVhost: Map<Vhost, Traffic> | undefined;
+
+  constructor(
+    private readonly ctx: PluginContext,
+    private readonly history: History,
+    private readonly query: Query,
+  ) {}
+
+  exchange(exchange: Exchange): JsonObject {
+    return this.messageStats([exchange], readings.exchangeTraffic(exchange.traffic), 'objects');
+  }
+
+  queue(queue: Queue, row: QueueRow): JsonObject {
+    const depth = readings.depth(row.messages_ready, row.messages_unacknowledged);
+    return {
+      ...this.detail([queue], depth, 'lengths', 'objects'),
+      ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects'),
+    };
+  }
+
+  connection(connection: Connection): JsonObject {
+    return this.detail([connection], readings.octets(connection), 'data_rates', 'objects');
+  }
+
+  channel(session: Session): JsonObject {
+    return this.messageStats([session], readings.sessionTraffic(session.traffic), 'objects');
+  }
+
+  traffic(vhosts: readonly Vhost[]): JsonObject {
+    this.byVhost ??= this.ctx.statistics.trafficByVhost();
+    const total = new Traffic();
+    for (const vhost of vhosts) total.add(this.byVhost.get(vhost) ?? new Traffic());
+    return this.detail(vhosts, readings.sessionTraffic(total), 'msg_rates', 'totals');
+  }
+
+  async depth(vhosts: readonly Vhost[]): Promise<JsonObject> {
+    const queues = vhosts.flatMap((vhost) => [...vhost.queues.values()]);
+    const depths = await mapPaced(
+      queues.filter(({ hidden }) => !hidden),
+      readings.depthOf,
+    );
+    return this.detail(vhosts, sum(depths, readings.depth(0, 0)), 'lengths', 'totals');
+  }
+
+  churn(): JsonObject {
+    const { statistics } = this.ctx;
+    return this.detail([statistics], readings.churn(statistics.churn), 'churn_rates', 'totals');
+  }
+
+  /** As in RabbitMQ, what has seen no message has no `message_stats`. */
+  private messageStats(subjects: readonly object[], reading: Reading, scale: Scale): JsonObject {
+    const used = Object.values(reading).some((count) => count > 0);
+    if (!used || this.disabled) return {};
+    return { message_stats: this.detail(subjects, reading, 'msg_rates', scale) };
+  }
+
+  private detail(
+    subjects: readonly object[],
+    now: Reading,
+    chart: Chart,
+    scale: Scale,
+  ): JsonObject {
+    return this.disabled
+      ? now
+      : this.history.detail(subjects, now, { query: this.query, chart, scale });
+  }
+
+  private get disabled(): boolean {
+    return this.query.disable_stats === 'true';
+  }
+}
+
+export type FiguresFor = (call: Call) => Figures;

@@ -1,0 +1,101 @@
+import type { Clock, JsonObject } from 'warrenmq';
+import type { Query } from '../http/call.js';
+import type { Options } from '../options.js';
+import { type Reading, Series, sum } from './series.js';
+
+/** Whether something is one of many, such as a queue, or a total, which is kept for longer. */
+export type Scale = 'objects' | 'totals';
+
+/** The query parameters `lengths_age` and `lengths_incr`, and their like, ask for samples. */
+export type Chart = 'lengths' | 'msg_rates' | 'data_rates' | 'churn_rates';
+
+const rounded = (rate: number): number => Math.round(rate * 10) / 10;
+
+/** Samples of whatever is counted, from which come rates and the points of charts. */
+export class History {
+  private readonly interval: number;
+  private readonly series = new WeakMap<object, Series>();
+  private readonly started: number;
+  private latestRound: number;
+  /** Rates are measured from here. The latest round may be too recent, or still under way. */
+  private previousRound: number;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly settings: Options['samples'],
+  ) {
+    this.interval = settings.interval * 1000;
+    this.started = this.latestRound = this.previousRound = clock.now();
+  }
+
+  /** When the next round of samples is due. Rounds keep to a grid, as the points of charts do. */
+  get nextDue(): number {
+    return this.latestRound + this.interval;
+  }
+
+  nextRound(): void {
+    const now = this.clock.now();
+    this.previousRound = this.latestRound;
+    this.latestRound = now - ((now - this.started) % this.interval);
+  }
+
+  record(subject: object, reading: Reading, scale: Scale): void {
+    const series = this.series.get(subject) ?? new Series();
+    this.series.set(subject, series);
+    const keepSince = this.latestRound - this.settings[scale] * 1000;
+    series.record(this.latestRound, reading, Math.min(keepSince, this.previousRound));
+  }
+
+  /**
+   * Gives each count its `_details`: the rate and, if the query asks, samples. `current` is the
+   * sum over all the subjects.
+   */
+  detail(subjects: readonly object[], current: Reading, view: View): JsonObject {
+    const now = this.clock.now();
+    const series = subjects.flatMap((subject) => this.series.get(subject) ?? []);
+    const at = (time: number): Reading => sum(series.map((one) => one.at(time)));
+    const before = at(this.previousRound);
+    const seconds = Math.max(1, (now - this.previousRound) / 1000);
+    const past = this.times(view).map((timestamp) => ({ timestamp, reading: at(timestamp) }));
+
+    const fields: Record<string, unknown> = {};
+    for (const [name, value] of Object.entries(current)) {
+      const rate = rounded((value - (before[name] ?? 0)) / seconds);
+      const samples = past.map(({ timestamp, reading }) => ({
+        sample: reading[name] ?? 0,
+        timestamp,
+      }));
+      fields[name] = value;
+      fields[`${name}_details`] = { rate, ...(samples.length > 0 && summarise(samples)) };
+    }
+    return fields;
+  }
+
+  /** The times of the samples that are asked for and that there are, the latest first. */
+  private times({ query, chart, scale }: View): number[] {
+    const age = Math.min(Number(query[`${chart}_age`]), this.settings[scale]) * 1000;
+    const step = Math.max(Number(query[`${chart}_incr`]) * 1000, this.interval);
+    const earliest = Math.max(this.latestRound - age, this.started);
+    const times: number[] = [];
+    if (Number.isNaN(step)) return times;
+    for (let time = this.latestRound; time >= earliest; time -= step) times.push(time);
+    return times;
+  }
+}
+
+export interface View {
+  readonly query: Query;
+  readonly chart: Chart;
+  readonly scale: Scale;
+}
+
+function summarise(samples: readonly { sample: number; timestamp: number }[]): JsonObject {
+  const last = samples[0]!;
+  const first = samples.at(-1)!;
+  const seconds = (last.timestamp - first.timestamp) / 1000;
+  return {
+    samples,
+    avg: samples.reduce((total, { sample }) => total + sample, 0) / samples.length,
+    avg_rate: seconds === 0 ? 0 : rounded((last.sample - first.sample) / seconds),
+  };
+}

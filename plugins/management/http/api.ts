@@ -1,0 +1,75 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { mapPaced, type PluginContext, type RouteName, type Tag } from 'warrenmq';
+import type { Options } from '../options.js';
+import { assertOwnSite } from './browsers.js';
+import { Call, type Query } from './call.js';
+import { Caller } from './caller.js';
+import { narrow } from './columns.js';
+import { Paged } from './listing.js';
+import type { Server } from './server.js';
+
+/** Returns JSON, or nothing for a response without a body. */
+export type Handler = (call: Call) => unknown;
+
+/** Where routes are added. None can be without saying who may use it. */
+export interface Routes {
+  /** A parameter called `:vhost` must name a vhost that the user sees. */
+  add(name: RouteName, tag: Tag, handler: Handler, body?: 'large'): void;
+}
+
+/** The steps that every route under `/api` shares. */
+export class Api implements Routes {
+  readonly names: RouteName[] = [];
+  private readonly callers = new WeakMap<FastifyRequest, Caller>();
+
+  constructor(
+    private readonly server: Server,
+    private readonly ctx: PluginContext,
+    private readonly options: Options,
+  ) {}
+
+  add(name: RouteName, tag: Tag, handler: Handler, body?: 'large'): void {
+    const [method, path] = name.split(' ') as [string, string];
+    this.names.push(name);
+    this.server.app.route({
+      method,
+      url: `/api${path}`,
+      ...(body && { bodyLimit: this.options.maxBodySize }),
+      // Before the body is read, so that a stranger cannot make the broker hold one.
+      onRequest: async (request) => (await this.logIn(request)).require(tag),
+      handler: (request, reply) => this.answer(request, reply, request.params as Query, handler),
+    });
+  }
+
+  async logIn(request: FastifyRequest): Promise<Caller> {
+    const { headers } = request;
+    assertOwnSite(headers, this.options.corsOrigins);
+    const caller = await Caller.logIn(headers, this.server.peerOf(request), this.ctx.access);
+    this.callers.set(request, caller);
+    return caller;
+  }
+
+  async answer(
+    request: FastifyRequest,
+    reply: FastifyReply,
+    params: Query,
+    handler: Handler,
+  ): Promise<FastifyReply> {
+    const call = new Call(this.ctx, request, reply, this.callers.get(request)!, params);
+    await call.admit();
+    const result = await handler(call);
+    if (result === undefined)
+      return reply.code(reply.statusCode === 200 ? 204 : reply.statusCode).send();
+    return reply.type('application/json').send(await serialise(result, call.query.columns));
+  }
+}
+
+/** A long list is turned into text a row at a time, so that other clients do not wait for it. */
+async function serialise(result: unknown, columns: string | undefined): Promise<string> {
+  const narrowed = narrow(columns);
+  if (result instanceof Paged) {
+    return JSON.stringify({ ...result.counts, items: result.items.map(narrowed) });
+  }
+  if (!Array.isArray(result)) return JSON.stringify(narrowed(result));
+  return `[${(await mapPaced(result, (row) => JSON.stringify(narrowed(row)))).join(',')}]`;
+}

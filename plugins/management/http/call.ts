@@ -1,0 +1,80 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { type Declarations, type PluginContext, parseJson, type Vhost, type Visit } from 'warrenmq';
+import type { Caller } from './caller.js';
+import { badRequest, found, HttpError, notAuthorised } from './errors.js';
+
+export type Query = Readonly<Record<string, string | undefined>>;
+
+/** One request of a user who has the tag that its route asks for. */
+export class Call {
+  readonly query: Query;
+
+  constructor(
+    private readonly ctx: PluginContext,
+    readonly request: FastifyRequest,
+    readonly reply: FastifyReply,
+    readonly caller: Caller,
+    readonly params: Query,
+  ) {
+    const given = Object.entries(request.query as Record<string, string | string[]>);
+    this.query = Object.fromEntries(given.map(([name, value]) => [name, [value].flat()[0]]));
+  }
+
+  /** Refuses the request if its path names a vhost that is missing, or closed to the user. */
+  async admit(): Promise<void> {
+    const { vhost: name } = this.params;
+    if (name === undefined) return;
+    const { method } = this.request;
+    if (!this.ctx.vhosts.get(name) && (method === 'PUT' || method === 'POST')) {
+      throw new HttpError(404, 'not_found', 'vhost_not_found');
+    }
+    if (await this.caller.sees(this.vhost)) return;
+    throw notAuthorised('User not authorised to access virtual host');
+  }
+
+  /** A parameter that the route's path is known to have. */
+  param(name: string): string {
+    return this.params[name]!;
+  }
+
+  get vhost(): Vhost {
+    return found(this.ctx.vhosts.get(this.param('vhost')));
+  }
+
+  /** The vhost of the path or, if it names none, all that the user sees. */
+  async vhosts(): Promise<Vhost[]> {
+    return this.params.vhost === undefined ? this.caller.seen(this.ctx.vhosts) : [this.vhost];
+  }
+
+  /** What a listing gives for each of `vhosts()`. */
+  async across<Item>(list: (vhost: string) => Iterable<Item>): Promise<Item[]> {
+    const vhosts = await this.vhosts();
+    return vhosts.flatMap((vhost) => (vhost.deleted ? [] : [...list(vhost.name)]));
+  }
+
+  get visit(): Visit {
+    const { user, peer } = this.caller;
+    return { user, peer, vhost: this.vhost.name };
+  }
+
+  /** The topology under the user's permissions, which no tag widens. */
+  declarations(): Promise<Declarations> {
+    return this.ctx.declarations(this.visit).catch(() => {
+      throw notAuthorised('User not authorised to access virtual host');
+    });
+  }
+
+  get body(): unknown {
+    const text = String(this.request.body ?? '');
+    try {
+      return text === '' ? {} : parseJson(text, 'the body');
+    } catch {
+      throw badRequest('not_json');
+    }
+  }
+
+  /** Sets the status of a `PUT`: 201 if it has made something new. */
+  stored(created: boolean): void {
+    this.reply.code(created ? 201 : 204);
+  }
+}

@@ -1,0 +1,71 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { AccessControl, Connection, Peer, Tag, User, Vhost } from 'warrenmq';
+import { namesThisMachine } from './browsers.js';
+import { HttpError, notAuthorised } from './errors.js';
+
+const holders: Record<Tag, readonly Tag[]> = {
+  management: ['management', 'policymaker', 'monitoring', 'administrator'],
+  policymaker: ['policymaker', 'administrator'],
+  monitoring: ['monitoring', 'administrator'],
+  administrator: ['administrator'],
+};
+
+/** The user behind a request, and what RabbitMQ's tags let that user see. */
+export class Caller {
+  private constructor(
+    readonly user: User,
+    readonly peer: Peer,
+    private readonly access: AccessControl,
+  ) {}
+
+  static async logIn(
+    headers: IncomingHttpHeaders,
+    socket: Peer,
+    access: AccessControl,
+  ): Promise<Caller> {
+    const refusal = new HttpError(401, 'not_authorized', 'Not_Authorized');
+    const token = /^basic +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+    const pair = Buffer.from(token, 'base64').toString();
+    const colon = pair.indexOf(':');
+    if (colon < 0) throw refusal;
+    const credentials = { username: pair.slice(0, colon), password: pair.slice(colon + 1) };
+    const peer = { ...socket, loopback: socket.loopback && namesThisMachine(headers) };
+    const user = await access.authenticate(credentials, peer).catch(() => undefined);
+    if (!user) throw refusal;
+    return new Caller(user, peer, access);
+  }
+
+  is(tag: Tag): boolean {
+    return holders[tag].some((holder) => this.user.tags.includes(holder));
+  }
+
+  require(tag: Tag): void {
+    if (!this.is('management')) throw notAuthorised('Not management user');
+    if (!this.is(tag)) throw notAuthorised(`Not ${tag === 'monitoring' ? 'monitor' : tag} user`);
+  }
+
+  /** An administrator sees into every vhost, and anyone else into those they may log in to. */
+  async sees({ name }: Vhost): Promise<boolean> {
+    const { user, peer, access } = this;
+    return this.is('administrator') || access.allows(user, { kind: 'vhost', vhost: name, peer });
+  }
+
+  async seen(vhosts: Iterable<Vhost>): Promise<Vhost[]> {
+    const seen: Vhost[] = [];
+    for (const vhost of [...vhosts]) if (await this.sees(vhost)) seen.push(vhost);
+    return seen;
+  }
+
+  /** The vhosts whose totals the user may read. */
+  async monitored(vhosts: Iterable<Vhost>): Promise<Vhost[]> {
+    return this.is('monitoring') ? [...vhosts] : this.seen(vhosts);
+  }
+
+  owns(connection: Connection): boolean {
+    return connection.user.name === this.user.name;
+  }
+
+  monitors(connection: Connection): boolean {
+    return this.is('monitoring') || this.owns(connection);
+  }
+}

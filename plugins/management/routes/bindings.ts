@@ -1,0 +1,110 @@
+import { createHash } from 'node:crypto';
+import {
+  type Binding,
+  type BindingRow,
+  mapPaced,
+  type PluginContext,
+  parseInput,
+  type Vhost,
+} from 'warrenmq';
+import * as z from 'zod';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { found } from '../http/errors.js';
+import { listRows } from '../http/listing.js';
+import { exchangeOf } from './exchanges.js';
+import { exchangeName, table } from './fields.js';
+import { queueOf } from './queues.js';
+
+type Kind = 'queue' | 'exchange';
+
+const request = z.object({ routing_key: z.string().default(''), arguments: table });
+
+/** What tells a binding from the others between its two ends: its key, and its arguments' hash. */
+function propertiesKey({
+  routing_key,
+  arguments: args,
+}: Pick<BindingRow, 'routing_key' | 'arguments'>): string {
+  const key = new URLSearchParams({ '': routing_key }).toString().slice(1).replaceAll('*', '%2A');
+  const entries = Object.entries(args).sort(([a], [b]) => (a < b ? -1 : 1));
+  if (entries.length === 0) return key || '~';
+  const hash = createHash('sha256').update(JSON.stringify(entries)).digest('base64url');
+  return `${key}~${hash.slice(0, 16)}`;
+}
+
+export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
+  const { bindings } = ctx.operations;
+  const row = async (binding: Binding): Promise<BindingRow & { properties_key: string }> => {
+    const fields = await bindings.row(binding);
+    return { ...fields, properties_key: propertiesKey(fields) };
+  };
+  const listed = async (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>
+    listRows(call.query, await mapPaced([...chosen], row));
+  const from = (vhost: Vhost, source: string): Binding[] =>
+    source === ''
+      ? [...bindings.all(vhost.name)].filter((binding) => binding.source.name === '')
+      : [...(vhost.exchanges.get(source)?.bindings ?? [])];
+
+  for (const path of ['/bindings', '/bindings/:vhost'] as const) {
+    routes.add(`GET ${path}`, 'management', async (call) =>
+      listed(call, await call.across(bindings.all)),
+    );
+  }
+  routes.add('GET /exchanges/:vhost/:exchange/bindings/source', 'management', (call) => {
+    const own = from(call.vhost, exchangeOf(call).name);
+    return listed(
+      call,
+      own.filter(({ destination }) => destination.kind === 'exchange' || !destination.hidden),
+    );
+  });
+  routes.add('GET /exchanges/:vhost/:exchange/bindings/destination', 'management', (call) => {
+    const exchange = exchangeOf(call);
+    const all = [...bindings.all(call.vhost.name)];
+    return listed(
+      call,
+      all.filter(({ destination }) => destination === exchange),
+    );
+  });
+  routes.add('GET /queues/:vhost/:queue/bindings', 'management', (call) => {
+    const queue = queueOf(call);
+    const source = call.vhost.exchange('');
+    const implicit = { source, destination: queue, key: queue.name, arguments: {} };
+    return listed(call, [implicit, ...queue.bindings]);
+  });
+
+  for (const kind of ['queue', 'exchange'] as const) {
+    const path = `/bindings/:vhost/e/:source/${kind[0]}/:destination` as const;
+    const between = (call: Call): Binding[] => {
+      const ends = endsOf(call, kind);
+      return from(call.vhost, ends.source).filter(
+        ({ destination }) => destination.kind === kind && destination.name === ends.destination,
+      );
+    };
+    const named = async (call: Call): Promise<Binding> => {
+      const candidates = between(call);
+      const rows = await mapPaced(candidates, row);
+      return found(candidates[rows.findIndex((one) => one.properties_key === call.params.key)]);
+    };
+
+    routes.add(`GET ${path}`, 'management', (call) => listed(call, between(call)));
+    routes.add(`GET ${path}/:key`, 'management', async (call) => row(await named(call)));
+    routes.add(`POST ${path}`, 'management', async (call) => {
+      const given = await parseInput(request, call.body, 'the binding');
+      const ends = endsOf(call, kind);
+      const topology = await call.declarations();
+      await topology.bind({ ...ends, key: given.routing_key, arguments: given.arguments });
+      const location = [ends.destination, propertiesKey(given)].map(encodeURIComponent).join('/');
+      call.reply.code(201).header('location', location);
+    });
+    routes.add(`DELETE ${path}/:key`, 'management', async (call) => {
+      const { key, arguments: args } = await named(call);
+      await (await call.declarations()).unbind({ ...endsOf(call, kind), key, arguments: args });
+    });
+  }
+}
+
+function endsOf(call: Call, kind: Kind): { source: string; destination: string; kind: Kind } {
+  const given = call.param('destination');
+  const destination = kind === 'exchange' ? exchangeName(given) : given;
+  return { source: exchangeName(call.param('source')), destination, kind };
+}

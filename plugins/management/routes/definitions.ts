@@ -1,0 +1,30 @@
+import { type PluginContext, parseJson } from 'warrenmq';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { badRequest } from '../http/errors.js';
+
+export function definitionRoutes(routes: Routes, { operations }: PluginContext): void {
+  const { definitions } = operations;
+
+  // `all-configuration` is the older name, which tools still use.
+  for (const path of ['/definitions', '/definitions/:vhost', '/all-configuration'] as const) {
+    routes.add(`GET ${path}`, 'administrator', ({ query, params, reply }) => {
+      const file = query.download?.replace(/[^\w.-]/g, '_');
+      if (file) reply.header('content-disposition', `attachment; filename=${file}`);
+      return definitions.export(params.vhost);
+    });
+    const load = async (call: Call): Promise<void> =>
+      definitions.import(await uploaded(call), call.params.vhost);
+    routes.add(`POST ${path}`, 'administrator', load, 'large');
+  }
+}
+
+/** The body, or the field `file` of a form, as `curl -F file=@definitions.json` sends it. */
+async function uploaded(call: Call): Promise<unknown> {
+  const type = call.request.headers['content-type'];
+  if (!type?.startsWith('multipart/form-data')) return call.body;
+  const body = new Response(call.request.body as Buffer, { headers: { 'content-type': type } });
+  const file = (await body.formData().catch(() => undefined))?.get('file');
+  if (!file) throw badRequest("the form has no field 'file'");
+  return parseJson(typeof file === 'string' ? file : await file.text(), 'the file');
+}

@@ -1,0 +1,119 @@
+import { X509Certificate } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { type JsonObject, Message, type PluginContext } from 'warrenmq';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { badRequest } from '../http/errors.js';
+import { listenerRow, listeners } from './listeners.js';
+import { inSession, publish } from './messages.js';
+
+const DAY = 86_400_000;
+const units = new Map([
+  ['days', DAY],
+  ['weeks', 7 * DAY],
+  ['months', 30 * DAY],
+  ['years', 365 * DAY],
+]);
+
+/** The other names that RabbitMQ takes for protocols. */
+const synonyms = new Map([
+  ['amqp091', 'amqp'],
+  ['amqp0-9-1', 'amqp'],
+  ['amqps', 'amqp/ssl'],
+  ['mqtts', 'mqtt/ssl'],
+  ['stomps', 'stomp/ssl'],
+  ['management', 'http'],
+  ['prometheus', 'http/prometheus'],
+  ['web-mqtt', 'http/web-mqtt'],
+  ['web-stomp', 'http/web-stomp'],
+]);
+
+/** What is true of any node that answers: it serves once all is restored, and has no quorum. */
+const liveness = [
+  '/healthchecks/node',
+  '/health/checks/is-in-service',
+  '/health/checks/below-node-connection-limit',
+  '/health/checks/virtual-hosts',
+  '/health/checks/node-is-quorum-critical',
+  '/health/checks/metadata-store/initialized',
+  '/health/checks/metadata-store/initialized/with-data',
+] as const;
+
+const OK = { status: 'ok' };
+
+function failed({ reply }: Call, reason: string, details?: JsonObject): JsonObject {
+  reply.code(503);
+  return { status: 'failed', reason, ...details };
+}
+
+export function healthRoutes(routes: Routes, ctx: PluginContext): void {
+  for (const path of liveness) routes.add(`GET ${path}`, 'management', () => OK);
+
+  for (const check of ['alarms', 'local-alarms']) {
+    routes.add(`GET /health/checks/${check}`, 'management', (call) => {
+      const alarms = ctx.alarms().map((resource) => ({ node: ctx.node.name, resource }));
+      return alarms.length === 0 ? OK : failed(call, 'There are alarms in effect', { alarms });
+    });
+  }
+
+  routes.add('GET /health/checks/ready-to-serve-clients', 'management', (call) => {
+    const serving = listeners(ctx).some(
+      ({ protocol }) => !/^https?(\/prometheus)?$/.test(protocol),
+    );
+    return serving ? OK : failed(call, 'No messaging protocol has a listener');
+  });
+
+  routes.add('GET /health/checks/port-listener/:port', 'management', (call) => {
+    const port = Number(call.param('port'));
+    if (!Number.isInteger(port)) throw badRequest('Invalid port');
+    const ports = listeners(ctx).map((listener) => listener.port);
+    return ports.includes(port)
+      ? { ...OK, port }
+      : failed(call, 'No active listener', { missing: port, ports });
+  });
+
+  routes.add('GET /health/checks/protocol-listener/:protocols', 'management', (call) => {
+    const protocols = listeners(ctx).map(({ protocol }) => protocol);
+    const wanted = call.param('protocols').toLowerCase().split(',');
+    const missing = wanted.filter((name) => !protocols.includes(synonyms.get(name) ?? name));
+    return missing.length === 0
+      ? { ...OK, protocols }
+      : failed(call, 'No active listener', { missing, protocols });
+  });
+
+  routes.add(
+    'GET /health/checks/certificate-expiration/:within/:unit',
+    'management',
+    async (call) => {
+      const span = Number(call.param('within')) * (units.get(call.param('unit')) ?? NaN);
+      if (Number.isNaN(span))
+        throw badRequest('expected a number, and days, weeks, months or years');
+      const expired = await expiring(ctx, ctx.clock.now() + span);
+      return expired.length === 0 ? OK : failed(call, 'Certificates expiring', { expired });
+    },
+  );
+
+  routes.add('GET /aliveness-test/:vhost', 'management', (call) =>
+    inSession(ctx, call, async (session) => {
+      const { name } = await session.topology.declareQueue({ name: '', exclusive: true });
+      await publish(session, Message.create({ routingKey: name }));
+      return (await session.get(name, true)) ? OK : failed(call, 'The message did not come back');
+    }),
+  );
+}
+
+async function expiring(ctx: PluginContext, deadline: number): Promise<JsonObject[]> {
+  const rows: JsonObject[] = [];
+  for (const address of ctx.host.addresses().filter(({ name }) => name.endsWith('/tls'))) {
+    const file = ctx.protocols.get(address.name.slice(0, -'/tls'.length))?.listen?.tls?.cert;
+    if (file === undefined) continue;
+    const { validTo } = new X509Certificate(
+      await readFile(resolve(ctx.node.configDirectory, file)),
+    );
+    const expires = new Date(validTo);
+    if (expires.getTime() < deadline)
+      rows.push({ ...listenerRow(ctx, address), certfile_expires_on: [expires] });
+  }
+  return rows;
+}

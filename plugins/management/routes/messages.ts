@@ -1,0 +1,122 @@
+import {
+  BrokerError,
+  forEachPaced,
+  type JsonObject,
+  Message,
+  type Outcome,
+  type PluginContext,
+  parseInput,
+  type Session,
+} from 'warrenmq';
+import * as z from 'zod';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { HttpError } from '../http/errors.js';
+import { exchangeName, integer } from './fields.js';
+import { messageJson, publication } from './message-json.js';
+
+/** A `get` stops at this many bytes, however many messages were asked for. */
+const MOST_BYTES = 64 * 1024 * 1024;
+const ROW_BYTES = 200;
+
+const outcomes = {
+  ack_requeue_true: 'requeue',
+  ack_requeue_false: 'ack',
+  reject_requeue_true: 'requeue',
+  reject_requeue_false: 'reject',
+} satisfies Record<string, Outcome>;
+
+const natural = integer.pipe(z.number().min(0));
+const fetching = z.object({
+  count: natural,
+  ackmode: z.enum(Object.keys(outcomes) as (keyof typeof outcomes)[]),
+  encoding: z.enum(['auto', 'base64']),
+  truncate: natural.optional(),
+});
+
+export function messageRoutes(routes: Routes, ctx: PluginContext): void {
+  routes.add(
+    'POST /exchanges/:vhost/:exchange/publish',
+    'management',
+    async (call) => {
+      const exchange = exchangeName(call.param('exchange'));
+      const fields = await parseInput(publication, call.body, 'the message');
+      if (!call.vhost.exchanges.has(exchange))
+        throw new HttpError(404, 'not_found', 'exchange_not_found');
+      const message = Message.create({ ...fields, exchange });
+      return { routed: await inSession(ctx, call, (session) => publish(session, message)) };
+    },
+    'large',
+  );
+
+  routes.add('POST /queues/:vhost/:queue/get', 'management', async (call) => {
+    const queue = call.param('queue');
+    const request = await parseInput(fetching, call.body, 'the request');
+    if (!call.vhost.queues.has(queue)) throw new HttpError(404, 'not_found', 'queue_not_found');
+    return inSession(ctx, call, (session) => take(session, queue, request));
+  });
+}
+
+/** Works as a client would, so that permissions, limits, alarms and hooks all apply. */
+export async function inSession<Result>(
+  ctx: PluginContext,
+  call: Call,
+  work: (session: Session) => Promise<Result>,
+): Promise<Result> {
+  let interrupt = (_: BrokerError): void => {};
+  const client = { congested: false, closed: (reason: BrokerError) => interrupt(reason) };
+  // This refuses a user who may not enter the vhost, which `connect` would report as a limit.
+  await call.declarations();
+  const connection = await ctx.connect({ ...call.visit, protocol: 'HTTP', client });
+  const abandon = (): void =>
+    void connection.close(new BrokerError('connection-forced', 'the client has gone'));
+  try {
+    return await new Promise((resolve, reject) => {
+      interrupt = reject;
+      call.reply.raw.once('close', abandon);
+      if (call.request.socket.destroyed) abandon();
+      work(connection.openSession()).then(resolve, reject);
+    });
+  } finally {
+    await connection.close();
+  }
+}
+
+/** Resolves, once the message is safe, with whether it was routed. */
+export function publish(session: Session, message: Message): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    let routed = true;
+    const waiting = session.publish(message, {
+      returned() {
+        routed = false;
+      },
+      confirm: (error) => (error ? reject(error) : resolve(routed)),
+    });
+    waiting?.catch(reject);
+  });
+}
+
+async function take(
+  session: Session,
+  queue: string,
+  request: z.output<typeof fetching>,
+): Promise<JsonObject[]> {
+  const rows: JsonObject[] = [];
+  let room = MOST_BYTES;
+  function* attempts(): Iterable<undefined> {
+    while (rows.length < request.count && room > 0) yield undefined;
+  }
+  await forEachPaced(attempts(), async () => {
+    const delivery = await session.get(queue, false);
+    if (!delivery) {
+      room = 0;
+      return;
+    }
+    const { message, redelivered, remaining } = delivery;
+    room -= message.end - message.start + ROW_BYTES;
+    rows.push({ ...messageJson(message, request), redelivered, message_count: remaining });
+  });
+  // Only now, or a requeued message would be taken again, and a failure would lose the rest.
+  session.settle(0, outcomes[request.ackmode], true);
+  return rows;
+}

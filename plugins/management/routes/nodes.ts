@@ -1,0 +1,65 @@
+import { availableParallelism } from 'node:os';
+import type { JsonObject, PluginContext } from 'warrenmq';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { notFound } from '../http/errors.js';
+import { listRows } from '../http/listing.js';
+import { exchangeTypes } from './overview.js';
+
+export function nodeRoutes(routes: Routes, ctx: PluginContext): void {
+  const syncs = { count: 0, milliseconds: 0 };
+  ctx.on('synced', (milliseconds) => {
+    syncs.count++;
+    syncs.milliseconds += milliseconds;
+  });
+
+  const row = async (): Promise<JsonObject> => ({
+    ...(await nodeRow(ctx)),
+    io_sync_count: syncs.count,
+    io_sync_avg_time: syncs.milliseconds / Math.max(1, syncs.count),
+  });
+  const assertOurs = ({ params }: Call): void => {
+    if (params.name !== ctx.node.name) throw notFound();
+  };
+
+  routes.add('GET /nodes', 'monitoring', async ({ query }) => listRows(query, [await row()]));
+  routes.add('GET /nodes/:name', 'monitoring', (call) => {
+    assertOurs(call);
+    return row();
+  });
+  routes.add('GET /nodes/:name/memory', 'monitoring', (call) => {
+    assertOurs(call);
+    const { rss, heapUsed, heapTotal, external } = process.memoryUsage();
+    const total = { rss, allocated: heapTotal + external };
+    return { memory: { strategy: 'rss', heap: heapUsed, binary: external, total } };
+  });
+}
+
+async function nodeRow(ctx: PluginContext): Promise<JsonObject> {
+  const { node, host } = ctx;
+  const { memory, disk, files, uptime } = await host.resources();
+  const plugins = (await host.plugins()).filter(({ running }) => running);
+  return {
+    name: node.name,
+    type: 'disc',
+    running: true,
+    being_drained: false,
+    partitions: [],
+    cluster_links: [],
+    os_pid: String(process.pid),
+    processors: availableParallelism(),
+    uptime,
+    mem_used: memory.used,
+    mem_limit: memory.limit,
+    mem_alarm: memory.alarm,
+    disk_free: disk.free,
+    disk_free_limit: disk.limit,
+    disk_free_alarm: disk.alarm,
+    fd_used: files.open,
+    fd_total: files.limit,
+    db_dir: node.dataDirectory ?? '',
+    rates_mode: 'basic',
+    exchange_types: exchangeTypes(ctx),
+    enabled_plugins: plugins.map(({ name }) => name),
+  };
+}

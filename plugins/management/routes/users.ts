@@ -1,0 +1,61 @@
+import { BrokerError, type PluginContext, parseInput, type UserRow } from 'warrenmq';
+import * as z from 'zod';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { badRequest, found } from '../http/errors.js';
+import { listRows } from '../http/listing.js';
+
+const names = z.object({ users: z.array(z.string()) });
+
+/** Whether the broker keeps this user itself. It may keep none at all. */
+export function isInternal({ operations }: PluginContext, name: string): boolean {
+  try {
+    return operations.users.get(name) !== undefined;
+  } catch (error) {
+    if (BrokerError.from(error).code === 'not-implemented') return false;
+    throw error;
+  }
+}
+
+export function userOf({ operations }: PluginContext, call: Call): UserRow {
+  return found(operations.users.get(call.param('user')));
+}
+
+export function userRoutes(routes: Routes, ctx: PluginContext): void {
+  const { operations } = ctx;
+
+  routes.add('GET /whoami', 'management', ({ caller: { user } }) => ({
+    name: user.name,
+    tags: user.tags,
+    is_internal_user: isInternal(ctx, user.name),
+  }));
+
+  routes.add('GET /users', 'administrator', ({ query }) =>
+    listRows(query, operations.users.list()),
+  );
+
+  routes.add('GET /users/without-permissions', 'administrator', ({ query }) => {
+    const entitled = new Set(operations.users.permissions.list().map(({ user }) => user));
+    return listRows(
+      query,
+      operations.users.list().filter(({ name }) => !entitled.has(name)),
+    );
+  });
+
+  routes.add('POST /users/bulk-delete', 'administrator', async (call) => {
+    const { users } = await parseInput(names, call.body, 'the request');
+    for (const name of users) if (operations.users.get(name)) await operations.users.delete(name);
+  });
+
+  routes.add('GET /users/:user', 'administrator', (call) => userOf(ctx, call));
+
+  routes.add('PUT /users/:user', 'administrator', async (call) => {
+    const { body } = call;
+    if (Object(body).tags === undefined) throw badRequest('tags_not_present');
+    call.stored(await operations.users.set(call.param('user'), body));
+  });
+
+  routes.add('DELETE /users/:user', 'administrator', (call) =>
+    operations.users.delete(userOf(ctx, call).name),
+  );
+}

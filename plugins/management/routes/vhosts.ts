@@ -1,0 +1,44 @@
+import type { JsonObject, PluginContext, Vhost } from 'warrenmq';
+import type { Figures, FiguresFor } from '../history/figures.js';
+import type { Routes } from '../http/api.js';
+import type { Call } from '../http/call.js';
+import { found } from '../http/errors.js';
+import { list } from '../http/listing.js';
+import { isInternal } from './users.js';
+
+const EVERYTHING = { configure: '.*', write: '.*', read: '.*' };
+
+export function vhostRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
+  const { operations } = ctx;
+  const named = (call: Call): Vhost => found(ctx.vhosts.get(call.param('name')));
+  const row = async (vhost: Vhost, figures: Figures): Promise<JsonObject> => ({
+    ...(await operations.vhosts.row(vhost)),
+    ...(await figures.depth([vhost])),
+    message_stats: figures.traffic([vhost]),
+  });
+
+  routes.add('GET /vhosts', 'management', async (call) => {
+    const figures = figuresFor(call);
+    const vhosts = await call.caller.monitored(ctx.vhosts);
+    return list(
+      call.query,
+      vhosts.map((vhost) => ({ name: vhost.name, row: () => row(vhost, figures) })),
+    );
+  });
+
+  routes.add('GET /vhosts/:name', 'administrator', (call) => row(named(call), figuresFor(call)));
+
+  routes.add('PUT /vhosts/:name', 'administrator', async (call) => {
+    const name = call.param('name');
+    const created = await operations.vhosts.set(name, call.body);
+    // As in RabbitMQ, whoever makes a vhost can use it.
+    if (created && isInternal(ctx, call.caller.user.name)) {
+      await operations.users.permissions.set(name, call.caller.user.name, EVERYTHING);
+    }
+    call.stored(created);
+  });
+
+  routes.add('DELETE /vhosts/:name', 'administrator', (call) =>
+    operations.vhosts.delete(named(call).name),
+  );
+}
