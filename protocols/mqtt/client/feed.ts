@@ -1,0 +1,58 @@
+import type { BrokerError, ConsumeOptions, Delivery, Queue } from 'warrenmq';
+import type { Outgoing } from '../mapping/outgoing.js';
+import { Filters, type Terms, termsOf } from '../state/filters.js';
+import { type Subscription, subscriptionOf } from '../state/subscription.js';
+import type { Conversation } from './conversation.js';
+
+const NO_IDS = Buffer.alloc(0);
+
+/** Consumes one queue for a client, and decides on what terms each message reaches it. */
+export class Feed implements ConsumeOptions {
+  private readonly filters: Filters;
+
+  /** The feed of a shared subscription serves that one alone. */
+  constructor(
+    private readonly conversation: Conversation,
+    readonly tag: string,
+    readonly noAck: boolean,
+    private readonly shared: Subscription | undefined,
+  ) {
+    this.filters = shared ? new Filters() : conversation.state.subscriptions.filters;
+    if (shared) this.filters.add(shared);
+  }
+
+  deliver(delivery: Delivery): void {
+    const { link, outbound, session } = this.conversation;
+    const outgoing = link.service.presenter.present(delivery.message);
+    const terms = this.terms(outgoing, delivery.queue);
+    if (terms) outbound.send(delivery, outgoing, terms, !this.noAck);
+    else if (!this.noAck) session.settle(delivery.tag, 'ack');
+  }
+
+  cancelled(reason: BrokerError): void {
+    this.conversation.link.fail(reason);
+  }
+
+  private terms(outgoing: Outgoing, queue: Queue): Terms | null {
+    const { state } = this.conversation;
+    const { notes, topic } = outgoing;
+    if (topic === '') return null;
+    if (notes.replayFor !== undefined) {
+      const subscription = state.subscriptions.byFilter.get(notes.replayFor);
+      return subscription ? termsOf([subscription]) : null;
+    }
+    const own = notes.publisher === state.clientId;
+    const terms = this.filters.match(outgoing, own);
+    // A message that also matches at a higher QoS is in the other queue too, and goes from there.
+    if (terms) return this.noAck && terms.qos > 0 && !this.shared ? null : terms;
+    if (own || !isFedByOthers(queue, outgoing)) return null;
+    return { qos: 1, retainAsPublished: false, ids: NO_IDS };
+  }
+}
+
+/** Whether a message may have come by a way that someone made on purpose, outside MQTT. */
+function isFedByOthers(queue: Queue, { message }: Outgoing): boolean {
+  if (message.exchange === '') return true;
+  for (const binding of queue.bindings) if (!subscriptionOf(binding)) return true;
+  return false;
+}

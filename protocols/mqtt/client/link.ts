@@ -1,0 +1,163 @@
+import type { Duplex } from 'node:stream';
+import { type BrokerError, type Client, Outbox, type Peer } from 'warrenmq';
+import type { Service } from '../service.js';
+import { decodeConnect, readVersion } from '../wire/control.js';
+import { Framer } from '../wire/framer.js';
+import { Header } from '../wire/header.js';
+import { Reason, Refusal, returnCode, violation } from '../wire/reasons.js';
+import { Writer } from '../wire/writer.js';
+import type { Conversation } from './conversation.js';
+import { handshake, packetLimit } from './handshake.js';
+import { Watchdog } from './watchdog.js';
+
+/** Room for each string of a CONNECT at its longest. */
+const LARGEST_CONNECT = 512 * 1024;
+/** A client that leaves this much unread is not read from, as its answers would pile up. */
+const MOST_UNREAD = 32 * 1024 * 1024;
+
+/** One network connection: it reads packets in order, watches for silence, and hangs up. */
+export class Link implements Client {
+  readonly writer: Writer;
+  conversation: Conversation | undefined;
+  open = true;
+  private readonly framer = new Framer(LARGEST_CONNECT);
+  private readonly watchdog: Watchdog;
+  /** How long the client may be silent, in milliseconds. Absent until the CONNACK. */
+  private keepAlive: number | undefined;
+  private waiting = false;
+  private inputEnded = false;
+  private whenDrained: (() => void)[] | undefined;
+
+  constructor(
+    readonly service: Service,
+    private readonly stream: Duplex,
+    readonly peer: Peer,
+  ) {
+    const { clock, node } = service.ctx;
+    this.writer = new Writer(new Outbox(stream, this));
+    this.watchdog = new Watchdog(clock, this);
+    this.watchdog.allow(node.limits.handshakeTimeout);
+    const ended = (): void => {
+      this.inputEnded = true;
+      this.read();
+    };
+    stream.on('end', ended).on('close', () => {
+      ended();
+      // Packets that have arrived are still handled, unless they wait for the client to read.
+      if (this.whenDrained?.length) this.close();
+    });
+    stream.on('data', (chunk: Buffer) => {
+      if (!this.open) return;
+      this.framer.push(chunk);
+      this.read();
+    });
+  }
+
+  get congested(): boolean {
+    return this.writer.outbox.congested;
+  }
+
+  /** The CONNACK has been sent. `keepAlive` is in seconds. */
+  accepted(keepAlive: number): void {
+    this.keepAlive = keepAlive * 1500 || Infinity;
+    this.framer.limit = packetLimit(this.service);
+  }
+
+  drained(): void {
+    for (const resolve of this.whenDrained?.splice(0) ?? []) resolve();
+    this.conversation?.connection.drained();
+  }
+
+  /** Resolves with true once the client takes more, or with false once it has gone. */
+  async writable(): Promise<boolean> {
+    if (!this.stream.writable) this.close();
+    if (this.open && this.congested) {
+      // A client that reads nothing for so long is as good as silent.
+      this.watchdog.allow(this.keepAlive ?? Infinity);
+      this.whenDrained ??= [];
+      await new Promise<void>((resolve) => this.whenDrained!.push(resolve));
+    }
+    return this.open;
+  }
+
+  closed({ code, message }: BrokerError): void {
+    const stopping = message.includes('shutdown') ? Reason.shuttingDown : undefined;
+    const forced = code === 'connection-forced' ? Reason.administrativeAction : Reason.unspecified;
+    this.fail(new Refusal(stopping ?? forced, message));
+  }
+
+  timedOut(): void {
+    const what = this.keepAlive === undefined ? 'did not log in' : 'was silent';
+    this.fail(new Refusal(Reason.keepAliveTimeout, `the client ${what} for too long`));
+  }
+
+  /** Tells the client what went wrong, as far as its version can, and hangs up. */
+  fail(thrown: unknown): void {
+    if (!this.open) return;
+    const { writer, peer } = this;
+    const { reason, message, cause } = Refusal.from(thrown);
+    const who = { peer: `${peer.address}:${peer.port}`, client: this.conversation?.state.clientId };
+    const err = reason === Reason.unspecified ? cause : undefined;
+    const routine = reason === Reason.shuttingDown || reason === Reason.sessionTakenOver;
+    this.service.ctx.log[routine ? 'debug' : 'warn']({ ...who, err }, `closing: ${message}`);
+    const connack = { cmd: 'connack', sessionPresent: false } as const;
+    const code = returnCode(reason);
+    if (writer.version === 5) {
+      const packet = this.keepAlive === undefined ? connack : ({ cmd: 'disconnect' } as const);
+      writer.explain({ ...packet, reasonCode: reason }, message);
+    } else if (this.keepAlive === undefined && code)
+      writer.packet({ ...connack, returnCode: code });
+    this.close();
+  }
+
+  close(): void {
+    if (!this.open) return;
+    this.open = false;
+    this.watchdog.stop();
+    this.writer.outbox.end();
+    this.conversation?.end();
+    for (const resolve of this.whenDrained?.splice(0) ?? []) resolve();
+  }
+
+  private read(): void {
+    const { framer } = this;
+    try {
+      while (this.open && !this.waiting && framer.next()) {
+        const work = this.conversation ? this.conversation.receive(framer) : this.connect();
+        if (work) this.waitFor(work);
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+    if (!this.open || this.waiting) return;
+    if (this.inputEnded) this.close();
+    else if (this.keepAlive !== undefined) this.listen(this.keepAlive);
+  }
+
+  private listen(keepAlive: number): void {
+    const stall = this.framer.pending > 0 ? this.service.options.stallTimeout * 1000 : Infinity;
+    this.watchdog.allow(Math.min(keepAlive, stall));
+    if (this.stream.writableLength > MOST_UNREAD)
+      this.waitFor(Promise.resolve().then(() => this.writable()));
+  }
+
+  private connect(): Promise<void> {
+    const { framer, writer } = this;
+    if (framer.header !== Header.connect) throw violation('the first packet must be a CONNECT');
+    writer.version = readVersion(framer);
+    return handshake(this, decodeConnect(framer.packet, writer.version));
+  }
+
+  /** Takes no further packet until `work` is done. The client is not blamed for that silence. */
+  private waitFor(work: Promise<unknown>): void {
+    this.waiting = true;
+    this.stream.pause();
+    if (this.keepAlive !== undefined) this.watchdog.allow(Infinity);
+    const proceed = (): void => {
+      this.waiting = false;
+      this.stream.resume();
+      this.read();
+    };
+    work.then(proceed, (error) => this.fail(error));
+  }
+}

@@ -1,0 +1,134 @@
+// From an MQTT publication to a message of the broker.
+
+import { isUtf8 } from 'node:buffer';
+import { copyBytes, Message, type Properties } from 'warrenmq';
+import type { Cursor } from '../wire/cursor.js';
+import type { QoS } from '../wire/header.js';
+import { encodeForwarded, type PublishProperties } from '../wire/properties.js';
+import { Reason, Refusal, violation } from '../wire/reasons.js';
+import { type Notes, notesOf } from './notes.js';
+import { isTopic, keyOf, levelKeyOf } from './topics.js';
+
+export interface Publication {
+  readonly topic: string;
+  readonly qos: QoS;
+  readonly retain: boolean;
+  readonly payload: Buffer;
+  readonly properties: PublishProperties | undefined;
+  /** See `Notes`. */
+  readonly publisher?: string | undefined;
+}
+
+const SHORT_STRING = 255;
+const LONGEST_HEADER_NAME = 128;
+/** The longest time to live that the broker takes, in seconds. */
+const LONGEST_TTL = 315_360_000;
+/** Encoded AMQP properties that hold only a delivery mode, by QoS. */
+const MODE_ONLY = [Buffer.of(0x10, 0, 1), Buffer.of(0x10, 0, 2)];
+
+/** For each byte of a plain topic, that of its key. It is 0 for one that needs a closer look. */
+const KEY_BYTES = Uint8Array.from({ length: 256 }, (_, byte) => {
+  const character = String.fromCharCode(byte);
+  return byte > 127 || '+#.'.includes(character) ? 0 : keyOf(character).charCodeAt(0);
+});
+
+export class Composer {
+  /** The exchange and a routing key, as two short strings. */
+  private readonly route = Buffer.alloc(2 * (1 + SHORT_STRING));
+  private readonly keyAt: number;
+
+  constructor(private readonly exchange: string) {
+    this.route[0] = this.route.write(exchange, 1, SHORT_STRING);
+    this.keyAt = this.route[0] + 2;
+  }
+
+  /**
+   * The usual message, which needs no notes, straight from the bytes of its packet. The cursor is
+   * at the payload. Returns `undefined` if the topic is not plain enough.
+   */
+  plain(packet: Cursor, topicAt: number, topicSize: number, qos: 0 | 1): Message | undefined {
+    const { route, keyAt } = this;
+    const { data, at, end } = packet;
+    if (topicSize === 0 || topicSize > SHORT_STRING) return undefined;
+    for (let index = 0; index < topicSize; index++) {
+      const byte = KEY_BYTES[data[topicAt + index]!]!;
+      if (byte === 0) return undefined;
+      route[keyAt + index] = byte;
+    }
+    route[keyAt - 1] = topicSize;
+    const mode = MODE_ONLY[qos]!;
+    const message = Message.fromWire(route, 0, mode, 0, mode.length, end - at);
+    copyBytes(data, at, end, message.data, message.bodyStart);
+    return message;
+  }
+
+  compose(publication: Publication, now: number): Message {
+    const { topic, qos, retain, payload, properties, publisher } = publication;
+    check(publication);
+    const expiry = properties?.messageExpiry;
+    const notes: Notes = {
+      qos: qos === 2 ? qos : undefined,
+      retain: retain || undefined,
+      topic: topic.includes('.') ? topic : undefined,
+      publisher,
+      forwarded: properties && encodeForwarded(properties),
+      expiresAt: expiry === undefined ? undefined : now + expiry * 1000,
+    };
+    const noted = Object.values(notes).some((note) => note !== undefined);
+    return Message.create({
+      exchange: this.exchange,
+      routingKey: keyOf(topic),
+      properties: { deliveryMode: qos === 0 ? 1 : 2, ...(properties && toAmqp(properties, now)) },
+      annotations: noted ? { mqtt: notes } : {},
+      body: payload,
+    });
+  }
+}
+
+/** Adds the second routing key of a message whose topic has dots: see `levelKeyOf`. */
+export function withLevelKey(message: Message): Message {
+  const { topic } = notesOf(message);
+  if (topic === undefined || keyOf(topic) !== message.routingKey) return message;
+  return message.with({ annotations: { keys: [...(message.copyKeys ?? []), levelKeyOf(topic)] } });
+}
+
+function check({ topic, payload, properties }: Publication): void {
+  if (!isTopic(topic)) {
+    throw new Refusal(Reason.invalidTopic, `the topic '${topic}' is empty or has a wildcard`);
+  }
+  if (properties?.responseTopic !== undefined && !isTopic(properties.responseTopic)) {
+    throw violation('the response topic is empty or has a wildcard');
+  }
+  if (properties?.payloadFormat === 1 && !isUtf8(payload)) {
+    throw new Refusal(Reason.invalidPayloadFormat, 'the payload is marked as UTF-8, and is not');
+  }
+}
+
+function toAmqp(properties: PublishProperties, now: number): Properties {
+  const { contentType, responseTopic, correlationData, messageExpiry, user } = properties;
+  const headers: Record<string, string | Buffer> = Object.create(null);
+  for (const [name, value] of user) {
+    // In AMQP these two are lists of further routing keys, and as text they would be refused.
+    if (name === 'CC' || name === 'BCC') continue;
+    if (Buffer.byteLength(name) <= LONGEST_HEADER_NAME) headers[name] ??= value;
+  }
+  if (responseTopic !== undefined) headers['x-reply-to-topic'] = keyOf(responseTopic);
+  const correlation = correlationData && textOrBytes(correlationData);
+  const correlationId = shortText(correlation);
+  if (correlation && correlationId === undefined) headers['x-correlation-id'] = correlation;
+  const expires = messageExpiry !== undefined;
+  return {
+    contentType: shortText(contentType),
+    headers: Object.keys(headers).length > 0 ? headers : undefined,
+    correlationId,
+    expiration: expires ? String(Math.min(messageExpiry, LONGEST_TTL) * 1000) : undefined,
+    timestamp: expires ? Math.floor(now / 1000) : undefined,
+  };
+}
+
+const textOrBytes = (bytes: Buffer): string | Buffer => (isUtf8(bytes) ? bytes.toString() : bytes);
+
+function shortText(value: string | Buffer | undefined): string | undefined {
+  if (typeof value !== 'string' || value.includes('\0')) return undefined;
+  return Buffer.byteLength(value) <= SHORT_STRING ? value : undefined;
+}

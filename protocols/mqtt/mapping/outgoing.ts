@@ -1,0 +1,103 @@
+// From a message of the broker, whichever protocol it came in by, to what a PUBLISH carries.
+
+import type { Message } from 'warrenmq';
+import type { QoS } from '../wire/header.js';
+import { encodeForwarded, type Forwarded } from '../wire/properties.js';
+import type { Content } from '../wire/writer.js';
+import { type Notes, notesOf } from './notes.js';
+import { keyOf, topicOf } from './topics.js';
+
+interface Topic {
+  readonly text: string;
+  readonly bytes: Buffer;
+}
+
+const NOTHING = Buffer.alloc(0);
+const MOST_TOPICS = 4096;
+const LONGEST_CACHED_KEY = 255;
+const LONGEST_STRING = 0xffff;
+/** The size of encoded properties that hold no more than a delivery mode. */
+const MODE_ONLY_SIZE = 3;
+
+const encodeTopic = (text: string): Topic => ({ text, bytes: Buffer.from(text) });
+
+export class Outgoing implements Content {
+  readonly topic: string;
+  readonly topicBytes: Buffer;
+  readonly qos: QoS;
+  private encoded: Buffer | undefined;
+
+  constructor(
+    readonly message: Message,
+    readonly notes: Notes,
+    topic: Topic,
+  ) {
+    this.topic = topic.text;
+    this.topicBytes = topic.bytes;
+    // A message with no delivery mode is delivered at least once, as in RabbitMQ.
+    this.qos = notes.qos ?? (message.property('deliveryMode') === 1 ? 0 : 1);
+    const bare = message.bodyStart - message.propertiesStart <= MODE_ONLY_SIZE;
+    this.encoded = notes.forwarded ?? (bare ? NOTHING : undefined);
+  }
+
+  get forwarded(): Buffer {
+    this.encoded ??= encodeForwarded(fromAmqp(this.message));
+    return this.encoded;
+  }
+
+  /** The whole seconds that the message has left, or -1 if it does not expire. */
+  expiry(now: () => number): number {
+    const { expiresAt } = this.notes;
+    return expiresAt === undefined ? -1 : Math.max(0, Math.ceil((expiresAt - now()) / 1000));
+  }
+}
+
+/** Makes the `Outgoing` of a message, once for all the subscribers that it goes to in a row. */
+export class Presenter {
+  private last: Outgoing | undefined;
+  private readonly topics = new Map<string, Topic>();
+
+  present(message: Message): Outgoing {
+    if (this.last?.message === message) return this.last;
+    const notes = notesOf(message);
+    const key = message.routingKey;
+    // A dead letter may have been given another key since its topic was noted.
+    const noted = notes.topic !== undefined && keyOf(notes.topic) === key;
+    this.last = new Outgoing(message, notes, noted ? encodeTopic(notes.topic) : this.topicOf(key));
+    return this.last;
+  }
+
+  private topicOf(key: string): Topic {
+    let topic = this.topics.get(key);
+    if (topic) return topic;
+    topic = encodeTopic(topicOf(key));
+    if (this.topics.size === MOST_TOPICS) this.topics.clear();
+    if (key.length <= LONGEST_CACHED_KEY) this.topics.set(key, topic);
+    return topic;
+  }
+}
+
+/** A value as a string of MQTT, unless it cannot be one. */
+function textOf(value: unknown): string | undefined {
+  if (value === undefined || (typeof value === 'object' && value !== null)) return undefined;
+  const text = String(value ?? '');
+  return text.includes('\0') || Buffer.byteLength(text) > LONGEST_STRING ? undefined : text;
+}
+
+function fromAmqp({ properties, headers }: Message): Forwarded {
+  const { 'x-reply-to-topic': replyKey, 'x-correlation-id': longId, ...others } = headers;
+  const id = properties.correlationId ?? longId;
+  const correlation = typeof id === 'string' || id instanceof Buffer ? Buffer.from(id) : undefined;
+  const replyTo = textOf(replyKey);
+  const user: Forwarded['user'] = [];
+  for (const [name, value] of Object.entries(others)) {
+    const text = textOf(value);
+    if (text !== undefined && !name.includes('\0')) user.push([name, text]);
+  }
+  return {
+    contentType: textOf(properties.contentType),
+    responseTopic: replyTo ? topicOf(replyTo) : undefined,
+    correlationData: correlation && correlation.length <= LONGEST_STRING ? correlation : undefined,
+    user,
+  };
+}

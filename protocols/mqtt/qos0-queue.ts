@@ -1,0 +1,111 @@
+import {
+  BrokerError,
+  type Consumer,
+  type DeleteConditions,
+  type Message,
+  type Queue,
+  type QueueBackend,
+  type QueueServices,
+  type QueueStats,
+  type QueueType,
+  Ring,
+} from 'warrenmq';
+
+export const QOS0_QUEUE = 'rabbit_mqtt_qos0_queue';
+
+/** What a waiting message costs besides its body, so that empty ones count too. */
+const OVERHEAD = 128;
+
+const costOf = (message: Message): number => message.end - message.start + OVERHEAD;
+
+/** The queue for the QoS 0 subscriptions of a session that ends with its connection. */
+export function qos0Queue(backlogLimit: number): QueueType {
+  return {
+    validate(queue) {
+      if (queue.owner?.protocol.includes('MQTT')) return;
+      throw new Error(`only an MQTT connection can have a queue of the type '${QOS0_QUEUE}'`);
+    },
+    open: (queue, services) => new Qos0Queue(queue, services, backlogLimit),
+  };
+}
+
+/** Hands each message straight on. A subscriber that falls too far behind loses the oldest. */
+class Qos0Queue implements QueueBackend {
+  private consumer: Consumer | undefined;
+  private backlog = new Ring<Message>();
+  private cost = 0;
+  private bodyBytes = 0;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly services: QueueServices,
+    private readonly limit: number,
+  ) {}
+
+  enqueue(message: Message): void {
+    const { consumer, backlog } = this;
+    if (backlog.length === 0 && consumer && consumer.credit > 0) {
+      consumer.deliver(message, false, undefined);
+      return;
+    }
+    backlog.push(message.retained());
+    this.cost += costOf(message);
+    this.bodyBytes += message.bodySize;
+    while (this.cost > this.limit && backlog.length > 1) this.services.died(this.take(), 'maxlen');
+  }
+
+  credit(consumer: Consumer): void {
+    while (consumer.credit > 0 && this.backlog.length > 0) {
+      consumer.deliver(this.take(), false, undefined);
+    }
+  }
+
+  /** Its one consumer acknowledges nothing. */
+  settle(): void {}
+
+  async consume(consumer: Consumer): Promise<void> {
+    this.consumer = consumer;
+  }
+
+  async cancel(): Promise<void> {
+    this.consumer = undefined;
+  }
+
+  async get(): Promise<never> {
+    throw new BrokerError('not-implemented', `${this.queue.label} serves only its subscriber`);
+  }
+
+  async purge(): Promise<number> {
+    const { length } = this.backlog;
+    this.backlog = new Ring();
+    this.cost = this.bodyBytes = 0;
+    return length;
+  }
+
+  async stats(): Promise<QueueStats> {
+    const consumers = this.consumer ? 1 : 0;
+    return { ready: this.backlog.length, readyBytes: this.bodyBytes, unacked: 0, consumers };
+  }
+
+  async delete({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
+    const { label } = this.queue;
+    if (ifUnused && this.consumer) throw new BrokerError('precondition-failed', `${label} in use`);
+    if (ifEmpty && this.backlog.length > 0) {
+      throw new BrokerError('precondition-failed', `${label} not empty`);
+    }
+    this.consumer?.cancelled(new BrokerError('not-found', `${label} was deleted`));
+    this.close();
+    return this.purge();
+  }
+
+  close(): void {
+    this.consumer = undefined;
+  }
+
+  private take(): Message {
+    const message = this.backlog.shift()!;
+    this.cost -= costOf(message);
+    this.bodyBytes -= message.bodySize;
+    return message;
+  }
+}

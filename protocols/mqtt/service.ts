@@ -1,0 +1,63 @@
+import type { Message, PluginContext, State, Vhost } from 'warrenmq';
+import { Composer, type Publication, withLevelKey } from './mapping/compose.js';
+import { Presenter } from './mapping/outgoing.js';
+import type { Options } from './options.js';
+import { Realm } from './state/realm.js';
+import type { SessionRecord } from './state/session.js';
+
+/** What all the connections of the plugin share. */
+export class Service {
+  readonly composer: Composer;
+  readonly presenter = new Presenter();
+  readonly now: () => number;
+  private readonly realms = new Map<Vhost, Realm>();
+  private readonly records: State<SessionRecord>;
+  private addsLevelKeys = false;
+
+  constructor(
+    readonly ctx: PluginContext,
+    readonly options: Options,
+  ) {
+    this.composer = new Composer(options.exchange);
+    this.now = () => ctx.clock.now();
+    this.records = ctx.state('sessions');
+    const vhostIds = new Set<string>();
+    for (const vhost of ctx.vhosts) vhostIds.add(this.realm(vhost).vhost.id);
+    this.forgetSessions(({ vhost }) => !vhostIds.has(vhost));
+  }
+
+  realm(vhost: Vhost): Realm {
+    let realm = this.realms.get(vhost);
+    if (!realm) {
+      realm = new Realm(this.ctx, vhost, this.options.exchange, this.records);
+      this.realms.set(vhost, realm);
+    }
+    return realm;
+  }
+
+  vhostDeleted(vhost: Vhost): void {
+    this.realms.delete(vhost);
+    this.forgetSessions((record) => record.vhost === vhost.id);
+  }
+
+  compose(publication: Publication): Message {
+    if (!this.addsLevelKeys && publication.topic.includes('.')) {
+      // A hook runs after the topic permissions, which are written for the first key alone.
+      this.ctx.on('publish', withLevelKey);
+      this.addsLevelKeys = true;
+    }
+    return this.composer.compose(publication, this.now());
+  }
+
+  /** Resolves once the sessions of the connections that have closed are put away. */
+  async close(): Promise<void> {
+    await Promise.all([...this.realms.values()].map((realm) => realm.idle()));
+  }
+
+  private forgetSessions(test: (record: SessionRecord) => boolean): void {
+    for (const [id, record] of this.records.entries()) {
+      // The kernel logs a commit that fails, and repeats it.
+      if (test(record)) this.records.delete(id).catch(() => {});
+    }
+  }
+}

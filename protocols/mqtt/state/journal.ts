@@ -1,0 +1,78 @@
+import {
+  BrokerError,
+  type Ledger,
+  type Message,
+  type PluginContext,
+  Receipt,
+  type Vhost,
+} from 'warrenmq';
+
+export const FORMAT = 1;
+const READ_BATCH = 128;
+
+/** What an entry of the ledger is, which is stored as its annotation `mqttEntry`. */
+export type Entry =
+  | { readonly kind: 'retained' }
+  | { readonly kind: 'will'; readonly session: string; readonly dueAt: number }
+  // A QoS 2 message from the client awaits PUBREL, or one to the client awaits PUBCOMP.
+  | { readonly kind: 'received' | 'released'; readonly session: string; readonly packetId: number }
+  // A QoS 2 message to the client awaits PUBREC.
+  | {
+      readonly kind: 'sent';
+      readonly session: string;
+      readonly packetId: number;
+      readonly flags: number;
+      readonly ids: Buffer;
+    };
+
+/** The plugin's ledger in one vhost: retained messages, waiting wills and QoS 2 state. */
+export class Journal {
+  readonly ledger: Ledger;
+  private readonly earlier: number[] = [];
+
+  constructor(ctx: PluginContext, vhost: Vhost) {
+    this.ledger = ctx.ledger(vhost, ({ position }) => this.earlier.push(position));
+  }
+
+  /** Returns the position of the new entry. */
+  append(entry: Entry, message: Message): number {
+    const annotations = { mqttEntry: { format: FORMAT, ...entry } };
+    return this.ledger.append(message.with({ annotations }), true);
+  }
+
+  /** Calls back once all that has been done so far is durable, or cannot be. */
+  whenDurable(then: (error: BrokerError | undefined) => void): void {
+    const receipt = new Receipt(({ error }) => then(error));
+    this.ledger.secure(receipt);
+    receipt.release();
+  }
+
+  sync(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.whenDurable((error) => (error ? reject(error) : resolve()));
+    });
+  }
+
+  /** Visits, in order, the entries from before the plugin started. */
+  async replay(visit: (entry: Entry, message: Message, position: number) => void): Promise<void> {
+    const positions = this.earlier.splice(0);
+    for (let first = 0; first < positions.length; first += READ_BATCH) {
+      const batch = positions.slice(first, first + READ_BATCH);
+      for (const [index, message] of (await this.ledger.read(batch)).entries()) {
+        if (message) visit(entryOf(message), message, batch[index]!);
+        else this.ledger.remove(batch[index]!);
+      }
+    }
+  }
+}
+
+export function assertFormat(format: unknown): void {
+  if (format === FORMAT) return;
+  throw new BrokerError('storage-failed', `stored MQTT state has the unknown format ${format}`);
+}
+
+function entryOf(message: Message): Entry {
+  const entry = message.annotations.mqttEntry as Entry & { format: number };
+  assertFormat(entry.format);
+  return entry;
+}

@@ -1,0 +1,119 @@
+import type { Message, Timer } from 'warrenmq';
+import { NEVER } from '../options.js';
+import { FORMAT } from './journal.js';
+import { Qos2 } from './qos2.js';
+import type { Realm } from './realm.js';
+import { Subscriptions } from './subscriptions.js';
+
+/** What is stored of a session that outlives its connection, under its id. */
+export interface SessionRecord {
+  readonly format: number;
+  /** The id of the vhost. */
+  readonly vhost: string;
+  readonly clientId: string;
+  /** In seconds. */
+  readonly expiry: number;
+  /** When its client left; absent while one is connected. */
+  readonly leftAt?: number | undefined;
+}
+
+/** The connection that a session is in use by. */
+export interface Occupant {
+  /** Another connection has come with the same client id. */
+  evict(): void;
+}
+
+/** What MQTT calls a session: the state of one client id, which can outlive a connection. */
+export class MqttSession {
+  readonly subscriptions = new Subscriptions(this);
+  occupant: Occupant | undefined;
+  /** The ids of QoS 1 messages that went back to the queue, to send them again under. */
+  unacknowledged: number[] = [];
+  private exchanges: Qos2 | undefined;
+  private expiry: Timer | undefined;
+  private will: { message: Message; position: number; timer: Timer } | undefined;
+
+  constructor(
+    readonly realm: Realm,
+    readonly id: string,
+    readonly clientId: string,
+    readonly durable: boolean,
+  ) {}
+
+  get qos2(): Qos2 {
+    this.exchanges ??= new Qos2(this.id, this.durable ? this.realm.journal : undefined);
+    return this.exchanges;
+  }
+
+  /** The same, without making it for a session that has never used QoS 2. */
+  get qos2IfUsed(): Qos2 | undefined {
+    return this.exchanges;
+  }
+
+  /** A client has connected, in time to stop the expiry and a will that waits. */
+  async enter(occupant: Occupant, expiry: number): Promise<void> {
+    this.occupant = occupant;
+    this.expiry?.cancel();
+    this.dropWill();
+    if (this.durable) await Promise.all([this.store(expiry), this.realm.journal.sync()]);
+  }
+
+  /** The client has gone. The session ends `expiry` seconds after `leftAt`. */
+  async leave(expiry: number, leftAt: number): Promise<void> {
+    this.occupant = undefined;
+    if (expiry === 0) return this.end();
+    this.expireAfter(expiry, leftAt);
+    await this.store(expiry, leftAt);
+  }
+
+  expireAfter(expiry: number, leftAt: number): void {
+    const { realm } = this;
+    if (expiry === NEVER) return;
+    const expire = async (): Promise<void> => {
+      if (!this.occupant && realm.sessions.get(this.clientId) === this) await this.end();
+    };
+    this.expiry = realm.ctx.clock.at(leftAt + expiry * 1000, () => {
+      realm.background(realm.inTurn(this.clientId, expire));
+    });
+  }
+
+  /** Holds a will until it is due or the session ends. One that is restored has a position. */
+  holdWill(message: Message, dueAt: number, stored?: number): void {
+    const { journal, ctx } = this.realm;
+    const position = stored ?? journal.append({ kind: 'will', session: this.id, dueAt }, message);
+    this.will = { message, position, timer: ctx.clock.at(dueAt, () => this.sendWill()) };
+  }
+
+  async end(): Promise<void> {
+    const { realm } = this;
+    realm.sessions.delete(this.clientId);
+    this.expiry?.cancel();
+    this.exchanges?.clear();
+    const cleared = this.subscriptions.clear();
+    const forgotten = this.durable ? realm.records.delete(this.id) : undefined;
+    this.sendWill();
+    await Promise.all([cleared, forgotten]);
+  }
+
+  private sendWill(): void {
+    const { will, realm } = this;
+    if (!will) return;
+    realm.journal.ledger.atomically(() => {
+      this.dropWill();
+      realm.publishWill(will.message);
+    });
+  }
+
+  private dropWill(): void {
+    if (!this.will) return;
+    this.will.timer.cancel();
+    this.realm.journal.ledger.remove(this.will.position);
+    this.will = undefined;
+  }
+
+  private store(expiry: number, leftAt?: number): Promise<void> {
+    const { realm, clientId } = this;
+    const record = { format: FORMAT, vhost: realm.vhost.id, clientId, expiry, leftAt };
+    return realm.records.set(this.id, record);
+  }
+}

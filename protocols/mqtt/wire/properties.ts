@@ -1,0 +1,97 @@
+// mqtt-packet gathers user properties by name, which loses the order that a broker must keep. So
+// the properties that travel with a message are read and written here.
+
+import type { Cursor } from './cursor.js';
+import { varintSize, writeVarint } from './header.js';
+import { malformed, violation } from './reasons.js';
+
+export const Property = {
+  payloadFormat: 0x01,
+  messageExpiry: 0x02,
+  contentType: 0x03,
+  responseTopic: 0x08,
+  correlationData: 0x09,
+  subscriptionId: 0x0b,
+  willDelay: 0x18,
+  topicAlias: 0x23,
+  user: 0x26,
+} as const;
+
+/** The properties that reach a subscriber unchanged. */
+export interface Forwarded {
+  payloadFormat?: number | undefined;
+  contentType?: string | undefined;
+  responseTopic?: string | undefined;
+  correlationData?: Buffer | undefined;
+  user: [name: string, value: string][];
+}
+
+/** The properties of a PUBLISH or a will. */
+export interface PublishProperties extends Forwarded {
+  messageExpiry?: number;
+  topicAlias?: number;
+  willDelay?: number;
+}
+
+/** Reads the `size` bytes of properties at the cursor. */
+export function readProperties(
+  cursor: Cursor,
+  size: number,
+  owner: 'publish' | 'will',
+): PublishProperties {
+  const properties: PublishProperties = { user: [] };
+  const end = cursor.at + size;
+  const seen: number[] = [];
+  while (cursor.at < end) {
+    const id = cursor.byte();
+    if (id === Property.user) {
+      properties.user.push([cursor.text(), cursor.text()]);
+      continue;
+    }
+    if (seen.includes(id)) throw violation(`the property ${id} is given twice`);
+    seen.push(id);
+    if (id === Property.payloadFormat) properties.payloadFormat = cursor.byte();
+    else if (id === Property.messageExpiry) properties.messageExpiry = cursor.uint32();
+    else if (id === Property.contentType) properties.contentType = cursor.text();
+    else if (id === Property.responseTopic) properties.responseTopic = cursor.text();
+    else if (id === Property.correlationData) properties.correlationData = cursor.bytes();
+    else if (id === Property.topicAlias && owner === 'publish')
+      properties.topicAlias = cursor.uint16();
+    else if (id === Property.willDelay && owner === 'will') properties.willDelay = cursor.uint32();
+    else if (id === Property.subscriptionId)
+      throw violation('only a broker sends subscription ids');
+    else throw malformed(`a ${owner} cannot have the property ${id}`);
+  }
+  if (cursor.at > end) throw malformed('a property runs past the end of the properties');
+  if ((properties.payloadFormat ?? 0) > 1) throw violation('the payload format must be 0 or 1');
+  return properties;
+}
+
+function sized(value: string | Buffer): Buffer[] {
+  const bytes = typeof value === 'string' ? Buffer.from(value) : value;
+  return [Buffer.of(bytes.length >> 8, bytes.length), bytes];
+}
+
+export function encodeForwarded(properties: Forwarded): Buffer {
+  const { payloadFormat, user } = properties;
+  const parts: Buffer[] = [];
+  if (payloadFormat !== undefined) parts.push(Buffer.of(Property.payloadFormat, payloadFormat));
+  for (const name of ['contentType', 'responseTopic', 'correlationData'] as const) {
+    const value = properties[name];
+    if (value !== undefined) parts.push(Buffer.of(Property[name]), ...sized(value));
+  }
+  for (const [name, value] of user) {
+    parts.push(Buffer.of(Property.user), ...sized(name), ...sized(value));
+  }
+  return Buffer.concat(parts);
+}
+
+export function encodeSubscriptionIds(ids: readonly number[]): Buffer {
+  const bytes = Buffer.allocUnsafe(ids.reduce((size, id) => size + 1 + varintSize(id), 0));
+  let at = 0;
+  for (const id of ids) {
+    bytes[at] = Property.subscriptionId;
+    at = writeVarint(bytes, at + 1, id);
+  }
+  return bytes;
+}

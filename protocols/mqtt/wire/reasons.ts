@@ -1,0 +1,75 @@
+import { BrokerError, type ErrorCode } from 'warrenmq';
+
+/** The reason codes of MQTT 5 that the broker sends or looks for. */
+export const Reason = {
+  success: 0x00,
+  noMatchingSubscribers: 0x10,
+  noSubscriptionExisted: 0x11,
+  unspecified: 0x80,
+  malformedPacket: 0x81,
+  protocolError: 0x82,
+  implementationSpecific: 0x83,
+  unsupportedVersion: 0x84,
+  invalidClientId: 0x85,
+  badCredentials: 0x86,
+  notAuthorized: 0x87,
+  shuttingDown: 0x8b,
+  badAuthenticationMethod: 0x8c,
+  keepAliveTimeout: 0x8d,
+  sessionTakenOver: 0x8e,
+  invalidFilter: 0x8f,
+  invalidTopic: 0x90,
+  packetIdNotFound: 0x92,
+  invalidTopicAlias: 0x94,
+  packetTooLarge: 0x95,
+  quotaExceeded: 0x97,
+  administrativeAction: 0x98,
+  invalidPayloadFormat: 0x99,
+} as const;
+
+const brokerReasons: Partial<Record<ErrorCode, number>> = {
+  'access-refused': Reason.notAuthorized,
+  'not-allowed': Reason.notAuthorized,
+  'queue-full': Reason.quotaExceeded,
+  internal: Reason.unspecified,
+};
+
+/** Something that the client did or asked for, and the reason code that answers it. */
+export class Refusal extends Error {
+  constructor(
+    readonly reason: number,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+
+  static from(thrown: unknown): Refusal {
+    if (thrown instanceof Refusal) return thrown;
+    const { code, message } = BrokerError.from(thrown);
+    const reason = brokerReasons[code] ?? Reason.implementationSpecific;
+    return new Refusal(reason, message, { cause: thrown });
+  }
+}
+
+export const malformed = (message: string): Refusal => new Refusal(Reason.malformedPacket, message);
+export const violation = (message: string): Refusal => new Refusal(Reason.protocolError, message);
+
+/** The CONNACK return code of MQTT 3. It has none for a bad packet, which only ends the connection. */
+export function returnCode(reason: number): number | undefined {
+  switch (reason) {
+    case Reason.unsupportedVersion:
+      return 1;
+    case Reason.invalidClientId:
+      return 2;
+    case Reason.unspecified:
+    case Reason.implementationSpecific:
+      return 3;
+    case Reason.badCredentials:
+      return 4;
+    case Reason.notAuthorized:
+      return 5;
+    default:
+      return undefined;
+  }
+}
