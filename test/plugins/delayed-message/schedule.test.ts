@@ -1,0 +1,37 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Schedule } from '../../../plugins/delayed-message/schedule.js';
+
+const step = fc.oneof(
+  {
+    weight: 12,
+    arbitrary: fc.record({
+      due: fc.integer({ min: 0, max: 20 }),
+      bodySize: fc.integer({ min: 0, max: 2 ** 32 - 1 }),
+      failures: fc.nat(1_000_000),
+    }),
+  },
+  { weight: 4, arbitrary: fc.constant('pop' as const) },
+  { weight: 1, arbitrary: fc.integer({ min: 1, max: 9 }) },
+);
+
+test('a schedule yields its entries by due time and then by position', () => {
+  const property = fc.property(fc.array(step, { maxLength: 400, size: 'max' }), (steps) => {
+    const schedule = new Schedule();
+    let model: { due: number; position: number }[] = [];
+    for (const [position, one] of steps.entries()) {
+      if (one === 'pop') expect(schedule.pop()).toEqual(model.shift());
+      else if (typeof one === 'number') {
+        schedule.retain((other) => other % one !== 0);
+        model = model.filter((entry) => entry.position % one !== 0);
+      } else {
+        schedule.push(one.due, position, one.bodySize, one.failures);
+        model = [...model, { ...one, position }].sort((a, b) => a.due - b.due);
+      }
+    }
+    const copy = schedule.copy();
+    expect(model.map(() => copy.pop())).toEqual(model);
+    expect(schedule.length).toBe(model.length);
+  });
+  fc.assert(property, { seed: 1, numRuns: 50 });
+});
