@@ -1,0 +1,32 @@
+import { listenerOptions, type Plugin } from 'warrenmq';
+import * as z from 'zod';
+import { Instruments } from './instruments.js';
+import { Scraper } from './scraper.js';
+import { openServer } from './server.js';
+
+const options = z.strictObject({
+  ...listenerOptions,
+  /** Makes `/metrics` answer as `/metrics/per-object` does. */
+  perObject: z.boolean().default(false),
+});
+
+export default {
+  name: 'prometheus',
+  description: "Metrics for Prometheus, under RabbitMQ's names",
+  options,
+  setup(ctx, options): void {
+    const scraper = new Scraper(ctx, new Instruments(ctx));
+    const server = openServer(ctx, {
+      '/metrics': () => (options.perObject ? scraper.perObject() : scraper.aggregated()),
+      '/metrics/per-object': () => scraper.perObject(),
+      '/metrics/detailed': (query) =>
+        scraper.detailed(query.getAll('family'), query.getAll('vhost')),
+    });
+    ctx.protocol('prometheus', {
+      port: 15692,
+      tlsPort: 15691,
+      listen: options,
+      accept: (stream) => server.emit('connection', stream),
+    });
+  },
+} satisfies Plugin<z.output<typeof options>>;

@@ -1,0 +1,103 @@
+// The metrics of the node as a whole.
+
+import type { Churn, Connection, Resources, Traffic } from 'warrenmq';
+import type { Family, Groups } from './family.js';
+
+export interface NodeState extends Resources {
+  readonly churn: Readonly<Churn>;
+  readonly syncs: { readonly count: number; readonly seconds: number };
+}
+
+export const nodeGroups: Groups<NodeState> = {
+  connection_churn_metrics: [
+    ['connections_opened_total', 'Connections opened', ({ churn }) => churn.connectionsOpened],
+    ['connections_closed_total', 'Connections closed', ({ churn }) => churn.connectionsClosed],
+    ['channels_opened_total', 'Channels opened', ({ churn }) => churn.sessionsOpened],
+    ['channels_closed_total', 'Channels closed', ({ churn }) => churn.sessionsClosed],
+    ['queues_declared_total', 'Declarations of queues', ({ churn }) => churn.queuesDeclared],
+    ['queues_created_total', 'Queues created', ({ churn }) => churn.queuesCreated],
+    ['queues_deleted_total', 'Queues deleted', ({ churn }) => churn.queuesDeleted],
+  ],
+  node_coarse_metrics: [
+    ['process_open_fds', 'Open file descriptors', ({ files }) => files.open],
+    ['process_resident_memory_bytes', 'Memory in use', ({ memory }) => memory.used],
+    ['disk_space_available_bytes', 'Free space in the data directory', ({ disk }) => disk.free],
+    [
+      'alarms_memory_used_watermark',
+      'The memory alarm is raised',
+      ({ memory }) => Number(memory.alarm),
+    ],
+    [
+      'alarms_free_disk_space_watermark',
+      'The disk alarm is raised',
+      ({ disk }) => Number(disk.alarm),
+    ],
+  ],
+  node_metrics: [
+    ['process_max_fds', 'The limit on file descriptors', ({ files }) => files.limit],
+    ['resident_memory_limit_bytes', 'The limit on memory', ({ memory }) => memory.limit],
+    ['disk_space_available_limit_bytes', 'The least free space allowed', ({ disk }) => disk.limit],
+    ['erlang_uptime_seconds', 'The uptime of the process', ({ uptime }) => uptime / 1000],
+  ],
+  node_persister_metrics: [
+    ['io_sync_ops_total', 'Syncs that confirms have waited for', ({ syncs }) => syncs.count],
+    ['io_sync_time_seconds_total', 'The time that those have taken', ({ syncs }) => syncs.seconds],
+  ],
+  auth_attempt_metrics: [
+    ['auth_attempts_total', 'Logins', ({ churn }) => churn.loginsAccepted + churn.loginsRefused],
+    ['auth_attempts_succeeded_total', 'Logins accepted', ({ churn }) => churn.loginsAccepted],
+    ['auth_attempts_failed_total', 'Logins refused', ({ churn }) => churn.loginsRefused],
+  ],
+};
+
+export const totalFamilies: Family<
+  Record<'connections' | 'channels' | 'consumers' | 'queues', number>
+>[] = [
+  ['connections', 'Open connections', (totals) => totals.connections],
+  ['channels', 'Open channels', (totals) => totals.channels],
+  ['consumers', 'Consumers', (totals) => totals.consumers],
+  ['queues', 'Queues', (totals) => totals.queues],
+];
+
+/** By protocol. Unlike sums over channels, these do not drop when a channel closes. */
+export const protocolFamilies: Family<Traffic>[] = [
+  ['received_total', 'Messages received from publishers', (traffic) => traffic.published],
+  ['routed_total', 'Messages routed to queues', (traffic) => traffic.routed],
+  ['confirmed_total', 'Messages confirmed', (traffic) => traffic.confirmed],
+  ['unroutable_dropped_total', 'Unroutable messages dropped', (traffic) => traffic.dropped],
+  ['unroutable_returned_total', 'Unroutable messages returned', (traffic) => traffic.returned],
+  [
+    'delivered_total',
+    'Messages handed to clients',
+    (traffic) =>
+      traffic.delivered + traffic.deliveredNoAck + traffic.fetched + traffic.fetchedNoAck,
+  ],
+  [
+    'delivered_consume_manual_ack_total',
+    'Delivered with manual ack',
+    (traffic) => traffic.delivered,
+  ],
+  [
+    'delivered_consume_auto_ack_total',
+    'Delivered with automatic ack',
+    (traffic) => traffic.deliveredNoAck,
+  ],
+  ['delivered_get_manual_ack_total', 'Fetched with manual ack', (traffic) => traffic.fetched],
+  ['delivered_get_auto_ack_total', 'Fetched with automatic ack', (traffic) => traffic.fetchedNoAck],
+  ['get_empty_total', 'Fetches that found no message', (traffic) => traffic.foundEmpty],
+  ['redelivered_total', 'Messages delivered again', (traffic) => traffic.redelivered],
+  ['acknowledged_total', 'Messages acknowledged', (traffic) => traffic.acked],
+];
+
+export const clientFamilies: Family<Connection>[] = [
+  [
+    'global_publishers',
+    'Open channels that have published',
+    ({ sessions }) => [...sessions].filter(({ traffic }) => traffic.published > 0).length,
+  ],
+  [
+    'global_consumers',
+    'Consumers',
+    ({ sessions }) => [...sessions].reduce((sum, { subscriptions }) => sum + subscriptions.size, 0),
+  ],
+];
