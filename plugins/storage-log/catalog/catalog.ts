@@ -32,7 +32,7 @@ export class FileCatalog implements CatalogStore {
   }
 
   async load(): Promise<Iterable<readonly [string, string]>> {
-    const { rows, commits, size, flaws, incomplete } = await readCatalog(this.folder);
+    const { rows, commits, lastStart, size, flaws, incomplete } = await readCatalog(this.folder);
     // Going on would drop the messages of a queue that is missing, or revive a deleted user.
     if (incomplete && !this.salvage) {
       throw new Error(
@@ -41,15 +41,14 @@ export class FileCatalog implements CatalogStore {
       );
     }
     for (const flaw of flaws) await this.quarantine.admit(flaw);
+    await this.folder.adopt(CATALOG, lastStart, size);
+    await this.folder.sync();
     this.commits = commits;
     this.size = size;
     let needed = 0;
     for (const [key, value] of rows) needed += 2 * (key.length + value.length);
     this.rewriteAbove = 2 * needed + SLACK;
     if (incomplete || flaws.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
-    // What a killed process wrote but did not sync is about to be acted on.
-    await this.folder.using(CATALOG, 'update', (file) => file.sync());
-    await this.folder.sync();
     return rows;
   }
 

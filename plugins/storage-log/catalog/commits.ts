@@ -22,8 +22,9 @@ export function encodeCommit(number: number, changes: readonly CatalogChange[]):
 
 export interface CatalogContents {
   readonly rows: Map<string, string>;
-  /** The number of the last commit, and where it ends. */
+  /** The number of the last commit, where its first intact copy starts, and where it ends. */
   readonly commits: number;
+  readonly lastStart: number;
   readonly size: number;
   readonly flaws: readonly Flaw[];
   /** Whether a commit is missing altogether. */
@@ -38,14 +39,16 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
     const breaks = new Set<number>();
     let commits = 0;
     let size = 0;
-    let copies = 0;
+    let lastStart = 0;
+    let lastLength = 0;
     const gaps = await scan(file, limit ?? file.size(), SALT, (data, start, end, offset) => {
       const number = getUint48(data, start + HEADER);
       size = offset + end - start;
-      copies = number === commits ? 2 : 1;
       if (number === commits) return;
       if (number !== commits + 1) breaks.add(offset);
       commits = number;
+      lastStart = offset;
+      lastLength = end - start;
       const changes = JSON.parse(data.toString('utf8', start + CHANGES, end)) as CatalogChange[];
       for (const [key, value] of changes) {
         if (value === null) rows.delete(key);
@@ -59,11 +62,12 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
       if (breaks.has(gap.end) || commits === 0) {
         return { ...flaw, problem: 'damaged; both copies of a change to the topology are lost' };
       }
-      if (gap.start < size || copies === 1) {
+      // Only the two copies of the last commit, or the one after it, can have been under way.
+      if (gap.end < lastStart || gap.start < lastStart - lastLength) {
         return { ...flaw, problem: 'damaged; a second copy makes up for it' };
       }
       return { ...flaw, problem: 'an unfinished write, which is left out', torn: true };
     };
-    return { rows, commits, size, flaws: gaps.map(judge), incomplete };
+    return { rows, commits, lastStart, size, flaws: gaps.map(judge), incomplete };
   });
 }

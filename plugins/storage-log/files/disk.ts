@@ -39,6 +39,9 @@ const fdatasync = promisify(fs.fdatasync);
 export const byteLength = (parts: readonly Buffer[]): number =>
   parts.reduce((sum, part) => sum + part.length, 0);
 
+export const isOutOfSpace = ({ code }: NodeJS.ErrnoException): boolean =>
+  code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG';
+
 class LocalFile implements File {
   constructor(private readonly descriptor: number) {}
 

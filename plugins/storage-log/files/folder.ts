@@ -1,5 +1,5 @@
 import { dirname, join } from 'node:path';
-import type { Disk, File } from './disk.js';
+import { type Disk, type File, isOutOfSpace } from './disk.js';
 
 /** Ends the name of a file that is not complete yet. One that a crash left is deleted. */
 export const DRAFT = '.draft';
@@ -60,6 +60,22 @@ export class Folder {
       const bytes = Buffer.allocUnsafeSlow((end ?? file.size()) - start);
       await file.read(bytes, start);
       return bytes;
+    });
+  }
+
+  /**
+   * Makes a file that another process left durable, and cuts it at `end`. What follows `start` is
+   * written again: if that process failed to sync it, it can be read but no sync would store it.
+   */
+  async adopt(name: string, start: number, end: number): Promise<void> {
+    const bytes = await this.read(name, start, end);
+    await this.using(name, 'update', async (file) => {
+      await file.truncate(end);
+      await file.write([bytes], start).catch((error) => {
+        // A copy-on-write file system needs space even for this, and a full one must still open.
+        if (!isOutOfSpace(error)) throw error;
+      });
+      await file.sync();
     });
   }
 

@@ -1,4 +1,5 @@
 import type { Logger } from 'warrenmq';
+import { isOutOfSpace } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Appender } from './appender.js';
 import { Compaction } from './compaction.js';
@@ -19,9 +20,6 @@ interface LogParts {
   readonly writer: Writer;
   readonly reader: Reader;
 }
-
-const isOutOfSpace = (error: NodeJS.ErrnoException): boolean =>
-  error.code === 'ENOSPC' || error.code === 'EDQUOT' || error.code === 'EFBIG';
 
 const isDead = (segment: Segment): boolean => segment.entries.live === 0;
 

@@ -17,16 +17,11 @@ export interface Recovered {
 export async function recover(folder: Folder, quarantine: Quarantine): Promise<Recovered> {
   // A killed process leaves names and bytes that can be read, but that a power cut would take.
   await folder.sync();
-  const { segments, progress, flaws, ending } = await Survey.of(folder);
+  const { segments, progress, flaws, ending, vouched } = await Survey.of(folder);
   for (const flaw of flaws) await quarantine.admit(flaw);
 
   const last = segments.all.at(-1);
-  if (last) {
-    await folder.using(last.file, 'update', async (file) => {
-      await file.truncate(last.synced);
-      await file.sync();
-    });
-  }
+  if (last?.name.generation === 0) await folder.adopt(last.file, vouched, last.synced);
 
   const needed = new Set(segments.all.flatMap(({ file, summaryFile }) => [file, summaryFile]));
   for (const file of await folder.list()) {

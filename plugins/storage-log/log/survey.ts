@@ -35,6 +35,9 @@ export class Survey {
   readonly flaws: Flaw[] = [];
   /** What the last checkpoint ended. */
   ending: Ending = Ending.log;
+  /** How much of the head is known to have been durable. */
+  vouched = 0;
+  private lastPosition = 0;
 
   private constructor(private readonly folder: Folder) {}
 
@@ -49,7 +52,7 @@ export class Survey {
       if (names.length === 0 || !supersedes(names.at(-1)!, name)) names.push(name);
     }
     for (const name of names) {
-      const segment = new Segment(folder, name, survey.progress.nextPosition);
+      const segment = new Segment(folder, name, survey.lastPosition + 1);
       const wasHead = name === names.at(-1) && name.generation === 0;
       survey.segments.all.push(segment);
       await folder.using(segment.file, 'read', (file) => survey.load(segment, file, wasHead));
@@ -62,7 +65,7 @@ export class Survey {
   private async load(segment: Segment, file: File, wasHead: boolean): Promise<void> {
     const { salt } = segment.name;
     const size = file.size();
-    segment.synced = wasHead ? await lastWholeBatch(file, salt) : size;
+    segment.synced = wasHead ? await this.findEnd(file, salt) : size;
     this.ending = Ending.batch;
     const gaps = await scan(file, segment.synced, salt, this.applier(segment));
     for (const gap of gaps) this.note(segment.file, gap, DAMAGED);
@@ -100,8 +103,9 @@ export class Survey {
     for (let at = firstTarget(data, start); at < end; at = nextTarget(data, at)) {
       const position = positionOf(data, at);
       to.entries.add(position, offset, isDurable(data, at) ? State.durable : State.removed);
-      this.progress.nextPosition = Math.max(this.progress.nextPosition, position + 1);
+      this.lastPosition = position;
     }
+    this.progress.nextPosition = Math.max(this.progress.nextPosition, this.lastPosition + 1);
     to.entries.end = offset + end - start;
   }
 
@@ -139,17 +143,16 @@ export class Survey {
     progress.nextPosition = Math.max(progress.nextPosition, checkpoint.nextPosition);
     progress.doubtfulBelow = Math.max(progress.doubtfulBelow, checkpoint.doubtfulBelow);
   }
-}
 
-/** Where the head ends: at the last checkpoint before the first flaw that a crash can explain. */
-async function lastWholeBatch(file: File, salt: number): Promise<number> {
-  const batchEnds: number[] = [];
-  let synced = 0;
-  const gaps = await scan(file, file.size(), salt, (data, start, end, offset) => {
-    if (kindOf(data, start) !== CHECKPOINT) return;
-    batchEnds.push(offset + end - start);
-    synced = Math.max(synced, readCheckpoint(data, start).synced);
-  });
-  const torn = gaps.find((gap) => gap.end > synced)?.start ?? Infinity;
-  return Math.max(synced, batchEnds.findLast((end) => end <= torn) ?? 0);
+  /** Where the head ends: at the last checkpoint before the first flaw that a crash can explain. */
+  private async findEnd(file: File, salt: number): Promise<number> {
+    const batchEnds: number[] = [];
+    const gaps = await scan(file, file.size(), salt, (data, start, end, offset) => {
+      if (kindOf(data, start) !== CHECKPOINT) return;
+      batchEnds.push(offset + end - start);
+      this.vouched = Math.max(this.vouched, readCheckpoint(data, start).synced);
+    });
+    const torn = gaps.find((gap) => gap.end > this.vouched)?.start ?? Infinity;
+    return Math.max(this.vouched, batchEnds.findLast((end) => end <= torn) ?? 0);
+  }
 }

@@ -1,0 +1,42 @@
+import { Message } from 'warrenmq';
+import { inspectStorage } from '../../../plugins/storage-log/inspect.js';
+import { openStorage, storageOptions } from '../../../plugins/storage-log/storage.js';
+
+export const SMALL = { segmentSize: 2048, syncInterval: 5, reclaimInterval: 2 };
+
+export const message = (body, properties) =>
+  Message.create({ routingKey: 'key', body, properties });
+
+export const inspect = (disk) => inspectStorage(disk, '/data');
+
+/** Opens the storage and its log as the kernel does, and notes all that they say. */
+export async function open(disk, options = SMALL, directory = '/data') {
+  const said = { warn: [], error: [], failing: [], congested: [] };
+  const logger = { warn: (line) => said.warn.push(line), error: (line) => said.error.push(line) };
+  const storage = await openStorage(disk, directory, storageOptions.parse(options), logger);
+  const rows = new Map(await storage.catalog.load());
+  const log = await storage.openLog('main', {
+    failing: (error) => said.failing.push(error?.code),
+    congested: (congested) => said.congested.push(congested),
+  });
+  return {
+    log,
+    rows,
+    said,
+    catalog: storage.catalog,
+    add: (body, owner = 'queue') => log.append(owner, message(body), true, Infinity),
+    bodies: async () => (await contents(log)).map(({ body }) => body),
+    close: () => log.close().finally(() => storage.close()),
+  };
+}
+
+/** Every entry of a log, with its owner and its body. */
+export async function contents(log) {
+  const entries = [];
+  await log.replay((owner, entry) => entries.push({ owner, ...entry }));
+  const messages = await log.read(entries.map(({ position }) => position));
+  return entries.map((entry, index) => ({ ...entry, body: messages[index]?.body.toString() }));
+}
+
+export const numbered = (count, size = 100) =>
+  Array.from({ length: count }, (_, index) => `message ${index} `.padEnd(size, '.'));
