@@ -2,6 +2,7 @@
 
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
+export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export type * from './contracts/auth.js';
@@ -31,8 +32,8 @@ export { BrokerError, type ErrorCode } from './model/errors.js';
 export { encodeTable, fieldIdentity, fieldType } from './model/field-encoding.js';
 export { decodeTable, type FieldValue, type Table } from './model/field-table.js';
 export { Message, type MessageFields } from './model/message.js';
-export { compilePattern, type Pattern } from './model/pattern.js';
 export { readName } from './model/names.js';
+export { compilePattern, type Pattern } from './model/pattern.js';
 export type { Properties } from './model/properties.js';
 export { Receipt } from './model/receipt.js';
 export { Traffic } from './model/traffic.js';

@@ -15,16 +15,19 @@ export interface CommandCall {
   readonly args: readonly string[];
   /** The value of `-p`, or `/`. */
   readonly vhost: string;
+  /** By long name. `vhost` is among them only if `-p` was given. */
   readonly flags: Readonly<Record<string, string | boolean | undefined>>;
 }
 
 export interface CommandResult {
   /** Says what was done, as in `Listing queues for vhost / ...`. `-q` leaves it out. */
-  readonly banner?: string;
+  readonly banner?: string | readonly string[];
   /** A table, shown with tabs or as JSON. Each row has a JSON value for each column. */
   readonly columns?: readonly string[];
   readonly rows?: readonly Readonly<Record<string, unknown>>[];
   /** Any other output, and the same as a JSON value for `--formatter json`. */
   readonly text?: string;
   readonly data?: unknown;
+  /** For a failure whose exit status no error code gives. Otherwise a command throws. */
+  readonly failure?: { readonly status: number; readonly reason: string };
 }

@@ -6,15 +6,26 @@ import { suggestion } from './validation.js';
 
 const synopsis = (name: string, { usage }: Command): string => (usage ? `${name} ${usage}` : name);
 
-function help(commands: Registry<Command>): CommandResult {
-  const lines = commands
-    .names()
-    .sort()
-    .map((name) => {
-      const command = commands.get(name)!;
-      return `  ${synopsis(name, command)}\n      ${command.description}`;
-    });
-  return { text: ['Commands of the running node:', ...lines].join('\n'), data: commands.names() };
+function help(commands: Registry<Command>, topic: string | undefined): CommandResult {
+  const names = topic !== undefined && commands.get(topic) ? [topic] : commands.names();
+  const lines = names.sort().map((name) => {
+    const command = commands.get(name)!;
+    return `  ${synopsis(name, command)}\n      ${command.description}`;
+  });
+  return { text: ['Commands of the running node:', ...lines].join('\n'), data: names };
+}
+
+/** Joins each flag to its value, which `parseArgs` would refuse if it began with a dash, as -1 does. */
+function joined(argv: readonly string[], { flags = {} }: Command): string[] {
+  const rest = [...argv];
+  const words: string[] = [];
+  while (rest.length > 0 && rest[0] !== '--') {
+    const word = rest.shift()!;
+    const takesValue =
+      word.startsWith('--') && flags[word.slice(2)] === 'string' && rest.length > 0;
+    words.push(takesValue ? `${word}=${rest.shift()}` : word);
+  }
+  return [...words, ...rest];
 }
 
 /** Runs a command line of `warrenctl`, whose own flags have been taken out. */
@@ -22,10 +33,10 @@ export async function runCommand(
   commands: Registry<Command>,
   argv: readonly string[],
 ): Promise<CommandResult> {
-  const vhost = { type: 'string', short: 'p', default: '/' } as const;
+  const vhost = { type: 'string', short: 'p' } as const;
   const loose = parseArgs({ args: [...argv], options: { vhost }, strict: false });
-  const [name = 'help'] = loose.positionals;
-  if (name === 'help') return help(commands);
+  const [name = 'help', topic] = loose.positionals;
+  if (name === 'help') return help(commands, topic);
   const command = commands.get(name);
   if (!command) {
     const hint = suggestion(name, commands.names()) || "; 'warrenctl help' lists the commands";
@@ -38,7 +49,7 @@ export async function runCommand(
   const options = { ...Object.fromEntries(own), vhost };
   let parsed: { values: Record<string, unknown>; positionals: string[] };
   try {
-    parsed = parseArgs({ args: [...argv], options, allowPositionals: true });
+    parsed = parseArgs({ args: joined(argv, command), options, allowPositionals: true });
   } catch (error) {
     throw misused(BrokerError.from(error).message);
   }
@@ -47,5 +58,5 @@ export async function runCommand(
   if (args.length < fewest) throw misused('not enough arguments');
   if (args.length > most) throw misused('too many arguments');
   const flags = parsed.values as Record<string, string | boolean>;
-  return command.run({ args, vhost: flags.vhost as string, flags });
+  return command.run({ args, vhost: String(flags.vhost ?? '/'), flags });
 }

@@ -22,6 +22,8 @@ export interface BrokerConfig {
   readonly host?: string;
   /** Added to each port that is left at its default; `free` gives each of them a free port. */
   readonly portOffset?: number | 'free';
+  /** A definitions file, or a folder of them, to import at each start. */
+  readonly definitions?: string;
   readonly limits?: Partial<Limits>;
   readonly log?: {
     readonly level?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
@@ -52,6 +54,7 @@ export const configSchema = z.strictObject({
   portOffset: z
     .union([z.int().min(-65535).max(65535), z.literal('free')], "expected a number, or 'free'")
     .default(0),
+  definitions: z.string().min(1).optional(),
   limits: section(
     z.strictObject({
       messageSize: z

@@ -1,5 +1,7 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { jsonPieces } from '../collections/json-pieces.js';
+import { forEachPaced } from '../collections/paced.js';
 import { BrokerError, type ErrorCode } from '../model/errors.js';
 import { reachHolder } from './data-directory.js';
 import type { PluginChange } from './plugin-switch.js';
@@ -21,7 +23,8 @@ export function createControlServer(answer: (request: ControlRequest) => Promise
       const { code, message } = BrokerError.from(thrown);
       reply = { error: { code, message } };
     }
-    socket.end(JSON.stringify(reply));
+    await forEachPaced(jsonPieces(reply), (piece) => socket.write(piece));
+    socket.end();
   };
   return createServer({ allowHalfOpen: true }, (socket) => {
     let request = '';

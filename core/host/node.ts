@@ -6,6 +6,7 @@ import { runCommand } from './commands.js';
 import type { Config } from './config.js';
 import { type ControlRequest, createControlServer } from './control.js';
 import { holdDataDirectory } from './data-directory.js';
+import { loadDefinitions } from './definitions.js';
 import { hostServices } from './host-services.js';
 import { Listeners } from './listeners.js';
 import { createLogger } from './logger.js';
@@ -77,12 +78,13 @@ export class BrokerNode implements Runner {
     const { data, file } = assembly.config;
     const switched = await readSwitched(data);
     const plan = await assembly.plan(switched.enabled);
-    if (data === undefined) return this.lifecycle.start(plan);
+    const prepare = (): Promise<void> => loadDefinitions(assembly.config, kernel);
+    if (data === undefined) return this.lifecycle.start(plan, prepare);
 
     for (const warning of assembly.warnings(switched.enabled)) kernel.log.warn(warning);
     const control = createControlServer((request) => this.answer(request));
     this.release = await holdDataDirectory(data, control);
-    await this.lifecycle.start(plan);
+    await this.lifecycle.start(plan, prepare);
     if (switched.config === file) return;
     await writeSources(data, { ...switched, config: file }).catch((err) => {
       kernel.log.warn({ err }, 'the path of the config cannot be noted for warren-plugins');

@@ -38,12 +38,19 @@ export class Lifecycle {
     @inject(TRANSPORT) private readonly transport: Transport,
   ) {}
 
-  /** Starts a broker. The storage comes first, and no client gets in before all is restored. */
-  async start([storage, ...others]: readonly ConfiguredPlugin[]): Promise<void> {
+  /**
+   * Starts a broker. The storage comes first, and no client gets in before all is restored
+   * and `prepare` has run.
+   */
+  async start(
+    [storage, ...others]: readonly ConfiguredPlugin[],
+    prepare: () => Promise<void>,
+  ): Promise<void> {
     await this.setUp(storage!, false);
     await this.openStorage(storage!.plugin.name);
     for (const configured of others) await this.setUp(configured, false);
     await this.settle();
+    await prepare();
     for (const { scope } of this.running.values()) await this.listen(scope);
   }
 

@@ -13,6 +13,7 @@ import {
   consumerRow,
   consumersIn,
 } from './client-rows.js';
+import { operatorCommands } from './commands/index.js';
 import { globalParameters } from './global-parameters.js';
 import { listing } from './listing.js';
 import { Parameters } from './parameters.js';
@@ -67,6 +68,9 @@ export class NodeOperations implements StoredOperations {
     this.operatorPolicies = this.parameters.policies(OPERATOR_POLICY);
     this.vhostLimits = this.parameters.limits();
     this.globalParameters = globalParameters(topology.catalog);
+    for (const [name, command] of Object.entries(operatorCommands(this))) {
+      topology.registries.commands.add(name, command, 'core');
+    }
   }
 
   get usersIfAny(): UserOperations | undefined {

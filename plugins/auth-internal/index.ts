@@ -1,6 +1,9 @@
 import type { Plugin } from 'warrenmq';
 import { forgetVhost, openAccounts } from './accounts.js';
 import { InternalBackend } from './backend.js';
+import { limitCommands } from './commands/limits.js';
+import { permissionCommands } from './commands/permissions.js';
+import { userCommands } from './commands/users.js';
 import { Directory } from './directory.js';
 import { type Options, options } from './options.js';
 
@@ -10,7 +13,15 @@ export default {
   options,
   setup(ctx, options) {
     const accounts = openAccounts(ctx, options);
-    ctx.auth(new InternalBackend(new Directory(ctx, accounts), options.loopbackUsers));
+    const directory = new Directory(ctx, accounts);
+    const backend = new InternalBackend(directory, options.loopbackUsers);
+    ctx.auth(backend);
+    const commands = {
+      ...userCommands(directory, backend.users),
+      ...limitCommands(backend.users),
+      ...permissionCommands(backend.users, () => [...ctx.vhosts].map(({ name }) => name)),
+    };
+    for (const [name, command] of Object.entries(commands)) ctx.command(name, command);
     ctx.on('topology', ({ action, kind, subject }) => {
       if (action === 'deleted' && kind === 'vhost') forgetVhost(accounts, subject.name);
     });

@@ -1,0 +1,31 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import type { Kernel } from '../kernel/kernel.js';
+import { BrokerError } from '../model/errors.js';
+import { parseJson } from '../operations/input.js';
+import type { Config } from './config.js';
+import { readText } from './text-file.js';
+import { mistake } from './validation.js';
+
+async function filesAt(path: string): Promise<string[]> {
+  if (!(await stat(path)).isDirectory()) return [path];
+  const names = (await readdir(path)).filter((name) => name.endsWith('.json'));
+  return names.sort().map((name) => join(path, name));
+}
+
+/** Imports the definitions that the config names. */
+export async function loadDefinitions(config: Config, { operations, log }: Kernel): Promise<void> {
+  if (config.definitions === undefined) return;
+  let file = resolve(config.directory, config.definitions);
+  try {
+    for (file of await filesAt(file)) {
+      await operations.definitions.import(parseJson(await readText(file), 'the file'));
+      log.info({ file }, 'definitions are imported');
+    }
+  } catch (error) {
+    const { code, message } = BrokerError.from(error);
+    // On a full disk the broker must still start, so that consumers can drain it.
+    if (code !== 'storage-failed')
+      throw mistake(config.origin, ['definitions'], `${file}: ${message}`);
+  }
+}

@@ -1,0 +1,140 @@
+import type { Command } from '../../contracts/commands.js';
+import type { Operations } from '../../contracts/operations.js';
+import type {
+  BindingRow,
+  ChannelRow,
+  ConnectionRow,
+  ConsumerRow,
+  ExchangeRow,
+  JsonObject,
+  QueueRow,
+} from '../../contracts/rows.js';
+import { type Columns, tabulate, triples } from './columns.js';
+
+const args = (row: { arguments: JsonObject }): unknown => triples(row.arguments);
+
+const QUEUES: Columns<QueueRow> = {
+  byDefault: 'name messages',
+  plain:
+    'name type state durable auto_delete exclusive owner_pid policy operator_policy consumers ' +
+    'messages messages_ready messages_unacknowledged message_bytes_ready',
+  derived: {
+    arguments: args,
+    effective_policy_definition: (row) => Object.entries(row.effective_policy_definition),
+    leader: (row) => row.node,
+    members: (row) => [row.node],
+    online: (row) => [row.node],
+  },
+  empty:
+    'pid memory exclusive_consumer_pid exclusive_consumer_tag consumer_utilisation ' +
+    'consumer_capacity head_message_timestamp disk_reads disk_writes messages_ram ' +
+    'messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes ' +
+    'message_bytes_unacknowledged message_bytes_ram message_bytes_persistent',
+};
+
+const EXCHANGES: Columns<ExchangeRow> = {
+  byDefault: 'name type',
+  plain: 'name type durable auto_delete internal policy',
+  derived: { arguments: args },
+};
+
+const BINDINGS: Columns<BindingRow> = {
+  byDefault: 'source_name source_kind destination_name destination_kind routing_key arguments',
+  plain: 'routing_key',
+  derived: {
+    source_name: (row) => row.source,
+    source_kind: () => 'exchange',
+    destination_name: (row) => row.destination,
+    destination_kind: (row) => row.destination_type,
+    arguments: args,
+  },
+};
+
+// A connection or a channel is no process here, so its name serves as its pid.
+const CONNECTIONS: Columns<ConnectionRow> = {
+  byDefault: 'user peer_host peer_port state',
+  plain:
+    'name user vhost node protocol state host port peer_host peer_port ssl channels connected_at ' +
+    'auth_mechanism timeout frame_max channel_max',
+  derived: { pid: (row) => row.name, client_properties: (row) => triples(row.client_properties) },
+  empty:
+    'ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject peer_cert_issuer ' +
+    'peer_cert_validity recv_oct recv_cnt send_oct send_cnt send_pend container_id',
+};
+
+const CHANNELS: Columns<ChannelRow> = {
+  byDefault: 'pid user consumer_count messages_unacknowledged',
+  plain:
+    'name number user vhost state transactional confirm consumer_count messages_unacknowledged ' +
+    'messages_unconfirmed prefetch_count global_prefetch_count',
+  derived: { pid: (row) => row.name, connection: (row) => row.connection_details.name },
+  empty: 'messages_uncommitted acks_uncommitted',
+};
+
+const CONSUMERS: Columns<ConsumerRow> = {
+  byDefault: 'queue_name channel_pid consumer_tag ack_required prefetch_count active arguments',
+  plain: 'consumer_tag ack_required prefetch_count active activity_status',
+  derived: {
+    queue_name: (row) => row.queue.name,
+    channel_pid: (row) => row.channel_details.name,
+    arguments: args,
+  },
+};
+
+export function listingCommands(operations: Operations): Record<string, Command> {
+  const { queues, exchanges, bindings, connections, channels, consumers } = operations;
+  const arity = [0, Infinity] as const;
+  const inVhost = { usage: '[-p VHOST] [COLUMN...]', arity };
+  const everywhere = { usage: '[COLUMN...]', arity };
+  return {
+    list_queues: {
+      ...inVhost,
+      description: 'Lists queues',
+      flags: { online: 'boolean', local: 'boolean' },
+      run: async ({ vhost, args }) => ({
+        banner: `Listing queues for vhost ${vhost} ...`,
+        ...(await tabulate(queues, queues.all(vhost), QUEUES, args)),
+      }),
+    },
+    list_exchanges: {
+      ...inVhost,
+      description: 'Lists exchanges',
+      run: async ({ vhost, args }) => ({
+        banner: `Listing exchanges for vhost ${vhost} ...`,
+        ...(await tabulate(exchanges, exchanges.all(vhost), EXCHANGES, args)),
+      }),
+    },
+    list_bindings: {
+      ...inVhost,
+      description: 'Lists bindings',
+      run: async ({ vhost, args }) => ({
+        banner: `Listing bindings for vhost ${vhost}...`,
+        ...(await tabulate(bindings, bindings.all(vhost), BINDINGS, args)),
+      }),
+    },
+    list_consumers: {
+      ...inVhost,
+      description: 'Lists consumers',
+      run: async ({ vhost, args }) => ({
+        banner: `Listing consumers in vhost ${vhost} ...`,
+        ...(await tabulate(consumers, consumers.all(vhost), CONSUMERS, args)),
+      }),
+    },
+    list_connections: {
+      ...everywhere,
+      description: 'Lists the connections of every protocol',
+      run: async ({ args }) => ({
+        banner: 'Listing connections ...',
+        ...(await tabulate(connections, connections.all(), CONNECTIONS, args)),
+      }),
+    },
+    list_channels: {
+      ...everywhere,
+      description: 'Lists channels',
+      run: async ({ args }) => ({
+        banner: 'Listing channels ...',
+        ...(await tabulate(channels, channels.all(), CHANNELS, args)),
+      }),
+    },
+  };
+}

@@ -1,0 +1,55 @@
+import { BrokerError, type Command, parseJson, type UserOperations } from 'warrenmq';
+import { forUser, noSuchUser } from './failures.js';
+
+export function limitCommands(users: UserOperations): Record<string, Command> {
+  return {
+    set_user_limits: {
+      usage: 'USER JSON',
+      description: 'Sets max-connections or max-channels; a negative limit is none',
+      arity: [2, 2],
+      run: ({ args: [name, json] }) =>
+        forUser(users, name!, `Setting user limits to "${json}" for user "${name}" ...`, () =>
+          users.limits.set(name!, parseJson(json!, 'the definition')),
+        ),
+    },
+    clear_user_limits: {
+      usage: 'USER max-connections|max-channels|all',
+      description: 'Clears one limit of a user, or all',
+      arity: [2, 2],
+      run({ args: [name, limit] }) {
+        if (!['max-connections', 'max-channels', 'all'].includes(limit!)) {
+          throw new BrokerError(
+            'bad-usage',
+            `name max-connections, max-channels or all, not '${limit}'`,
+          );
+        }
+        const what = limit === 'all' ? 'all limits' : `"${limit}" limit`;
+        return forUser(users, name!, `Clearing ${what} for user "${name}" ...`, () =>
+          users.limits.clear(name!, limit === 'all' ? undefined : limit),
+        );
+      },
+    },
+    list_user_limits: {
+      usage: '[--user USER | --global]',
+      description: 'Shows the limits of a user, by default guest, or of all',
+      flags: { user: 'string', global: 'boolean' },
+      run({ flags }) {
+        if (!flags.global) {
+          const name = String(flags.user ?? 'guest');
+          const data = users.get(name)?.limits;
+          if (!data) return noSuchUser(name);
+          return {
+            banner: `Listing limits for user "${name}" ...`,
+            text: JSON.stringify(data),
+            data,
+          };
+        }
+        const rows = users
+          .list()
+          .map(({ name, limits }) => ({ user: name, limits: JSON.stringify(limits) }))
+          .filter(({ limits }) => limits !== '{}');
+        return { banner: 'Listing limits for all users ...', columns: ['user', 'limits'], rows };
+      },
+    },
+  };
+}

@@ -1,0 +1,98 @@
+import { BrokerError, type Command, type UserOperations } from 'warrenmq';
+import type { Directory } from '../directory.js';
+import { algorithms, hashPassword, passwordMatches } from '../passwords.js';
+import { DATA_ERROR, forUser, SOFTWARE } from './failures.js';
+
+export function userCommands(directory: Directory, users: UserOperations): Record<string, Command> {
+  return {
+    list_users: {
+      description: 'Lists users and their tags',
+      run: () => ({
+        banner: 'Listing users ...',
+        columns: ['user', 'tags'],
+        rows: users.list().map(({ name, tags }) => ({ user: name, tags })),
+      }),
+    },
+    add_user: {
+      usage: 'USER PASSWORD [--pre-hashed-password]',
+      description: 'Creates a user; the password can come on the standard input',
+      arity: [2, 2],
+      flags: { 'pre-hashed-password': 'boolean' },
+      async run({ args: [name, secret], flags }) {
+        const banner = `Adding user "${name}" ...`;
+        if (users.get(name!)) {
+          return { banner, failure: { status: SOFTWARE, reason: `User "${name}" already exists` } };
+        }
+        await users.set(
+          name!,
+          flags['pre-hashed-password'] ? { password_hash: secret } : { password: secret },
+        );
+        const hint = "Done. Don't forget to grant the user permissions to some virtual hosts!";
+        return { banner: [banner, `${hint} See 'warrenctl help set_permissions' to learn more.`] };
+      },
+    },
+    delete_user: {
+      usage: 'USER',
+      description: "Deletes a user, and closes the user's connections",
+      arity: [1, 1],
+      async run({ args: [name] }) {
+        if (users.get(name!)) await users.delete(name!);
+        return { banner: `Deleting user "${name}" ...` };
+      },
+    },
+    change_password: {
+      usage: 'USER PASSWORD',
+      description: 'Changes a password; it can come on the standard input',
+      arity: [2, 2],
+      run: ({ args: [name, password] }) =>
+        forUser(users, name!, `Changing password for user "${name}" ...`, () =>
+          users.set(name!, { password }),
+        ),
+    },
+    clear_password: {
+      usage: 'USER',
+      description: 'Leaves a user with no password, so that none logs in',
+      arity: [1, 1],
+      run: ({ args: [name] }) =>
+        forUser(users, name!, `Clearing password for user "${name}" ...`, () =>
+          users.set(name!, { password_hash: '' }),
+        ),
+    },
+    set_user_tags: {
+      usage: 'USER [TAG...]',
+      description: 'Replaces the tags of a user',
+      arity: [1, Infinity],
+      run: ({ args: [name, ...tags] }) =>
+        forUser(users, name!, `Setting tags for user "${name}" to [${tags.join(', ')}] ...`, () =>
+          users.set(name!, { tags: tags.join(',') }),
+        ),
+    },
+    authenticate_user: {
+      usage: 'USER PASSWORD',
+      description: 'Tries a password',
+      arity: [2, 2],
+      run({ args: [name, password] }) {
+        const banner = `Authenticating user "${name}" ...`;
+        const account = directory.accounts.get(name!);
+        if (account && passwordMatches(password!, account.passwordHash, account.algorithm)) {
+          return { banner, text: 'Success' };
+        }
+        const reason = `failed to authenticate user "${name}": invalid credentials`;
+        return { banner, failure: { status: DATA_ERROR, reason } };
+      },
+    },
+    hash_password: {
+      usage: `PASSWORD [--hashing-algorithm ${algorithms.join('|')}]`,
+      description: 'Prints the hash of a password, for a config or a definitions file',
+      arity: [1, 1],
+      flags: { 'hashing-algorithm': 'string' },
+      run({ args: [password], flags }) {
+        const named = flags['hashing-algorithm'] ?? 'sha256';
+        const algorithm = algorithms.find((name) => name === named);
+        if (!algorithm) throw new BrokerError('bad-usage', `unknown hashing algorithm '${named}'`);
+        const hash = hashPassword(password!, algorithm);
+        return { banner: 'Will hash password', text: hash, data: hash };
+      },
+    },
+  };
+}
