@@ -17,7 +17,7 @@ export interface Terms {
 
 export function termsOf(matching: readonly Subscription[]): Terms {
   return {
-    qos: matching.reduce((highest, { qos }) => Math.max(highest, qos), 0) as QoS,
+    qos: matching.reduce<number>((highest, { qos }) => Math.max(highest, qos), 0) as QoS,
     retainAsPublished: matching.some(({ retainAsPublished }) => retainAsPublished),
     ids: encodeSubscriptionIds(matching.map(({ id }) => id).filter((id) => id > 0)),
   };
