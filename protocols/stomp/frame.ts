@@ -74,3 +74,18 @@ export function wholeNumber(text: string): number | undefined {
   }
   return Number.isSafeInteger(value) ? value : undefined;
 }
+
+const HEAD_END = Buffer.from('\n\n');
+const LENGTH_HEADER = 'content-length:';
+
+/**
+ * The size of the frame or heart-beat that this plugin has written at `start`. It writes a head
+ * in one piece, with `content-length` last, and ends a frame with a NUL and a line feed.
+ */
+export function sentFrameSize(bytes: Buffer, start: number): number {
+  if (bytes[start] === LF) return 1;
+  const headEnd = bytes.indexOf(HEAD_END, start);
+  const lastLine = bytes.toString('latin1', bytes.lastIndexOf(LF, headEnd - 1) + 1, headEnd);
+  const bodySize = lastLine.startsWith(LENGTH_HEADER) ? lastLine.slice(LENGTH_HEADER.length) : 0;
+  return headEnd - start + HEAD_END.length + Number(bodySize) + 2;
+}

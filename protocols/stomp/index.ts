@@ -2,6 +2,8 @@ import type { Plugin } from 'warrenmq';
 import { StompConnection } from './connection.js';
 import { type Options, options } from './options.js';
 
+export { sentFrameSize } from './frame.js';
+
 export default {
   name: 'stomp',
   description: 'STOMP 1.0, 1.1 and 1.2',

@@ -1,0 +1,68 @@
+import { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+
+/** Sends a WebSocket message. */
+export type Send = (bytes: Buffer, binary: boolean) => void;
+
+/** Turns the bytes that a protocol writes into messages. Each connection has its own. */
+export type Framing = (send: Send) => (bytes: Buffer) => void;
+
+const NORMAL_CLOSURE = 1000;
+const GOING_AWAY = 1001;
+
+/** A WebSocket as the stream of bytes that a protocol expects, with back-pressure both ways. */
+export class MessageStream extends Duplex {
+  private readonly frame: (bytes: Buffer) => void;
+
+  /** `socket` is what lies under `ws`. It is corked so that many messages leave in one write. */
+  constructor(
+    private readonly ws: WebSocket,
+    private readonly socket: Duplex,
+    framing: Framing,
+  ) {
+    super({ allowHalfOpen: false });
+    this.frame = framing((bytes, binary) => ws.send(bytes, { binary }));
+    ws.on('message', (bytes: Buffer) => {
+      if (!this.destroyed && !this.push(bytes)) ws.pause();
+    });
+    // `ws` has told the client why, and closes next.
+    ws.on('error', () => {});
+    ws.on('close', () => {
+      this.push(null);
+      // As with a socket, the protocol hears of the close even while it is not reading.
+      while (this.readableLength > 0 && this.read() !== null);
+      this.destroy();
+    });
+    // Pongs go out unasked, so a client that reads none must not be able to pile them up.
+    ws.on('ping', (data) => socket.writableNeedDrain || ws.pong(data));
+  }
+
+  /** Closes without waiting for the client's answer, so that nothing more is delivered to it. */
+  goAway(): void {
+    this.ws.close(GOING_AWAY, 'the listener is closing');
+    this.destroy();
+  }
+
+  override _read(): void {
+    this.ws.resume();
+  }
+
+  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
+    const { socket } = this;
+    socket.cork();
+    for (const { chunk } of chunks) this.frame(chunk);
+    socket.uncork();
+    if (socket.writableNeedDrain) socket.once('drain', done);
+    else done();
+  }
+
+  override _final(done: () => void): void {
+    this.ws.close(NORMAL_CLOSURE);
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.ws.terminate();
+    done(error);
+  }
+}

@@ -1,0 +1,19 @@
+import { listenerOptions } from 'warrenmq';
+import * as z from 'zod';
+
+const origin = z
+  .string()
+  .refine(
+    (text) => text === '*' || text === 'null' || URL.parse(text)?.origin === text,
+    "expected an origin such as https://app.example.com, with no path, or 'null' or '*'",
+  );
+
+/** The options of a plugin that listens for WebSocket connections. */
+export const webSocketOptions = z.strictObject({
+  ...listenerOptions,
+  path: z.string().startsWith('/').default('/ws'),
+  /** The pages, besides those from this machine, that may use what the browser's machine may. */
+  trustedOrigins: z.array(origin).default([]),
+});
+
+export type WebSocketOptions = z.output<typeof webSocketOptions>;

@@ -1,0 +1,30 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { isIPv4 } from 'node:net';
+import type { Peer } from 'warrenmq';
+
+function isLocal(origin: string): boolean {
+  const url = URL.parse(origin);
+  if (!url) return false;
+  const { protocol, hostname } = url;
+  if (protocol === 'file:' || hostname === 'localhost' || hostname === '[::1]') return true;
+  return hostname.endsWith('.localhost') || (isIPv4(hostname) && hostname.startsWith('127.'));
+}
+
+/** Whether a request is from a page that the operator has not vouched for. Programs send none. */
+export function isForeign({ origin }: IncomingHttpHeaders, trusted: readonly string[]): boolean {
+  if (origin === undefined || isLocal(origin)) return false;
+  return !trusted.includes(origin) && !trusted.includes('*');
+}
+
+/**
+ * Any site can make its visitor's browser open a WebSocket, from loopback and with the visitor's
+ * certificate. Such a page gets neither, and so needs a password like any remote client.
+ */
+export function asStranger(peer: Peer): Peer {
+  return { ...peer, loopback: false, certificate: undefined, certificateNames: undefined };
+}
+
+/** Whether a proxy has passed the request on. Then the socket's address is not the client's. */
+export function isForwarded(headers: IncomingHttpHeaders): boolean {
+  return 'forwarded' in headers || 'x-forwarded-for' in headers || 'x-real-ip' in headers;
+}
