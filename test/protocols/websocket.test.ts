@@ -48,12 +48,20 @@ test('another path, another subprotocol and plain HTTP are refused', async () =>
 test('each frame is one message, which is text unless its body cannot be', async () => {
   const broker = await start();
   const ws = await subscriber(broker);
-  const sent = ['a', '€'.repeat(100_000), Buffer.of(255, 0, 10, 10), '', ...Array(3000).fill('é'.repeat(50))];
+  const sent = [
+    'a',
+    '€'.repeat(100_000),
+    Buffer.of(255, 0, 10, 10),
+    '',
+    ...Array(3000).fill('é'.repeat(50)),
+  ];
   await put(await openChannel(broker), 'q', sent);
   await expect.poll(() => ws.received.length).toBe(sent.length);
   for (const [index, { bytes, binary }] of ws.received.entries()) {
     expect(binary).toBe(index === 2);
-    expect(bytes.subarray(bytes.indexOf('\n\n') + 2, -2).equals(Buffer.from(sent[index]))).toBe(true);
+    expect(bytes.subarray(bytes.indexOf('\n\n') + 2, -2).equals(Buffer.from(sent[index]))).toBe(
+      true,
+    );
   }
 });
 

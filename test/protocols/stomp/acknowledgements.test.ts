@@ -52,16 +52,19 @@ test('NACK requeues, and with requeue:false dead-letters', async () => {
   await expect.poll(() => drain(ch, 'dead')).toEqual(['x']);
 });
 
-test.each(['1.0', '1.1'])('in %s an ack by message-id makes room under prefetch-count', async (version) => {
-  const { broker, ch } = await setUpStomp();
-  const client = await connectStomp(broker, { 'accept-version': version });
-  await client.send('/queue/q', '123');
-  await client.subscribe('/queue/q', { ack: 'client', 'prefetch-count': 2 });
-  const [first] = await client.messages(2);
-  expect((await ch.checkQueue('q')).messageCount).toBe(1);
-  client.write('ACK', { 'message-id': first.headers['message-id'] });
-  expect(bodies(await client.messages(1))).toEqual(['3']);
-});
+test.each(['1.0', '1.1'])(
+  'in %s an ack by message-id makes room under prefetch-count',
+  async (version) => {
+    const { broker, ch } = await setUpStomp();
+    const client = await connectStomp(broker, { 'accept-version': version });
+    await client.send('/queue/q', '123');
+    await client.subscribe('/queue/q', { ack: 'client', 'prefetch-count': 2 });
+    const [first] = await client.messages(2);
+    expect((await ch.checkQueue('q')).messageCount).toBe(1);
+    client.write('ACK', { 'message-id': first.headers['message-id'] });
+    expect(bodies(await client.messages(1))).toEqual(['3']);
+  },
+);
 
 test.each([
   ['COMMIT', [], ['out']],
@@ -94,7 +97,9 @@ test('receipts come in the order of their frames, and before the error of a late
 test('a message that its queue refuses gets an ERROR in place of its receipt', async () => {
   const { client } = await setUpStomp();
   await client.send('/queue/q', '1', { 'x-max-length': 1, 'x-overflow': 'reject-publish' });
-  expect((await client.ask('SEND', { destination: '/queue/q' })).headers.message).toBe('queue_full');
+  expect((await client.ask('SEND', { destination: '/queue/q' })).headers.message).toBe(
+    'queue_full',
+  );
   await client.hungUp();
 });
 

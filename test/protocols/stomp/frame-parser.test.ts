@@ -30,7 +30,10 @@ function cut(bytes, sizes) {
   return chunks;
 }
 
-const sizes = fc.oneof(fc.constant([1]), fc.array(fc.integer({ min: 1, max: 90 }), { minLength: 1 }));
+const sizes = fc.oneof(
+  fc.constant([1]),
+  fc.array(fc.integer({ min: 1, max: 90 }), { minLength: 1 }),
+);
 const text = fc.string({ unit: fc.constantFrom(...'ab :\\\n\rcné€😀') });
 const frame = fc.record({
   headers: fc.uniqueArray(fc.tuple(text, text), { selector: ([name]) => name }),
@@ -59,7 +62,19 @@ test('frames come out as they went in, however the bytes are cut', () => {
 });
 
 test("any bytes give the same frames, or the protocol's own error, however they are cut", () => {
-  const words = ['SEND', '\n', '\n\n', '\r', '\0', ':', '\\', 'a', '2', '\ncontent-length:', 'a:b\n'];
+  const words = [
+    'SEND',
+    '\n',
+    '\n\n',
+    '\r',
+    '\0',
+    ':',
+    '\\',
+    'a',
+    '2',
+    '\ncontent-length:',
+    'a:b\n',
+  ];
   const outcome = (chunks) => {
     try {
       return parse(chunks, 8);

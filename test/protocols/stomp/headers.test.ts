@@ -64,7 +64,11 @@ test.each([
   await put(ch, 'q', 'x', { headers: { k: 'a:b\\c\n\r\0', ...forged } });
   const { lines, headers, body } = await client.next('MESSAGE');
   expect(lines).toContain(line);
-  expect([headers.destination, headers.ack, headers['user-id']]).toEqual(['/queue/q', undefined, undefined]);
+  expect([headers.destination, headers.ack, headers['user-id']]).toEqual([
+    '/queue/q',
+    undefined,
+    undefined,
+  ]);
   expect(body).toBe('x');
 });
 
