@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { Backlog } from './backlog.js';
 import { cancelCommand, listCommand } from './commands.js';
 import { delayOf } from './delay.js';
+import { addWeb } from './web.js';
 
 const TYPE = 'x-delayed-message';
 
@@ -46,6 +47,7 @@ export default {
     });
     ctx.command('list_delayed_messages', listCommand(ctx.vhosts, backlogs));
     ctx.command('cancel_delayed_messages', cancelCommand(ctx.vhosts, backlogs));
+    addWeb(ctx, backlogs);
     // A message that is on its way must leave the ledger first, or it would be sent twice.
     ctx.defer(() => Promise.all([...backlogs.values()].map((backlog) => backlog.quiet())));
   },

@@ -54,7 +54,7 @@ function switchCommand(tracer: Tracer, find: FindVhost, on: boolean): Command {
   };
 }
 
-function eventsCommand(tracer: Tracer, find: FindVhost): Command {
+export function eventsCommand(tracer: Tracer, find: FindVhost): Command {
   return {
     usage: '[-p VHOST] [ID] [--after NUMBER]',
     description: 'Lists the latest events of a traced vhost, or those of one message',

@@ -2,6 +2,7 @@ import type { Plugin } from 'warrenmq';
 import { addCommands } from './commands.js';
 import { options, type TracingOptions } from './options.js';
 import { Tracer } from './tracer.js';
+import { addWeb } from './web.js';
 
 export default {
   name: 'tracing',
@@ -16,5 +17,6 @@ export default {
       set: (vhost, on) => tracer.switchFirehose(vhost, on),
     });
     addCommands(ctx, tracer);
+    addWeb(ctx, tracer);
   },
 } satisfies Plugin<TracingOptions>;

@@ -1,0 +1,39 @@
+import type { PluginContext } from 'warrenmq';
+import { eventsCommand } from './commands.js';
+import type { Tracer } from './tracer.js';
+
+/** Offers the firehose's switch and the latest events over HTTP and in the console. */
+export function addWeb(ctx: PluginContext, tracer: Tracer): void {
+  const tag = 'administrator';
+
+  ctx.route('GET /tracing/:vhost', {
+    tag,
+    handle: ({ vhost }) => ({ tracing: tracer.hasFirehose(vhost) }),
+  });
+  ctx.route('PUT /tracing/:vhost', {
+    tag,
+    handle: ({ vhost }) => tracer.switchFirehose(vhost, true),
+  });
+  ctx.route('DELETE /tracing/:vhost', {
+    tag,
+    handle: ({ vhost }) => tracer.switchFirehose(vhost, false),
+  });
+  ctx.route('GET /trace-events/:vhost', {
+    tag,
+    async handle({ vhost, query: { id, after } }) {
+      const call = { args: id ? [id] : [], vhost: vhost.name, flags: { after } };
+      return (await eventsCommand(tracer, () => vhost).run(call)).rows;
+    },
+  });
+
+  ctx.page('trace', {
+    title: 'Trace',
+    description: 'What happens to each message, while tracing is on.',
+    tag,
+    source: '/trace-events/:vhost',
+    columns: ['time', 'event', 'exchange', 'routing_key', 'queues', 'user', 'reason', 'message_id'],
+    follow: 'number',
+    search: { label: 'Message, correlation or trace id', parameter: 'id' },
+    toggle: { label: 'Tracing', path: '/tracing/:vhost', field: 'tracing' },
+  });
+}
