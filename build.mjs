@@ -23,6 +23,7 @@ rmSync('dist', { recursive: true, force: true });
 await build({
   entryPoints: [
     ...[...exported, ...Object.values(manifest.bin)].map(source),
+    'core/cli/one-file.ts',
     ...pluginsIn('plugins'),
     ...pluginsIn('protocols'),
   ],
