@@ -1,5 +1,8 @@
-import { Assembly, type Extras } from '../host/assembly.js';
+import { existsSync } from 'node:fs';
+import { Assembly, type Extras, type Part } from '../host/assembly.js';
+import { reachHolder } from '../host/data-directory.js';
 import { readSwitched } from '../host/plugin-files.js';
+import { BrokerError } from '../model/errors.js';
 import type { NodeConfig } from './settings.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */
@@ -17,4 +20,18 @@ export async function check(config: NodeConfig, extras: Extras): Promise<void> {
   for (const { plugin, path } of plan) {
     console.log(`  ${plugin.name.padEnd(width)}  ${path ?? plugin.description ?? ''}`.trimEnd());
   }
+  if (existsSync(config.data)) await checkData(config.data, plan);
+}
+
+async function checkData(data: string, plan: readonly Part[]): Promise<void> {
+  const holder = await reachHolder(data);
+  holder?.destroy();
+  if (holder) return console.log('Its data was not checked, since the node is running.');
+  const found = await Promise.all(plan.map(({ plugin }) => plugin.inspect?.(data) ?? []));
+  const problems = found.flat();
+  if (problems.length === 0) return console.log('Its data is sound.');
+  throw new BrokerError(
+    'malformed',
+    [`the data in ${data} has problems:`, ...problems].join('\n  '),
+  );
 }

@@ -1,17 +1,9 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { Assembly, type Part } from '../host/assembly.js';
+import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
+import { Assembly } from '../host/assembly.js';
 import { askNode, type ControlRequest } from '../host/control.js';
-import { createLogger } from '../host/logger.js';
+import { BrokerNode } from '../host/node.js';
 import { readSwitched } from '../host/plugin-files.js';
-import {
-  type PluginChange,
-  type PluginStatus,
-  PluginSwitch,
-  type SwitchOutcome,
-} from '../host/plugin-switch.js';
-import { wireKernel } from '../host/wiring.js';
+import { type PluginChange, PluginSwitch } from '../host/plugin-switch.js';
 import { BrokerError } from '../model/errors.js';
 import type { NodeFlags } from './program.js';
 import { type NodeConfig, settle } from './settings.js';
@@ -68,34 +60,11 @@ export class PluginClient {
     const assembly = await this.assembly();
     const plugins = new PluginSwitch(assembly, {
       parts: undefined,
-      start: (added, plan) => rehearse(assembly, added, plan),
+      async start(added, plan) {
+        if (added.some(({ path }) => path)) await BrokerNode.rehearse(assembly, plan);
+      },
       stop: async () => {},
     });
     return { result: await offline(plugins), live: false };
-  }
-}
-
-/**
- * Starts new outside plugins in a throwaway broker, which has no listeners and none of the node's
- * data. One that fails is refused now, rather than stopping the next start.
- */
-async function rehearse(
-  assembly: Assembly,
-  added: readonly Part[],
-  plan: readonly Part[],
-): Promise<void> {
-  if (!added.some(({ path }) => path)) return;
-  const data = await mkdtemp(join(tmpdir(), 'warren-rehearsal-'));
-  const config = { ...assembly.config, data };
-  const { lifecycle } = wireKernel(config, createLogger({ ...config.log, level: 'silent' }), {
-    listen: async () => {},
-    unlisten: () => async () => {},
-  });
-  const memory = await assembly.finder.find('storage-memory', []);
-  try {
-    await lifecycle.start([{ ...memory, options: {} }, ...plan.slice(1)]);
-  } finally {
-    await lifecycle.stop();
-    await rm(data, { recursive: true });
   }
 }

@@ -11,6 +11,7 @@ export const BAD_CONFIG = 78;
 
 export const statuses: Partial<Record<ErrorCode, number>> = {
   'bad-usage': USAGE,
+  malformed: DATA_ERROR,
   'not-found': DATA_ERROR,
   'precondition-failed': DATA_ERROR,
   unavailable: UNAVAILABLE,

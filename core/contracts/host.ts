@@ -16,6 +16,8 @@ export interface SwitchOutcome {
   readonly enabled: string[];
   readonly added: string[];
   readonly removed: string[];
+  /** A line for each name that was ignored. */
+  readonly warnings: string[];
 }
 
 /** What the process uses of its machine. Sizes are in bytes. */

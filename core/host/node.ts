@@ -1,5 +1,8 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Kernel } from '../kernel/kernel.js';
-import type { Lifecycle } from '../kernel/lifecycle.js';
+import type { Lifecycle, Transport } from '../kernel/lifecycle.js';
 import { BrokerError } from '../model/errors.js';
 import { Assembly, type Extras, type Part } from './assembly.js';
 import { runCommand } from './commands.js';
@@ -14,6 +17,8 @@ import { readSwitched, writeSources } from './plugin-files.js';
 import { PluginSwitch, type Runner } from './plugin-switch.js';
 import { wireKernel } from './wiring.js';
 
+const DEAF: Transport = { listen: async () => {}, unlisten: () => async () => {} };
+
 /** A running broker: a kernel with its plugins, its listeners and its data directory. */
 export class BrokerNode implements Runner {
   readonly kernel: Kernel;
@@ -23,11 +28,15 @@ export class BrokerNode implements Runner {
   private release: (() => Promise<void>) | undefined;
   private closing: Promise<void> | undefined;
 
-  private constructor(private readonly assembly: Assembly) {
-    const log = createLogger(assembly.config.log);
-    this.listeners = new Listeners(assembly.config, log);
+  private constructor(
+    private readonly assembly: Assembly,
+    config = assembly.config,
+    transport?: Transport,
+  ) {
+    const log = createLogger(config.log);
+    this.listeners = new Listeners(config, log);
     const host = hostServices(this, assembly.finder);
-    const { kernel, lifecycle } = wireKernel(assembly.config, log, this.listeners, host);
+    const { kernel, lifecycle } = wireKernel(config, log, transport ?? this.listeners, host);
     this.kernel = kernel;
     this.lifecycle = lifecycle;
     this.plugins = new PluginSwitch(assembly, this);
@@ -42,6 +51,23 @@ export class BrokerNode implements Runner {
       throw error;
     }
     return node;
+  }
+
+  /**
+   * Starts plugins in a throwaway broker, which has no listeners and none of the node's data.
+   * One that fails is then refused at once, rather than stopping the next start.
+   */
+  static async rehearse(assembly: Assembly, plan: readonly Part[]): Promise<void> {
+    const memory = await assembly.finder.find('storage-memory', []);
+    const data = await mkdtemp(join(tmpdir(), 'warren-rehearsal-'));
+    const log = { ...assembly.config.log, level: 'silent' } as const;
+    const { lifecycle } = new BrokerNode(assembly, { ...assembly.config, data, log }, DEAF);
+    try {
+      await lifecycle.start([{ ...memory, options: {} }, ...plan.slice(1)], async () => {});
+    } finally {
+      await lifecycle.stop();
+      await rm(data, { recursive: true });
+    }
   }
 
   get parts(): Part[] {

@@ -48,13 +48,13 @@ export class PluginSwitch {
       const explicit = [...fixed.keys(), ...flagged, ...enabled.map(canonical)];
       const needed = namesOf(await this.current(enabled));
       const running = namesOf(this.runner.parts ?? []);
+      const how = (name: string): PluginStatus['enabled'] => {
+        if (explicit.includes(name)) return 'explicitly';
+        return needed.includes(name) ? 'implicitly' : 'no';
+      };
       return finder.names.sort().map((name) => ({
         name,
-        enabled: explicit.includes(name)
-          ? 'explicitly'
-          : needed.includes(name)
-            ? 'implicitly'
-            : 'no',
+        enabled: how(name),
         running: running.includes(name),
         fixed: fixed.has(name),
         path: finder.paths.get(name),
@@ -82,9 +82,10 @@ export class PluginSwitch {
     const switched = await this.read();
     const current = await this.current(switched.enabled);
     assembly.keepOnly(namesOf(current));
+    const warnings: string[] = [];
     const enabled =
       change.verb === 'disable'
-        ? await this.without(change, switched.enabled, current)
+        ? await this.without(change, switched.enabled, current, warnings)
         : await this.with(change, switched.enabled);
     const plan = await assembly.plan(enabled);
     const added = plan.filter(({ plugin }) => !namesOf(current).includes(plugin.name));
@@ -98,7 +99,8 @@ export class PluginSwitch {
       throw error;
     }
     await runner.stop(removed);
-    return { enabled: namesOf(plan), added: namesOf(added), removed };
+    warnings.push(...assembly.warnings(enabled));
+    return { enabled: namesOf(plan), added: namesOf(added), removed, warnings };
   }
 
   private async with(change: PluginChange, enabled: readonly string[]): Promise<string[]> {
@@ -119,12 +121,19 @@ export class PluginSwitch {
     change: PluginChange,
     enabled: readonly string[],
     current: readonly Part[],
+    warnings: string[],
   ): Promise<string[]> {
     const { fixed, flagged } = this.assembly;
     const doomed = new Set(change.all ? [...enabled.map(canonical), ...flagged] : []);
     if (change.all) for (const name of fixed.keys()) doomed.delete(name);
-    for (const specifier of change.plugins)
-      doomed.add(await this.nameOf(specifier, change, enabled));
+    for (const specifier of change.plugins) {
+      try {
+        doomed.add(await this.nameOf(specifier, change, enabled));
+      } catch (error) {
+        if (!(error instanceof BrokerError && error.code === 'not-found')) throw error;
+        warnings.push(error.message);
+      }
+    }
     for (const { plugin } of change.all ? [] : current) {
       if (plugin.needs?.some((need) => doomed.has(canonical(need)))) doomed.add(plugin.name);
     }
