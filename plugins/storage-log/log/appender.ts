@@ -119,6 +119,7 @@ export class Appender {
       this.annotations.clear();
     }
     writeCheckpoint(this.out, this.progress, this.head.synced, ending);
+    if (ending !== Ending.batch) this.head.tail!.sealedAt = this.out.size;
     this.batch++;
     this.changed = false;
   }
@@ -130,7 +131,6 @@ export class Appender {
   /** Seals the head, and begins a new one. */
   roll(): void {
     this.cut(Ending.segment);
-    this.head.tail!.sealedAt = this.out.size;
     this.head.entries.trim();
     this.writeTo(this.addSegment());
     // The new head needs a checkpoint of its own before the old one may go.
@@ -161,7 +161,7 @@ export class Appender {
   }
 
   private writeTo(segment: Segment): void {
-    segment.tail = new Tail(segment);
+    segment.tail = new Tail(segment, this.segmentSize);
     this.tails.push(segment.tail);
     this.head = segment;
     this.out = segment.tail.buffer;

@@ -69,13 +69,21 @@ export class Survey {
     this.ending = Ending.batch;
     const gaps = await scan(file, segment.synced, salt, this.applier(segment));
     for (const gap of gaps) this.note(segment.file, gap, DAMAGED);
-    if (segment.synced < size) {
-      this.note(segment.file, { start: segment.synced, end: size }, TORN);
+    const torn = await this.measureTornWrite(segment, size);
+    if (torn > 0) {
+      this.note(segment.file, { start: segment.synced, end: segment.synced + torn }, TORN);
       if (this.ending === (Ending.log as Ending)) this.ending = Ending.batch;
     }
     if (wasHead || this.ending === (Ending.segment as Ending)) return;
     if (gaps.at(-1)?.end !== size) this.note(segment.file, { start: size, end: size }, TRUNCATED);
     this.ending = Ending.segment;
+  }
+
+  /** The zeros that were laid ahead of the writer do not count. */
+  private async measureTornWrite({ file, synced }: Segment, size: number): Promise<number> {
+    if (synced >= size) return 0;
+    const rest = await this.folder.read(file, synced, size);
+    return rest.findLastIndex((byte) => byte !== 0) + 1;
   }
 
   private async loadSummary(segment: Segment): Promise<void> {

@@ -141,7 +141,7 @@ export class Writer {
     this.syncing = undefined;
     this.waiting = undefined;
     if (!known) this.events.failing(error);
-    await this.appender.tails[0]!.rewind();
+    await this.appender.tails[0]?.rewind();
   }
 
   /** Does what nobody has asked for: tries again, syncs, or vouches for the last batch. */

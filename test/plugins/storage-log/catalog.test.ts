@@ -1,0 +1,55 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { open } from './rig.js';
+import { SimulatedDisk } from './simulated-disk.js';
+
+async function reloaded(disk) {
+  const { rows, said, close } = await open(disk);
+  await close();
+  expect(said).toMatchObject({ warn: [], error: [] });
+  return rows;
+}
+
+describe('the catalog', () => {
+  it('gives back any texts, as the commits left them', async () => {
+    const text = fc.oneof(
+      fc.string({ unit: 'binary' }),
+      fc.constantFrom('', '__proto__', '\ud800'),
+    );
+    const commits = fc.array(fc.array(fc.tuple(text, fc.option(text))));
+    const property = fc.asyncProperty(commits, async (script) => {
+      const disk = new SimulatedDisk();
+      const { catalog, close } = await open(disk);
+      for (const changes of script) await catalog.commit(changes);
+      await close();
+      const expected = [...new Map(script.flat())].filter(([, value]) => value !== null);
+      expect(await reloaded(disk)).toEqual(new Map(expected));
+    });
+    await fc.assert(property, { seed: 1, numRuns: 50 });
+  });
+
+  it('stays small while its rows come and go', async () => {
+    const disk = new SimulatedDisk();
+    const { catalog, close } = await open(disk);
+    await catalog.commit([['kept', 'value']]);
+    for (let round = 0; round < 200; round++) {
+      await catalog.commit([[`row ${round}`, 'x'.repeat(10_000)]]);
+      await catalog.commit([[`row ${round}`, null]]);
+    }
+    await close();
+    expect(disk.used).toBeLessThan(400_000);
+    expect(await reloaded(disk)).toEqual(new Map([['kept', 'value']]));
+  });
+
+  it('refuses a commit on a full disk, and takes it once there is room', async () => {
+    const disk = new SimulatedDisk();
+    const { catalog, close } = await open(disk);
+    const changes = [['key', 'x'.repeat(5000)]];
+    disk.capacity = 3000;
+    await expect(catalog.commit(changes)).rejects.toThrow(/ENOSPC/);
+    disk.capacity = Infinity;
+    await catalog.commit(changes);
+    await close();
+    expect(await reloaded(disk)).toEqual(new Map(changes));
+  });
+});
