@@ -19,6 +19,7 @@ import { Backlog } from './backlog/backlog.js';
 import { Entry, UNSTORED } from './backlog/entry.js';
 import { Store } from './backlog/store.js';
 import { Dispatcher, type Source } from './consumers/dispatcher.js';
+import { Returns } from './consumers/returns.js';
 import { assertMayGet } from './consumers/single-active.js';
 import { Unsettled } from './consumers/unsettled.js';
 import type { Shared } from './context.js';
@@ -43,6 +44,7 @@ export class ClassicQueue implements QueueBackend, Source {
   private lengthLimit: LengthLimit | undefined;
   private idleExpiry: IdleExpiry | undefined;
   private dispatcher: Dispatcher | undefined;
+  private returns: Returns | undefined;
   private expiry: Expiry | undefined;
   private deadLetters: DeadLetters | undefined;
   /** Why it no longer serves. */
@@ -62,6 +64,10 @@ export class ClassicQueue implements QueueBackend, Source {
 
   get singleActive(): Consumer | undefined {
     return this.dispatcher?.singleActive;
+  }
+
+  get paused(): boolean {
+    return this.returns?.pending !== undefined;
   }
 
   private get consumers(): number {
@@ -120,13 +126,11 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   settle(token: unknown, outcome: Outcome): void {
-    const entry = token as Entry;
-    if (!this.unsettled.delete(entry)) return;
-    if (outcome === 'ack' || this.ended) this.store.remove(entry);
-    else if (outcome === 'reject') this.bury(entry, 'rejected');
-    else this.requeue(entry);
-    // A single active consumer may be waiting for its predecessor to finish.
-    if (this.unsettled.length === 0) this.wake();
+    if (outcome !== 'requeue') this.conclude(token as Entry, outcome);
+    else {
+      this.returns ??= new Returns(this.shared.chores, (entry) => this.conclude(entry, 'requeue'));
+      this.returns.add(token as Entry);
+    }
   }
 
   credit(consumer: Consumer): void {
@@ -151,6 +155,7 @@ export class ClassicQueue implements QueueBackend, Source {
     assertMayGet(this);
     this.touch();
     for (;;) {
+      if (this.paused) await this.returns!.pending;
       this.dispatcher?.catchUp();
       if (this.ended) throw this.ended;
       const entry = this.head();
@@ -165,6 +170,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   async purge(): Promise<number> {
+    if (this.paused) await this.returns!.pending;
     const ready = this.countReady();
     await this.backlog.discard();
     if (ready > 0) await this.store.synced();
@@ -172,6 +178,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   async stats(): Promise<QueueStats> {
+    if (this.paused) await this.returns!.pending;
     const ready = this.countReady();
     const { backlog, unsettled, consumers } = this;
     return {
@@ -188,6 +195,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   async delete({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
+    if (this.paused) await this.returns!.pending;
     if (this.ended) return 0;
     const { label, name, vhost } = this.queue;
     const ready = this.countReady();
@@ -256,6 +264,15 @@ export class ClassicQueue implements QueueBackend, Source {
     return !lasting || this.store.persist(entry, receipt) ? entry : undefined;
   }
 
+  private conclude(entry: Entry, outcome: Outcome): void {
+    if (!this.unsettled.delete(entry)) return;
+    if (outcome === 'ack' || this.ended) this.store.remove(entry);
+    else if (outcome === 'reject') this.bury(entry, 'rejected');
+    else this.requeue(entry);
+    // After the last ack, a single active consumer may take over from its predecessor.
+    if (outcome === 'requeue' || this.unsettled.length === 0) this.wake();
+  }
+
   private requeue(entry: Entry): void {
     countDelivery(entry, this);
     if (isPastDeliveryLimit(entry, this.settings)) {
@@ -265,7 +282,6 @@ export class ClassicQueue implements QueueBackend, Source {
     this.backlog.putBack(entry);
     this.watch(entry.deadline);
     this.lengthLimit?.trim();
-    this.wake();
   }
 
   private watch(deadline: number): void {

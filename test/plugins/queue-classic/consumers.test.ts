@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { collect, drain, openChannel, put, setUp, texts } from '../../support/broker.js';
-import { declare, QUORUM, ready } from './queues.js';
+import { declare, numbers, QUORUM, ready } from './queues.js';
 
 const SINGLE = { 'x-single-active-consumer': true };
 
@@ -43,6 +43,26 @@ test('requeued messages regain their places, in whatever order they come back', 
   const got = await collect(ch, 'q');
   await expect.poll(() => texts(got)).toEqual([...'abcd']);
   expect(got.map(({ fields }) => fields.redelivered)).toEqual([true, true, true, false]);
+});
+
+test('a great many that come back at once are counted at once, and keep their order', async () => {
+  const { broker, ch } = await setUp();
+  await declare(ch, 'q');
+  const bodies = numbers(10_000);
+  const greedy = await openChannel(broker);
+  const held = await collect(greedy, 'q', {});
+  await put(ch, 'q', bodies);
+  await expect.poll(() => held.length).toBe(bodies.length);
+  await greedy.cancel(held[0].fields.consumerTag);
+  greedy.nackAll();
+  expect(await ready(greedy, 'q')).toBe(bodies.length);
+  const again = await collect(greedy, 'q', {});
+  await expect.poll(() => again.length).toBe(bodies.length);
+  const got = await collect(ch, 'q');
+  await greedy.close();
+  await put(ch, 'q', ['last']);
+  await expect.poll(() => got.length).toBe(bodies.length + 1);
+  expect(texts(got)).toEqual([...bodies, 'last']);
 });
 
 test('an exclusive consumer keeps others out until it leaves, and needs to be alone', async () => {
