@@ -2,9 +2,12 @@ import type { Ledger, Message } from 'warrenmq';
 import { type Entry, precedes, Schedule } from './schedule.js';
 
 /** Reading starts this many milliseconds before a message is due, and goes twice as far. */
-const LEAD = 100;
-const BUDGET = 16 * 1024 * 1024;
-const BATCH = 512;
+const LEAD = 500;
+const BUDGET = 32 * 1024 * 1024;
+/** A batch of reads is large, so that neighbours on the disk meet in it and share one read. */
+const READ_BATCH = 2048;
+/** A batch of releases is small, as clients wait while it is routed. */
+const RELEASE_BATCH = 256;
 
 /** What a message counts for in memory. The constant stands for its properties and its objects. */
 export const weightOf = ({ bodySize }: Entry): number => bodySize + 2048;
@@ -48,9 +51,10 @@ export class ReadAhead {
     const { distant } = this;
     if (this.reading || distant.nextDue > now + LEAD) return;
     const batch: Staged[] = [];
-    while (batch.length < BATCH && distant.nextDue <= now + 2 * LEAD && this.makeRoom()) {
+    while (batch.length < READ_BATCH && distant.nextDue <= now + 2 * LEAD && this.makeRoom()) {
       batch.push(this.stage(distant.pop()!));
     }
+    batch.sort((a, b) => a.entry.position - b.entry.position);
     if (batch.length > 0) void this.read(ledger, batch);
   }
 
@@ -59,7 +63,8 @@ export class ReadAhead {
     let count = 0;
     let weight = 0;
     for (const one of this.staged) {
-      if (count === BATCH || weight >= room || one.entry.due > now || !this.isNext(one)) break;
+      if (count === RELEASE_BATCH || weight >= room) break;
+      if (one.entry.due > now || !this.isNext(one)) break;
       weight += weightOf(one.entry);
       count++;
     }
