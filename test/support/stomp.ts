@@ -1,6 +1,7 @@
 import { connect as dial } from 'node:net';
+import { connect as dialTls } from 'node:tls';
 import { Client } from '@stomp/stompjs';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { openChannel, startBroker } from './broker.js';
 
@@ -104,10 +105,13 @@ export async function connectStomp(broker, headers) {
   return client;
 }
 
-/** A new broker, a STOMP client that has logged in, and an AMQP channel. */
+/** A new broker, a STOMP client that has logged in, an AMQP channel and a plugin's context. */
 export async function setUpStomp({ plugins, ...config } = {}) {
-  const broker = await startBroker({ ...config, plugins: { stomp: {}, ...plugins } });
-  return { broker, client: await connectStomp(broker), ch: await openChannel(broker) };
+  const setup = vi.fn();
+  const use = [{ name: 'onlooker', setup }];
+  const broker = await startBroker({ ...config, use, plugins: { stomp: {}, ...plugins } });
+  const [ctx] = setup.mock.lastCall;
+  return { broker, ctx, client: await connectStomp(broker), ch: await openChannel(broker) };
 }
 
 export const bodies = (frames) => frames.map(({ body }) => body);
@@ -117,11 +121,28 @@ export function webSocketUrl(broker, listener, path = '/ws') {
   return `${listener.endsWith('/tls') ? 'wss' : 'ws'}://${host}:${port}${path}`;
 }
 
-/** A client of @stomp/stompjs, through web-stomp. It rejects with the text of an ERROR frame. */
+/** A TCP or TLS socket with as much of a WebSocket's face as @stomp/stompjs uses. */
+function asWebSocket({ host, port }, tls) {
+  const socket = tls ? dialTls({ host, port, ...tls }) : dial({ host, port, noDelay: true });
+  const face = {
+    readyState: WebSocket.OPEN,
+    send: (data) => socket.write(Buffer.from(data)),
+    close: () => socket.end(),
+  };
+  socket.on(tls ? 'secureConnect' : 'connect', () => face.onopen?.({}));
+  socket.on('data', (chunk) => face.onmessage?.({ data: new Uint8Array(chunk).buffer }));
+  socket.on('error', (error) => face.onerror?.({ error }));
+  socket.on('close', () => face.onclose?.({}));
+  return face;
+}
+
+/** A client of @stomp/stompjs. It rejects with the text of an ERROR frame. */
 export function connectStompJs(broker, { listener = 'web-stomp', socket, headers = {} } = {}) {
-  const url = webSocketUrl(broker, listener);
   const client = new Client({
-    webSocketFactory: () => new WebSocket(url, ['v12.stomp', 'v11.stomp'], socket),
+    webSocketFactory: () =>
+      listener.startsWith('web-')
+        ? new WebSocket(webSocketUrl(broker, listener), ['v12.stomp', 'v11.stomp'], socket)
+        : asWebSocket(broker.address(listener), socket),
     connectHeaders: headers,
     reconnectDelay: 0,
   });
@@ -130,17 +151,7 @@ export function connectStompJs(broker, { listener = 'web-stomp', socket, headers
     client.onConnect = () => resolve(client);
     client.onStompError = (frame) => reject(new Error(frame.body));
     client.onWebSocketError = (event) => reject(event.error);
+    client.onWebSocketClose = () => reject(new Error('closed'));
     client.activate();
   });
-}
-
-/** Subscribes with @stomp/stompjs, and returns the array that the messages are added to. */
-export async function collectStompJs(client, destination, headers) {
-  const messages = [];
-  await new Promise((resolve) => {
-    client.watchForReceipt(destination, resolve);
-    const all = { ...headers, receipt: destination };
-    client.subscribe(destination, (message) => messages.push(message), all);
-  });
-  return messages;
 }

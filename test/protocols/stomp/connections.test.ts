@@ -113,11 +113,9 @@ test('a client that sends everything at once and closes its side gets its receip
 });
 
 test('an alarm holds a publisher back without costing it its heart-beats', async () => {
-  let raise;
-  const alarm = { name: 'alarm', setup: (ctx) => void (raise = () => ctx.alarm('test')) };
-  const { broker, ch } = await setUpStomp({ use: [alarm] });
+  const { broker, ch, ctx } = await setUpStomp();
   const client = await connectStomp(broker, { 'heart-beat': '60000,0' });
-  const clear = raise();
+  const clear = ctx.alarm('test');
   const sent = client.send('/queue/q', ['held']);
   const other = await connectStomp(broker);
   await other.subscribe('/queue/other');

@@ -4,10 +4,8 @@ import { bodies, connectStomp, setUpStomp } from '../../support/stomp.js';
 
 /** A set-up that also lists the queues of the default vhost. */
 async function setUpListing(plugins) {
-  let vhosts;
-  const spy = { name: 'spy', setup: (ctx) => void ({ vhosts } = ctx) };
-  const rest = await setUpStomp({ use: [spy], plugins });
-  return { ...rest, queues: () => [...vhosts.get('/').queues.values()] };
+  const all = await setUpStomp({ plugins });
+  return { ...all, queues: () => [...all.ctx.vhosts.get('/').queues.values()] };
 }
 
 test('/queue declares a durable queue with the arguments among its headers', async () => {
