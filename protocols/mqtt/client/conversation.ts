@@ -6,6 +6,7 @@ import { type Connect, decode } from '../wire/control.js';
 import type { Framer } from '../wire/framer.js';
 import { DUP, Header, TYPE } from '../wire/header.js';
 import { malformed, Reason, Refusal, violation } from '../wire/reasons.js';
+import { Feeds } from './feeds.js';
 import { Inbound } from './inbound.js';
 import type { Link } from './link.js';
 import { Outbound } from './outbound.js';
@@ -20,6 +21,7 @@ export class Conversation implements Occupant {
   readonly session: Session;
   readonly outbound: Outbound;
   readonly subscriber: Subscriber;
+  readonly feeds = new Feeds(this);
   private inbound: Inbound | undefined;
   private will: Will | undefined;
 
@@ -42,7 +44,7 @@ export class Conversation implements Occupant {
   begin(will: Will | undefined): Promise<void> {
     this.will = will;
     this.outbound.resume();
-    return this.subscriber.resume();
+    return this.feeds.resume();
   }
 
   /** Handles one packet. If it returns a promise, the next must wait for that. */
@@ -77,16 +79,13 @@ export class Conversation implements Occupant {
 
   private async leave(leftAt: number): Promise<void> {
     const { connection, session, state, expiry, will } = this;
-    const left = state.leave(expiry, leftAt);
-    const executed = will?.execute(session, state, expiry).catch((error: Error) => {
-      const client = state.clientId;
-      this.link.service.ctx.log.warn({ client }, `the will is dropped: ${error.message}`);
-    });
-    const closed = Promise.resolve(executed).then(() => connection.close());
-    await Promise.all([
-      left,
-      will ? Promise.race([closed, sleep(WILL_PATIENCE, 0, { ref: false })]) : closed,
-    ]);
+    const left = Promise.all([session.close(), state.leave(expiry, leftAt)]);
+    if (!will) {
+      await Promise.all([left, connection.close()]);
+      return;
+    }
+    const executed = will.execute(this, expiry).finally(() => connection.close());
+    await Promise.all([left, Promise.race([executed, sleep(WILL_PATIENCE, 0, { ref: false })])]);
   }
 
   private publisher(): Inbound {

@@ -34,19 +34,26 @@ export class Feed implements ConsumeOptions {
   }
 
   private terms(outgoing: Outgoing, queue: Queue): Terms | null {
-    const { state } = this.conversation;
+    const { state, link } = this.conversation;
     const { notes, topic } = outgoing;
-    if (topic === '') return null;
+    // A time to live of 0 means now or never, and the queue has seen to that.
+    const expired = outgoing.expiry(link.service.now) === 0 && outgoing.message.ttl > 0;
+    if (expired || topic === '') return null;
     if (notes.replayFor !== undefined) {
       const subscription = state.subscriptions.byFilter.get(notes.replayFor);
       return subscription ? termsOf([subscription]) : null;
     }
     const own = notes.publisher === state.clientId;
     const terms = this.filters.match(outgoing, own);
-    // A message that also matches at a higher QoS is in the other queue too, and goes from there.
-    if (terms) return this.noAck && terms.qos > 0 && !this.shared ? null : terms;
+    if (terms) return this.goesFromOtherQueue(terms, own) ? null : terms;
     if (own || !isFedByOthers(queue, outgoing)) return null;
     return { qos: 1, retainAsPublished: false, ids: NO_IDS };
+  }
+
+  /** A message that has reached both queues of a session goes from that of its highest QoS. */
+  private goesFromOtherQueue({ qos }: Terms, own: boolean): boolean {
+    if (this.shared) return false;
+    return this.noAck ? qos > 0 : own && qos === 0;
   }
 }
 

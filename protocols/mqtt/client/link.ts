@@ -4,7 +4,7 @@ import type { Service } from '../service.js';
 import { decodeConnect, readVersion } from '../wire/control.js';
 import { Framer } from '../wire/framer.js';
 import { Header } from '../wire/header.js';
-import { Reason, Refusal, returnCode, violation } from '../wire/reasons.js';
+import { Reason, Refusal, violation } from '../wire/reasons.js';
 import { Writer } from '../wire/writer.js';
 import type { Conversation } from './conversation.js';
 import { handshake, packetLimit } from './handshake.js';
@@ -72,7 +72,6 @@ export class Link implements Client {
   async writable(): Promise<boolean> {
     if (!this.stream.writable) this.close();
     if (this.open && this.congested) {
-      // A client that reads nothing for so long is as good as silent.
       this.watchdog.allow(this.keepAlive ?? Infinity);
       this.whenDrained ??= [];
       await new Promise<void>((resolve) => this.whenDrained!.push(resolve));
@@ -95,18 +94,14 @@ export class Link implements Client {
   fail(thrown: unknown): void {
     if (!this.open) return;
     const { writer, peer } = this;
-    const { reason, message, cause } = Refusal.from(thrown);
+    const refusal = Refusal.from(thrown);
+    const { reason, message, cause } = refusal;
     const who = { peer: `${peer.address}:${peer.port}`, client: this.conversation?.state.clientId };
     const err = reason === Reason.unspecified ? cause : undefined;
     const routine = reason === Reason.shuttingDown || reason === Reason.sessionTakenOver;
     this.service.ctx.log[routine ? 'debug' : 'warn']({ ...who, err }, `closing: ${message}`);
-    const connack = { cmd: 'connack', sessionPresent: false } as const;
-    const code = returnCode(reason);
-    if (writer.version === 5) {
-      const packet = this.keepAlive === undefined ? connack : ({ cmd: 'disconnect' } as const);
-      writer.explain({ ...packet, reasonCode: reason }, message);
-    } else if (this.keepAlive === undefined && code)
-      writer.packet({ ...connack, returnCode: code });
+    if (this.keepAlive === undefined) writer.refuse(refusal);
+    else writer.disconnect(refusal);
     this.close();
   }
 
@@ -137,8 +132,7 @@ export class Link implements Client {
   private listen(keepAlive: number): void {
     const stall = this.framer.pending > 0 ? this.service.options.stallTimeout * 1000 : Infinity;
     this.watchdog.allow(Math.min(keepAlive, stall));
-    if (this.stream.writableLength > MOST_UNREAD)
-      this.waitFor(Promise.resolve().then(() => this.writable()));
+    if (this.stream.writableLength > MOST_UNREAD) this.waitFor(this.writable());
   }
 
   private connect(): Promise<void> {
@@ -148,11 +142,11 @@ export class Link implements Client {
     return handshake(this, decodeConnect(framer.packet, writer.version));
   }
 
-  /** Takes no further packet until `work` is done. The client is not blamed for that silence. */
+  /** Takes no further packet until `work` is done. The client is to blame only if it is not reading. */
   private waitFor(work: Promise<unknown>): void {
     this.waiting = true;
     this.stream.pause();
-    if (this.keepAlive !== undefined) this.watchdog.allow(Infinity);
+    if (this.keepAlive !== undefined && !this.whenDrained?.length) this.watchdog.allow(Infinity);
     const proceed = (): void => {
       this.waiting = false;
       this.stream.resume();

@@ -82,7 +82,7 @@ export class Outbound {
   suspend(): void {
     const { state } = this.conversation;
     const ids = [...this.inFlight].filter(([, tag]) => tag !== TAKEN_OVER).map(([id]) => id);
-    state.unacknowledged = [...ids, ...state.unacknowledged];
+    state.unacknowledged = [...ids, ...state.unacknowledged].slice(0, this.window);
   }
 
   /** Apart from `send`, so that only a message that waits pays for a closure. */

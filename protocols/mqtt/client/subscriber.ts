@@ -1,16 +1,14 @@
 import type { ISubscribePacket, ISubscription, IUnsubscribePacket } from 'mqtt-packet';
-import type { Message } from 'warrenmq';
-import { annotate } from '../mapping/notes.js';
 import { isFilter, isShared } from '../mapping/topics.js';
+import { Filters } from '../state/filters.js';
 import { queueOf, type Subscription } from '../state/subscription.js';
 import { Reason, Refusal, violation } from '../wire/reasons.js';
 import type { Conversation } from './conversation.js';
-import { Feed } from './feed.js';
 import { requireQueue } from './login.js';
 
 const RetainHandling = { always: 0, ifNew: 1 } as const;
 
-/** Subscribes and unsubscribes for one client, and keeps a feed on each of its queues. */
+/** Subscribes and unsubscribes for one client. */
 export class Subscriber {
   constructor(
     private readonly conversation: Conversation,
@@ -28,44 +26,22 @@ export class Subscriber {
         if (reason !== Reason.notAuthorized) throw error;
         link.service.ctx.log.warn({ client: state.clientId }, `unsubscribed: ${message}`);
         await state.subscriptions.remove(subscription.filter);
+        this.recall(subscription);
       }
     }
   }
 
-  async resume(): Promise<void> {
-    for (const one of this.conversation.state.subscriptions.byFilter.values()) await this.feed(one);
-  }
-
-  subscribe({ messageId, subscriptions, properties }: ISubscribePacket): Promise<void> {
-    const { link } = this.conversation;
-    const id = properties?.subscriptionIdentifier;
+  async subscribe(packet: ISubscribePacket): Promise<void> {
+    const { messageId, subscriptions, properties } = packet;
     checkRequest(messageId, subscriptions.length);
-    if (id === 0) throw violation('a subscription identifier cannot be 0');
+    if (properties?.subscriptionIdentifier === 0) throw violation('a subscription id cannot be 0');
     if (subscriptions.some(({ topic, nl }) => nl && isShared(topic))) {
       throw violation('a shared subscription cannot leave out local messages');
     }
-    return this.inTurn(async () => {
-      const granted: number[] = [];
-      const made: [subscription: Subscription, replay: boolean][] = [];
-      let fatal: Refusal | undefined;
-      for (const request of subscriptions) {
-        try {
-          made.push(await this.add(request, id ?? 0));
-          granted.push(request.qos);
-        } catch (error) {
-          const refusal = Refusal.from(error);
-          granted.push(link.writer.version === 5 ? refusal.reason : Reason.unspecified);
-          if (this.isFatal(refusal)) fatal ??= refusal;
-        }
-      }
-      if (!link.open) return;
-      link.writer.packet({ cmd: 'suback', messageId: messageId!, granted });
-      if (fatal) throw fatal;
-      for (const [subscription, replay] of made) {
-        await this.feed(subscription);
-        if (replay) await this.replay(subscription);
-      }
-    });
+    // The replay goes at the pace of the client, so it must not hold up one that takes over.
+    for (const subscription of await this.inTurn(() => this.grant(packet))) {
+      await this.conversation.feeds.replay(subscription);
+    }
   }
 
   unsubscribe({ messageId, unsubscriptions }: IUnsubscribePacket): Promise<void> {
@@ -74,7 +50,7 @@ export class Subscriber {
     return this.inTurn(async () => {
       const granted: number[] = [];
       for (const filter of unsubscriptions) {
-        await this.stopSharing(filter);
+        await this.conversation.feeds.stopSharing(filter);
         const existed = await state.subscriptions.remove(filter);
         granted.push(existed ? Reason.success : Reason.noSubscriptionExisted);
       }
@@ -82,7 +58,37 @@ export class Subscriber {
     });
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
+  /** Answers a SUBSCRIBE, and returns the subscriptions that get the retained messages. */
+  private async grant({
+    messageId,
+    subscriptions,
+    properties,
+  }: ISubscribePacket): Promise<Subscription[]> {
+    const { link, state } = this.conversation;
+    const granted: number[] = [];
+    const made: Subscription[] = [];
+    const replayed: Subscription[] = [];
+    let fatal: Refusal | undefined;
+    for (const request of subscriptions) {
+      const replay = wantsRetained(request, !state.subscriptions.byFilter.has(request.topic));
+      try {
+        const subscription = await this.add(request, properties?.subscriptionIdentifier ?? 0);
+        granted.push(request.qos);
+        made.push(subscription);
+        if (replay) replayed.push(subscription);
+      } catch (error) {
+        const refusal = Refusal.from(error);
+        granted.push(link.writer.version === 5 ? refusal.reason : Reason.unspecified);
+        if (this.isFatal(refusal)) fatal ??= refusal;
+      }
+    }
+    link.writer.packet({ cmd: 'suback', messageId: messageId!, granted });
+    if (fatal) throw fatal;
+    for (const subscription of made) await this.conversation.feeds.start(subscription);
+    return replayed;
+  }
+
+  private inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
     const { realm, clientId } = this.conversation.state;
     return realm.inTurn(clientId, work);
   }
@@ -93,18 +99,16 @@ export class Subscriber {
     return reason !== Reason.invalidFilter || writer.version < 5;
   }
 
-  private async add(request: ISubscription, id: number): Promise<[Subscription, boolean]> {
+  private async add(request: ISubscription, id: number): Promise<Subscription> {
     const { state } = this.conversation;
-    const { topic: filter, qos, rh = RetainHandling.always } = request;
+    const { topic: filter, qos } = request;
     if (!isFilter(filter)) throw new Refusal(Reason.invalidFilter, `'${filter}' is not a filter`);
     const noLocal = request.nl ?? (this.bridge && !isShared(filter));
     const retainAsPublished = request.rap ?? this.bridge;
     const subscription = { session: state.id, filter, qos, noLocal, retainAsPublished, id };
-    const isNew = !state.subscriptions.byFilter.has(filter);
     await this.establish(subscription);
-    await this.stopSharing(filter);
-    const wanted = rh === RetainHandling.always || (rh === RetainHandling.ifNew && isNew);
-    return [subscription, wanted && !isShared(filter)];
+    await this.conversation.feeds.stopSharing(filter);
+    return subscription;
   }
 
   private async establish(subscription: Subscription): Promise<void> {
@@ -113,34 +117,25 @@ export class Subscriber {
     await state.subscriptions.add(subscription, session.topology);
   }
 
-  private async feed(subscription: Subscription): Promise<void> {
-    const { conversation } = this;
-    const { link, session, state } = conversation;
-    const queue = queueOf(state.clientId, subscription);
-    if (!link.open || session.subscriptions.has(queue)) return;
-    const shared = isShared(subscription.filter) ? subscription : undefined;
-    await session.consume(queue, new Feed(conversation, queue, subscription.qos === 0, shared));
-  }
-
-  /** Stops consuming for the shared subscription with this filter, if there is one. */
-  private async stopSharing(filter: string): Promise<void> {
-    const { session, state } = this.conversation;
-    const subscription = state.subscriptions.byFilter.get(filter);
-    if (!subscription || !isShared(filter)) return;
-    await session.subscriptions.get(queueOf(state.clientId, subscription))?.cancel();
-  }
-
-  /** Retained messages go through the queue, and so get its flow control and its durability. */
-  private replay(subscription: Subscription): Promise<void> {
+  /** The QoS 2 messages that a subscription has brought are past their queue, and go with it. */
+  private recall(subscription: Subscription): void {
     const { link, state } = this.conversation;
-    const { realm, clientId } = state;
-    const queue = realm.vhost.queue(queueOf(clientId, subscription));
-    const take = (message: Message): void => {
-      if (queue.deleted) return;
-      queue.backend.enqueue(annotate(message, { replayFor: subscription.filter }), undefined);
-    };
-    return realm.retained.replay(subscription.filter, take, () => link.writable());
+    const revoked = new Filters();
+    revoked.add(subscription);
+    for (const [packetId, { publish }] of state.qos2.flights) {
+      const outgoing = publish && link.service.presenter.present(publish.message);
+      if (!outgoing || state.subscriptions.filters.match(outgoing, false)) continue;
+      if (revoked.match(outgoing, false)) state.qos2.complete(packetId);
+    }
   }
+}
+
+function wantsRetained(
+  { topic, rh = RetainHandling.always }: ISubscription,
+  isNew: boolean,
+): boolean {
+  if (isShared(topic)) return false;
+  return rh === RetainHandling.always || (rh === RetainHandling.ifNew && isNew);
 }
 
 function checkRequest(packetId: number | undefined, filters: number): void {

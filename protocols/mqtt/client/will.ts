@@ -1,8 +1,9 @@
-import type { Message, Session } from 'warrenmq';
+import type { Message } from 'warrenmq';
 import type { Publication } from '../mapping/compose.js';
 import type { Service } from '../service.js';
-import type { MqttSession } from '../state/session.js';
 import type { Connect } from '../wire/control.js';
+import { Refusal } from '../wire/reasons.js';
+import type { Conversation } from './conversation.js';
 
 /** The message that a client leaves to be published when its connection is lost. */
 export class Will {
@@ -22,16 +23,29 @@ export class Will {
   }
 
   /** Publishes the will, or leaves it with the session, which lasts `expiry` more seconds. */
-  async execute(session: Session, state: MqttSession, expiry: number): Promise<void> {
-    const { realm } = state;
-    const { retain, properties } = this.publication;
-    const message = this.compose();
-    const delay = Math.min(properties?.willDelay ?? 0, expiry);
-    if (delay === 0 && session.connection.sessions.has(session)) {
-      const routed = retain ? (final: Message) => realm.retained.keep(final) : undefined;
-      return session.publish(message, { routed });
+  async execute(conversation: Conversation, expiry: number): Promise<void> {
+    const delay = Math.min(this.publication.properties?.willDelay ?? 0, expiry);
+    const { ctx } = this.service;
+    try {
+      if (delay === 0 && ctx.connections.has(conversation.connection))
+        await this.publish(conversation);
+      else await this.bequeath(conversation, delay);
+    } catch (error) {
+      const client = conversation.state.clientId;
+      ctx.log.warn({ client }, `the will is dropped: ${Refusal.from(error).message}`);
     }
-    // With no session to publish in, a transaction that never commits applies the permissions.
+  }
+
+  private async publish({ connection, state }: Conversation): Promise<void> {
+    const keep = (message: Message): void => state.realm.retained.keep(message);
+    const routed = this.publication.retain ? keep : undefined;
+    await connection.openSession().publish(this.compose(), { routed });
+  }
+
+  /** With no connection to publish on, a transaction that never commits applies the permissions. */
+  private async bequeath({ session, state }: Conversation, delay: number): Promise<void> {
+    const { realm } = state;
+    const message = this.compose();
     const trial = session.transaction();
     await trial.publish(message);
     trial.rollback();

@@ -92,15 +92,12 @@ export function withLevelKey(message: Message): Message {
   return message.with({ annotations: { keys: [...(message.copyKeys ?? []), levelKeyOf(topic)] } });
 }
 
-function check({ topic, payload, properties }: Publication): void {
+function check({ topic, properties }: Publication): void {
   if (!isTopic(topic)) {
     throw new Refusal(Reason.invalidTopic, `the topic '${topic}' is empty or has a wildcard`);
   }
   if (properties?.responseTopic !== undefined && !isTopic(properties.responseTopic)) {
     throw violation('the response topic is empty or has a wildcard');
-  }
-  if (properties?.payloadFormat === 1 && !isUtf8(payload)) {
-    throw new Refusal(Reason.invalidPayloadFormat, 'the payload is marked as UTF-8, and is not');
   }
 }
 

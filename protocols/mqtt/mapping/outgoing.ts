@@ -48,7 +48,9 @@ export class Outgoing implements Content {
   /** The whole seconds that the message has left, or -1 if it does not expire. */
   expiry(now: () => number): number {
     const { expiresAt } = this.notes;
-    return expiresAt === undefined ? -1 : Math.max(0, Math.ceil((expiresAt - now()) / 1000));
+    // A dead letter has lost its time to live.
+    if (expiresAt === undefined || this.message.ttl === Infinity) return -1;
+    return Math.max(0, Math.ceil((expiresAt - now()) / 1000));
   }
 }
 

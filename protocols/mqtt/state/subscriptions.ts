@@ -17,23 +17,25 @@ export class Subscriptions {
 
   /** Adds a subscription, or replaces that of its filter, with the permissions of the client. */
   async add(subscription: Subscription, topology: Declarations): Promise<void> {
-    const { realm } = this.session;
-    const { filter } = subscription;
-    const earlier = this.byFilter.get(filter);
+    const { realm, clientId } = this.session;
+    const queue = queueOf(clientId, subscription);
+    const earlier = this.byFilter.get(subscription.filter);
     const same = fieldIdentity(earlier) === fieldIdentity(subscription);
-    const [binding, levelBinding] = this.bindingsOf(subscription);
-    // Messages arrive as soon as the binding is there, which is before it is durable.
-    this.note(subscription);
+    const bindings = this.bindingsOf(subscription);
+    // From here on, the last other member does not take the queue with it.
+    if (isShared(subscription.filter)) realm.joinGroup(queue, this.session);
     try {
       await this.declare(subscription, topology);
-      await topology.bind(binding!);
-      if (levelBinding) await realm.vhost.bind(levelBinding);
+      // Either call applies the permissions of a binding, and changes nothing.
+      await (same ? topology.bind(bindings[0]!) : topology.unbind(bindings[0]!));
     } catch (error) {
-      if (earlier) this.note(earlier);
-      else await this.remove(filter);
+      if (!earlier) await realm.leaveGroup(queue, this.session);
       throw error;
     }
-    if (earlier && !same) await this.unbind(earlier);
+    // The change itself takes one step, so that no message falls between old and new, or gets both.
+    this.note(subscription);
+    const bound = bindings.map((binding) => realm.vhost.bind(binding));
+    await Promise.all([...bound, earlier && !same && this.unbind(earlier)]);
   }
 
   /** Returns whether there was such a subscription. Giving one up takes no permission. */
@@ -43,8 +45,7 @@ export class Subscriptions {
     if (!subscription) return false;
     const queue = queueOf(clientId, subscription);
     this.forget(subscription);
-    const left = isShared(filter) ? realm.leaveGroup(queue, this.session) : undefined;
-    await Promise.all([left, this.unbind(subscription)]);
+    await Promise.all([realm.leaveGroup(queue, this.session), this.unbind(subscription)]);
     return true;
   }
 

@@ -13,6 +13,7 @@ export const Reason = {
   invalidClientId: 0x85,
   badCredentials: 0x86,
   notAuthorized: 0x87,
+  unavailable: 0x88,
   shuttingDown: 0x8b,
   badAuthenticationMethod: 0x8c,
   keepAliveTimeout: 0x8d,
@@ -24,7 +25,6 @@ export const Reason = {
   packetTooLarge: 0x95,
   quotaExceeded: 0x97,
   administrativeAction: 0x98,
-  invalidPayloadFormat: 0x99,
 } as const;
 
 const brokerReasons: Partial<Record<ErrorCode, number>> = {
@@ -54,6 +54,17 @@ export class Refusal extends Error {
 
 export const malformed = (message: string): Refusal => new Refusal(Reason.malformedPacket, message);
 export const violation = (message: string): Refusal => new Refusal(Reason.protocolError, message);
+
+const disconnectOnly: readonly number[] = [
+  Reason.shuttingDown,
+  Reason.keepAliveTimeout,
+  Reason.sessionTakenOver,
+  Reason.administrativeAction,
+];
+
+/** The reason code as a CONNACK can carry it. */
+export const connackReason = (reason: number): number =>
+  disconnectOnly.includes(reason) ? Reason.unavailable : reason;
 
 /** The CONNACK return code of MQTT 3. It has none for a bad packet, which only ends the connection. */
 export function returnCode(reason: number): number | undefined {

@@ -3,9 +3,11 @@ import { copyBytes, type Message, type Outbox } from 'warrenmq';
 import { encode } from './control.js';
 import { Header, type Version, varintSize, writeVarint } from './header.js';
 import { Property } from './properties.js';
+import { connackReason, type Refusal, returnCode } from './reasons.js';
 
 /** The largest packet that MQTT can frame. */
 export const LARGEST_PACKET = 0x0fffffff;
+const LONGEST_REASON = 1000;
 
 /** What a PUBLISH has that is the same for every subscriber. */
 export interface Content {
@@ -30,12 +32,18 @@ export class Writer {
     this.outbox.write(encode(packet, this.version));
   }
 
-  /** Sends a packet with a reason string, if the client can take one of that size. */
-  explain(packet: Packet, text: string): void {
-    const properties = { reasonString: text.slice(0, 1000).replaceAll('\0', '') };
-    const bytes = encode({ ...packet, properties } as Packet, this.version);
-    if (bytes.length <= this.packetLimit) this.outbox.write(bytes);
-    else this.packet(packet);
+  /** Refuses a CONNECT. */
+  refuse({ reason, message }: Refusal): void {
+    const connack = { cmd: 'connack', sessionPresent: false } as const;
+    const code = returnCode(reason);
+    if (this.version === 5)
+      this.explain({ ...connack, reasonCode: connackReason(reason) }, message);
+    else if (code) this.packet({ ...connack, returnCode: code });
+  }
+
+  /** Says why the broker hangs up, which it cannot before version 5. */
+  disconnect({ reason, message }: Refusal): void {
+    if (this.version === 5) this.explain({ cmd: 'disconnect', reasonCode: reason }, message);
   }
 
   /** A PUBACK, PUBREC, PUBREL or PUBCOMP. */
@@ -95,6 +103,14 @@ export class Writer {
     }
     outbox.write(message.data, message.bodyStart, message.end);
     return true;
+  }
+
+  /** Sends a packet with a reason string, if the client can take one of that size. */
+  private explain(packet: Packet, text: string): void {
+    const properties = { reasonString: text.slice(0, LONGEST_REASON).replaceAll('\0', '') };
+    const bytes = encode({ ...packet, properties } as Packet, this.version);
+    if (bytes.length <= this.packetLimit) this.outbox.write(bytes);
+    else this.packet(packet);
   }
 }
 

@@ -1,0 +1,133 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { describe, expect, test } from 'vitest';
+import { dial, lasting, logIn, startMqtt, subscriber, WireClient } from './client.js';
+
+const all = { configure: '.*', write: '.*', read: '.*' };
+const own = '^devices\\.{client_id}\\.';
+const users = {
+  device: {
+    password: 'secret',
+    permissions: { '/': all },
+    topicPermissions: { '/': { 'amq.topic': { write: own, read: own } } },
+  },
+  sender: { password: 'secret', permissions: { '/': { write: '.*' } } },
+  tenant: { password: 'secret', permissions: { north: all } },
+};
+const plugins = { 'auth-internal': { vhosts: ['north'], users } };
+const as = (username, fields) => ({ username, password: 'secret', ...fields });
+
+/** A broker whose MQTT clients seem to be the given peer, and a way to dial it. */
+async function behindPeer(options, peer) {
+  let accept;
+  const door = {
+    name: 'door',
+    setup(ctx) {
+      const ends = { address: '192.0.2.1', port: 1, localAddress: '192.0.2.2', localPort: 2 };
+      accept = (socket) => ctx.protocols.get('mqtt').accept(socket, { ...ends, ...peer });
+    },
+  };
+  await startMqtt(options, { plugins, use: [door] });
+  const server = createServer((socket) => accept(socket.on('error', () => {})));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const client = new WireClient(connect(server.address().port, '127.0.0.1'));
+  await once(server, 'connection');
+  server.close();
+  return client;
+}
+
+describe('a login', () => {
+  const sender = { username: 'sender', password: 'secret' };
+
+  test.each([
+    [{}, true, 0],
+    [{}, false, 0x86],
+    [{ anonymous: false }, true, 0x86],
+    [{ anonymous: sender }, false, 0x86],
+    [{ anonymous: { ...sender, from: 'anywhere' } }, false, 0],
+  ])('without credentials, given %j and loopback %s, gets %i', async (options, loopback, code) => {
+    expect(await (await behindPeer(options, { loopback })).login()).toBe(code);
+  });
+
+  test.each([
+    [{ certificateLogin: 'common-name' }, 'sender', 0],
+    [{ certificateLogin: 'common-name' }, 'stranger', 0x86],
+    [{}, 'sender', 0x86],
+  ])('by certificate, given %j and the name %s, gets %i', async (options, name, code) => {
+    const peer = { loopback: false, secure: true, certificateNames: { 'common-name': name } };
+    expect(await (await behindPeer(options, peer)).login()).toBe(code);
+  });
+
+  test.each([
+    [{ username: 'sender' }, 4],
+    [as('tenant'), 5],
+    [as('south:tenant'), 4],
+    [as('north:tenant'), 0],
+  ])('with %j gets %i', async (fields, code) => {
+    expect(await dial(await startMqtt({}, { plugins }), 4).login(fields)).toBe(code);
+  });
+
+  test('to another vhost meets neither its client ids nor its retained messages', async () => {
+    const broker = await startMqtt({}, { plugins });
+    const first = await logIn(broker, { clientId: 'c' });
+    await first.publish('t', 'x', { retain: true });
+    const second = await subscriber(broker, '#', {}, as('north:tenant', { clientId: 'c' }));
+    expect([await first.leftOver(), await second.leftOver()]).toEqual([[], []]);
+  });
+});
+
+describe('topic permissions', () => {
+  const device = (fields) => as('device', { clientId: 'd.1', ...fields });
+
+  test('know the client id, and a breach ends the connection', async () => {
+    const broker = await startMqtt({}, { plugins });
+    const client = await subscriber(broker, 'devices/d.1/+', {}, device());
+    await client.publish('devices/d.1/state', 'mine');
+    expect(await client.texts(1)).toEqual(['mine']);
+    client.post('devices/d.2/state', 'theirs');
+    expect(await client.farewell()).toBe(0x87);
+    const again = await logIn(broker, device());
+    expect([await again.subscribe('#'), await again.farewell()]).toEqual([0x87, 0x87]);
+  });
+
+  test('cover retained messages, both ways', async () => {
+    const broker = await startMqtt({ disconnectOnUnauthorized: false }, { plugins });
+    await (await logIn(broker)).publish('secret', 'kept', { retain: true });
+    const client = await logIn(broker, device());
+    expect(await client.publish('secret', 'forged', { retain: true })).toBe(0x87);
+    await client.publish('secret', '', { qos: 0, retain: true });
+    expect([await client.subscribe('secret'), await client.leftOver()]).toEqual([0x87, []]);
+    expect(await (await subscriber(broker, 'secret')).texts(1)).toEqual(['kept']);
+  });
+
+  test.each([0, 10])('cover a will with a delay of %i', async (willDelayInterval) => {
+    const broker = await startMqtt({}, { plugins });
+    const watcher = await subscriber(broker, '#');
+    for (const topic of ['secret', 'devices/d.1/will']) {
+      const will = { topic, payload: topic, retain: true, properties: { willDelayInterval } };
+      const client = await logIn(broker, device({ ...lasting('d.1'), will }));
+      await client.disconnect({ reasonCode: 0x04 });
+      await broker.clock.advance(11_000);
+    }
+    expect(await watcher.texts(1)).toEqual(['devices/d.1/will']);
+    expect(await (await subscriber(broker, 'secret')).leftOver()).toEqual([]);
+  });
+
+  test('cover what waits in a session that another user resumes', async () => {
+    const broker = await startMqtt({}, { plugins });
+    const first = await subscriber(broker, 'secret', { qos: 2 }, lasting('d.1'));
+    await first.subscribe('devices/d.1/#');
+    for (const qos of [1, 2]) await first.publish('secret', 'secret', { qos });
+    await first.publish('devices/d.1/a', 'open');
+    const second = await logIn(broker, device(lasting('d.1')));
+    expect([await second.texts(1), await second.leftOver()]).toEqual([['open'], []]);
+  });
+});
+
+test.each([true, false])('a session cannot be taken without rights (clean: %s)', async (clean) => {
+  const broker = await startMqtt({}, { plugins });
+  const owner = await subscriber(broker, 't', {}, lasting('c'));
+  expect(await dial(broker).login(as('sender', { ...lasting('c'), clean }))).toBe(0x87);
+  await owner.publish('t', 'still here');
+  expect(await owner.texts(1)).toEqual(['still here']);
+});

@@ -1,0 +1,173 @@
+import fc from 'fast-check';
+import mqttPacket from 'mqtt-packet';
+import { describe, expect, test } from 'vitest';
+import { TopicTree } from '../../../protocols/mqtt/mapping/topic-tree.js';
+import { Framer } from '../../../protocols/mqtt/wire/framer.js';
+import { dial, logIn, startMqtt, subscriber } from './client.js';
+
+const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
+const runs = { seed: 4, numRuns: 200 };
+
+describe('a bad packet ends its own connection', () => {
+  test.each([
+    ['a length of five bytes', '30 ff ff ff ff 01', 0x81],
+    ['a length past the limit, before its body', '30 ff ff ff 7f', 0x95],
+    ['QoS 3', '36 06 0001 74 0001 00', 0x81],
+    ['a duplicate at QoS 0', '38 04 0001 74 00', 0x81],
+    ['the packet id 0', '32 06 0001 74 0000 00', 0x82],
+    ['a topic that is cut short', '30 03 0005 74', 0x81],
+    ['a topic that is not UTF-8', '30 04 0001 ff 00', 0x81],
+    ['a topic with a null', '30 04 0001 00 00', 0x81],
+    ['a topic with a wildcard', '30 04 0001 2b 00', 0x90],
+    ['no topic', '30 03 0000 00', 0x82],
+    ['the topic alias 0', '30 07 0001 74 03 230000', 0x94],
+    ['a topic alias past the limit', '30 07 0001 74 03 230011', 0x94],
+    ['a topic alias that is not set', '30 06 0000 03 230001', 0x82],
+    ['a property twice', '30 08 0001 74 04 0100 0100', 0x82],
+    ['a subscription id from a client', '30 06 0001 74 02 0b01', 0x82],
+    ['an unknown property', '30 06 0001 74 02 7f01', 0x81],
+    ['a SUBSCRIBE with no filter', '82 03 0001 00', 0x82],
+    ['a SUBSCRIBE with wrong flags', '80 07 0001 00 0001 74 00', 0x81],
+    ['a filter that is not UTF-8', '82 07 0001 00 0001 ff 00', 0x81],
+    ['the subscription id 0', '82 09 0001 02 0b00 0001 74 00', 0x82],
+    ['a PUBREL with wrong flags', '60 02 0001', 0x81],
+    ['a PINGREQ with a body', 'c0 01 00', 0x81],
+    ['a packet that only a broker sends', 'd0 00', 0x82],
+    ['a second CONNECT', '10 0d 0004 4d515454 05 02 0000 00 0000', 0x82],
+    ['an expiry for a session that had none', 'e0 07 00 05 1100000001', 0x82],
+  ])('%s', async (_, bytes, reason) => {
+    const broker = await startMqtt();
+    const [client, other] = [await logIn(broker), await subscriber(broker, '#')];
+    client.socket.write(hex(bytes));
+    expect([await client.farewell(), await other.leftOver()]).toEqual([reason, []]);
+  });
+
+  test('whatever its bytes are', async () => {
+    const broker = await startMqtt();
+    const bytes = fc.array(fc.oneof(fc.nat(3), fc.nat(255)), { maxLength: 20 });
+    const headers = fc.oneof(fc.constantFrom(0x10, 0x32, 0x40, 0x82, 0xa2, 0xe0), fc.nat(255));
+    const property = fc.asyncProperty(headers, bytes, async (header, body) => {
+      const client = await logIn(broker);
+      client.socket.end(Buffer.of(header, body.length, ...body));
+      // These two would be a fault of the broker.
+      expect([0x80, 0x83]).not.toContain(await client.farewell());
+    });
+    await fc.assert(property, runs);
+    await expect.poll(() => broker.footprint().connections).toBe(0);
+  });
+});
+
+describe('a connection', () => {
+  test.each([
+    ['an unknown level', 4, '10 0c 0004 4d515454 06 02 0000 0000', [{ returnCode: 1 }]],
+    ['another protocol', 4, '10 0c 0004 48545450 04 02 0000 0000', []],
+    ['a reserved flag', 4, '10 0c 0004 4d515454 04 03 0000 0000', []],
+    ['no CONNECT', 4, 'c0 00', []],
+    ['a CONNECT of megabytes', 4, '10 ff ff 7f', []],
+    [
+      'a receive maximum of 0',
+      5,
+      '10 10 0004 4d515454 05 02 0000 03 210000 0000',
+      [{ reasonCode: 0x82 }],
+    ],
+    [
+      'extended authentication',
+      5,
+      '10 11 0004 4d515454 05 02 0000 04 15000178 0000',
+      [{ reasonCode: 0x8c }],
+    ],
+  ])('that starts with %s is refused', async (_, version, bytes, answers) => {
+    const client = dial(await startMqtt(), version);
+    client.socket.write(hex(bytes));
+    await client.closed;
+    expect(client.packets).toMatchObject(answers);
+  });
+
+  test('ends if it stalls before its login or inside a packet, but may idle', async () => {
+    const broker = await startMqtt();
+    const mute = dial(broker);
+    const [stalled, idle] = [await logIn(broker), await logIn(broker)];
+    stalled.socket.write(hex('c0 00 30 10 0001'));
+    await stalled.take('pingresp');
+    await broker.clock.advance(31_000);
+    expect([await mute.farewell(), await stalled.farewell()]).toEqual([undefined, 0x8d]);
+    await idle.ping();
+  });
+
+  test('has all that it sent handled, though it never waited for an answer', async () => {
+    const broker = await startMqtt();
+    const watcher = await subscriber(broker, '#');
+    const packets = [
+      { cmd: 'connect', clientId: 'hasty', will: { topic: 't', payload: 'will' } },
+      { cmd: 'publish', topic: 't', payload: 'last words' },
+      { cmd: 'disconnect' },
+    ];
+    dial(broker, 4).socket.end(Buffer.concat(packets.map((one) => mqttPacket.generate(one))));
+    expect([await watcher.texts(1), await watcher.leftOver()]).toEqual([['last words'], []]);
+  });
+
+  test('carries a message of megabytes', async () => {
+    const client = await subscriber(await startMqtt(), 't');
+    const payload = Buffer.alloc(5_000_000, 'abcdefg');
+    await client.publish('t', payload);
+    expect((await client.receive()).payload.equals(payload)).toBe(true);
+  });
+});
+
+test('packets are framed the same however the stream is cut', () => {
+  const sizes = fc.array(fc.nat(400), { minLength: 1 });
+  const steps = fc.array(fc.integer({ min: 1, max: 300 }), { minLength: 1 });
+  const property = fc.property(sizes, fc.oneof(steps, fc.constant([1])), (sizes, steps) => {
+    const packets = sizes.map((size) =>
+      mqttPacket.generate({ cmd: 'publish', topic: 't', payload: Buffer.alloc(size, size) }),
+    );
+    const stream = Buffer.concat(packets);
+    const framer = new Framer(1000);
+    const framed = [];
+    for (let at = 0, turn = 0; at < stream.length; turn++) {
+      const chunk = stream.subarray(at, at + steps[turn % steps.length]);
+      at += chunk.length;
+      framer.push(chunk);
+      while (framer.next()) framed.push(framer.packet.toString('hex'));
+    }
+    expect(framed).toEqual(packets.map((packet) => packet.toString('hex')));
+  });
+  fc.assert(property, runs);
+});
+
+test('a tree matches topics and filters as the specification does, from either side', () => {
+  const path = (...names) =>
+    fc.array(fc.constantFrom('a', '', '$s', ...names), { minLength: 1, maxLength: 3 });
+  const topics = fc.uniqueArray(path().map((levels) => levels.join('/')));
+  const filters = fc.uniqueArray(
+    fc
+      .tuple(path('+'), fc.nat(4))
+      .map(([levels, at]) => (at > 2 ? levels : [...levels.slice(0, at), '#']).join('/')),
+  );
+  function matches(filter, topic) {
+    if (/^[+#]/.test(filter) && topic.startsWith('$')) return false;
+    const source = filter.replaceAll('$', '\\$').replaceAll('+', '[^/]*');
+    return new RegExp(`^${source.replace('/#', '(/.*)?').replace('#', '.*')}$`).test(topic);
+  }
+  function treeOf([removed, ...kept]) {
+    const tree = new TopicTree();
+    for (const one of [removed ?? '', ...kept]) tree.set(one, one);
+    tree.delete(removed ?? '');
+    return [tree, kept];
+  }
+  const property = fc.property(
+    topics.map(treeOf),
+    filters.map(treeOf),
+    ([byTopic, topics], [byFilter, filters]) => {
+      for (const topic of topics) {
+        const expected = filters.filter((filter) => matches(filter, topic));
+        expect(byFilter.filtersMatching(topic).sort()).toEqual(expected.sort());
+      }
+      for (const filter of filters) {
+        const expected = topics.filter((topic) => matches(filter, topic));
+        expect(byTopic.topicsMatching(filter).sort()).toEqual(expected.sort());
+      }
+    },
+  );
+  fc.assert(property, runs);
+});
