@@ -1,7 +1,7 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import { jsonPieces } from '../collections/json-pieces.js';
-import { forEachPaced } from '../collections/paced.js';
 import { BrokerError, type ErrorCode } from '../model/errors.js';
 import { reachHolder } from './data-directory.js';
 import type { PluginChange } from './plugin-switch.js';
@@ -23,8 +23,8 @@ export function createControlServer(answer: (request: ControlRequest) => Promise
       const { code, message } = BrokerError.from(thrown);
       reply = { error: { code, message } };
     }
-    await forEachPaced(jsonPieces(reply), (piece) => socket.write(piece));
-    socket.end();
+    // A caller that has gone needs no answer.
+    await pipeline(jsonPieces(reply), socket).catch(() => {});
   };
   return createServer({ allowHalfOpen: true }, (socket) => {
     let request = '';

@@ -9,7 +9,7 @@ const isObject = (value: unknown): boolean =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
 const object = z.custom<JsonObject>(isObject, 'expected an object');
-const section = z.array(z.unknown()).nullish();
+const section = z.custom<unknown[]>(Array.isArray, 'expected a list').nullish();
 
 /** Erlang cannot tell an empty table from an empty list, so some releases write `[]`. */
 const args = z.preprocess(
