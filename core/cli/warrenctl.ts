@@ -7,10 +7,11 @@ import { BrokerError } from '../model/errors.js';
 import { withLocalSide } from './local-side.js';
 import { type OutputFlags, outputLines } from './output.js';
 import { createProgram, type NodeFlags, run, statuses, UNAVAILABLE } from './program.js';
+import { askRemote, type RemoteFlags, withRemoteFlags } from './remote.js';
 import { settle } from './settings.js';
 import { parseSeconds, withTimeout } from './timeout.js';
 
-interface Flags extends NodeFlags, OutputFlags {
+interface Flags extends NodeFlags, OutputFlags, RemoteFlags {
   readonly timeout?: number;
 }
 
@@ -22,6 +23,7 @@ function withSeparator(words: readonly string[]): readonly string[] {
 }
 
 async function ask(argv: readonly string[], flags: Flags): Promise<CommandResult> {
+  if (flags.url !== undefined) return askRemote(argv, flags);
   const { data } = await settle(flags);
   const answer = await askNode<CommandResult>(data, { ask: 'command', argv });
   if (!answer) throw new BrokerError('unavailable', `no node is running in ${data}`);
@@ -53,4 +55,4 @@ const program = createProgram('warrenctl', "Runs a command in a node; 'help' lis
   });
 
 // As with rabbitmqctl, a request that the node refuses ends with status 69.
-await run(program, { ...statuses, 'precondition-failed': UNAVAILABLE });
+await run(withRemoteFlags(program), { ...statuses, 'precondition-failed': UNAVAILABLE });

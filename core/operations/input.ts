@@ -1,6 +1,9 @@
 import type { StandardSchema } from '../contracts/plugin.js';
 import { BrokerError } from '../model/errors.js';
 
+/** What reads the JSON later, such as the encoder of tables, is recursive. */
+const MOST_LEVELS = 128;
+
 export const invalid = (reason: string): BrokerError =>
   new BrokerError('precondition-failed', reason);
 
@@ -19,10 +22,18 @@ export async function parseInput<Output>(
 
 /** JSON that an operator has written. The refusal does not quote it, as it may hold a password. */
 export function parseJson(text: string, what: string): unknown {
+  let value: unknown;
   try {
-    return JSON.parse(text);
+    value = JSON.parse(text);
   } catch (error) {
     const reason = (error as Error).message.replace(/, (\.\.\.)?".*$/s, '');
     throw invalid(`${what} is not valid JSON: ${reason}`);
   }
+  if (isDeeper(value, MOST_LEVELS)) throw invalid(`${what} has more than ${MOST_LEVELS} levels`);
+  return value;
+}
+
+function isDeeper(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((inner) => isDeeper(inner, levels - 1));
 }

@@ -68,8 +68,8 @@ export class Call {
     const text = String(this.request.body ?? '');
     try {
       return text === '' ? {} : parseJson(text, 'the body');
-    } catch {
-      throw badRequest('not_json');
+    } catch (error) {
+      throw badRequest(`not_json: ${(error as Error).message}`);
     }
   }
 

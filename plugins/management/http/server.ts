@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
 import type { Peer, PluginContext } from 'warrenmq';
 import type { Options } from '../options.js';
-import { guardBrowsers } from './browsers.js';
+import { guardBrowsers, protections } from './browsers.js';
 import { notFound, sendError } from './errors.js';
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
@@ -28,7 +28,8 @@ export function createServer(ctx: PluginContext, options: Options): Server {
       connectionsCheckingInterval: 1000,
     },
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 4096 },
-    frameworkErrors: (error, _, reply) => void sendError(error, reply, ctx.log),
+    frameworkErrors: (error, _, reply) =>
+      void sendError(error, reply.headers(protections), ctx.log),
   });
   // Scripts send JSON under any content type, so each route decodes the bytes itself.
   app.removeAllContentTypeParsers();
