@@ -3,7 +3,7 @@
 import { execSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 
 process.chdir(dirname(fileURLToPath(import.meta.url)));
 const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
@@ -18,6 +18,17 @@ const source = (built) => built.replace(/^(\.\/)?dist\//, '').replace(/\.js$/, '
 const pluginsIn = (folder) => readdirSync(folder).map((name) => `${folder}/${name}/index.ts`);
 const exported = Object.values(manifest.exports).flatMap((entry) => entry.default ?? []);
 
+// The web console is bundled now, and goes into the management plugin as text.
+const consoleAssets = {
+  name: 'console-assets',
+  setup(bundler) {
+    bundler.onLoad({ filter: /console[\\/]assets\.js$/ }, async ({ path }) => {
+      const { default: assets } = await import(pathToFileURL(path));
+      return { contents: `export default ${JSON.stringify(assets)};` };
+    });
+  },
+};
+
 const { build } = await import('esbuild');
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -31,6 +42,7 @@ await build({
   outbase: '.',
   // As deep as core/host, whose modules find the built-in plugins relative to themselves.
   chunkNames: 'core/chunks/[name]-[hash]',
+  plugins: [consoleAssets],
   bundle: true,
   splitting: true,
   packages: 'external',

@@ -6,6 +6,7 @@ import { addContributedRoutes } from './http/contributed.js';
 import { createServer } from './http/server.js';
 import { type Options, options } from './options.js';
 import { addRoutes } from './routes/index.js';
+import { serveConsole } from './serve-console.js';
 
 export default {
   name: 'management',
@@ -19,6 +20,7 @@ export default {
     const api = new Api(server, ctx, options);
     addRoutes(api, ctx, history);
     addContributedRoutes(server, api, ctx);
+    serveConsole(server.app);
 
     await server.open();
     ctx.protocol('http', { port: 15672, tlsPort: 15671, listen: options, accept: server.accept });

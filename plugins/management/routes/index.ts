@@ -17,6 +17,7 @@ import { parameterRoutes } from './parameters.js';
 import { permissionRoutes } from './permissions.js';
 import { policyRoutes } from './policies.js';
 import { queueRoutes } from './queues.js';
+import { topologyRoutes } from './topology.js';
 import { userRoutes } from './users.js';
 import { vhostRoutes } from './vhosts.js';
 
@@ -28,6 +29,7 @@ const groups = [
   exchangeRoutes,
   queueRoutes,
   bindingRoutes,
+  topologyRoutes,
   messageRoutes,
   vhostRoutes,
   userRoutes,

@@ -1,0 +1,114 @@
+import { logOut, session } from '../state/session.js';
+import { Store } from '../state/store.js';
+
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** False from a request that got no answer until one that does. */
+export const reachable = new Store(true);
+
+/** Counts the changes made from this tab, so that what is on screen is read again after each. */
+export const changes = new Store(0);
+
+let changesUnderWay = 0;
+
+/** A template tag for API paths, which encodes every name put into it. */
+export function path(parts: TemplateStringsArray, ...names: string[]): string {
+  return String.raw(parts, ...names.map(encodeURIComponent));
+}
+
+export function withQuery(target: string, query: Record<string, string | number>): string {
+  const given = Object.entries(query).filter(([, value]) => value !== '');
+  return `${target}?${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`;
+}
+
+interface RequestOptions {
+  readonly method?: string;
+  readonly body?: unknown;
+  readonly signal?: AbortSignal;
+  readonly authorization?: string;
+}
+
+/** Resolves with a response of success, and throws the broker's reason for any other. */
+export async function request(target: string, options: RequestOptions = {}): Promise<Response> {
+  // A browser resolves these segments even when they are encoded, and would act on something else.
+  if (/\/\.\.?(\/|\?|$)/.test(target)) {
+    throw new ApiError('A browser cannot address the names "." and "..". Use warrenctl.');
+  }
+  const { method, body, signal, authorization = session.value?.authorization ?? '' } = options;
+  const headers = new Headers({ authorization, 'x-requested-with': 'console' });
+  if (body !== undefined) headers.set('content-type', 'application/json');
+  const response = await fetch(`api/${target}`, {
+    method,
+    headers,
+    signal,
+    body: body instanceof Blob ? body : JSON.stringify(body),
+    credentials: 'omit',
+    cache: 'no-store',
+  }).catch((error: unknown) => {
+    if (signal?.aborted) throw error;
+    reachable.set(false);
+    throw new ApiError('The broker does not answer.');
+  });
+  reachable.set(true);
+  if (response.ok) return response;
+  throw await refusal(response);
+}
+
+async function refusal(response: Response): Promise<ApiError> {
+  const { reason } = await response.json().catch(() => ({}));
+  const text = typeof reason === 'string' ? reason : `${response.status} ${response.statusText}`;
+  return new ApiError(text, response.status);
+}
+
+export async function read<Result>(target: string, signal?: AbortSignal): Promise<Result> {
+  try {
+    return await (await request(target, { signal })).json();
+  } catch (error) {
+    if (isUnauthorized(error)) await checkSession();
+    throw error;
+  }
+}
+
+export async function change<Result = void>(
+  method: 'PUT' | 'POST' | 'DELETE',
+  target: string,
+  body?: unknown,
+): Promise<Result> {
+  changesUnderWay++;
+  try {
+    const text = await (await request(target, { method, body })).text();
+    changes.set(changes.value + 1);
+    return text ? JSON.parse(text) : (undefined as Result);
+  } finally {
+    changesUnderWay--;
+  }
+}
+
+/** A PUT that refuses to replace what is there, for forms that are meant to add something. */
+export async function create(target: string, body: unknown): Promise<void> {
+  const existing = await request(target).catch((error: ApiError) => {
+    if (error.status !== 404) throw error;
+  });
+  if (existing) throw new ApiError('That name is taken.');
+  await change('PUT', target, body);
+}
+
+function isUnauthorized(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 401;
+}
+
+/** The API answers 401 both to a stale password and to a missing right. Only the first logs out. */
+async function checkSession(): Promise<void> {
+  const checked = session.value;
+  await request('whoami').catch((error: unknown) => {
+    // A change that is under way may be that of the user's own password.
+    if (isUnauthorized(error) && session.value === checked && changesUnderWay === 0) logOut();
+  });
+}

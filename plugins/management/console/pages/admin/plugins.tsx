@@ -1,0 +1,80 @@
+import type { VNode } from 'preact';
+import { change, path } from '../../api/client.js';
+import { useResource } from '../../api/use-resource.js';
+import { Action } from '../../parts/form.js';
+import { Badge, State } from '../../parts/labels.js';
+import { Card, Loaded, Page } from '../../parts/layout.js';
+import { type Column, Table } from '../../parts/table.js';
+
+interface Plugin {
+  name: string;
+  description?: string;
+  enabled: 'explicitly' | 'implicitly' | 'no';
+  running: boolean;
+  fixed: boolean;
+}
+
+function stateOf({ running, enabled }: Plugin): string {
+  if (running) return 'running';
+  return enabled === 'no' ? 'off' : 'not running';
+}
+
+const COLUMNS: Column<Plugin>[] = [
+  { title: 'Name', kind: 'name', cell: (plugin) => plugin.name },
+  { title: 'Description', cell: (plugin) => plugin.description },
+  { title: 'State', cell: (plugin) => <State of={stateOf(plugin)} /> },
+  { title: 'Actions', kind: 'buttons', cell: (plugin) => <Switch plugin={plugin} /> },
+];
+
+export function PluginList(): VNode {
+  return (
+    <Page title="Plugins">
+      <Loaded resource={useResource<Plugin[]>('plugins')}>
+        {(plugins) => (
+          <>
+            <Plugins title="Optional" plugins={plugins.filter((plugin) => !plugin.fixed)} />
+            <Plugins title="Always on" plugins={plugins.filter((plugin) => plugin.fixed)} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Plugins({ title, plugins }: { title: string; plugins: Plugin[] }): VNode {
+  return (
+    <Card title={title}>
+      <Table columns={COLUMNS} rows={plugins} identify={({ name }) => [name]} empty="None." />
+    </Card>
+  );
+}
+
+function consequence({ name, enabled }: Plugin): string {
+  if (enabled === 'no') return 'It starts at once, with any plugin that it needs.';
+  if (name === 'management') return 'This console stops with it.';
+  return 'It stops at once, with any plugin that needs it. Its connections are closed.';
+}
+
+function Switch({ plugin }: { plugin: Plugin }): VNode {
+  if (plugin.fixed) return <Badge>set in the config</Badge>;
+  const enabled = plugin.enabled === 'no';
+  const verb = enabled ? 'Enable' : 'Disable';
+
+  async function run(): Promise<string> {
+    const target = path`plugins/${plugin.name}`;
+    const outcome = await change<Record<'added' | 'removed', string[]>>('PUT', target, { enabled });
+    const names = enabled ? outcome.added : outcome.removed;
+    return `${verb}d ${names.join(', ') || plugin.name}.`;
+  }
+
+  return (
+    <Action
+      label={verb}
+      title={`${verb} ${plugin.name}?`}
+      kind={enabled ? undefined : 'danger'}
+      run={run}
+    >
+      <p>{consequence(plugin)}</p>
+    </Action>
+  );
+}

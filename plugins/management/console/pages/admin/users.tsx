@@ -1,0 +1,122 @@
+import type { VNode } from 'preact';
+import { change, create, path } from '../../api/client.js';
+import type { User } from '../../api/types.js';
+import { useResource } from '../../api/use-resource.js';
+import { Action, type Entries } from '../../parts/form.js';
+import { Check, Text } from '../../parts/inputs.js';
+import { Badge, Link, Tags } from '../../parts/labels.js';
+import { Loaded, Page } from '../../parts/layout.js';
+import { PagedList } from '../../parts/paged-list.js';
+import { Removal } from '../../parts/removal.js';
+import type { Column } from '../../parts/table.js';
+import { go } from '../../state/route.js';
+import { basicAuthorization, session } from '../../state/session.js';
+import { Permissions, TopicPermissions } from './permissions.js';
+
+const TAGS = ['management', 'policymaker', 'monitoring', 'administrator'];
+
+const COLUMNS: Column<User>[] = [
+  { title: 'Name', sort: 'name', kind: 'name', cell: (user) => <Link to="users" {...user} /> },
+  { title: 'Tags', cell: (user) => <Tags of={user.tags} /> },
+  { title: 'Password', cell: (user) => (user.password_hash ? 'set' : <Badge>none</Badge>) },
+];
+
+function TagChecks({ initial = [] }: { initial?: string[] }): VNode {
+  return (
+    <fieldset>
+      <legend>Tags, for the console and the HTTP API</legend>
+      <div class="row wraps">
+        {[...new Set([...TAGS, ...initial])].map((tag) => (
+          <Check key={tag} label={tag} name="tags" value={tag} initial={initial.includes(tag)} />
+        ))}
+      </div>
+    </fieldset>
+  );
+}
+
+async function add(entries: Entries): Promise<string> {
+  const name = entries.text('name');
+  await create(path`users/${name}`, {
+    password: entries.text('password'),
+    tags: entries.all('tags'),
+  });
+  go('users', name);
+  return `User ${name} added. It needs a permission before it can use a virtual host.`;
+}
+
+export function UserList(): VNode {
+  const actions = (
+    <Action label="New user" submit="Add" kind="primary" run={add}>
+      <Text label="Name" name="name" required />
+      <Text label="Password" name="password" type="password" autocomplete="new-password" required />
+      <TagChecks />
+    </Action>
+  );
+  return (
+    <Page title="Users" actions={actions}>
+      <PagedList source="users" noun="user" columns={COLUMNS} identify={(user) => [user.name]} />
+    </Page>
+  );
+}
+
+export function UserDetail({ name }: { name: string }): VNode {
+  const target = path`users/${name}`;
+  const resource = useResource<User>(target, false);
+  const { data } = resource;
+  return (
+    <Page
+      title={name}
+      parent="users"
+      badges={data && <Tags of={data.tags} />}
+      actions={data && <Actions user={data} target={target} />}
+    >
+      <Loaded resource={resource}>
+        {() => (
+          <>
+            <Permissions of={target} holder={{ user: name }} />
+            <TopicPermissions of={target} holder={{ user: name }} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Actions({ user, target }: { user: User; target: string }): VNode {
+  async function save(entries: Entries): Promise<string> {
+    const { name, password_hash, hashing_algorithm } = user;
+    const password = entries.text('password');
+    const tags = entries.all('tags');
+    const secret = password ? { password } : { password_hash, hashing_algorithm };
+    await change('PUT', target, { ...secret, tags });
+    // Those who edit themselves stay logged in.
+    if (session.value?.user === name) {
+      const renewed = password && { authorization: basicAuthorization(name, password) };
+      session.set({ ...session.value, tags, ...renewed });
+    }
+    return `User ${name} saved.`;
+  }
+
+  return (
+    <>
+      <Action label="Edit" title={`Edit user “${user.name}”`} submit="Save" run={save}>
+        <Text
+          label="New password"
+          name="password"
+          type="password"
+          autocomplete="new-password"
+          hint="Leave it empty to keep the present one."
+        />
+        <TagChecks initial={user.tags} />
+      </Action>
+      <Removal
+        what={`user “${user.name}”`}
+        target={target}
+        done={`User ${user.name} deleted.`}
+        leaveTo="users"
+      >
+        <p>Its connections will be closed, and its permissions removed.</p>
+      </Removal>
+    </>
+  );
+}

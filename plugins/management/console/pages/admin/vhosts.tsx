@@ -1,0 +1,135 @@
+import type { VNode } from 'preact';
+import { change, create, path } from '../../api/client.js';
+import type { Fields, Vhost } from '../../api/types.js';
+import { useCharted } from '../../api/use-charted.js';
+import { DELIVER, PUBLISH, READY, UNACKED } from '../../parts/columns.js';
+import { Action, type Entries } from '../../parts/form.js';
+import { Select, Text } from '../../parts/inputs.js';
+import { Link, Tags } from '../../parts/labels.js';
+import { Loaded, Page } from '../../parts/layout.js';
+import { PagedList } from '../../parts/paged-list.js';
+import { Removal } from '../../parts/removal.js';
+import type { Column } from '../../parts/table.js';
+import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
+import { go } from '../../state/route.js';
+import { Permissions, TopicPermissions } from './permissions.js';
+
+const COLUMNS: Column<Vhost>[] = [
+  { title: 'Name', sort: 'name', kind: 'name', cell: (vhost) => <Link to="vhosts" {...vhost} /> },
+  { title: 'Description', cell: (vhost) => vhost.description },
+  { title: 'Tags', cell: (vhost) => <Tags of={vhost.tags} /> },
+  READY,
+  UNACKED,
+  PUBLISH,
+  DELIVER,
+];
+
+function Settings({ of }: { of?: Vhost }): VNode {
+  return (
+    <>
+      <Text label="Description" name="description" initial={of?.description} />
+      <div class="row">
+        <Text label="Tags" name="tags" initial={of?.tags?.join(', ')} hint="Separated by commas." />
+        <Select
+          label="Default queue type"
+          name="type"
+          options={['classic', 'quorum']}
+          initial={of?.default_queue_type}
+        />
+      </div>
+    </>
+  );
+}
+
+function settingsIn(entries: Entries): Fields {
+  return {
+    description: entries.text('description'),
+    tags: entries.text('tags'),
+    default_queue_type: entries.text('type'),
+  };
+}
+
+async function add(entries: Entries): Promise<string> {
+  const name = entries.text('name');
+  await create(path`vhosts/${name}`, settingsIn(entries));
+  go('vhosts', name);
+  return `Virtual host ${name} added.`;
+}
+
+export function VhostList(): VNode {
+  const actions = (
+    <Action label="New virtual host" submit="Add" kind="primary" run={add}>
+      <Text label="Name" name="name" required />
+      <Settings />
+    </Action>
+  );
+  return (
+    <Page title="Virtual hosts" actions={actions}>
+      <PagedList
+        source="vhosts"
+        noun="virtual host"
+        columns={COLUMNS}
+        identify={(vhost) => [vhost.name]}
+      />
+    </Page>
+  );
+}
+
+export function VhostDetail({ name }: { name: string }): VNode {
+  const target = path`vhosts/${name}`;
+  const resource = useCharted<Vhost>(target);
+  const { data } = resource;
+  return (
+    <Page
+      title={name}
+      parent="vhosts"
+      badges={<Tags of={data?.tags} />}
+      actions={data && <Actions vhost={data} target={target} />}
+    >
+      <Loaded resource={resource}>
+        {(vhost) => (
+          <>
+            {vhost.description && <p class="muted">{vhost.description}</p>}
+            <div class="pair">
+              <RateChart of={vhost} />
+              <DepthChart of={vhost} />
+            </div>
+            <Permissions of={target} holder={{ vhost: name }} />
+            <TopicPermissions of={target} holder={{ vhost: name }} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Actions({ vhost, target }: { vhost: Vhost; target: string }): VNode {
+  const what = `virtual host “${vhost.name}”`;
+
+  async function save(entries: Entries): Promise<string> {
+    await change('PUT', target, settingsIn(entries));
+    return `Virtual host ${vhost.name} saved.`;
+  }
+
+  function confirmed(entries: Entries): string {
+    if (entries.text('name') !== vhost.name) throw new Error('That is not its name.');
+    return target;
+  }
+
+  return (
+    <>
+      <Action label="Edit" title={`Edit ${what}`} submit="Save" run={save}>
+        <Settings of={vhost} />
+      </Action>
+      <Removal
+        what={what}
+        target={confirmed}
+        done={`Virtual host ${vhost.name} deleted.`}
+        leaveTo="vhosts"
+      >
+        <p>Every exchange, queue and message in it will be lost, and its connections closed.</p>
+        <Text label="Type its name to confirm" name="name" required />
+      </Removal>
+    </>
+  );
+}

@@ -1,0 +1,136 @@
+import type { VNode } from 'preact';
+import { path } from '../../api/client.js';
+import type { Channel, Connection } from '../../api/types.js';
+import { useResource } from '../../api/use-resource.js';
+import { bytes, dateTime, duration, valueText } from '../../format.js';
+import { countColumn, STATE, VHOST } from '../../parts/columns.js';
+import { Badge, FieldList, Link, State } from '../../parts/labels.js';
+import { Card, Facts, Loaded, Page } from '../../parts/layout.js';
+import { PagedList } from '../../parts/paged-list.js';
+import { Removal } from '../../parts/removal.js';
+import { type Column, ShortTable } from '../../parts/table.js';
+import { useListPath } from '../../state/vhosts.js';
+import { CHANNEL_COLUMNS } from './channels.js';
+
+function byteRateColumn(
+  title: string,
+  field: `${'recv' | 'send'}_oct_details`,
+): Column<Connection> {
+  const cell = (connection: Connection): string => `${bytes(connection[field]?.rate ?? 0)}/s`;
+  return { title, sort: `${field}.rate`, kind: 'number', cell };
+}
+
+function Protocol({ of }: { of: Connection }): VNode {
+  return (
+    <>
+      {of.protocol} {of.ssl && <Badge tone="good">TLS</Badge>}
+    </>
+  );
+}
+
+const COLUMNS: Column<Connection>[] = [
+  {
+    title: 'Name',
+    sort: 'name',
+    kind: 'name',
+    cell: ({ name, client_properties }) => (
+      <>
+        <Link to="connections" name={name} />
+        <small>{valueText(client_properties?.connection_name ?? '')}</small>
+      </>
+    ),
+  },
+  VHOST,
+  { title: 'User', sort: 'user', cell: (connection) => connection.user },
+  { title: 'Protocol', sort: 'protocol', cell: (connection) => <Protocol of={connection} /> },
+  STATE,
+  countColumn('Channels', 'channels'),
+  byteRateColumn('From client', 'recv_oct_details'),
+  byteRateColumn('To client', 'send_oct_details'),
+  {
+    title: 'Age',
+    kind: 'number',
+    cell: ({ connected_at }) => connected_at && duration(Date.now() - connected_at),
+  },
+];
+
+export function ConnectionList(): VNode {
+  return (
+    <Page title="Connections">
+      <PagedList
+        source={useListPath('connections')}
+        noun="connection"
+        columns={COLUMNS}
+        identify={(connection) => [connection.name]}
+      />
+    </Page>
+  );
+}
+
+export function ConnectionDetail({ name }: { name: string }): VNode {
+  const target = path`connections/${name}`;
+  const resource = useResource<Connection>(target);
+  const channels = useResource<Channel[]>(`${target}/channels`);
+  const actions = resource.data && (
+    <Removal
+      label="Close"
+      what="this connection"
+      target={target}
+      done="Connection closed."
+      leaveTo="connections"
+    >
+      <p>Messages that it has not acknowledged go back to their queues.</p>
+    </Removal>
+  );
+  return (
+    <Page title={name} parent="connections" actions={actions}>
+      <Loaded resource={resource}>
+        {(connection) => (
+          <>
+            <div class="pair">
+              <Details connection={connection} />
+              <Card title="Client properties">
+                <ClientProperties connection={connection} />
+              </Card>
+            </div>
+            <Card title="Channels">
+              <ShortTable
+                columns={CHANNEL_COLUMNS}
+                rows={channels.data ?? []}
+                identify={(channel) => [channel.name]}
+                empty="There are no channels."
+              />
+            </Card>
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Details({ connection }: { connection: Connection }): VNode {
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          State: <State of={connection.state} />,
+          User: connection.user,
+          'Virtual host': connection.vhost,
+          Protocol: <Protocol of={connection} />,
+          Authentication: connection.auth_mechanism,
+          Heartbeat: connection.timeout ? `${connection.timeout} s` : 'off',
+          Connected: dateTime(connection.connected_at),
+          Node: connection.node,
+        }}
+      />
+    </Card>
+  );
+}
+
+function ClientProperties({ connection }: { connection: Connection }): VNode {
+  const shown = Object.entries(connection.client_properties ?? {}).map(([key, value]) => [
+    key,
+    value instanceof Object ? <FieldList key={key} of={{ ...value }} /> : valueText(value),
+  ]);
+  return <Facts of={Object.fromEntries(shown)} />;
+}

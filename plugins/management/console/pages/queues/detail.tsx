@@ -1,0 +1,113 @@
+import type { VNode } from 'preact';
+import { path, withQuery } from '../../api/client.js';
+import { type Queue, rate } from '../../api/types.js';
+import { useCharted } from '../../api/use-charted.js';
+import { bytes, count, duration, perSecond, plural } from '../../format.js';
+import { Bindings } from '../../parts/bindings.js';
+import { Consumers } from '../../parts/consumers.js';
+import { Check } from '../../parts/inputs.js';
+import { Features, FieldList, State } from '../../parts/labels.js';
+import { Card, Facts, Loaded, Page, Tile } from '../../parts/layout.js';
+import { Publish } from '../../parts/publish.js';
+import { Removal } from '../../parts/removal.js';
+import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
+import { Messages } from './messages.js';
+
+export function QueueDetail({ vhost, name }: { vhost: string; name: string }): VNode {
+  const target = path`queues/${vhost}/${name}`;
+  const resource = useCharted<Queue>(target);
+  const { data } = resource;
+  return (
+    <Page
+      title={name}
+      parent="queues"
+      badges={data && <Features of={data} />}
+      actions={data && <Actions queue={data} target={target} />}
+    >
+      <Loaded resource={resource}>
+        {(queue) => (
+          <>
+            <div class="tiles">
+              <Tile label="Ready" value={count(queue.messages_ready)} />
+              <Tile label="Unacked" value={count(queue.messages_unacknowledged)} />
+              <Tile label="Size" value={bytes(queue.message_bytes)} />
+              <Tile label="Consumers" value={count(queue.consumers)} />
+              <Tile label="Backlog" value={outlook(queue)} />
+            </div>
+            <div class="pair">
+              <RateChart of={queue} />
+              <DepthChart of={queue} />
+            </div>
+            <div class="pair">
+              <Details queue={queue} />
+              <Bindings
+                title="Bindings"
+                list={`${target}/bindings`}
+                end={{ vhost, destination: name, destination_type: 'queue' }}
+              />
+            </div>
+            <Messages queue={target} />
+            <Consumers of={queue.consumer_details} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+/** Where the ready messages are heading, at the rates of the moment. */
+function outlook(queue: Queue): string {
+  if (!queue.messages_ready) return 'none';
+  const growth = rate(queue, 'publish') + rate(queue, 'redeliver') - rate(queue, 'deliver_get');
+  if (growth >= 1) return `+${perSecond(growth)}`;
+  return growth <= -1 ? `${duration((queue.messages_ready / -growth) * 1000)} left` : 'steady';
+}
+
+function Details({ queue }: { queue: Queue }): VNode {
+  const governed = queue.policy || queue.operator_policy;
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          State: <State of={queue.state} />,
+          'Virtual host': queue.vhost,
+          Type: queue.type,
+          Node: queue.node,
+          Arguments: <FieldList of={queue.arguments} />,
+          Policy: queue.policy,
+          'Operator policy': queue.operator_policy,
+          'Set by policy': governed && <FieldList of={queue.effective_policy_definition} />,
+        }}
+      />
+    </Card>
+  );
+}
+
+function Actions({ queue, target }: { queue: Queue; target: string }): VNode {
+  const what = `queue “${queue.name}”`;
+  return (
+    <>
+      <Publish vhost={queue.vhost} exchange="" queue={queue.name} />
+      <Removal label="Purge" what={what} target={`${target}/contents`} done="Queue purged.">
+        <p>{plural(queue.messages_ready ?? 0, 'ready message')} will be lost.</p>
+      </Removal>
+      <Removal
+        what={what}
+        target={(entries) =>
+          withQuery(target, Object.fromEntries(entries.all('if').map((name) => [name, 'true'])))
+        }
+        done={`Queue ${queue.name} deleted.`}
+        leaveTo="queues"
+      >
+        <p>
+          {plural(queue.messages ?? 0, 'message')} will be lost, and{' '}
+          {plural(queue.consumers ?? 0, 'consumer')} cancelled.
+        </p>
+        <div class="row">
+          <Check label="Only if empty" name="if" value="if-empty" />
+          <Check label="Only if unused" name="if" value="if-unused" />
+        </div>
+      </Removal>
+    </>
+  );
+}

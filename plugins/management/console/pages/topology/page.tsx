@@ -1,0 +1,52 @@
+import type { VNode } from 'preact';
+import { path, withQuery } from '../../api/client.js';
+import { useResource } from '../../api/use-resource.js';
+import { count } from '../../format.js';
+import { Badge } from '../../parts/labels.js';
+import { Empty, Loaded, Page } from '../../parts/layout.js';
+import { Filter } from '../../parts/paged-list.js';
+import { useSettled } from '../../parts/use-settled.js';
+import { route } from '../../state/route.js';
+import { useStore } from '../../state/store.js';
+import { useOneVhost } from '../../state/vhosts.js';
+import { Drawing } from './drawing.js';
+import type { Graph } from './graph.js';
+
+export function TopologyPage(): VNode {
+  const vhost = useOneVhost();
+  return (
+    <Page title="Topology" badges={vhost && <Badge>vhost {vhost}</Badge>}>
+      {vhost && <Topology key={vhost} vhost={vhost} />}
+    </Page>
+  );
+}
+
+function Topology({ vhost }: { vhost: string }): VNode {
+  const name = useSettled(useStore(route).query.get('filter') ?? '');
+  const resource = useResource<Graph>(withQuery(path`topology/${vhost}`, { name }));
+  const omitted = resource.data?.omitted ?? 0;
+  return (
+    <section class="card">
+      <header class="toolbar">
+        <Filter label="Draw what is around a name" />
+        <span class="badges">
+          <Badge tone="accent">exchange</Badge>
+          <Badge>queue</Badge>
+          <Badge tone="warn">messages but no consumer</Badge>
+        </span>
+        <output class="muted">
+          {omitted > 0 && `${count(omitted)} more are not drawn. Type a name to find them.`}
+        </output>
+      </header>
+      <Loaded resource={resource}>
+        {(graph) =>
+          graph.nodes.length > 0 ? (
+            <Drawing graph={graph} vhost={vhost} />
+          ) : (
+            <Empty>There is no exchange or queue to draw.</Empty>
+          )
+        }
+      </Loaded>
+    </section>
+  );
+}

@@ -1,0 +1,38 @@
+import { type Counter, type Depth, rate, type Traffic } from '../api/types.js';
+import { Count, Rate, State } from './labels.js';
+import type { Column } from './table.js';
+
+// The columns that several lists have.
+
+export const VHOST: Column<{ vhost: string }> = {
+  title: 'Vhost',
+  sort: 'vhost',
+  cell: (row) => row.vhost,
+};
+
+export const STATE: Column<{ state?: string }> = {
+  title: 'State',
+  sort: 'state',
+  cell: (row) => <State of={row.state} />,
+};
+
+export function countColumn<Field extends string>(
+  title: string,
+  field: Field,
+): Column<Partial<Record<Field, number>>> {
+  return { title, sort: field, kind: 'number', cell: (row) => <Count of={row[field]} /> };
+}
+
+export function rateColumn(title: string, counter: Counter): Column<Traffic> {
+  return {
+    title,
+    sort: `message_stats.${counter}_details.rate`,
+    kind: 'number',
+    cell: (row) => <Rate of={rate(row, counter)} />,
+  };
+}
+
+export const READY: Column<Depth> = countColumn('Ready', 'messages_ready');
+export const UNACKED: Column<Depth> = countColumn('Unacked', 'messages_unacknowledged');
+export const PUBLISH = rateColumn('Publish', 'publish');
+export const DELIVER = rateColumn('Deliver', 'deliver_get');

@@ -1,0 +1,88 @@
+import { Fragment, type VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import { reachable } from '../api/client.js';
+import { useResource } from '../api/use-resource.js';
+import type { PageDescription } from '../pages/extension/description.js';
+import { Loaded, Page, Problem } from '../parts/layout.js';
+import { notice } from '../state/notice.js';
+import { href, route } from '../state/route.js';
+import { useStore } from '../state/store.js';
+import { Keyboard } from './keyboard.js';
+import { Brand } from './login.js';
+import { type Section, sectionsWith } from './sections.js';
+import { TopBar } from './top-bar.js';
+
+function focusPage(): void {
+  document.querySelector('main')?.focus({ preventScroll: true });
+}
+
+export function Shell({ user }: { user: string }): VNode {
+  const pages = useResource<PageDescription[]>('pages');
+  const sections = sectionsWith(pages.data ?? []);
+  const { segments } = useStore(route);
+  const [id, ...names] = segments;
+  const current = sections.find((section) => section.id === id);
+  const address = href(...segments);
+
+  // As after loading a page: it is read, and tabbed through, from its top.
+  useEffect(() => {
+    focusPage();
+    scrollTo(0, 0);
+  }, [address]);
+
+  return (
+    <div class="shell">
+      <button type="button" class="skip unseen" onClick={focusPage}>
+        Skip to the page
+      </button>
+      <Menu sections={sections} current={current} />
+      <TopBar user={user} />
+      <main tabIndex={-1}>
+        {!useStore(reachable) && (
+          <Problem>The broker does not answer. These are the last figures that it gave.</Problem>
+        )}
+        <Fragment key={address}>
+          {current?.page(...names) ?? (
+            <Loaded resource={pages}>{() => <Page title="There is no such page" />}</Loaded>
+          )}
+        </Fragment>
+      </main>
+      <Keyboard sections={sections} />
+      <Notice />
+    </div>
+  );
+}
+
+function Menu({ sections, current }: { sections: Section[]; current?: Section }): VNode {
+  const groups = [...new Set(sections.map(({ group }) => group))];
+  return (
+    <div class="sidebar">
+      <nav aria-label="Sections">
+        <span class="brand">
+          <Brand />
+        </span>
+        {groups.map((group) => (
+          <section key={group}>
+            <h2>{group}</h2>
+            {sections
+              .filter((section) => section.group === group)
+              .map(({ id, title }) => (
+                <a key={id} href={href(id)} aria-current={id === current?.id ? 'page' : undefined}>
+                  {title}
+                </a>
+              ))}
+          </section>
+        ))}
+      </nav>
+    </div>
+  );
+}
+
+function Notice(): VNode {
+  const shown = useStore(notice);
+  return (
+    <div class="notice" aria-live="polite">
+      {shown && <p class={shown.tone}>{shown.text}</p>}
+    </div>
+  );
+}

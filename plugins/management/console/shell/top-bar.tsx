@@ -1,0 +1,66 @@
+import type { VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import type { Vhost } from '../api/types.js';
+import { paused, useResource } from '../api/use-resource.js';
+import { setQuery } from '../state/route.js';
+import { chosenVhost, logOut } from '../state/session.js';
+import { useStore } from '../state/store.js';
+import { switchTheme, theme } from '../state/theme.js';
+import { vhostNames } from '../state/vhosts.js';
+import { overlay } from './keyboard.js';
+
+export function TopBar({ user }: { user: string }): VNode {
+  const isPaused = useStore(paused);
+  return (
+    <header class="topbar">
+      <button type="button" class="jump" onClick={() => overlay.set('palette')}>
+        Jump to a queue, an exchange… <kbd>Ctrl K</kbd>
+      </button>
+      <VhostChoice />
+      <button type="button" title="Pause or resume updates" onClick={() => paused.set(!isPaused)}>
+        <span class={isPaused ? 'state warn' : 'state good'}>{isPaused ? 'Paused' : 'Live'}</span>
+      </button>
+      <button type="button" onClick={switchTheme}>
+        {useStore(theme) === 'dark' ? 'Light theme' : 'Dark theme'}
+      </button>
+      <button type="button" aria-label="Keyboard shortcuts" onClick={() => overlay.set('keys')}>
+        ?
+      </button>
+      <span class="muted">{user}</span>
+      <button type="button" onClick={logOut}>
+        Log out
+      </button>
+    </header>
+  );
+}
+
+function VhostChoice(): VNode {
+  const { data } = useResource<Vhost[]>('vhosts?columns=name', false);
+  const chosen = useStore(chosenVhost);
+
+  useEffect(() => {
+    if (!data) return;
+    vhostNames.set(data.map(({ name }) => name));
+    if (!vhostNames.value.includes(chosenVhost.value)) chosenVhost.set('');
+  }, [data]);
+
+  function choose(name: string): void {
+    chosenVhost.set(name);
+    setQuery({ page: '' });
+  }
+
+  return (
+    <select
+      aria-label="Show virtual host"
+      value={chosen}
+      onChange={(event) => choose(event.currentTarget.value)}
+    >
+      <option value="">All virtual hosts</option>
+      {data?.map(({ name }) => (
+        <option key={name} value={name}>
+          {name}
+        </option>
+      ))}
+    </select>
+  );
+}
