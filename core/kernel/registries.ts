@@ -19,6 +19,11 @@ export class Registry<T> {
     return this.entries.get(name)?.value;
   }
 
+  /** The plugin that has registered this name. */
+  holder(name: string): string | undefined {
+    return this.entries.get(name)?.plugin;
+  }
+
   values(): T[] {
     return [...this.entries.values()].map(({ value }) => value);
   }
@@ -29,7 +34,7 @@ export class Registry<T> {
 
   /** Adds an entry unless its name is taken, and returns the function that removes it. */
   add(name: string, value: T, plugin: string): () => void {
-    const holder = this.entries.get(name)?.plugin;
+    const holder = this.holder(name);
     if (holder) throw new Error(`the ${this.kind} '${name}' is taken by plugin '${holder}'`);
     this.entries.set(name, { value, plugin });
     return () => void this.entries.delete(name);

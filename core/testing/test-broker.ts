@@ -15,13 +15,18 @@ export interface TestBroker extends Broker {
   /** Runs a command of `warrenctl`. */
   command(...argv: string[]): Promise<CommandResult>;
   /** Counts what plugins have in place, to show that disabling one leaves nothing behind. */
-  footprint(): Record<'hooks' | 'timers' | 'listeners' | 'connections' | 'registered', number>;
+  footprint(): Footprint;
 }
+
+export type Footprint = Record<
+  'hooks' | 'timers' | 'listeners' | 'connections' | 'registered',
+  number
+>;
 
 /** Starts a broker in this process, on free ports and, unless `data` is given, in memory. */
 export async function createTestBroker(config: BrokerConfig = {}): Promise<TestBroker> {
   const node = await BrokerNode.start(await checkConfig({ portOffset: 'free', ...config }));
-  const { clock, hooks, connections, registries } = node.kernel;
+  const { clock } = node.kernel;
   const broker = brokerOf(node);
   return {
     ...broker,
@@ -31,12 +36,17 @@ export async function createTestBroker(config: BrokerConfig = {}): Promise<TestB
     },
     clock: { now: () => clock.now(), advance: (milliseconds) => clock.advance(milliseconds) },
     command: (...argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,
-    footprint: () => ({
-      hooks: hooks.size,
-      timers: clock.pending,
-      listeners: node.listeners.addresses.length,
-      connections: connections.open.size,
-      registered: Object.values(registries).flatMap((registry) => registry.names()).length,
-    }),
+    footprint: () => footprintOf(node),
+  };
+}
+
+/** @internal */
+export function footprintOf({ kernel, listeners }: BrokerNode): Footprint {
+  return {
+    hooks: kernel.hooks.size,
+    timers: kernel.clock.pending,
+    listeners: listeners.addresses.length,
+    connections: kernel.connections.open.size,
+    registered: Object.values(kernel.registries).flatMap((registry) => registry.names()).length,
   };
 }

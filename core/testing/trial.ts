@@ -1,0 +1,76 @@
+import type { BindingDeclaration } from '../contracts/topology.js';
+import type { Table } from '../model/field-table.js';
+import { Message, type MessageFields } from '../model/message.js';
+import { Rig } from './rig.js';
+import type { Subject } from './subject.js';
+
+export type TrialBinding = Pick<BindingDeclaration, 'key' | 'arguments'>;
+
+export interface TrialMessage extends Pick<MessageFields, 'routingKey' | 'properties' | 'body'> {
+  readonly headers?: Table;
+}
+
+export interface ExchangeSubject extends Subject {
+  /** The name of the exchange type, such as `x-prefix`. */
+  readonly type: string;
+  /** The arguments that the exchange is declared with. */
+  readonly arguments?: Table;
+}
+
+export interface RoutingTrial extends ExchangeSubject {
+  /** By the name of the queue that each leads to. */
+  readonly bindings: Readonly<Record<string, TrialBinding>>;
+  readonly messages: readonly TrialMessage[];
+}
+
+/**
+ * Routes messages through one exchange of a real broker, and resolves with the names of the queues
+ * that each has reached, in the order of `bindings`. It rejects with what the router throws.
+ */
+export function tryRouting(trial: RoutingTrial): Promise<string[][]> {
+  return Rig.run(trial, { lasting: false }, async (rig) => {
+    const exchange = await TrialExchange.declare(rig, trial, 'trial');
+    for (const [queue, binding] of Object.entries(trial.bindings)) {
+      await exchange.bind(queue, binding);
+    }
+    return trial.messages.map((message) => {
+      const reached = exchange.route(message);
+      return Object.keys(trial.bindings).filter((queue) => reached.includes(queue));
+    });
+  });
+}
+
+/** @internal A durable exchange of the type under test. */
+export class TrialExchange {
+  private constructor(
+    private readonly rig: Rig,
+    readonly name: string,
+  ) {}
+
+  static async declare(rig: Rig, subject: ExchangeSubject, name: string): Promise<TrialExchange> {
+    const { type, arguments: args } = subject;
+    await rig.vhost.declareExchange({ name, type, arguments: args, durable: true });
+    return new TrialExchange(rig, name);
+  }
+
+  async bind(queue: string, binding: TrialBinding): Promise<void> {
+    await this.rig.vhost.declareQueue({ name: queue, durable: true });
+    await this.rig.vhost.bind({ ...binding, source: this.name, destination: queue });
+  }
+
+  unbind(queue: string, binding: TrialBinding): Promise<void> {
+    return this.rig.vhost.unbind({ ...binding, source: this.name, destination: queue });
+  }
+
+  /** Publishes a message, and returns the names of the queues that it has reached. */
+  route({ headers, ...fields }: TrialMessage): string[] {
+    const properties = { ...fields.properties, ...(headers && { headers }) };
+    const reached: string[] = [];
+    this.rig.vhost.publish(
+      Message.create({ ...fields, properties, exchange: this.name }),
+      undefined,
+      (queue) => reached.push(queue.name) > 0,
+    );
+    return reached;
+  }
+}
