@@ -56,7 +56,7 @@ describe('reclaiming', () => {
     log.append('queue', message('spilled'), false, Infinity);
     for (const body of numbered(1000)) log.remove(add(body));
     await log.sync();
-    await expect.poll(() => disk.used).toBeLessThan(3000);
+    await expect.poll(() => disk.used).toBeLessThan(options.segmentSize / 2);
     expect(await bodies()).toEqual(['spilled']);
     await close();
 
