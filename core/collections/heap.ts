@@ -33,6 +33,11 @@ export class Heap<T> {
     return first;
   }
 
+  /** The items in no particular order. */
+  values(): Iterable<T> {
+    return this.items;
+  }
+
   /** Drops the items that fail the test, which sees them in no particular order. */
   retain(test: (item: T) => boolean): void {
     this.items = this.items.filter(test);

@@ -41,6 +41,7 @@ export class ClassicQueue implements QueueBackend, Source {
   readonly store: Store;
   readonly backlog: Backlog;
   readonly unsettled = new Unsettled();
+  private arrivals = 0;
   private lengthLimit: LengthLimit | undefined;
   private idleExpiry: IdleExpiry | undefined;
   private dispatcher: Dispatcher | undefined;
@@ -77,6 +78,7 @@ export class ClassicQueue implements QueueBackend, Source {
   restore(stored: StoredEntry): void {
     const level = this.backlog.priorities?.levelOf(stored.priority) ?? 0;
     const entry = new Entry(stored.position, stored.bodySize, stored.deadline, level);
+    entry.serial = ++this.arrivals;
     entry.deliveries = stored.deliveries;
     entry.doubtful = stored.doubtful;
     this.backlog.push(entry, false);
@@ -259,6 +261,7 @@ export class ClassicQueue implements QueueBackend, Source {
     const deadline = ttl === Infinity ? ttl : this.shared.clock.now() + ttl;
     const level = this.backlog.priorities?.levelOf(message.priority) ?? 0;
     const entry = new Entry(UNSTORED, message.bodySize, deadline, level);
+    entry.serial = ++this.arrivals;
     entry.message = message;
     const lasting = queue.durable && !queue.owner && (settings.quorum || message.persistent);
     return !lasting || this.store.persist(entry, receipt) ? entry : undefined;

@@ -2,6 +2,7 @@ import type { Priorities } from '../features/priority.js';
 import type { Entry } from './entry.js';
 import { Lane } from './lane.js';
 import type { Memory } from './memory.js';
+import type { Selection } from './selection.js';
 import type { Store } from './store.js';
 import type { Sweep } from './sweep.js';
 
@@ -45,7 +46,16 @@ export class Backlog {
 
   sweep(sweep: Sweep): void {
     for (const lane of this.lanes) lane?.sweep(sweep);
-    for (const entry of sweep.expired) this.leave(entry);
+    this.recount();
+  }
+
+  show(selection: Selection): void {
+    for (const lane of this.lanes) lane?.show(selection);
+  }
+
+  extract(selection: Selection, taken: Entry[]): void {
+    for (const lane of this.lanes) lane?.extract(selection, taken);
+    this.recount();
   }
 
   /** Empties the backlog at once, and resolves when its entries have left the ledger too. */
@@ -58,11 +68,17 @@ export class Backlog {
     for (const lane of this.clear()) lane.abandon();
   }
 
-  private clear(): Lane[] {
+  /** Empties the backlog, and returns the lanes that its entries are in. */
+  clear(): Lane[] {
     const occupied = this.lanes.filter((lane): lane is Lane => !!lane?.length);
     for (const lane of occupied) this.lanes[lane.level] = lane.successor();
     this.length = this.bytes = 0;
     return occupied;
+  }
+
+  private recount(): void {
+    this.length = this.lanes.reduce((sum, lane) => sum + (lane?.length ?? 0), 0);
+    this.bytes = this.lanes.reduce((sum, lane) => sum + (lane?.bytes ?? 0), 0);
   }
 
   private enter({ level, size }: Entry): Lane {

@@ -1,6 +1,7 @@
 import { Ring } from 'warrenmq';
 import type { Entry } from './entry.js';
 import { Page } from './page.js';
+import type { Selection } from './selection.js';
 import type { Sweep } from './sweep.js';
 
 const SMALLEST_PAGE = 8;
@@ -39,17 +40,32 @@ export class ColdTail {
   /** Opens only the pages that have something due. */
   sweep(sweep: Sweep): void {
     const { expired, now } = sweep;
-    const before = expired.length;
-    this.pages.retain((page) => {
+    this.thin(expired, (page) => {
       sweep.effort++;
       if (page.earliest <= now && !sweep.spent) {
         sweep.effort += page.length;
         page.sweep(now, expired);
       }
       sweep.earliest = Math.min(sweep.earliest, page.earliest);
+    });
+  }
+
+  show(selection: Selection): void {
+    for (let at = 0; at < this.pages.length; at++) this.pages.at(at)!.show(selection);
+  }
+
+  extract(selection: Selection, taken: Entry[]): void {
+    this.thin(taken, (page) => page.extract(selection, taken));
+  }
+
+  /** Accounts for the entries that `visit` moves from each page to `taken`. */
+  private thin(taken: Entry[], visit: (page: Page) => void): void {
+    const before = taken.length;
+    this.pages.retain((page) => {
+      visit(page);
       return page.length > 0;
     });
-    this.length -= expired.length - before;
-    for (let at = before; at < expired.length; at++) this.bytes -= expired[at]!.size;
+    this.length -= taken.length - before;
+    for (let at = before; at < taken.length; at++) this.bytes -= taken[at]!.size;
   }
 }

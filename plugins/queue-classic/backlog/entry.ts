@@ -20,6 +20,8 @@ export class Entry {
   doubtful = false;
   /** Its place in its lane, given when it first leaves, so that it can return there. */
   sequence = 0;
+  /** Counts the arrivals of its queue. */
+  serial = 0;
   /** Its index among the unsettled entries. */
   slot = 0;
 
@@ -28,7 +30,7 @@ export class Entry {
     readonly size: number,
     readonly deadline: number,
     /** The index of its lane. */
-    readonly level: number,
+    public level: number,
   ) {}
 
   get stored(): boolean {

@@ -2,6 +2,7 @@ import { Heap, type Message, Ring } from 'warrenmq';
 import { ColdTail } from './cold-tail.js';
 import type { Entry } from './entry.js';
 import type { Memory } from './memory.js';
+import type { Selection } from './selection.js';
 import type { Sweep } from './sweep.js';
 
 /** An amount of messages, which is reached when either of its parts is. */
@@ -109,8 +110,24 @@ export class Lane {
     this.returned?.retain((entry) => sweep.spares(entry));
     this.hot.retain((entry) => sweep.spares(entry));
     this.cold?.sweep(sweep);
-    if (this.cold?.length === 0) this.cold = undefined;
-    for (let at = before; at < expired.length; at++) this.leave(expired[at]!);
+    this.close(expired, before);
+  }
+
+  /** Offers its entries, or copies of them, and changes nothing. */
+  show(selection: Selection): void {
+    for (const entry of this.returned?.values() ?? []) selection.offer(entry);
+    for (let at = 0; at < this.hot.length; at++) selection.offer(this.hot.at(at)!);
+    this.cold?.show(selection);
+  }
+
+  /** Moves the entries that the selection covers to `taken`. */
+  extract(selection: Selection, taken: Entry[]): void {
+    const before = taken.length;
+    const stays = (entry: Entry): boolean => !(selection.covers(entry.serial) && taken.push(entry));
+    this.returned?.retain(stays);
+    this.hot.retain(stays);
+    this.cold?.extract(selection, taken);
+    this.close(taken, before);
   }
 
   /** Gives back the memory of a lane that will not be used again. */
@@ -122,6 +139,12 @@ export class Lane {
   /** An empty lane to take over from this one, in which the entries that are out keep their order. */
   successor(): Lane {
     return new Lane(this.memory, this.level, this.lastSequence);
+  }
+
+  /** Accounts for the entries that have been taken from the middle. */
+  private close(taken: readonly Entry[], from: number): void {
+    if (this.cold?.length === 0) this.cold = undefined;
+    for (let at = from; at < taken.length; at++) this.leave(taken[at]!);
   }
 
   private thaw(): Entry | undefined {

@@ -1,4 +1,5 @@
 import { Entry } from './entry.js';
+import type { Selection } from './selection.js';
 
 /** A run of stored entries, packed into columns: 12 bytes each, and no object for the collector. */
 export class Page {
@@ -8,10 +9,15 @@ export class Page {
   private end = 0;
   private readonly positions: Float64Array;
   private readonly sizes: Uint32Array;
-  // These two exist only once an entry needs them.
+  // These exist only once an entry needs them.
   private deadlines: Float64Array | undefined;
   /** Twice the deliveries, plus one if doubtful. */
   private histories: Uint32Array | undefined;
+  private levels: Uint8Array | undefined;
+  /** Without it, the serials count up from the lowest. */
+  private serials: Float64Array | undefined;
+  private lowest = Infinity;
+  private highest = 0;
 
   constructor(
     private readonly capacity: number,
@@ -42,37 +48,86 @@ export class Page {
       this.histories ??= new Uint32Array(this.capacity);
       this.histories[at] = entry.deliveries * 2 + Number(entry.doubtful);
     }
+    if (entry.level !== this.level || this.levels) {
+      this.levels ??= new Uint8Array(this.capacity).fill(this.level);
+      this.levels[at] = entry.level;
+    }
+    const { serial } = entry;
+    if (this.serials || (at > 0 && serial !== this.lowest + at)) this.listSerials()[at] = serial;
+    if (serial < this.lowest) this.lowest = serial;
+    if (serial > this.highest) this.highest = serial;
   }
 
   shift(): Entry {
     return this.unpack(this.start++);
   }
 
-  /** Moves the entries that have expired by `now` to `expired`, and closes the gaps. */
+  /** Moves the entries that have expired by `now` to `expired`. */
   sweep(now: number, expired: Entry[]): void {
-    const { positions, sizes, deadlines, histories } = this;
+    const { deadlines } = this;
     if (!deadlines) return;
-    let kept = this.start;
-    let earliest = Infinity;
-    for (let at = this.start; at < this.end; at++) {
+    this.earliest = Infinity;
+    this.retain((at) => {
       const deadline = deadlines[at]!;
-      if (deadline <= now) {
-        expired.push(this.unpack(at));
-        continue;
-      }
-      if (deadline < earliest) earliest = deadline;
+      if (deadline <= now) expired.push(this.unpack(at));
+      else if (deadline < this.earliest) this.earliest = deadline;
+      return deadline > now;
+    });
+  }
+
+  /** Offers copies of its entries. */
+  show(selection: Selection): void {
+    if (!this.overlaps(selection)) return;
+    for (let at = this.start; at < this.end; at++) {
+      if (selection.covers(this.serialAt(at))) selection.offer(this.unpack(at));
+    }
+  }
+
+  /** Moves the entries that the selection covers to `taken`. */
+  extract(selection: Selection, taken: Entry[]): void {
+    if (!this.overlaps(selection)) return;
+    this.retain((at) => {
+      const covered = selection.covers(this.serialAt(at));
+      if (covered) taken.push(this.unpack(at));
+      return !covered;
+    });
+  }
+
+  private overlaps({ after, last }: Selection): boolean {
+    return this.highest > after && this.lowest <= last;
+  }
+
+  /** Closes the gaps that the entries which fail the test leave. */
+  private retain(test: (at: number) => boolean): void {
+    const { positions, sizes, deadlines, histories, levels } = this;
+    const serials = this.listSerials();
+    let kept = this.start;
+    for (let at = this.start; at < this.end; at++) {
+      if (!test(at)) continue;
       positions[kept] = positions[at]!;
       sizes[kept] = sizes[at]!;
+      if (deadlines) deadlines[kept] = deadlines[at]!;
       if (histories) histories[kept] = histories[at]!;
-      deadlines[kept++] = deadline;
+      if (levels) levels[kept] = levels[at]!;
+      serials[kept++] = serials[at]!;
     }
     this.end = kept;
-    this.earliest = earliest;
+  }
+
+  private listSerials(): Float64Array {
+    this.serials ??= new Float64Array(this.capacity).map((_, at) => this.lowest + at);
+    return this.serials;
+  }
+
+  private serialAt(at: number): number {
+    return this.serials ? this.serials[at]! : this.lowest + at;
   }
 
   private unpack(at: number): Entry {
     const deadline = this.deadlines ? this.deadlines[at]! : Infinity;
-    const entry = new Entry(this.positions[at]!, this.sizes[at]!, deadline, this.level);
+    const level = this.levels ? this.levels[at]! : this.level;
+    const entry = new Entry(this.positions[at]!, this.sizes[at]!, deadline, level);
+    entry.serial = this.serialAt(at);
     if (this.histories) {
       entry.deliveries = this.histories[at]! >>> 1;
       entry.doubtful = (this.histories[at]! & 1) === 1;
