@@ -41,6 +41,8 @@ export interface ListenerOptions {
         readonly noDelay?: boolean | undefined;
         readonly keepAlive?: boolean | undefined;
         readonly backlog?: number | undefined;
+        /** The most sockets on each port, logged in or not. A further one is closed at once. */
+        readonly maxConnections?: number | undefined;
       }
     | undefined;
 }

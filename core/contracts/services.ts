@@ -40,6 +40,8 @@ export interface Limits {
   readonly messageSize: number;
   /** The most bytes that one open transaction may hold. */
   readonly transactionSize: number;
+  /** The most connections, of all protocols together. */
+  readonly connections: number;
   /** How long a client may take to log in, in milliseconds. */
   readonly handshakeTimeout: number;
   /** How long a plugin may take to set up or to clean up, in milliseconds. */

@@ -67,6 +67,7 @@ export const configSchema = z.strictObject({
         .min(1)
         .max(1024 * MiB)
         .default(512 * MiB),
+      connections: z.int().min(0).default(Infinity),
       handshakeTimeout: milliseconds.default(10_000),
       setupTimeout: milliseconds.default(10_000),
     }),

@@ -26,6 +26,7 @@ export const listenerOptions = {
       noDelay: z.boolean().optional(),
       keepAlive: z.boolean().optional(),
       backlog: z.int().min(1).optional(),
+      maxConnections: z.int().min(1).optional(),
     })
     .optional(),
 };

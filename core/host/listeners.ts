@@ -85,7 +85,12 @@ export class Listeners implements Transport {
       server.prependListener('connection', (socket) => {
         sockets.add(socket.on('error', ignore).on('close', forget));
       });
-      await this.bind(server, address, protocol.listen?.tcp?.backlog ?? BACKLOG);
+      const { backlog = BACKLOG, maxConnections = Infinity } = protocol.listen?.tcp ?? {};
+      server.maxConnections = maxConnections;
+      server.on('drop', () => {
+        this.log.warn(`${address.name} refused a socket: tcp.maxConnections is ${maxConnections}`);
+      });
+      await this.bind(server, address, backlog);
       server.on('error', (err) => this.log.error({ err }, `the ${address.name} listener failed`));
       listening.servers.set(server, { ...address, port: (server.address() as AddressInfo).port });
     }

@@ -10,7 +10,8 @@ export interface Table {
   readonly [name: string]: FieldValue | undefined;
 }
 
-const MAX_NESTING = 512;
+/** The deepest that can be decoded. A protocol admits less, as the broker may wrap a table. */
+const DEEPEST = 1024;
 
 /** By type tag: RabbitMQ's name for the type, and the width of a value (-1: a length leads). */
 export const fieldTypes: Record<string, readonly [name: string, width: number]> = {
@@ -22,6 +23,7 @@ export const fieldTypes: Record<string, readonly [name: string, width: number]> 
   I: ['signedint', 4],
   i: ['unsignedint', 4],
   l: ['long', 8],
+  L: ['long', 8],
   f: ['float', 4],
   d: ['double', 8],
   D: ['decimal', 5],
@@ -45,8 +47,13 @@ export const exactFields = new WeakMap<Table, Map<string, Buffer>>();
 const overrun = (): BrokerError =>
   new BrokerError('malformed', 'a field runs past the end of its table');
 
+/** Checks the entries between `start` and `end`, in which tables may be `nesting` deep. */
+export function checkEntries(data: Buffer, start: number, end: number, nesting = DEEPEST): void {
+  for (let at = start; at < end; ) at = skipField(data, at + 1 + data[at]!, end, 0, nesting);
+}
+
 /** Checks the tagged value at `at`, nested ones included, and returns the offset after it. */
-export function skipField(data: Buffer, at: number, limit: number, depth = 0): number {
+function skipField(data: Buffer, at: number, limit: number, depth: number, most: number): number {
   if (at >= limit) throw overrun();
   const tag = data[at]!;
   const width = widths[tag]!;
@@ -59,11 +66,11 @@ export function skipField(data: Buffer, at: number, limit: number, depth = 0): n
   }
   const end = endOfSized(data, at + 1, limit);
   if (tag === TABLE || tag === ARRAY) {
-    if (depth >= MAX_NESTING) {
-      throw new BrokerError('malformed', `tables are nested more than ${MAX_NESTING} deep`);
+    if (depth >= most) {
+      throw new BrokerError('malformed', `tables are nested more than ${most} deep`);
     }
     for (let next = at + 5; next < end; ) {
-      next = skipField(data, tag === TABLE ? next + 1 + data[next]! : next, end, depth + 1);
+      next = skipField(data, tag === TABLE ? next + 1 + data[next]! : next, end, depth + 1, most);
     }
   }
   return end;
@@ -97,6 +104,7 @@ export function readField(data: Buffer, tagAt: number): FieldValue {
     case 'i':
       return data.readUInt32BE(at);
     case 'l':
+    case 'L':
       return narrow(data.readBigInt64BE(at));
     case 'f':
       return data.readFloatBE(at);
@@ -161,7 +169,7 @@ export function readEntries(data: Buffer, start: number, end: number, exact = fa
  * Decodes the entries of an AMQP field table, given without its leading length. The result
  * remembers each value's wire type, so that it encodes to the same values again.
  */
-export function decodeTable(data: Buffer): Table {
-  for (let at = 0; at < data.length; ) at = skipField(data, at + 1 + data[at]!, data.length);
+export function decodeTable(data: Buffer, nesting?: number): Table {
+  checkEntries(data, 0, data.length, nesting);
   return Object.freeze(readEntries(data, 0, data.length, true));
 }

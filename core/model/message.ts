@@ -84,8 +84,9 @@ export class Message {
     from: number,
     to: number,
     bodySize: number,
+    nesting?: number,
   ): Message {
-    if (checkProperties(properties, from, to) !== to) {
+    if (checkProperties(properties, from, to, nesting) !== to) {
       throw new BrokerError('malformed', 'bytes are left over after the message properties');
     }
     const keyAt = routeAt + 1 + route[routeAt]!;

@@ -1,11 +1,11 @@
 import { BrokerError } from './errors.js';
 import { encodeTable, shortString, sized } from './field-encoding.js';
 import {
+  checkEntries,
   endOfSized,
   narrow,
   nextField,
   readEntries,
-  skipField,
   type Table,
 } from './field-table.js';
 
@@ -69,7 +69,12 @@ function endOfProperty(data: Buffer, at: number, slot: number): number {
 }
 
 /** Checks the encoded properties at `start`, headers included. Returns the offset after them. */
-export function checkProperties(data: Buffer, start: number, limit: number): number {
+export function checkProperties(
+  data: Buffer,
+  start: number,
+  limit: number,
+  nesting?: number,
+): number {
   let at = start + 2;
   for (let flags = flagsAt(data, start); flags !== 0; ) {
     const slot = firstSlot(flags);
@@ -78,7 +83,8 @@ export function checkProperties(data: Buffer, start: number, limit: number): num
     else if (widths[slot] !== TABLE) at = endOfProperty(data, at, slot);
     else {
       const end = endOfSized(data, at, limit);
-      for (at += 4; at < end; ) at = skipField(data, at + 1 + data[at]!, end);
+      checkEntries(data, at + 4, end, nesting);
+      at = end;
     }
   }
   if (at > limit) throw new BrokerError('malformed', 'the message properties are cut short');

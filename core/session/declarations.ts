@@ -41,6 +41,7 @@ export class GuardedDeclarations implements Declarations {
   async declareExchange(declaration: ExchangeDeclaration): Promise<void> {
     const { name } = declaration;
     assertNotDefault(name);
+    this.vhost.exchangeType(declaration.type);
     await this.permissions.require('configure', 'exchange', name);
     if (!this.vhost.exchanges.has(name)) {
       assertNotReserved('exchange', name);

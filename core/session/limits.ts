@@ -3,6 +3,10 @@ import type { LiveConnection } from './connection.js';
 // Each of these says which of an operator's limits one more would break, in RabbitMQ's words.
 
 export function connectionExcess({ kernel, user, vhost }: LiveConnection): string | undefined {
+  const { connections } = kernel.node.limits;
+  if (kernel.open.size >= connections) {
+    return `connection refused: node connection limit (${connections}) is reached`;
+  }
   const { maxConnections } = vhost.rules;
   const refused = `refused for user '${user.name}'`;
   if (vhost.connections.size >= maxConnections) {

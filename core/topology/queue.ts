@@ -15,8 +15,11 @@ import type { LiveBinding } from './binding.js';
 import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
 import type { LiveVhost } from './vhost.js';
 
-export const queueTypeOf = (declaration: QueueDeclaration): string =>
-  declaration.type ?? String(declaration.arguments?.['x-queue-type'] ?? 'classic');
+export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string {
+  const named = type ?? String(args?.['x-queue-type']);
+  // RabbitMQ has exported definitions that spell out "undefined", and takes them back.
+  return named === 'undefined' ? 'classic' : named;
+}
 
 /** A queue's place in the topology. Its messages are with its backend, while its type is there. */
 export class LiveQueue implements Queue {

@@ -198,7 +198,11 @@ export class LiveVhost implements Vhost {
   private queueType(queue: LiveQueue, mayBeHidden: boolean): QueueType {
     const type = this.env.registries.queueTypes.get(queue.type);
     if (type && (mayBeHidden || !type.hidden)) return type;
-    const reason = `"unsupported queue type '${queue.type}'"`;
+    const given = fieldType(queue.arguments, 'x-queue-type');
+    const reason =
+      given === 'longstr' || mayBeHidden
+        ? `"unsupported queue type '${queue.type}'"`
+        : `{unacceptable_type,${given}}`;
     throw invalid(`invalid arg 'x-queue-type' for ${queue.label}: ${reason}`);
   }
 

@@ -90,6 +90,9 @@ const CONSUMER_ARGUMENTS: Checks = { 'x-priority': integer() };
 export const invalid = (reason: string): BrokerError =>
   new BrokerError('precondition-failed', reason);
 
+const notForType = (name: string, { label, type }: Queue): BrokerError =>
+  invalid(`invalid arg '${name}' for ${label} of queue type rabbit_${type}_queue`);
+
 function check(checks: Checks, args: Table, { label }: Queue): void {
   for (const name of Object.keys(args)) {
     const fault = Object.hasOwn(checks, name) && checks[name]!(args, name);
@@ -105,10 +108,10 @@ export function checkQueueArguments(queue: Queue, checks: Checks): void {
   }
   check(checks, args, queue);
   const foreign = Object.keys(args).find((name) => KNOWN.has(name) && !(name in checks));
-  if (foreign === undefined) return;
-  throw invalid(`invalid arg '${foreign}' for ${label} of queue type rabbit_${queue.type}_queue`);
+  if (foreign !== undefined) throw notForType(foreign, queue);
 }
 
 export function checkConsumerArguments(args: Table, queue: Queue): void {
   check(CONSUMER_ARGUMENTS, args, queue);
+  if ('x-stream-offset' in args) throw notForType('x-stream-offset', queue);
 }

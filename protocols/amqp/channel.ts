@@ -34,7 +34,7 @@ export class Channel implements ContentSink {
     private readonly link: Link,
     private readonly number: number,
   ) {
-    this.content = new ContentAssembler(this, link.limits);
+    this.content = new ContentAssembler(this, link);
   }
 
   method(data: Buffer, start: number, end: number): void {
@@ -49,7 +49,7 @@ export class Channel implements ContentSink {
         this.fail(error, ACK);
       }
     } else {
-      const method = decodeMethod(data, start, end);
+      const method = decodeMethod(data, start, end, this.link.options.tableNesting);
       this.submit({ method: id, bytes: end - start, run: () => this.command(method) });
     }
   }

@@ -7,6 +7,7 @@ import type { FrameWriter } from './frame-writer.js';
 import type { Handshake } from './handshake.js';
 import type { Intake } from './intake.js';
 import type { Link } from './link.js';
+import type { Options } from './options.js';
 
 /** The bytes of commands that may wait before the socket is left unread. */
 const MOST_BACKLOG = 256 * 1024;
@@ -16,6 +17,7 @@ export interface Surroundings {
   readonly intake: Intake;
   readonly handshake: Handshake;
   readonly limits: Limits;
+  readonly options: Options;
   readonly log: Logger;
   fail(error: AmqpError): void;
 }
@@ -24,7 +26,9 @@ export interface Surroundings {
 export class Channels implements Link {
   readonly writer: FrameWriter;
   readonly limits: Limits;
+  readonly options: Options;
   readonly log: Logger;
+  unfinished = 0;
   private readonly channels = new Map<number, Channel>();
   private receiving: Channel | undefined;
   private readonly confirming: Confirms[] = [];
@@ -37,6 +41,7 @@ export class Channels implements Link {
   ) {
     this.writer = around.writer;
     this.limits = around.limits;
+    this.options = around.options;
     this.log = around.log;
   }
 

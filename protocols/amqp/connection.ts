@@ -46,7 +46,7 @@ export class AmqpConnection implements FrameSink, Client {
 
   constructor(
     private readonly ctx: PluginContext,
-    options: Options,
+    private readonly options: Options,
     private readonly stream: Duplex,
     private readonly peer: Peer,
   ) {
@@ -109,7 +109,7 @@ export class AmqpConnection implements FrameSink, Client {
       throw new AmqpError('FRAME_ERROR', `type ${type}: unknown_frame`);
     if (type === METHOD && end - start < 4)
       throw new AmqpError('FRAME_ERROR', 'a method frame is cut short');
-    if (channel === 0) this.control(decodeMethod(data, start, end));
+    if (channel === 0) this.control(decodeMethod(data, start, end, this.options.tableNesting));
     else if (this.state === 'open') this.channels!.frame(type, channel, data, start, end);
     else if (this.state === 'handshake') throw misplaced(type, channel);
   }
@@ -195,6 +195,7 @@ export class AmqpConnection implements FrameSink, Client {
         log,
         fail,
         limits: node.limits,
+        options: this.options,
       });
       this.open();
     } catch (thrown) {

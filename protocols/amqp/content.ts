@@ -1,6 +1,7 @@
-import { assertMessageSize, copyBytes, type Limits, Message } from 'warrenmq';
+import { assertMessageSize, copyBytes, Message } from 'warrenmq';
 import { AmqpError } from './errors.js';
 import { readLong } from './frame-reader.js';
+import type { Link } from './link.js';
 import { undecodable } from './method-codec.js';
 import { BASIC, PUBLISH } from './methods.js';
 
@@ -12,6 +13,8 @@ export interface ContentSink {
 
 const MANDATORY = 1;
 const IMMEDIATE = 2;
+/** A body larger than this counts against the connection's `unfinishedBytes`. */
+const LARGE = 128 * 1024;
 
 /** Puts a channel's `basic.publish`, header frame and body frames together into a message. */
 export class ContentAssembler {
@@ -22,10 +25,11 @@ export class ContentAssembler {
   private flags = 0;
   private message: Message | undefined;
   private missing = 0;
+  private reserved = 0;
 
   constructor(
     private readonly sink: ContentSink,
-    private readonly limits: Limits,
+    private readonly link: Link,
   ) {}
 
   publish(data: Buffer, start: number, end: number): void {
@@ -49,7 +53,9 @@ export class ContentAssembler {
     if (this.flags & IMMEDIATE) throw new AmqpError('NOT_IMPLEMENTED', 'immediate=true', PUBLISH);
     const size = readLong(data, start + 4) * 2 ** 32 + readLong(data, start + 8);
     if (this.fits(size)) {
-      this.message = Message.fromWire(this.route!, this.routeAt, data, start + 12, end, size);
+      const { route, routeAt } = this;
+      const nesting = this.link.options.tableNesting;
+      this.message = Message.fromWire(route!, routeAt, data, start + 12, end, size, nesting);
     }
     this.route = undefined;
     this.missing = size;
@@ -80,6 +86,8 @@ export class ContentAssembler {
   reset(): void {
     this.expects = 'method';
     this.route = this.message = undefined;
+    this.link.unfinished -= this.reserved;
+    this.reserved = 0;
   }
 
   /** The error for a frame other than the one that `expects` names. */
@@ -99,11 +107,24 @@ export class ContentAssembler {
 
   private fits(size: number): boolean {
     try {
-      assertMessageSize(size, this.limits);
+      assertMessageSize(size, this.link.limits);
+      if (size > LARGE) this.reserve(size);
       return true;
     } catch (error) {
       this.sink.refused(error);
       return false;
     }
+  }
+
+  /** A header alone makes room for its whole body, so a few bytes could claim a lot of memory. */
+  private reserve(size: number): void {
+    const { link } = this;
+    const limit = link.options.unfinishedBytes;
+    if (link.unfinished > 0 && link.unfinished + size > limit) {
+      const reason = `unfinished messages would hold more than the limit of ${limit} bytes`;
+      throw new AmqpError('PRECONDITION_FAILED', `${reason}; send fewer large ones at a time`);
+    }
+    link.unfinished += size;
+    this.reserved = size;
   }
 }

@@ -64,7 +64,7 @@ export class Handshake {
         information: 'WarrenMQ, which is compatible with the product and version named here',
         ...this.options.serverProperties,
       },
-      mechanisms: Buffer.from(mechanismsFor(this.peer).join(' ')),
+      mechanisms: Buffer.from(mechanismsFor(this.peer, this.options).join(' ')),
       locales: Buffer.from('en_US'),
     });
   }
@@ -94,7 +94,7 @@ export class Handshake {
     const { ctx, peer } = this;
     this.properties = properties;
     this.mechanism = mechanism;
-    if (!mechanismsFor(peer).includes(mechanism)) {
+    if (!mechanismsFor(peer, this.options).includes(mechanism)) {
       throw new AmqpError('COMMAND_INVALID', `unknown authentication mechanism '${mechanism}'`);
     }
     const credentials = credentialsOf(mechanism, response, peer, this.options);

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { decodeTable, encodeTable, type Table } from 'warrenmq';
 import { AmqpError } from './errors.js';
 import {
@@ -44,7 +45,7 @@ export const undecodable = (id: number): AmqpError =>
   new AmqpError('FRAME_ERROR', 'cannot decode the fields of the method', id);
 
 /** Decodes the payload of a method frame, which is at least as long as the method's id. */
-export function decodeMethod(data: Buffer, start: number, end: number): Method {
+export function decodeMethod(data: Buffer, start: number, end: number, nesting: number): Method {
   const id = data.readUInt32BE(start);
   const codec = byId.get(id);
   if (!codec) throw new AmqpError('COMMAND_INVALID', 'unimplemented method', id);
@@ -66,25 +67,25 @@ export function decodeMethod(data: Buffer, start: number, end: number): Method {
     const from = take(widths[type]);
     const number =
       type === 'longlong' ? readLongLong(data, from) : data.readUIntBE(from, at - from);
-    if (type === 'shortstr') fields[field] = readShortString(data, take(number), at, id);
+    if (type === 'shortstr') fields[field] = readShortString(data.subarray(take(number), at));
     else if (type === 'longstr') fields[field] = data.subarray(take(number), at);
-    else if (type === 'table') fields[field] = readTable(data.subarray(take(number), at), id);
+    else if (type === 'table')
+      fields[field] = readTable(data.subarray(take(number), at), nesting, id);
     else fields[field] = number;
   }
   if (at !== end) throw undecodable(id);
   return { name: codec.name, id, fields } as Method;
 }
 
-function readShortString(data: Buffer, start: number, end: number, id: number): string {
-  const text = data.toString('utf8', start, end);
-  // Each invalid byte has become three, and the text has to fit when it is sent back.
-  if (Buffer.byteLength(text) <= 255) return text;
-  throw new AmqpError('FRAME_ERROR', 'a short string is not valid UTF-8', id);
+// Decoding invalid bytes would give two different names the same text.
+function readShortString(bytes: Buffer): string {
+  if (isUtf8(bytes)) return bytes.toString();
+  throw new AmqpError('FRAME_ERROR', 'Malformed UTF-8 in shortstr');
 }
 
-function readTable(data: Buffer, id: number): Table {
+function readTable(data: Buffer, nesting: number, id: number): Table {
   try {
-    return decodeTable(data);
+    return decodeTable(data, nesting);
   } catch (error) {
     throw AmqpError.from(error, id);
   }

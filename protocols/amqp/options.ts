@@ -13,6 +13,22 @@ export const options = z.strictObject({
     .min(FRAME_MIN)
     .max(16 * 1024 * 1024)
     .default(131072),
+  tableNesting: z.int().min(2).max(1000).default(512),
+  /** The bytes of large messages that one connection may have begun and not finished. */
+  unfinishedBytes: z
+    .int()
+    .min(1)
+    .default(1024 ** 3),
+  /** Who a client that chooses the mechanism ANONYMOUS is. `false` withdraws the mechanism. */
+  anonymous: z
+    .union([
+      z.literal(false),
+      z.strictObject({
+        username: z.string().default('guest'),
+        password: z.string().default('guest'),
+      }),
+    ])
+    .prefault({}),
   certificateLogin: z.enum(['distinguished-name', 'common-name']).default('distinguished-name'),
   serverProperties: z.record(z.string(), z.string()).default({}),
 });

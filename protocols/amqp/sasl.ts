@@ -1,8 +1,11 @@
 import { type Credentials, decodeTable, type Peer } from 'warrenmq';
 import type { Options } from './options.js';
 
-export function mechanismsFor(peer: Peer): string[] {
-  return peer.certificate ? ['PLAIN', 'AMQPLAIN', 'EXTERNAL'] : ['PLAIN', 'AMQPLAIN'];
+export function mechanismsFor(peer: Peer, options: Options): string[] {
+  const mechanisms = ['PLAIN', 'AMQPLAIN'];
+  if (peer.certificate) mechanisms.push('EXTERNAL');
+  if (options.anonymous) mechanisms.push('ANONYMOUS');
+  return mechanisms;
 }
 
 /** Who a client says it is, or `undefined` if its response makes no sense for the mechanism. */
@@ -22,6 +25,7 @@ export function credentialsOf(
     if (typeof username !== 'string' || typeof password !== 'string') return undefined;
     return { username, password };
   }
+  if (mechanism === 'ANONYMOUS') return options.anonymous || undefined;
   const username = mechanism === 'EXTERNAL' && peer.certificateNames?.[options.certificateLogin];
   return username ? { username } : undefined;
 }

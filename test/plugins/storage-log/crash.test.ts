@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { Random } from './random.js';
+import { Random } from '../../support/random.js';
 import { contents, open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 import { essence, Workload } from './workload.js';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { Random } from './random.js';
+import { Random } from '../../support/random.js';
 import { inspect, numbered, open, SMALL } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 

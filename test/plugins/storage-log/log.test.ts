@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { localDisk } from '../../../plugins/storage-log/files/disk.js';
 import { scratchDirectory } from '../../support/broker.js';
-import { Random } from './random.js';
+import { Random } from '../../support/random.js';
 import { contents, message, numbered, open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 import { essence, Workload } from './workload.js';

@@ -1,0 +1,161 @@
+// The random operations. Three queues, three exchanges, and two connections with a channel for
+// each queue. A queue is read only on its own channels, and its consumers differ in priority, so
+// that delivery tags and turns do not depend on timing.
+
+const KEYS = ['', 'a', 'b', 'a.b', 'a.b.c', 'b.', '.'];
+const PATTERNS = [...KEYS, '#', '*', 'a.*', 'a.#', '#.c', '*.#.*', '#.#'];
+const TYPES = ['direct', 'fanout', 'topic', 'headers'];
+const ODD = [-1, 0, 1.5, 'text', true, null, [1], 2 ** 40];
+
+const some = (random, choices, odds) =>
+  Object.fromEntries(
+    Object.entries(choices)
+      .filter(() => random.oneIn(odds))
+      .map(([name, values]) => [name, random.pick(values)]),
+  );
+
+export class Moves {
+  #sent = 0;
+  #declared = new Map();
+
+  constructor(random, prefix) {
+    this.random = random;
+    this.queues = [1, 2, 3].map((number) => `${prefix}q${number}`);
+    this.exchanges = [1, 2, 3].map((number) => `${prefix}x${number}`);
+  }
+
+  /** What a game starts with, so that most later moves have something to work on. */
+  opening() {
+    const queues = this.queues.map((queue) => ['queue.declare', this.#queue(queue, false)]);
+    const exchanges = this.exchanges.map((name) => ['exchange.declare', this.#exchange(name)]);
+    const bindings = Array.from({ length: 6 }, () => ['queue.bind', this.#binding()]);
+    return [...queues, ...exchanges, ...bindings];
+  }
+
+  /** A method and its fields, for a channel that holds the deliveries with the tags in `held`. */
+  next(side, channel, held) {
+    const { random } = this;
+    const queue = this.queues[channel - 1];
+    const flags = (...names) => Object.fromEntries(names.map((name) => [name, random.oneIn(3)]));
+    const tag = random.oneIn(15) ? random.below(4) : random.pick(held);
+    const settle = (...names) => tag !== undefined && { tag, ...flags(...names) };
+    const exchange = random.pick(this.exchanges);
+    const consumer = { queue, tag: 'c', arguments: { 'x-priority': side } };
+    const again = (name, fresh) => (!random.oneIn(3) && this.#declared.get(name)) || fresh();
+    const choices = [
+      [30, 'basic.publish', () => this.#message()],
+      [10, 'basic.get', () => ({ queue, ...flags('noAck') })],
+      [4, 'basic.consume', () => ({ ...consumer, ...flags('noAck'), exclusive: random.oneIn(8) })],
+      [3, 'basic.cancel', () => ({ tag: 'c' })],
+      [12, 'basic.ack', () => settle('multiple')],
+      [14, 'basic.nack', () => settle('multiple', 'requeue')],
+      [14, 'basic.reject', () => settle('requeue')],
+      [1, 'basic.recover', () => ({ requeue: true })],
+      [3, 'basic.qos', () => ({ count: random.below(3) })],
+      [2, 'confirm.select', () => ({})],
+      [1, 'tx.select', () => ({})],
+      [3, 'tx.commit', () => ({})],
+      [1, 'tx.rollback', () => ({})],
+      [1, 'channel.close', () => ({})],
+      [6, 'queue.declare', () => again(queue, () => this.#queue(queue, random.oneIn(3)))],
+      [1, 'queue.purge', () => ({ queue })],
+      [1, 'queue.delete', () => ({ queue, ...flags('ifUnused', 'ifEmpty') })],
+      [4, 'queue.bind', () => this.#binding()],
+      [2, 'queue.unbind', () => this.#oldBinding()],
+      [3, 'exchange.declare', () => again(exchange, () => this.#exchange(exchange))],
+      [1, 'exchange.delete', () => ({ exchange, ...flags('ifUnused') })],
+      [2, 'exchange.bind', () => this.#exchangeBinding()],
+      [1, 'exchange.unbind', () => this.#exchangeBinding()],
+    ];
+    const [, name, make] = random.pick(choices.flatMap((one) => Array(one[0]).fill(one)));
+    const fields = make();
+    return fields ? [name, fields] : this.next(side, channel, held);
+  }
+
+  #queue(queue, wrong) {
+    const { random, exchanges, queues } = this;
+    const quorum = random.oneIn(4);
+    const choices = {
+      'x-max-length': [0, 1, 2, 5],
+      'x-max-length-bytes': [4, 12],
+      'x-overflow': ['drop-head', 'reject-publish', 'reject-publish-dlx'],
+      'x-message-ttl': [0, 600_000],
+      'x-expires': [600_000],
+      'x-single-active-consumer': [true, false],
+      ...(quorum ? { 'x-delivery-limit': [0, 1, 2] } : { 'x-max-priority': [0, 1, 5] }),
+    };
+    const args = some(random, choices, 5);
+    if (quorum) args['x-queue-type'] = 'quorum';
+    if (random.oneIn(2)) {
+      args['x-dead-letter-exchange'] = random.pick(['', '', ...exchanges]);
+      if (!random.oneIn(3)) args['x-dead-letter-routing-key'] = random.pick([...queues, 'a']);
+    }
+    if (wrong)
+      args[random.pick([...Object.keys(choices), ...Object.keys(args)])] = random.pick(ODD);
+    const fields = {
+      queue,
+      durable: quorum ? !random.oneIn(20) : random.oneIn(2),
+      exclusive: random.oneIn(12),
+      autoDelete: random.oneIn(10),
+      arguments: args,
+    };
+    if (!wrong) this.#declared.set(queue, fields);
+    return fields;
+  }
+
+  #exchange(exchange) {
+    const { random } = this;
+    const fields = {
+      exchange,
+      type: random.pick(TYPES),
+      durable: random.oneIn(2),
+      autoDelete: random.oneIn(5),
+      internal: random.oneIn(12),
+      arguments: some(random, { 'alternate-exchange': [...this.exchanges, ''] }, 3),
+    };
+    this.#declared.set(exchange, fields);
+    return fields;
+  }
+
+  #rule() {
+    const { random } = this;
+    const modes = ['all', 'any', 'all-with-x', 'any-with-x'];
+    const choices = { 'x-match': modes, h: [1, '1', null], i: [true, 2], 'x-j': ['j'] };
+    return { key: random.pick(PATTERNS), arguments: some(random, choices, 3) };
+  }
+
+  #binding() {
+    const { random, queues, exchanges } = this;
+    const fields = {
+      queue: random.pick(queues),
+      exchange: random.pick(exchanges),
+      ...this.#rule(),
+    };
+    this.#declared.set(random.below(4), fields);
+    return fields;
+  }
+
+  #oldBinding() {
+    return this.#declared.get(this.random.below(5)) ?? this.#binding();
+  }
+
+  #exchangeBinding() {
+    const [source, destination] = [0, 1].map(() => this.random.pick(this.exchanges));
+    return { source, destination, ...(this.random.oneIn(2) ? this.#rule() : { key: 'a' }) };
+  }
+
+  #message() {
+    const { random, queues } = this;
+    const exchange = random.pick(['', '', '', ...this.exchanges]);
+    const keys = exchange === '' ? queues : KEYS;
+    const copies = [[random.pick(keys)], [random.pick(keys), random.pick(queues)]];
+    const headers = {
+      ...some(random, { h: [1, '1', 2], i: [true, 2], 'x-j': ['j'] }, 3),
+      ...some(random, { CC: copies, BCC: copies }, 10),
+    };
+    const choices = { deliveryMode: [1, 2], priority: [0, 1, 5, 9], expiration: ['600000'] };
+    const properties = { ...some(random, choices, 2), ...(random.oneIn(3) || { headers }) };
+    const body = `m${++this.#sent}`;
+    return { exchange, key: random.pick(keys), mandatory: random.oneIn(2), properties, body };
+  }
+}

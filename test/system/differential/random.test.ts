@@ -1,0 +1,50 @@
+// Plays the same random operations on WarrenMQ and on a RabbitMQ on this machine, and compares
+// replies, errors, deliveries and counts after each. It needs RabbitMQ's AMQP and HTTP ports:
+//
+//   RABBITMQ_PORTS=5672,15672 GAMES=200 npx vitest run --project system differential
+//
+// A game's number is its seed: FIRST_GAME=17 GAMES=1 plays one again.
+import { describe, expect, test, vi } from 'vitest';
+import { Random } from '../../support/random.js';
+import { Moves } from './moves.js';
+import { noRabbit, usePair } from './pair.js';
+import { CHANNELS, Player } from './player.js';
+
+const { GAMES = 20, FIRST_GAME = 1 } = process.env;
+const seeds = Array.from({ length: Number(GAMES) }, (_, index) => Number(FIRST_GAME) + index);
+const MOVES = 100;
+
+describe.skipIf(noRabbit)('RabbitMQ and WarrenMQ agree', () => {
+  const pair = usePair();
+
+  test.each(seeds)('in game %d', async (seed) => {
+    const random = new Random(seed);
+    const moves = new Moves(random, `g${seed}`);
+    const players = [pair.warren, pair.rabbit].map((broker) => new Player(broker, moves.queues));
+    const [warren, rabbit] = players;
+    const record = [];
+
+    async function play(side, channel, [name, fields]) {
+      record.push(`> ${side}.${channel} ${name} ${JSON.stringify(fields)}`);
+      await Promise.all(players.map((player) => player.move(side, channel, name, fields)));
+      // RabbitMQ's queues work on after the reply, so its view may take a while to settle.
+      const agree = async () => {
+        const [ours, theirs] = await Promise.all([warren.view(), rabbit.view()]);
+        expect(ours, `${record.join('\n')}\n`).toEqual(theirs);
+      };
+      await vi.waitFor(agree, { interval: 5, timeout: 3000 });
+      record.push(...warren.heard.map((line) => `  ${line}`));
+      for (const player of players) player.heard = [];
+    }
+
+    await Promise.all(players.map((player) => player.prepare()));
+    for (const move of moves.opening()) await play(0, 1, move);
+    for (let count = 0; count < MOVES; count++) {
+      const side = random.oneIn(4) ? 1 : 0;
+      const channel = random.pick(CHANNELS);
+      const { held } = warren.sides[side].channels.get(channel);
+      await play(side, channel, moves.next(side, channel, held));
+    }
+    await Promise.all(players.map((player) => player.leave()));
+  });
+});
