@@ -36,6 +36,8 @@ export class Outbox {
   private parts: Buffer[] = [];
   private thisTurn = 0;
   private unread = 0;
+  /** Writes that the stream has yet to report as done. */
+  private writing = 0;
   private busy = false;
   private scheduled = false;
 
@@ -89,6 +91,8 @@ export class Outbox {
   endTurn(): void {
     this.events.beforeFlush?.();
     this.scheduled = false;
+    // Behind a client that does not read, each turn's few bytes would pin a buffer of their own.
+    if (this.writing > 0 && this.stream.writableLength > 0) return;
     this.flush();
     this.busy = this.thisTurn > SMALL;
     this.thisTurn = 0;
@@ -126,7 +130,8 @@ export class Outbox {
     const last = parts.pop()!;
     stream.cork();
     for (const part of parts) stream.write(part);
-    stream.write(last, this.reconsider);
+    this.writing++;
+    stream.write(last, this.written);
     stream.uncork();
     this.unread = stream.writableLength;
     // A socket that has taken everything is done with the buffer. Another stream may have kept it.
@@ -135,11 +140,17 @@ export class Outbox {
     if (pool && pool.length < MOST_SPARE) pool.push(buffer);
   }
 
-  private readonly reconsider = (): void => {
+  private readonly written = (): void => {
+    this.writing--;
+    if (this.thisTurn > 0) this.schedule();
+    this.reconsider();
+  };
+
+  private reconsider(): void {
     this.unread = this.stream.writableLength;
     if (!this.congested || this.scheduled || !this.stream.writable) return;
     if (this.unread >= HIGH_WATER / 2) return;
     this.congested = false;
     this.events.drained();
-  };
+  }
 }

@@ -54,7 +54,8 @@ describe('a login', () => {
     [{ certificateLogin: 'common-name' }, 'stranger', 0x86],
     [{}, 'sender', 0x86],
   ])('by certificate, given %j and the name %s, gets %i', async (options, name, code) => {
-    const peer = { loopback: false, secure: true, certificateNames: { 'common-name': name } };
+    const certificateNames = { 'common-name': name };
+    const peer = { loopback: false, secure: true, certificate: {}, certificateNames };
     expect(await (await behindPeer(options, peer)).login()).toBe(code);
   });
 
