@@ -167,9 +167,13 @@ export class LiveQueue implements Queue {
     const { label } = this;
     if (!this.owner) assertSame('durable', label, declaration.durable ?? false, this.durable);
     assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
-    assertSame('x-queue-type', label, queueTypeOf(declaration), this.type);
-    const names = this.opened?.type.significantArguments ?? [];
-    assertSameArguments(names, label, declaration.arguments ?? NO_ARGUMENTS, this.arguments);
+    // Of several that differ, RabbitMQ names the first in the alphabet.
+    const names = [...(this.opened?.type.significantArguments ?? []), 'x-queue-type'].sort();
+    for (const name of names) {
+      if (name === 'x-queue-type') assertSame(name, label, queueTypeOf(declaration), this.type);
+      else
+        assertSameArguments([name], label, declaration.arguments ?? NO_ARGUMENTS, this.arguments);
+    }
   }
 
   /** The catalog changes that store it or, if not `present`, delete it. */

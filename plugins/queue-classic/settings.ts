@@ -52,7 +52,8 @@ function read({
     maxLength: limit('max-length'),
     maxBytes: limit('max-length-bytes'),
     overflow: (text('overflow') ?? 'drop-head') as Overflow,
-    maxPriority: Number(args['x-max-priority'] ?? 0),
+    // RabbitMQ gives a queue that asks for priorities at least two.
+    maxPriority: 'x-max-priority' in args ? Number(args['x-max-priority']) || 1 : 0,
     deliveryLimit: limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity),
     singleActiveConsumer: args['x-single-active-consumer'] === true,
     deadLetter: exchange === undefined ? undefined : { exchange, routingKey, insistent },

@@ -26,6 +26,7 @@ export const options = z.strictObject({
       z.strictObject({
         username: z.string().default('guest'),
         password: z.string().default('guest'),
+        from: z.enum(['loopback', 'anywhere']).default('loopback'),
       }),
     ])
     .prefault({}),

@@ -1,10 +1,10 @@
 import { type Credentials, decodeTable, type Peer } from 'warrenmq';
 import type { Options } from './options.js';
 
-export function mechanismsFor(peer: Peer, options: Options): string[] {
+export function mechanismsFor(peer: Peer, { anonymous }: Options): string[] {
   const mechanisms = ['PLAIN', 'AMQPLAIN'];
   if (peer.certificate) mechanisms.push('EXTERNAL');
-  if (options.anonymous) mechanisms.push('ANONYMOUS');
+  if (anonymous && (peer.loopback || anonymous.from === 'anywhere')) mechanisms.push('ANONYMOUS');
   return mechanisms;
 }
 
@@ -25,7 +25,10 @@ export function credentialsOf(
     if (typeof username !== 'string' || typeof password !== 'string') return undefined;
     return { username, password };
   }
-  if (mechanism === 'ANONYMOUS') return options.anonymous || undefined;
+  if (mechanism === 'ANONYMOUS' && options.anonymous) {
+    const { username, password } = options.anonymous;
+    return { username, password };
+  }
   const username = mechanism === 'EXTERNAL' && peer.certificateNames?.[options.certificateLogin];
   return username ? { username } : undefined;
 }

@@ -71,7 +71,7 @@ export class Backlog {
   /** Empties the backlog, and returns the lanes that its entries are in. */
   clear(): Lane[] {
     const occupied = this.lanes.filter((lane): lane is Lane => !!lane?.length);
-    for (const lane of occupied) this.lanes[lane.level] = lane.successor();
+    for (const lane of occupied) this.lanes[lane.level] = undefined;
     this.length = this.bytes = 0;
     return occupied;
   }

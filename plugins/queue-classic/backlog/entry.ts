@@ -18,8 +18,6 @@ export class Entry {
   deliveries = 0;
   /** It outlived a crash, so it may have been delivered more often than that. */
   doubtful = false;
-  /** Its place in its lane, given when it first leaves, so that it can return there. */
-  sequence = 0;
   /** Counts the arrivals of its queue. */
   serial = 0;
   /** Its index among the unsettled entries. */

@@ -11,7 +11,7 @@ export interface Quota {
   readonly bytes: number;
 }
 
-const bySequence = (entry: Entry): number => entry.sequence;
+const byArrival = (entry: Entry): number => entry.serial;
 
 /**
  * Entries in order of arrival, in three stretches: those that have come back from a consumer,
@@ -27,7 +27,6 @@ export class Lane {
   constructor(
     private readonly memory: Memory,
     readonly level: number,
-    private lastSequence = 0,
   ) {}
 
   get hasReturned(): boolean {
@@ -61,7 +60,7 @@ export class Lane {
   putBack(entry: Entry): void {
     this.length++;
     this.bytes += entry.size;
-    this.returned ??= new Heap(bySequence);
+    this.returned ??= new Heap(byArrival);
     this.returned.push(this.enter(entry));
   }
 
@@ -71,11 +70,7 @@ export class Lane {
 
   /** The lane must not be empty. */
   shift(): Entry {
-    let entry = this.returned?.pop();
-    if (!entry) {
-      entry = this.hot.shift() ?? this.unpack();
-      entry.sequence = ++this.lastSequence;
-    }
+    const entry = this.returned?.pop() ?? this.hot.shift() ?? this.unpack();
     this.leave(entry);
     return entry;
   }
@@ -134,11 +129,6 @@ export class Lane {
   abandon(): void {
     this.cold = undefined;
     while (this.peek()) this.shift();
-  }
-
-  /** An empty lane to take over from this one, in which the entries that are out keep their order. */
-  successor(): Lane {
-    return new Lane(this.memory, this.level, this.lastSequence);
   }
 
   /** Accounts for the entries that have been taken from the middle. */

@@ -45,6 +45,15 @@ test('requeued messages regain their places, in whatever order they come back', 
   expect(got.map(({ fields }) => fields.redelivered)).toEqual([true, true, true, false]);
 });
 
+test('messages that went straight to a waiting consumer come back in order too', async () => {
+  const { ch } = await setUp();
+  await declare(ch, 'q');
+  const seen = await collect(ch, 'q', {});
+  await put(ch, 'q', 'abcde');
+  await ch.recover();
+  await expect.poll(() => texts(seen).join('')).toBe('abcdeabcde');
+});
+
 test('a great many that come back at once are counted at once, and keep their order', async () => {
   const { broker, ch } = await setUp();
   await declare(ch, 'q');

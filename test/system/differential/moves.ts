@@ -21,6 +21,8 @@ export class Moves {
   constructor(random, prefix) {
     this.random = random;
     this.queues = [1, 2, 3].map((number) => `${prefix}q${number}`);
+    /** In half of the games, the last queue is declared as a quorum queue. */
+    this.quorum = random.oneIn(2) ? this.queues[2] : undefined;
     this.exchanges = [1, 2, 3].map((number) => `${prefix}x${number}`);
   }
 
@@ -41,11 +43,14 @@ export class Moves {
     const settle = (...names) => tag !== undefined && { tag, ...flags(...names) };
     const exchange = random.pick(this.exchanges);
     const consumer = { queue, tag: 'c', arguments: { 'x-priority': side } };
+    // A quorum queue of RabbitMQ ignores the one flag and refuses the others; ours obeys them.
+    const exclusive = queue !== this.quorum && random.oneIn(8);
+    const conditions = queue === this.quorum ? {} : flags('ifUnused', 'ifEmpty');
     const again = (name, fresh) => (!random.oneIn(3) && this.#declared.get(name)) || fresh();
     const choices = [
       [30, 'basic.publish', () => this.#message()],
       [10, 'basic.get', () => ({ queue, ...flags('noAck') })],
-      [4, 'basic.consume', () => ({ ...consumer, ...flags('noAck'), exclusive: random.oneIn(8) })],
+      [4, 'basic.consume', () => ({ ...consumer, ...flags('noAck'), exclusive })],
       [3, 'basic.cancel', () => ({ tag: 'c' })],
       [12, 'basic.ack', () => settle('multiple')],
       [14, 'basic.nack', () => settle('multiple', 'requeue')],
@@ -59,7 +64,7 @@ export class Moves {
       [1, 'channel.close', () => ({})],
       [6, 'queue.declare', () => again(queue, () => this.#queue(queue, random.oneIn(3)))],
       [1, 'queue.purge', () => ({ queue })],
-      [1, 'queue.delete', () => ({ queue, ...flags('ifUnused', 'ifEmpty') })],
+      [1, 'queue.delete', () => ({ queue, ...conditions })],
       [4, 'queue.bind', () => this.#binding()],
       [2, 'queue.unbind', () => this.#oldBinding()],
       [3, 'exchange.declare', () => again(exchange, () => this.#exchange(exchange))],
@@ -74,7 +79,7 @@ export class Moves {
 
   #queue(queue, wrong) {
     const { random, exchanges, queues } = this;
-    const quorum = random.oneIn(4);
+    const quorum = queue === this.quorum;
     const choices = {
       'x-max-length': [0, 1, 2, 5],
       'x-max-length-bytes': [4, 12],

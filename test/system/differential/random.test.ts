@@ -10,7 +10,7 @@ import { Moves } from './moves.js';
 import { noRabbit, usePair } from './pair.js';
 import { CHANNELS, Player } from './player.js';
 
-const { GAMES = 20, FIRST_GAME = 1 } = process.env;
+const { GAMES = 20, FIRST_GAME = 1, PATIENCE = 5000 } = process.env;
 const seeds = Array.from({ length: Number(GAMES) }, (_, index) => Number(FIRST_GAME) + index);
 const MOVES = 100;
 
@@ -21,18 +21,24 @@ describe.skipIf(noRabbit)('RabbitMQ and WarrenMQ agree', () => {
     const random = new Random(seed);
     const moves = new Moves(random, `g${seed}`);
     const players = [pair.warren, pair.rabbit].map((broker) => new Player(broker, moves.queues));
-    const [warren, rabbit] = players;
+    const [warren] = players;
     const record = [];
+
+    // RabbitMQ counts a channel that has used basic.get as a consumer of a quorum queue.
+    const alike = (line) =>
+      line.includes(moves.quorum) ? line.replace(/\d+ reading|consumers=\d+/, '') : line;
 
     async function play(side, channel, [name, fields]) {
       record.push(`> ${side}.${channel} ${name} ${JSON.stringify(fields)}`);
       await Promise.all(players.map((player) => player.move(side, channel, name, fields)));
       // RabbitMQ's queues work on after the reply, so its view may take a while to settle.
       const agree = async () => {
-        const [ours, theirs] = await Promise.all([warren.view(), rabbit.view()]);
+        const [ours, theirs] = await Promise.all(
+          players.map(async (player) => (await player.view()).map(alike)),
+        );
         expect(ours, `${record.join('\n')}\n`).toEqual(theirs);
       };
-      await vi.waitFor(agree, { interval: 5, timeout: 3000 });
+      await vi.waitFor(agree, { interval: 5, timeout: Number(PATIENCE) });
       record.push(...warren.heard.map((line) => `  ${line}`));
       for (const player of players) player.heard = [];
     }

@@ -22,6 +22,7 @@ export function lineOf({ is, channel, encoded, properties, ...fields }) {
   );
   return [channel, is, ...shown.map(([name, value]) => `${name}=${value}`)]
     .join(' ')
+    .replace('<<"quorum">>', 'quorum')
     .replace(/(amq\.gen-|amq\.ctag-)[\w-]+/g, '$1*')
     .replace(/(amq\.rabbitmq\.reply-to\.)\S+/g, '$1*');
 }
