@@ -24,7 +24,7 @@ export interface SwitchOutcome {
 export interface Resources {
   /** In milliseconds. */
   readonly uptime: number;
-  /** `alarm` says whether an alarm is raised whose reason names `memory`, or `disk`. */
+  /** Past `limit`, publishers are blocked. `alarm` is any whose reason names `memory`, or `disk`. */
   readonly memory: { readonly used: number; readonly limit: number; readonly alarm: boolean };
   readonly disk: { readonly free: number; readonly limit: number; readonly alarm: boolean };
   readonly files: { readonly open: number; readonly limit: number };

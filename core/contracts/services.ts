@@ -44,6 +44,8 @@ export interface Limits {
   readonly connections: number;
   /** How long a client may take to log in, in milliseconds. */
   readonly handshakeTimeout: number;
+  /** How long a delivery may stay unacknowledged, in milliseconds; 0 sets no limit. */
+  readonly consumerTimeout: number;
   /** How long a plugin may take to set up or to clean up, in milliseconds. */
   readonly setupTimeout: number;
 }

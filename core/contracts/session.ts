@@ -23,6 +23,8 @@ export interface Client {
   closed(reason: BrokerError): void;
   /** An alarm has stopped this client's publishing; or, with no argument, has cleared. */
   blocked?(reason?: string): void;
+  /** A delivery has outlasted its acknowledgement time-out: close its session, or hang up. */
+  overdue?(session: Session, reason: BrokerError): void;
   /** Further fields for the connection's row in listings or, with a session, for that one's. */
   describe?(session?: Session): JsonObject;
 }

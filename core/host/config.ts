@@ -6,6 +6,7 @@ import { BrokerError } from '../model/errors.js';
 import { importFile } from './import-file.js';
 import { readText } from './text-file.js';
 import { mistake, validate } from './validation.js';
+import { type Watermark, watermark } from './watermark.js';
 
 /** What a config file holds, and what `createBroker` takes. */
 export interface BrokerConfig {
@@ -25,6 +26,11 @@ export interface BrokerConfig {
   /** A definitions file, or a folder of them, to import at each start. */
   readonly definitions?: string;
   readonly limits?: Partial<Limits>;
+  /** When publishers are blocked. The defaults are 0.6 of the memory, and 50 MB. */
+  readonly alarms?: {
+    readonly memoryHighWatermark?: Watermark;
+    readonly diskFreeLimit?: Watermark;
+  };
   readonly log?: {
     readonly level?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
     readonly format?: 'text' | 'json';
@@ -69,7 +75,14 @@ export const configSchema = z.strictObject({
         .default(512 * MiB),
       connections: z.int().min(0).default(Infinity),
       handshakeTimeout: milliseconds.default(10_000),
+      consumerTimeout: z.int().min(0).default(1_800_000),
       setupTimeout: milliseconds.default(10_000),
+    }),
+  ),
+  alarms: section(
+    z.strictObject({
+      memoryHighWatermark: watermark.default(0.6),
+      diskFreeLimit: watermark.default('50MB'),
     }),
   ),
   log: section(

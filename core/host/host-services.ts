@@ -11,7 +11,11 @@ export function hostServices(node: BrokerNode, finder: PluginFinder): Host {
   return {
     addresses: () => node.listeners.addresses,
     resources: () =>
-      measureResources(node.kernel.node.dataDirectory ?? '.', node.kernel.flow.alarms),
+      measureResources(
+        node.kernel.node.dataDirectory ?? '.',
+        node.kernel.flow.alarms,
+        node.alarms.limits,
+      ),
     command: (argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,
     plugins: () => node.plugins.list(),
     async describePlugin(name) {

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import type { Kernel } from '../kernel/kernel.js';
 import type { Lifecycle, Transport } from '../kernel/lifecycle.js';
 import { BrokerError } from '../model/errors.js';
+import { alarmCommands } from './alarm-commands.js';
+import { Alarms } from './alarms.js';
 import { Assembly, type Extras, type Part } from './assembly.js';
 import { runCommand } from './commands.js';
 import type { Config } from './config.js';
@@ -24,6 +26,7 @@ export class BrokerNode implements Runner {
   readonly kernel: Kernel;
   readonly listeners: Listeners;
   readonly plugins: PluginSwitch;
+  readonly alarms: Alarms;
   private readonly lifecycle: Lifecycle;
   private release: (() => Promise<void>) | undefined;
   private closing: Promise<void> | undefined;
@@ -40,6 +43,10 @@ export class BrokerNode implements Runner {
     this.kernel = kernel;
     this.lifecycle = lifecycle;
     this.plugins = new PluginSwitch(assembly, this);
+    this.alarms = new Alarms(config, kernel.flow, log);
+    for (const [name, command] of Object.entries(alarmCommands(this.alarms))) {
+      kernel.registries.commands.add(name, command, 'core');
+    }
   }
 
   static async start(config: Config, extras?: Extras): Promise<BrokerNode> {
@@ -88,6 +95,7 @@ export class BrokerNode implements Runner {
   }
 
   close(): Promise<void> {
+    this.alarms.stop();
     this.closing ??= this.plugins.inTurn(() => this.lifecycle.stop()).finally(this.release);
     return this.closing;
   }
@@ -104,7 +112,10 @@ export class BrokerNode implements Runner {
     const { data, file } = assembly.config;
     const switched = await readSwitched(data);
     const plan = await assembly.plan(switched.enabled);
-    const prepare = (): Promise<void> => loadDefinitions(assembly.config, kernel);
+    const prepare = async (): Promise<void> => {
+      await loadDefinitions(assembly.config, kernel);
+      await this.alarms.check();
+    };
     if (data === undefined) return this.lifecycle.start(plan, prepare);
 
     for (const warning of assembly.warnings(switched.enabled)) kernel.log.warn(warning);

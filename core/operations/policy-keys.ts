@@ -30,6 +30,7 @@ const ignored = (operator: boolean, names: string): [string, PolicyKey][] =>
 
 const RABBITMQ_KEYS = new Map<string, PolicyKey>([
   ['alternate-exchange', { check: name }],
+  ['consumer-timeout', { check: integer(0) }],
   ['dead-letter-exchange', { check: name }],
   ['dead-letter-routing-key', { check: name }],
   ['dead-letter-strategy', { check: oneOf('at-most-once', 'at-least-once') }],
@@ -45,7 +46,7 @@ const RABBITMQ_KEYS = new Map<string, PolicyKey>([
   ...ignored(true, 'ha-mode ha-params ha-sync-mode queue-version target-group-size'),
   ...ignored(true, 'max-in-memory-length max-in-memory-bytes'),
   ...ignored(false, 'ha-sync-batch-size ha-promote-on-shutdown ha-promote-on-failure'),
-  ...ignored(false, 'queue-mode queue-master-locator queue-leader-locator consumer-timeout'),
+  ...ignored(false, 'queue-mode queue-master-locator queue-leader-locator'),
   ...ignored(false, 'max-age stream-max-segment-size-bytes stream-filter-size-bytes'),
   ...ignored(false, 'initial-cluster-size'),
 ]);

@@ -1,6 +1,7 @@
 import type { Logger, NodeInfo } from '../contracts/services.js';
 import type { ConnectRequest, Declarations, Visit } from '../contracts/session.js';
 import { Access } from '../kernel/access.js';
+import { BrokerClock } from '../kernel/clock.js';
 import { Flow } from '../kernel/flow.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, LOGGER, NODE, perBroker } from '../kernel/injection.js';
@@ -24,6 +25,7 @@ export class Connections {
     @inject(Access) readonly access: Access,
     @inject(HookTable) readonly hooks: HookTable,
     @inject(Flow) readonly flow: Flow,
+    @inject(BrokerClock) readonly clock: BrokerClock,
     @inject(Logs) readonly logs: Logs,
     @inject(Tally) readonly tally: Tally,
     @inject(NODE) readonly node: NodeInfo,

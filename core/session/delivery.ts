@@ -10,6 +10,8 @@ export interface OpenDelivery extends Delivery {
   readonly subscription: LiveSubscription | undefined;
   readonly backend: QueueBackend;
   readonly token: unknown;
+  /** When the acknowledgement time-out first saw it, or 0. */
+  seenAt: number;
 }
 
 /** Where a delivery comes from: a subscription, or a single `get`. */
@@ -27,5 +29,5 @@ export function openDelivery(
   { queue, backend }: Source,
   subscription: LiveSubscription | undefined,
 ): OpenDelivery {
-  return { tag, message, redelivered, queue, subscription, backend, token };
+  return { tag, message, redelivered, queue, subscription, backend, token, seenAt: 0 };
 }

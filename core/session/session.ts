@@ -4,6 +4,7 @@ import type { HookTable } from '../kernel/hook-table.js';
 import { BrokerError } from '../model/errors.js';
 import type { Message } from '../model/message.js';
 import { Traffic } from '../model/traffic.js';
+import { AckTimeout } from './ack-timeout.js';
 import type { LiveConnection } from './connection.js';
 import { GuardedDeclarations, madeUpName } from './declarations.js';
 import { type OpenDelivery, openDelivery, type Source } from './delivery.js';
@@ -32,6 +33,7 @@ export class LiveSession implements Session {
   private sharedLimit = 0;
   private lastTag = 0;
   private readonly hooks: HookTable;
+  private readonly ackTimeout = new AckTimeout(this);
 
   constructor(
     readonly connection: LiveConnection,
@@ -106,6 +108,7 @@ export class LiveSession implements Session {
   async close(): Promise<void> {
     if (this.closed) return;
     this.closed = true;
+    this.ackTimeout.stop();
     this.connection.sessions.delete(this);
     this.connection.kernel.tally.sessionClosed(this);
     for (const transaction of this.transactions) transaction.rollback();
@@ -129,7 +132,10 @@ export class LiveSession implements Session {
     source.queue.traffic.countDelivery(subscribed, source.noAck, redelivered);
     this.hooks.deliver?.call(delivery, this);
     if (source.noAck) this.hooks.settle?.call(delivery, 'ack', this);
-    else this.deliveries.add(delivery);
+    else {
+      this.deliveries.add(delivery);
+      this.ackTimeout.watch();
+    }
     return delivery;
   }
 

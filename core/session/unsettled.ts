@@ -45,6 +45,15 @@ export class Unsettled<T extends Tagged> {
     return taken;
   }
 
+  /** Visits the deliveries in order, until one passes the test. */
+  some(test: (item: T) => boolean): boolean {
+    for (let index = this.first; index < this.end; index++) {
+      const item = this.items[index];
+      if (item && test(item)) return true;
+    }
+    return false;
+  }
+
   /** Puts back deliveries that were taken. */
   restore(taken: readonly T[]): void {
     if (taken.length === 0) return;

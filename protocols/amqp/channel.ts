@@ -135,7 +135,7 @@ export class Channel implements ContentSink {
       });
   }
 
-  private fail(thrown: unknown, method: number): void {
+  fail(thrown: unknown, method: number): void {
     const error = AmqpError.from(thrown, method);
     if (this.closing) return;
     if (error.hard) {

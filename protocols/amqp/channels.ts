@@ -1,4 +1,4 @@
-import type { Connection, JsonObject, Limits, Logger } from 'warrenmq';
+import type { BrokerError, Connection, JsonObject, Limits, Logger } from 'warrenmq';
 import { Channel } from './channel.js';
 import type { Confirms } from './confirms.js';
 import { AmqpError } from './errors.js';
@@ -67,6 +67,10 @@ export class Channels implements Link {
 
   describe(number: number): JsonObject | undefined {
     return this.channels.get(number)?.open?.describe();
+  }
+
+  close(number: number, reason: BrokerError): void {
+    this.channels.get(number)?.fail(reason, 0);
   }
 
   /** Calls back once every command that has been received has been carried out. */

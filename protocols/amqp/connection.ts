@@ -84,6 +84,10 @@ export class AmqpConnection implements FrameSink, Client {
     this.fail(AmqpError.from(reason));
   }
 
+  overdue(session: Session, reason: BrokerError): void {
+    this.channels?.close(session.number, reason);
+  }
+
   describe(session?: Session): JsonObject {
     if (session) return this.channels?.describe(session.number) ?? {};
     const { mechanism, tuning } = this.handshake;

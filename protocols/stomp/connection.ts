@@ -63,6 +63,10 @@ export class StompConnection implements Client, InboxEvents {
     this.abort(asStompError(reason));
   }
 
+  overdue(_session: unknown, reason: BrokerError): void {
+    this.closed(reason);
+  }
+
   blocked(reason?: string): void {
     this.alarmed = reason !== undefined;
     if (this.alarmed && this.stream.destroyed) this.abort();

@@ -16,7 +16,9 @@ export function scratchDirectory() {
 
 /** A broker in this process, on free ports. With `data` it uses storage-log, and can restart. */
 export async function startBroker(config = {}) {
-  const broker = await createTestBroker({ log: { level: 'silent' }, ...config });
+  // Tests move the clock by hours while they hold messages.
+  const limits = { consumerTimeout: 0, ...config.limits };
+  const broker = await createTestBroker({ log: { level: 'silent' }, ...config, limits });
   onTestFinished(() => broker.close());
   return broker;
 }

@@ -1,0 +1,56 @@
+import { describe, expect, it } from 'vitest';
+import { collect, failureOf, openChannel, put, setUp } from '../../support/broker.js';
+
+const MINUTE = 60_000;
+const timeout = (minutes) => ({ 'x-consumer-timeout': minutes * MINUTE });
+
+async function holding({ limits, queue, policy, consumer }) {
+  const { broker, ch } = await setUp({ limits: { consumerTimeout: undefined, ...limits } });
+  const definition = JSON.stringify({ 'consumer-timeout': policy * MINUTE });
+  if (policy) await broker.command('set_policy', 'patience', '.*', definition);
+  await ch.assertQueue('work', { arguments: queue });
+  await put(ch, 'work', ['one', 'two']);
+  const worker = await openChannel(broker);
+  const messages = await collect(worker, 'work', { arguments: consumer });
+  await expect.poll(() => messages.length).toBe(2);
+  return { broker, ch, worker, messages };
+}
+
+describe('the acknowledgement time-out', () => {
+  it.each([
+    ['the default', {}, 30],
+    ['the config', { limits: { consumerTimeout: 2 * MINUTE } }, 2],
+    ['the queue', { limits: { consumerTimeout: MINUTE }, queue: timeout(3) }, 3],
+    ['a policy', { policy: 4 }, 4],
+    ['the lower of queue and policy', { queue: timeout(9), policy: 5 }, 5],
+    ['the consumer', { queue: timeout(1), consumer: timeout(6) }, 6],
+  ])('of %s closes the channel, and requeues', async (_, settings, minutes) => {
+    const { broker, ch, worker } = await holding(settings);
+    await broker.clock.advance((minutes - 0.5) * MINUTE);
+    expect(await worker.checkQueue('work')).toMatchObject({ messageCount: 0 });
+    const [error] = await Promise.all([failureOf(worker), broker.clock.advance(MINUTE)]);
+    expect(error.code).toBe(406);
+    expect(error.message).toContain(`timed out. Timeout value used: ${minutes * MINUTE} ms`);
+    expect(await ch.checkQueue('work')).toMatchObject({ messageCount: 2, consumerCount: 0 });
+  });
+
+  it('counts from each delivery, and finds one behind those of a patient queue', async () => {
+    const { broker, ch, worker } = await holding({});
+    await ch.assertQueue('urgent', { arguments: timeout(1) });
+    await put(ch, 'urgent', ['three', 'four']);
+    for (const last of [false, true]) {
+      const message = await worker.get('urgent');
+      await broker.clock.advance(0.7 * MINUTE);
+      if (!last) worker.ack(message);
+      await worker.checkQueue('urgent');
+    }
+    const [error] = await Promise.all([failureOf(worker), broker.clock.advance(MINUTE)]);
+    expect(error.message).toContain("queue 'urgent'");
+  });
+
+  it('can be switched off', async () => {
+    const { broker, worker } = await holding({ limits: { consumerTimeout: 0 } });
+    await broker.clock.advance(40 * MINUTE);
+    expect(await worker.checkQueue('work')).toMatchObject({ consumerCount: 1 });
+  });
+});
