@@ -13,10 +13,9 @@ import {
 } from '../../support/broker.js';
 
 async function resourcesWith(alarms) {
-  let host;
-  const spy = { name: 'spy', setup: (ctx) => void ({ host } = ctx) };
-  await startBroker({ alarms, use: [spy] });
-  return host.resources();
+  const setup = vi.fn();
+  await startBroker({ alarms, use: [{ name: 'spy', setup }] });
+  return setup.mock.calls[0][0].host.resources();
 }
 
 describe('an alarm', () => {
