@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { mkdirSync, openSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import type { Extras } from '../host/assembly.js';
 import { BrokerNode } from '../host/node.js';
@@ -25,6 +26,16 @@ function readyLine(node: BrokerNode, config: NodeConfig): string {
   return `WarrenMQ ${version} is ready: ${listening} (pid ${process.pid}, data in ${config.data})`;
 }
 
+function websiteLines({ listeners, kernel }: BrokerNode): string[] {
+  return listeners.addresses.flatMap(({ name, host, port }) => {
+    const [protocol, tls] = name.split('/');
+    const website = kernel.registries.protocols.get(protocol!)?.website;
+    const reachable = host === '0.0.0.0' || host === '::' ? 'localhost' : host;
+    const authority = `${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+    return website ? [`${website} is at ${tls ? 'https' : 'http'}://${authority}/`] : [];
+  });
+}
+
 /** Runs a broker until the process is told to stop. */
 export async function start(config: NodeConfig, extras: Extras): Promise<void> {
   const told = new Promise((stop) => process.on('SIGTERM', stop).on('SIGINT', stop));
@@ -38,7 +49,7 @@ export async function start(config: NodeConfig, extras: Extras): Promise<void> {
   });
   process.on('unhandledRejection', (err) => node.kernel.log.error({ err }, 'a promise failed'));
   const ready = readyLine(node, config);
-  console.log(ready);
+  console.log([ready, ...websiteLines(node)].join('\n'));
   await report({ ready });
 
   const alive = setInterval(() => {}, 2 ** 30);

@@ -54,6 +54,8 @@ export interface Protocol {
   readonly tlsPort?: number;
   /** The plugin's options. A protocol with no port here or above gets no listener. */
   readonly listen?: ListenerOptions;
+  /** What a browser finds at its port, as in `The web console`. `warren start` says where. */
+  readonly website?: string;
   /**
    * Takes over a new stream. The host handles its `error` event, and destroys it if `accept`
    * throws or the plugin is disabled.

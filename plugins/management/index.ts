@@ -1,12 +1,8 @@
 import type { Plugin } from 'warrenmq';
 import { History } from './history/history.js';
 import { startSampling } from './history/sampler.js';
-import { Api } from './http/api.js';
-import { addContributedRoutes } from './http/contributed.js';
-import { createServer } from './http/server.js';
+import type { Server } from './http/server.js';
 import { type Options, options } from './options.js';
-import { addRoutes } from './routes/index.js';
-import { serveConsole } from './serve-console.js';
 
 export default {
   name: 'management',
@@ -16,13 +12,23 @@ export default {
     const history = new History(ctx.clock, options.samples);
     await startSampling(ctx, history);
 
-    const server = createServer(ctx, options);
-    const api = new Api(server, ctx, options);
-    addRoutes(api, ctx, history);
-    addContributedRoutes(server, api, ctx);
-    serveConsole(server.app);
-
-    await server.open();
-    ctx.protocol('http', { port: 15672, tlsPort: 15671, listen: options, accept: server.accept });
+    // Fastify takes longer to load than the rest of the broker, so it waits for a first client.
+    let opening: Promise<Server> | undefined;
+    ctx.protocol('http', {
+      port: 15672,
+      tlsPort: 15671,
+      listen: options,
+      website: 'The web console',
+      accept(stream, peer) {
+        opening ??= import('./site.js').then(({ openSite }) => openSite(ctx, options, history));
+        opening.then(
+          (server) => stream.destroyed || server.accept(stream, peer),
+          (err) => {
+            ctx.log.error({ err }, 'the HTTP server failed to start');
+            stream.destroy();
+          },
+        );
+      },
+    });
   },
 } satisfies Plugin<Options>;

@@ -10,6 +10,7 @@ const MEDIA_TYPES: Record<string, string> = {
 
 const FILES = {
   '/': 'index.html',
+  '/index.html': 'index.html',
   '/console.js': 'console.js',
   '/console.css': 'console.css',
   '/icon.svg': 'icon.svg',

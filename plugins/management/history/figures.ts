@@ -31,10 +31,9 @@ export class Figures {
 
   queue(queue: Queue, row: QueueRow): JsonObject {
     const depth = readings.depth(row.messages_ready, row.messages_unacknowledged);
-    return {
-      ...this.detail([queue], depth, 'lengths', 'objects'),
-      ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects'),
-    };
+    const fields = this.detail([queue], depth, 'lengths', 'objects');
+    if (!readings.isUsed(queue.traffic)) return fields;
+    return { ...fields, ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects') };
   }
 
   connection(connection: Connection): JsonObject {
@@ -53,17 +52,18 @@ export class Figures {
   }
 
   async depth(vhosts: readonly Vhost[]): Promise<JsonObject> {
-    const queues = vhosts.flatMap((vhost) => [...vhost.queues.values()]);
-    const depths = await mapPaced(
-      queues.filter(({ hidden }) => !hidden),
-      readings.depthOf,
-    );
-    return this.detail(vhosts, sum(depths, readings.depth(0, 0)), 'lengths', 'totals');
+    const depths = await mapPaced(vhosts, ({ queues }) => readings.totalDepth(queues.values()));
+    return this.detail(vhosts, sum([readings.depth(0, 0), ...depths]), 'lengths', 'totals');
   }
 
   churn(): JsonObject {
     const { statistics } = this.ctx;
     return this.detail([statistics], readings.churn(statistics.churn), 'churn_rates', 'totals');
+  }
+
+  syncs(): JsonObject {
+    const { count, milliseconds } = this.history.syncs;
+    return { io_sync_count: count, io_sync_avg_time: milliseconds / Math.max(1, count) };
   }
 
   /** As in RabbitMQ, what has seen no message has no `message_stats`. */

@@ -1,7 +1,7 @@
 import type { Clock, JsonObject } from 'warrenmq';
 import type { Query } from '../http/call.js';
 import type { Options } from '../options.js';
-import { type Reading, Series, sum } from './series.js';
+import { NOTHING, type Reading, Series, sum } from './series.js';
 
 /** Whether something is one of many, such as a queue, or a total, which is kept for longer. */
 export type Scale = 'objects' | 'totals';
@@ -11,8 +11,14 @@ export type Chart = 'lengths' | 'msg_rates' | 'data_rates' | 'churn_rates';
 
 const rounded = (rate: number): number => Math.round(rate * 10) / 10;
 
+// A key that is put together anew must be interned at each use, which doubles the cost of a row.
+const detailNames: Record<string, string> = {};
+const detailsOf = (name: string): string => (detailNames[name] ??= `${name}_details`);
+
 /** Samples of whatever is counted, from which come rates and the points of charts. */
 export class History {
+  /** The waits for the storage, which the kernel does not count. */
+  readonly syncs = { count: 0, milliseconds: 0 };
   private readonly interval: number;
   private readonly series = new WeakMap<object, Series>();
   private readonly started: number;
@@ -39,6 +45,10 @@ export class History {
     this.latestRound = now - ((now - this.started) % this.interval);
   }
 
+  knows(subject: object): boolean {
+    return this.series.has(subject);
+  }
+
   record(subject: object, reading: Reading, scale: Scale): void {
     const series = this.series.get(subject) ?? new Series();
     this.series.set(subject, series);
@@ -51,22 +61,24 @@ export class History {
    * sum over all the subjects.
    */
   detail(subjects: readonly object[], current: Reading, view: View): JsonObject {
-    const now = this.clock.now();
-    const series = subjects.flatMap((subject) => this.series.get(subject) ?? []);
-    const at = (time: number): Reading => sum(series.map((one) => one.at(time)));
+    const at = (time: number): Reading => {
+      const readings = subjects.map((subject) => this.series.get(subject)?.at(time) ?? NOTHING);
+      return readings.length === 1 ? readings[0]! : sum(readings);
+    };
     const before = at(this.previousRound);
-    const seconds = Math.max(1, (now - this.previousRound) / 1000);
+    const seconds = Math.max(1, (this.clock.now() - this.previousRound) / 1000);
     const past = this.times(view).map((timestamp) => ({ timestamp, reading: at(timestamp) }));
 
     const fields: Record<string, unknown> = {};
-    for (const [name, value] of Object.entries(current)) {
+    for (const name in current) {
+      const value = current[name]!;
       const rate = rounded((value - (before[name] ?? 0)) / seconds);
       const samples = past.map(({ timestamp, reading }) => ({
         sample: reading[name] ?? 0,
         timestamp,
       }));
       fields[name] = value;
-      fields[`${name}_details`] = { rate, ...(samples.length > 0 && summarise(samples)) };
+      fields[detailsOf(name)] = samples.length > 0 ? { rate, ...summarise(samples) } : { rate };
     }
     return fields;
   }

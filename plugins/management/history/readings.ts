@@ -1,9 +1,17 @@
 // The kernel's counts, under RabbitMQ's names.
 
-import type { Churn, Connection, Queue, Traffic } from 'warrenmq';
+import { type Churn, type Connection, forEachPaced, type Queue, type Traffic } from 'warrenmq';
 import type { Reading } from './series.js';
 
 type Counts = Readonly<Traffic>;
+
+const EMPTY = { ready: 0, unacked: 0 };
+
+/** Whether a queue has been published to or read since the broker started. */
+export function isUsed(traffic: Counts): boolean {
+  const { published, delivered, deliveredNoAck, fetched, fetchedNoAck, foundEmpty } = traffic;
+  return published + delivered + deliveredNoAck + fetched + fetchedNoAck + foundEmpty > 0;
+}
 
 export function exchangeTraffic({ published, routed }: Counts): Reading {
   return { publish_in: published, publish_out: routed };
@@ -36,14 +44,23 @@ export function depth(ready: number, unacked: number): Reading {
   return { messages: ready + unacked, messages_ready: ready, messages_unacknowledged: unacked };
 }
 
-/** A queue that is out of service counts as empty. */
-export async function depthOf(queue: Queue): Promise<Reading> {
-  try {
-    const { ready, unacked } = await queue.backend.stats();
-    return depth(ready, unacked);
-  } catch {
-    return depth(0, 0);
-  }
+/** Sums the depths of queues, and shows each to `visit`. One that is out of service is empty. */
+export async function totalDepth(
+  queues: Iterable<Queue>,
+  visit?: (queue: Queue, ready: number, unacked: number) => void,
+): Promise<Reading> {
+  const total = { ready: 0, unacked: 0 };
+  await forEachPaced(queues, async (queue) => {
+    if (queue.hidden) return;
+    let stats = EMPTY;
+    try {
+      stats = await queue.backend.stats();
+    } catch {}
+    total.ready += stats.ready;
+    total.unacked += stats.unacked;
+    visit?.(queue, stats.ready, stats.unacked);
+  });
+  return depth(total.ready, total.unacked);
 }
 
 export function octets({ peer }: Connection): Reading {

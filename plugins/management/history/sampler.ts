@@ -3,16 +3,20 @@ import type { History } from './history.js';
 import {
   churn,
   depth,
-  depthOf,
+  isUsed,
+  totalDepth,
   exchangeTraffic,
   octets,
   queueTraffic,
   sessionTraffic,
 } from './readings.js';
-import { sum } from './series.js';
 
 /** Takes a round of samples now, and one at every interval until the plugin is disabled. */
 export async function startSampling(ctx: PluginContext, history: History): Promise<void> {
+  ctx.on('synced', (milliseconds) => {
+    history.syncs.count++;
+    history.syncs.milliseconds += milliseconds;
+  });
   const round = async (): Promise<void> => {
     history.nextRound();
     await sample(ctx, history).catch((err) => ctx.log.error({ err }, 'sampling failed'));
@@ -38,15 +42,13 @@ async function sample(ctx: PluginContext, history: History): Promise<void> {
 }
 
 async function sampleVhost(vhost: Vhost, traffic: Traffic, history: History): Promise<void> {
-  let total = depth(0, 0);
-  await forEachPaced([...vhost.exchanges.values()], (exchange) => {
+  await forEachPaced(vhost.exchanges.values(), (exchange) => {
     history.record(exchange, exchangeTraffic(exchange.traffic), 'objects');
   });
-  await forEachPaced([...vhost.queues.values()], async (queue) => {
-    if (queue.hidden) return;
-    const messages = await depthOf(queue);
-    total = sum([messages], total);
-    history.record(queue, Object.assign(queueTraffic(queue.traffic), messages), 'objects');
+  const total = await totalDepth(vhost.queues.values(), (queue, ready, unacked) => {
+    if (ready + unacked === 0 && !isUsed(queue.traffic) && !history.knows(queue)) return;
+    const reading = Object.assign(queueTraffic(queue.traffic), depth(ready, unacked));
+    history.record(queue, reading, 'objects');
   });
   history.record(vhost, Object.assign(sessionTraffic(traffic), total), 'totals');
 }

@@ -1,7 +1,7 @@
 /** Counts under the names that the API gives them, such as `publish` or `messages_ready`. */
 export type Reading = Readonly<Record<string, number>>;
 
-const NOTHING: Reading = {};
+export const NOTHING: Reading = {};
 
 /** The recent readings of one thing. Only changes are kept, so what is idle takes no room. */
 export class Series {
@@ -26,8 +26,8 @@ export class Series {
   }
 }
 
-export function sum(readings: Iterable<Reading>, start = NOTHING): Reading {
-  const total: Record<string, number> = { ...start };
+export function sum(readings: Iterable<Reading>): Reading {
+  const total: Record<string, number> = {};
   for (const reading of readings) {
     for (const name in reading) total[name] = (total[name] ?? 0) + reading[name]!;
   }

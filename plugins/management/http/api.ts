@@ -1,11 +1,10 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { mapPaced, type PluginContext, type RouteName, type Tag } from 'warrenmq';
+import type { PluginContext, RouteName, Tag } from 'warrenmq';
 import type { Options } from '../options.js';
 import { assertOwnSite } from './browsers.js';
 import { Call, type Query } from './call.js';
 import { Caller } from './caller.js';
-import { narrow } from './columns.js';
-import { Paged } from './listing.js';
+import { jsonBody } from './json-body.js';
 import type { Server } from './server.js';
 
 /** Returns JSON, or nothing for a response without a body. */
@@ -60,16 +59,6 @@ export class Api implements Routes {
     const result = await handler(call);
     if (result === undefined)
       return reply.code(reply.statusCode === 200 ? 204 : reply.statusCode).send();
-    return reply.type('application/json').send(await serialise(result, call.query.columns));
+    return reply.type('application/json').send(await jsonBody(result, call.query.columns));
   }
-}
-
-/** A long list is turned into text a row at a time, so that other clients do not wait for it. */
-async function serialise(result: unknown, columns: string | undefined): Promise<string> {
-  const narrowed = narrow(columns);
-  if (result instanceof Paged) {
-    return JSON.stringify({ ...result.counts, items: result.items.map(narrowed) });
-  }
-  if (!Array.isArray(result)) return JSON.stringify(narrowed(result));
-  return `[${(await mapPaced(result, (row) => JSON.stringify(narrowed(row)))).join(',')}]`;
 }

@@ -47,9 +47,11 @@ export class Call {
   }
 
   /** What a listing gives for each of `vhosts()`. */
-  async across<Item>(list: (vhost: string) => Iterable<Item>): Promise<Item[]> {
+  async across<Item>(list: (vhost: string) => Iterable<Item>): Promise<Iterable<Item>> {
     const vhosts = await this.vhosts();
-    return vhosts.flatMap((vhost) => (vhost.deleted ? [] : [...list(vhost.name)]));
+    return (function* () {
+      for (const vhost of vhosts) if (!vhost.deleted) yield* list(vhost.name);
+    })();
   }
 
   get visit(): Visit {

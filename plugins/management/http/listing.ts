@@ -1,7 +1,8 @@
-import { compilePattern, type JsonObject, mapPaced, type Pattern } from 'warrenmq';
+import { compilePattern, forEachPaced, type JsonObject, mapPaced, type Pattern } from 'warrenmq';
 import type { Query } from './call.js';
 import { valueAt } from './columns.js';
 import { HttpError } from './errors.js';
+import { compare, sortPaced } from './sorting.js';
 
 const DEFAULT_PAGE_SIZE = 100;
 const LARGEST_PAGE_SIZE = 500;
@@ -14,33 +15,40 @@ export class Paged {
   ) {}
 }
 
-/** A row that is only made if it is on the page, or the order depends on it. */
+/** A whole listing, whose rows are made as they are sent. */
+export class Listed {
+  constructor(readonly entries: readonly Entry[]) {}
+}
+
+/** A row that is only made if it is sent, or the order depends on it. */
 export interface Entry {
   readonly vhost?: unknown;
   readonly name?: unknown;
   row(): JsonObject | Promise<JsonObject>;
 }
 
-/** Sorts, filters and paginates rows as the query asks. */
-export function listRows(query: Query, rows: readonly JsonObject[]): Promise<unknown> {
-  return list(
-    query,
-    rows.map((row) => ({ vhost: row.vhost, name: row.name, row: () => row })),
-  );
+export function listRows(query: Query, rows: Iterable<JsonObject>): Promise<unknown> {
+  return list(query, rows, (row) => ({ vhost: row.vhost, name: row.name, row: () => row }));
 }
 
-export async function list(query: Query, entries: readonly Entry[]): Promise<unknown> {
-  const rowsOf = (chosen: Entry[]): Promise<JsonObject[]> => mapPaced(chosen, (one) => one.row());
-  if (query.page === undefined) return rowsOf(await sorted(query, entries));
+/** Sorts, filters and paginates as the query asks. */
+export async function list<Subject>(
+  query: Query,
+  subjects: Iterable<Subject>,
+  entryOf: (subject: Subject) => Entry,
+): Promise<Listed | Paged> {
+  const entries = await mapPaced(subjects, entryOf);
+  if (query.page === undefined) return new Listed(await sorted(query, entries));
 
   const { page, size } = pagination(query);
-  const matching = await sorted(query, await filtered(query, entries));
+  const matching = await filtered(query, entries);
   const pages = Math.ceil(matching.length / size);
   if (page > Math.max(1, pages)) {
     const reason = `Page out of range, page: ${page} page size: ${size}, len: ${matching.length}`;
     throw new HttpError(400, 'page_out_of_range', reason);
   }
-  const items = await rowsOf(matching.slice((page - 1) * size, page * size));
+  const upToPage = await sorted(query, matching, page * size);
+  const items = await mapPaced(upToPage.slice((page - 1) * size), (entry) => entry.row());
   return new Paged(items, {
     total_count: entries.length,
     filtered_count: matching.length,
@@ -71,38 +79,26 @@ async function filtered(
     use_regex === 'true'
       ? await compilePattern(`(?i)${name}`)
       : (text) => text.toLowerCase().includes(part);
-  const verdicts = await mapPaced(all, (entry) => matches(String(entry.name ?? '')));
-  return all.filter((_, index) => verdicts[index]);
+  const kept: Entry[] = [];
+  await forEachPaced(all, (entry) => matches(String(entry.name ?? '')) && kept.push(entry));
+  return kept;
 }
 
-async function sorted({ sort, sort_reverse }: Query, entries: readonly Entry[]): Promise<Entry[]> {
-  const keyed = await mapPaced(entries, keyer(sort));
-  keyed.sort(
-    (a, b) =>
-      compare(a.key, b.key) ||
-      compare(a.entry.vhost, b.entry.vhost) ||
-      compare(a.entry.name, b.entry.name),
-  );
-  if (sort_reverse === 'true') keyed.reverse();
-  return keyed.map(({ entry }) => entry);
+type Keyed = Entry & { readonly key?: unknown };
+
+async function sorted(query: Query, entries: readonly Entry[], count?: number): Promise<Entry[]> {
+  const direction = query.sort_reverse === 'true' ? -1 : 1;
+  const order = (a: Keyed, b: Keyed): number =>
+    direction * (compare(a.key, b.key) || compare(a.vhost, b.vhost) || compare(a.name, b.name));
+  return sortPaced(await keyed(entries, query.sort), order, count);
 }
 
-type Keyed = { readonly key: unknown; readonly entry: Entry };
-
-function keyer(field: string | undefined): (entry: Entry) => Keyed | Promise<Keyed> {
-  if (!field || field === 'vhost') return (entry) => ({ key: undefined, entry });
-  if (field === 'name') return (entry) => ({ key: entry.name, entry });
+/** A row is dropped once it has given its key: holding all would cost more than making it again. */
+async function keyed(entries: readonly Entry[], field?: string): Promise<readonly Keyed[]> {
+  if (!field || field === 'vhost') return entries;
   const path = field.split('.');
-  return async (entry) => {
-    const row = await entry.row();
-    return { key: valueAt(row, path), entry: { ...entry, row: () => row } };
-  };
-}
-
-/** What is missing, or has no order, comes first. */
-function compare(a: unknown, b: unknown): number {
-  const rank = (value: unknown): number => ['boolean', 'number', 'string'].indexOf(typeof value);
-  if (a === b) return 0;
-  if (rank(a) !== rank(b) || rank(a) < 0) return rank(a) - rank(b);
-  return (a as string) < (b as string) ? -1 : 1;
+  return mapPaced(entries, async ({ vhost, name, row }) => {
+    const key = field === 'name' ? name : valueAt(await row(), path);
+    return { vhost, name, row, key };
+  });
 }

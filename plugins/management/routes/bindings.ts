@@ -2,16 +2,18 @@ import { createHash } from 'node:crypto';
 import {
   type Binding,
   type BindingRow,
+  forEachPaced,
   mapPaced,
   type PluginContext,
   parseInput,
+  type Queue,
   type Vhost,
 } from 'warrenmq';
 import * as z from 'zod';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found } from '../http/errors.js';
-import { listRows } from '../http/listing.js';
+import { list } from '../http/listing.js';
 import { exchangeOf } from './exchanges.js';
 import { exchangeName, table } from './fields.js';
 import { queueOf } from './queues.js';
@@ -32,61 +34,69 @@ function propertiesKey({
   return `${key}~${hash.slice(0, 16)}`;
 }
 
+/** The binding that every queue has from the default exchange. */
+function implicit(destination: Queue): Binding {
+  return { source: destination.vhost.exchange(''), destination, key: destination.name, arguments: {} };
+}
+
+function* implicitIn(vhost: Vhost): Iterable<Binding> {
+  for (const queue of vhost.queues.values()) yield implicit(queue);
+}
+
+const into = (queue: Queue): Binding[] => [implicit(queue), ...queue.bindings];
+
+async function leadingTo(all: Iterable<Binding>, wanted: (end: Binding['destination']) => boolean): Promise<Binding[]> {
+  const kept: Binding[] = [];
+  await forEachPaced(all, (binding) => wanted(binding.destination) && kept.push(binding));
+  return kept;
+}
+
 export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
   const { bindings } = ctx.operations;
   const row = async (binding: Binding): Promise<BindingRow & { properties_key: string }> => {
     const fields = await bindings.row(binding);
     return { ...fields, properties_key: propertiesKey(fields) };
   };
-  const listed = async (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>
-    listRows(call.query, await mapPaced([...chosen], row));
-  const from = (vhost: Vhost, source: string): Binding[] =>
-    source === ''
-      ? [...bindings.all(vhost.name)].filter((binding) => binding.source.name === '')
-      : [...(vhost.exchanges.get(source)?.bindings ?? [])];
+  const listed = (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>
+    list(call.query, chosen, (one) => ({ vhost: one.source.vhost.name, row: () => row(one) }));
+  const from = (vhost: Vhost, source: string): Iterable<Binding> =>
+    source === '' ? implicitIn(vhost) : (vhost.exchanges.get(source)?.bindings ?? []);
 
   for (const path of ['/bindings', '/bindings/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) =>
       listed(call, await call.across(bindings.all)),
     );
   }
-  routes.add('GET /exchanges/:vhost/:exchange/bindings/source', 'management', (call) => {
+  routes.add('GET /exchanges/:vhost/:exchange/bindings/source', 'management', async (call) => {
     const own = from(call.vhost, exchangeOf(call).name);
-    return listed(
-      call,
-      own.filter(({ destination }) => destination.kind === 'exchange' || !destination.hidden),
-    );
+    return listed(call, await leadingTo(own, (end) => end.kind === 'exchange' || !end.hidden));
   });
-  routes.add('GET /exchanges/:vhost/:exchange/bindings/destination', 'management', (call) => {
+  routes.add('GET /exchanges/:vhost/:exchange/bindings/destination', 'management', async (call) => {
     const exchange = exchangeOf(call);
-    const all = [...bindings.all(call.vhost.name)];
-    return listed(
-      call,
-      all.filter(({ destination }) => destination === exchange),
-    );
+    return listed(call, await leadingTo(bindings.all(call.vhost.name), (end) => end === exchange));
   });
-  routes.add('GET /queues/:vhost/:queue/bindings', 'management', (call) => {
-    const queue = queueOf(call);
-    const source = call.vhost.exchange('');
-    const implicit = { source, destination: queue, key: queue.name, arguments: {} };
-    return listed(call, [implicit, ...queue.bindings]);
-  });
+  routes.add('GET /queues/:vhost/:queue/bindings', 'management', (call) =>
+    listed(call, into(queueOf(call))),
+  );
 
   for (const kind of ['queue', 'exchange'] as const) {
     const path = `/bindings/:vhost/e/:source/${kind[0]}/:destination` as const;
-    const between = (call: Call): Binding[] => {
-      const ends = endsOf(call, kind);
-      return from(call.vhost, ends.source).filter(
-        ({ destination }) => destination.kind === kind && destination.name === ends.destination,
-      );
+    const between = async (call: Call): Promise<Binding[]> => {
+      const { source, destination } = endsOf(call, kind);
+      if (kind === 'queue') {
+        const queue = call.vhost.queues.get(destination);
+        return queue ? into(queue).filter((one) => one.source.name === source) : [];
+      }
+      const exchange = call.vhost.exchanges.get(destination);
+      return leadingTo(from(call.vhost, source), (end) => end === exchange);
     };
     const named = async (call: Call): Promise<Binding> => {
-      const candidates = between(call);
+      const candidates = await between(call);
       const rows = await mapPaced(candidates, row);
       return found(candidates[rows.findIndex((one) => one.properties_key === call.params.key)]);
     };
 
-    routes.add(`GET ${path}`, 'management', (call) => listed(call, between(call)));
+    routes.add(`GET ${path}`, 'management', async (call) => listed(call, await between(call)));
     routes.add(`GET ${path}/:key`, 'management', async (call) => row(await named(call)));
     routes.add(`POST ${path}`, 'management', async (call) => {
       const given = await parseInput(request, call.body, 'the binding');

@@ -9,7 +9,7 @@ import type { FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, notAuthorised } from '../http/errors.js';
-import { list, listRows } from '../http/listing.js';
+import { list } from '../http/listing.js';
 
 const nameOf = ({ connection, number }: Session): string => `${connection.name} (${number})`;
 
@@ -27,21 +27,19 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
   });
   const listConnections = (call: Call, all: Iterable<Connection>): Promise<unknown> => {
     const visible = [...all].filter((connection) => call.caller.monitors(connection));
-    const entries = visible.map((one) => ({
+    return list(call.query, visible, (one) => ({
       vhost: one.vhost.name,
       name: one.name,
       row: () => connectionRow(call, one),
     }));
-    return list(call.query, entries);
   };
   const listChannels = (call: Call, all: Iterable<Session>): Promise<unknown> => {
     const visible = [...all].filter(({ connection }) => call.caller.monitors(connection));
-    const entries = visible.map((one) => ({
+    return list(call.query, visible, (one) => ({
       vhost: one.connection.vhost.name,
       name: nameOf(one),
       row: () => channelRow(call, one),
     }));
-    return list(call.query, entries);
   };
   const named = (call: Call): Connection =>
     found([...ctx.connections].find(({ name }) => name === call.params.name));
@@ -83,12 +81,15 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
     return {
       ...(await channelRow(call, session)),
       consumer_details: await mapPaced(own, consumers.row),
+      // RabbitMQ fills these only in its detailed rates mode.
+      publishes: [],
+      deliveries: [],
     };
   });
 
   for (const path of ['/consumers', '/consumers/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) =>
-      listRows(call.query, await mapPaced(await call.across(consumers.all), consumers.row)),
+      list(call.query, await call.across(consumers.all), (one) => ({ vhost: one.queue.vhost.name, row: () => consumers.row(one) })),
     );
   }
 }

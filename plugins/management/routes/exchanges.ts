@@ -9,7 +9,7 @@ import { exchangeName, flag, table } from './fields.js';
 
 const declaration = z.object({
   type: z.string().default('direct'),
-  durable: flag.default(true),
+  durable: flag.default(false),
   auto_delete: flag.default(false),
   internal: flag.default(false),
   arguments: table,
@@ -28,12 +28,11 @@ export function exchangeRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
   for (const path of ['/exchanges', '/exchanges/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const figures = figuresFor(call);
-      const entries = (await call.across(exchanges.all)).map((exchange) => ({
+      return list(call.query, await call.across(exchanges.all), (exchange) => ({
         vhost: exchange.vhost.name,
         name: exchange.name,
         row: () => row(exchange, figures),
       }));
-      return list(call.query, entries);
     });
   }
 

@@ -15,7 +15,7 @@ export function limitRoutes(routes: Routes, ctx: PluginContext): void {
   for (const path of ['/vhost-limits', '/vhost-limits/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const rows = await call.across((vhost) => [{ vhost, value: vhostLimits.get(vhost) }]);
-      return rows.filter(isSet);
+      return [...rows].filter(isSet);
     });
   }
   routes.add('PUT /vhost-limits/:vhost/:limit', 'administrator', (call) =>

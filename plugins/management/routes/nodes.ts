@@ -1,31 +1,26 @@
 import { availableParallelism } from 'node:os';
 import type { JsonObject, PluginContext } from 'warrenmq';
+import type { FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { notFound } from '../http/errors.js';
 import { listRows } from '../http/listing.js';
 import { exchangeTypes } from './overview.js';
 
-export function nodeRoutes(routes: Routes, ctx: PluginContext): void {
-  const syncs = { count: 0, milliseconds: 0 };
-  ctx.on('synced', (milliseconds) => {
-    syncs.count++;
-    syncs.milliseconds += milliseconds;
-  });
-
-  const row = async (): Promise<JsonObject> => ({
+export function nodeRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
+  const row = async (call: Call): Promise<JsonObject> => ({
     ...(await nodeRow(ctx)),
-    io_sync_count: syncs.count,
-    io_sync_avg_time: syncs.milliseconds / Math.max(1, syncs.count),
+    ...figuresFor(call).syncs(),
+    ...figuresFor(call).churn(),
   });
   const assertOurs = ({ params }: Call): void => {
     if (params.name !== ctx.node.name) throw notFound();
   };
 
-  routes.add('GET /nodes', 'monitoring', async ({ query }) => listRows(query, [await row()]));
+  routes.add('GET /nodes', 'monitoring', async (call) => listRows(call.query, [await row(call)]));
   routes.add('GET /nodes/:name', 'monitoring', (call) => {
     assertOurs(call);
-    return row();
+    return row(call);
   });
   routes.add('GET /nodes/:name/memory', 'monitoring', (call) => {
     assertOurs(call);

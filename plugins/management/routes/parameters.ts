@@ -27,7 +27,7 @@ export function parameterRoutes(routes: Routes, ctx: PluginContext): void {
   const matching = async (call: Call): Promise<ParameterRow[]> => {
     const { component, name } = call.params;
     const all = await call.across((vhost) => parameters.list(vhost));
-    return all.filter(
+    return [...all].filter(
       (row) => row.component === (component ?? row.component) && row.name === (name ?? row.name),
     );
   };

@@ -1,4 +1,4 @@
-import { type JsonObject, mapPaced, type PluginContext, parseInput, type Queue } from 'warrenmq';
+import { type Connection, type JsonObject, mapPaced, type PluginContext, parseInput, type Queue } from 'warrenmq';
 import * as z from 'zod';
 import type { Figures, FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
@@ -18,22 +18,23 @@ export function queueOf(call: Call): Queue {
   return found(queue?.hidden ? undefined : queue);
 }
 
+const endOf = ({ name, peer }: Connection): JsonObject => ({ name, peer_host: peer.address, peer_port: peer.port });
+
 export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
   const { queues, consumers } = ctx.operations;
   const row = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
     const fields = await queues.row(queue);
-    return { ...fields, ...figures.queue(queue, fields) };
+    return Object.assign(fields, figures.queue(queue, fields));
   };
 
   for (const path of ['/queues', '/queues/detailed', '/queues/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const figures = figuresFor(call);
-      const entries = (await call.across(queues.all)).map((queue) => ({
+      return list(call.query, await call.across(queues.all), (queue) => ({
         vhost: queue.vhost.name,
         name: queue.name,
         row: () => row(queue, figures),
       }));
-      return list(call.query, entries);
     });
   }
 
@@ -45,6 +46,7 @@ export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figu
     return {
       ...(await row(queue, figuresFor(call))),
       consumer_details: details,
+      ...(queue.owner && { owner_pid_details: endOf(queue.owner) }),
       exclusive_consumer_tag: own.find(({ exclusive }) => exclusive)?.tag ?? null,
       single_active_consumer_tag: single?.consumer_tag ?? null,
       // RabbitMQ fills these only in its detailed rates mode.

@@ -7,7 +7,7 @@ import { apiOf, message, setUp, taking } from './client.js';
 /** The manual's tables are the specification: `| METHODS | PATHS | TAG |`. */
 function documented() {
   const manual = readFileSync(new URL('../../../docs/http-api.md', import.meta.url), 'utf8');
-  const rows = manual.matchAll(/^\| ([A-Z, ]+) \| (`.*?`) \| (\w+) \|/gm);
+  const rows = manual.matchAll(/^\| ([A-Z, ]+?) +\| (`.*?`) +\| (\w+) +\|/gm);
   return [...rows].flatMap(([, methods, paths, tag]) =>
     methods
       .split(', ')

@@ -1,0 +1,52 @@
+import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { jsonPieces, mapPaced } from 'warrenmq';
+import { narrow } from './columns.js';
+import { Listed, Paged } from './listing.js';
+
+const ROWS_PER_PIECE = 200;
+/** An answer of fewer characters is sent whole, with its length. */
+const CHUNK = 128 * 1024;
+
+/**
+ * A result as JSON, narrowed to `columns`. A long one is made only as fast as its client reads it,
+ * so it is never in memory whole, and other clients are served in between.
+ */
+export async function jsonBody(result: unknown, columns?: string): Promise<string | Readable> {
+  const pieces = piecesOf(result, narrow(columns));
+  const first = await nextChunk(pieces);
+  if (first.length < CHUNK) return first;
+
+  async function* chunks(): AsyncGenerator<string> {
+    for (let chunk = first; chunk !== ''; chunk = await nextChunk(pieces)) {
+      yield chunk;
+      await nextTurn();
+    }
+  }
+  return Readable.from(chunks(), { objectMode: false });
+}
+
+async function nextChunk(pieces: AsyncIterator<string>): Promise<string> {
+  let chunk = '';
+  while (chunk.length < CHUNK) {
+    const { done, value } = await pieces.next();
+    if (done) break;
+    chunk += value;
+  }
+  return chunk;
+}
+
+async function* piecesOf(result: unknown, narrowed: (row: unknown) => unknown): AsyncGenerator<string> {
+  if (result instanceof Paged) {
+    yield JSON.stringify({ ...result.counts, items: narrowed(result.items) });
+  } else if (result instanceof Listed) {
+    const { entries } = result;
+    yield '[';
+    for (let start = 0; start < entries.length; start += ROWS_PER_PIECE) {
+      if (start > 0) yield nextTurn(',');
+      const rows = await mapPaced(entries.slice(start, start + ROWS_PER_PIECE), (one) => one.row());
+      yield JSON.stringify(narrowed(rows)).slice(1, -1);
+    }
+    yield ']';
+  } else yield* jsonPieces(narrowed(result));
+}
