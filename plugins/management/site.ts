@@ -8,7 +8,11 @@ import { addRoutes } from './routes/index.js';
 import { serveConsole } from './serve-console.js';
 
 /** The API and the console, ready for streams. */
-export async function openSite(ctx: PluginContext, options: Options, history: History): Promise<Server> {
+export async function openSite(
+  ctx: PluginContext,
+  options: Options,
+  history: History,
+): Promise<Server> {
   const server = createServer(ctx, options);
   const api = new Api(server, ctx, options);
   addRoutes(api, ctx, history);

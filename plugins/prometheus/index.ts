@@ -17,8 +17,8 @@ export default {
   setup(ctx, options): void {
     const scraper = new Scraper(ctx, new Instruments(ctx));
     const server = openServer(ctx, {
-      '/metrics': () => (options.perObject ? scraper.perObject() : scraper.aggregated()),
-      '/metrics/per-object': () => scraper.perObject(),
+      '/metrics': () => scraper.everything(options.perObject ? 'per-object' : 'aggregated'),
+      '/metrics/per-object': () => scraper.everything('per-object'),
       '/metrics/detailed': (query) =>
         scraper.detailed(query.getAll('family'), query.getAll('vhost')),
     });

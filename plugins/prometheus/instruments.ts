@@ -63,6 +63,8 @@ export class Instruments {
       const { user, system } = process.cpuUsage();
       return (user + system) / 1e6;
     });
+    const started = { name: 'process_start_time_seconds', help: 'When the process started' };
+    new Gauge({ ...started, registers: this.registers }).set(performance.timeOrigin / 1000);
     new Gauge({
       name: 'nodejs_heap_size_used_bytes',
       help: 'The JavaScript heap in use',

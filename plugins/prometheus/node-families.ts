@@ -32,6 +32,11 @@ export const nodeGroups: Groups<NodeState> = {
       'The disk alarm is raised',
       ({ disk }) => Number(disk.alarm),
     ],
+    [
+      'alarms_file_descriptor_limit',
+      'No file descriptor is left',
+      ({ files }) => Number(files.limit > 0 && files.open >= files.limit),
+    ],
   ],
   node_metrics: [
     ['process_max_fds', 'The limit on file descriptors', ({ files }) => files.limit],

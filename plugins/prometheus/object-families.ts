@@ -1,11 +1,11 @@
 // The metrics of queues, exchanges, channels and connections, by RabbitMQ's groups for them.
 
-import type { ChannelRow, Connection, Exchange, QueueRow, Traffic, Vhost } from 'warrenmq';
+import type { ChannelRow, Connection, Exchange, Queue, QueueStats, Traffic, Vhost } from 'warrenmq';
 import type { Family, Groups } from './family.js';
 
 type Counted = { readonly traffic: Readonly<Traffic> };
-export type CountedQueue = QueueRow & Counted;
-export type CountedChannel = ChannelRow & Counted;
+type CountedQueue = Counted & { readonly stats: QueueStats };
+type CountedChannel = ChannelRow & Counted;
 
 function publishing(owner: string): Family<Counted>[] {
   return [
@@ -42,31 +42,31 @@ function delivering(owner: string): Family<Counted>[] {
 
 export const queueGroups: Groups<CountedQueue> = {
   queue_coarse_metrics: [
-    ['queue_messages_ready', 'Messages ready for delivery', (queue) => queue.messages_ready],
-    [
-      'queue_messages_unacked',
-      'Messages awaiting an ack',
-      (queue) => queue.messages_unacknowledged,
-    ],
-    ['queue_messages', 'Ready and unacknowledged messages', (queue) => queue.messages],
+    ['queue_messages_ready', 'Messages ready for delivery', ({ stats }) => stats.ready],
+    ['queue_messages_unacked', 'Messages awaiting an ack', ({ stats }) => stats.unacked],
+    ['queue_messages', 'Ready and unacked messages', ({ stats }) => stats.ready + stats.unacked],
   ],
-  queue_consumer_count: [['queue_consumers', 'Consumers of a queue', (queue) => queue.consumers]],
+  queue_consumer_count: [['queue_consumers', 'Consumers', ({ stats }) => stats.consumers]],
   queue_metrics: [
-    ['queue_messages_bytes', 'Bytes of all bodies', (queue) => queue.message_bytes],
-    ['queue_messages_ready_bytes', 'Bytes of ready bodies', (queue) => queue.message_bytes_ready],
     [
-      'queue_messages_unacked_bytes',
-      'Bytes of unacknowledged bodies',
-      (queue) => queue.message_bytes_unacknowledged,
+      'queue_messages_bytes',
+      'Bytes of all bodies',
+      ({ stats }) => stats.readyBytes + (stats.unackedBytes ?? 0),
     ],
+    ['queue_messages_ready_bytes', 'Bytes of ready bodies', ({ stats }) => stats.readyBytes],
+    ['queue_messages_unacked_bytes', 'Bytes unacked', ({ stats }) => stats.unackedBytes ?? 0],
   ],
-  queue_exchange_metrics: [
-    ['queue_messages_published_total', 'Messages routed in', ({ traffic }) => traffic.published],
-  ],
+  queue_exchange_metrics: ['queue', 'queue_exchange'].map((owner) => [
+    `${owner}_messages_published_total`,
+    'Messages routed to a queue',
+    ({ traffic }) => traffic.published,
+  ]),
   queue_delivery_metrics: delivering('queue'),
 };
 
-export const queueInfo: Family<unknown> = ['queue_info', 'The type of a queue', () => 1];
+export const queueInfoGroups: Groups<Queue> = {
+  queue_coarse_metrics: [['queue_info', 'The type of a queue', () => 1]],
+};
 
 export const exchangeGroups: Groups<Exchange> = { exchange_metrics: publishing('exchange') };
 

@@ -1,77 +1,79 @@
-import { mapPaced, type Operations, type Queue, type Vhost } from 'warrenmq';
-import type { Groups } from './family.js';
+import type { Operations, Queue, QueueStats } from 'warrenmq';
+import type { Text } from './family.js';
 import {
-  type CountedChannel,
-  type CountedQueue,
   channelGroups,
   connectionGroups,
   exchangeGroups,
   queueGroups,
-  queueInfo,
+  queueInfoGroups,
   topologyGroups,
   vhostGroups,
 } from './object-families.js';
 import { type Selection, section } from './selection.js';
 
-export async function objectMetrics(operations: Operations, selection: Selection): Promise<string> {
-  const { queues, channels, connections } = operations;
-  const countedQueues = ({ name }: Vhost): Promise<CountedQueue[]> =>
-    mapPaced(queues.all(name), async (queue) => ({
-      ...(await queues.row(queue)),
-      traffic: queue.traffic,
-    }));
-  const countedChannels = ({ name }: Vhost): Promise<CountedChannel[]> =>
-    mapPaced(channels.all(name), async (session) => ({
-      ...(await channels.row(session)),
-      traffic: session.traffic,
-    }));
-  const types: Groups<Queue> = selection.labelled ? { queue_coarse_metrics: [queueInfo] } : {};
-  return [
-    await section(selection, queueGroups, countedQueues, ({ vhost, name }) => ({
-      vhost,
-      queue: name,
-    })),
-    await section(
-      selection,
-      types,
-      ({ name }) => queues.all(name),
-      ({ vhost, name, type }) => ({
-        vhost: vhost.name,
-        queue: name,
-        queue_type: `rabbit_${type}_queue`,
-        membership: 'leader',
-      }),
-    ),
-    await section(
-      selection,
-      exchangeGroups,
-      ({ exchanges }) => exchanges.values(),
-      ({ vhost, name }) => ({ vhost: vhost.name, exchange: name }),
-    ),
-    await section(selection, channelGroups, countedChannels, ({ name }) => ({ channel: name })),
-    // RabbitMQ's label for a connection is `channel`, too.
-    await section(
-      selection,
-      connectionGroups,
-      ({ name }) => connections.all(name),
-      ({ name }) => ({ channel: name }),
-    ),
-  ].join('');
+const OUT_OF_SERVICE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
+
+const itself = <Item>(item: Item): Item => item;
+
+async function statsOf(queue: Queue): Promise<QueueStats> {
+  try {
+    return await queue.backend.stats();
+  } catch {
+    return OUT_OF_SERVICE;
+  }
 }
 
-export async function topologyMetrics(selection: Selection): Promise<string> {
-  return [
-    await section(
-      selection,
-      vhostGroups,
-      (vhost) => [vhost],
-      ({ name }) => ({ vhost: name }),
-    ),
-    await section(
-      selection,
-      topologyGroups,
-      (vhost) => vhost.exchanges.values(),
-      ({ vhost, name, type }) => ({ vhost: vhost.name, exchange: name, type }),
-    ),
-  ].join('');
+export async function* objectMetrics(operations: Operations, selection: Selection): Text {
+  const { queues, channels, connections } = operations;
+  yield* section(selection, {
+    groups: queueGroups,
+    within: ({ name }) => queues.all(name),
+    measure: async (queue) => ({ stats: await statsOf(queue), traffic: queue.traffic }),
+    labels: ({ vhost, name }) => ({ vhost: vhost.name, queue: name }),
+  });
+  yield* section(selection, {
+    groups: selection.labelled ? queueInfoGroups : {},
+    within: ({ name }) => queues.all(name),
+    measure: itself,
+    labels: ({ vhost, name, type }) => ({
+      vhost: vhost.name,
+      queue: name,
+      queue_type: `rabbit_${type}_queue`,
+      membership: 'leader',
+    }),
+  });
+  yield* section(selection, {
+    groups: exchangeGroups,
+    within: ({ exchanges }) => exchanges.values(),
+    measure: itself,
+    labels: ({ vhost, name }) => ({ vhost: vhost.name, exchange: name }),
+  });
+  yield* section(selection, {
+    groups: channelGroups,
+    within: ({ name }) => channels.all(name),
+    measure: async (session) => ({ ...(await channels.row(session)), traffic: session.traffic }),
+    labels: ({ connection, number }) => ({ channel: `${connection.name} (${number})` }),
+  });
+  yield* section(selection, {
+    groups: connectionGroups,
+    within: ({ name }) => connections.all(name),
+    measure: itself,
+    // RabbitMQ's label for a connection is `channel`, too.
+    labels: ({ name }) => ({ channel: name }),
+  });
+}
+
+export async function* topologyMetrics(selection: Selection): Text {
+  yield* section(selection, {
+    groups: vhostGroups,
+    within: (vhost) => [vhost],
+    measure: itself,
+    labels: ({ name }) => ({ vhost: name }),
+  });
+  yield* section(selection, {
+    groups: topologyGroups,
+    within: ({ exchanges }) => exchanges.values(),
+    measure: itself,
+    labels: ({ vhost, name, type }) => ({ vhost: vhost.name, exchange: name, type }),
+  });
 }

@@ -1,14 +1,22 @@
-import { type PluginContext, RABBITMQ_VERSION, Traffic } from 'warrenmq';
-import { type Labels, render } from './family.js';
+import {
+  type Connection,
+  forEachPaced,
+  type PluginContext,
+  RABBITMQ_VERSION,
+  Traffic,
+} from 'warrenmq';
+import { type Labels, labelText, render, type Text } from './family.js';
 import type { Instruments } from './instruments.js';
 import { clientFamilies, nodeGroups, protocolFamilies, totalFamilies } from './node-families.js';
 import { objectMetrics, topologyMetrics } from './objects.js';
-import { chosen, NO_LABELS, type Selection } from './selection.js';
+import { chosen, type Selection } from './selection.js';
 
 /** As in `amqp091` or `mqtt311`. */
-const protocolLabel = (name: string): Labels => ({
-  protocol: name.toLowerCase().replace(/[^a-z\d]/g, ''),
-});
+const protocolLabel = (name: string): string =>
+  labelText({ protocol: name.toLowerCase().replace(/[^a-z\d]/g, '') });
+
+const info = (name: string, help: string, labels: Labels): Iterable<string> =>
+  render('rabbitmq_', [[name, help, () => 1]], [[labelText(labels), [null]]]);
 
 /** Writes the three endpoints from the broker as it is now. */
 export class Scraper {
@@ -17,15 +25,21 @@ export class Scraper {
     private readonly instruments: Instruments,
   ) {}
 
-  aggregated(): Promise<string> {
-    return this.everything('aggregated');
+  async *everything(endpoint: 'aggregated' | 'per-object'): Text {
+    const selection = {
+      prefix: 'rabbitmq_',
+      vhosts: [...this.ctx.vhosts],
+      labelled: endpoint === 'per-object',
+      wants: () => true,
+    };
+    yield* this.identity(endpoint);
+    yield* this.node(selection);
+    yield* this.totals();
+    yield* objectMetrics(this.ctx.operations, selection);
+    yield await this.instruments.registry.metrics();
   }
 
-  perObject(): Promise<string> {
-    return this.everything('per-object');
-  }
-
-  async detailed(groups: readonly string[], names: readonly string[]): Promise<string> {
+  async *detailed(groups: readonly string[], names: readonly string[]): Text {
     const vhosts = [...this.ctx.vhosts].filter(
       ({ name }) => names.length === 0 || names.includes(name),
     );
@@ -33,83 +47,52 @@ export class Scraper {
     const wanted = groups.includes('queue_metrics') ? [...groups, 'queue_consumer_count'] : groups;
     const wants = (group: string): boolean => wanted.includes(group);
     const selection = { prefix: 'rabbitmq_detailed_', vhosts, labelled: true, wants };
-    return [
-      await this.identity('detailed'),
-      await this.node(selection),
-      await objectMetrics(this.ctx.operations, selection),
-      await topologyMetrics({ ...selection, prefix: 'rabbitmq_cluster_' }),
-    ].join('');
+    yield* this.identity('detailed');
+    yield* this.node(selection);
+    yield* objectMetrics(this.ctx.operations, selection);
+    yield* topologyMetrics({ ...selection, prefix: 'rabbitmq_cluster_' });
   }
 
-  private async everything(endpoint: 'aggregated' | 'per-object'): Promise<string> {
-    const labelled = endpoint === 'per-object';
-    const selection = {
-      prefix: 'rabbitmq_',
-      vhosts: [...this.ctx.vhosts],
-      labelled,
-      wants: () => true,
-    };
-    return [
-      await this.identity(endpoint),
-      await this.node(selection),
-      await this.totals(),
-      await objectMetrics(this.ctx.operations, selection),
-      await this.instruments.registry.metrics(),
-    ].join('');
-  }
-
-  private async identity(endpoint: string): Promise<string> {
+  private *identity(endpoint: string): Iterable<string> {
     const { node, operations } = this.ctx;
     const named = operations.globalParameters.list().find(({ name }) => name === 'cluster_name');
-    const info = (name: string, help: string, labels: Labels): Promise<string> =>
-      render('rabbitmq_', [[name, help, () => 1]], [{ labels, subject: node }]);
-    const build = {
+    yield* info('build_info', 'Versions', {
       rabbitmq_version: RABBITMQ_VERSION,
       warrenmq_version: node.version,
       node_version: process.versions.node,
-    };
-    const identity = {
+    });
+    yield* info('identity_info', 'The node and its cluster', {
       rabbitmq_node: node.name,
       rabbitmq_cluster: String(named?.value ?? node.name),
       rabbitmq_endpoint: endpoint,
-    };
-    return (
-      (await info('build_info', 'Versions', build)) +
-      (await info('identity_info', 'The node and its cluster', identity))
-    );
+    });
   }
 
-  private async node(selection: Selection): Promise<string> {
+  private async *node(selection: Selection): Text {
     const { host, statistics } = this.ctx;
-    const subject = {
-      ...(await host.resources()),
-      churn: statistics.churn,
-      syncs: this.instruments.syncs,
-    };
-    return render(selection.prefix, chosen(nodeGroups, selection), [
-      { labels: NO_LABELS, subject },
-    ]);
+    const { syncs } = this.instruments;
+    const state = { ...(await host.resources()), churn: statistics.churn, syncs };
+    yield* render(selection.prefix, chosen(nodeGroups, selection), [['', [state]]]);
   }
 
-  private async totals(): Promise<string> {
+  private async *totals(): Text {
     const { operations, connections, statistics } = this.ctx;
-    const subject = {
+    const totals = {
       connections: connections.size,
       channels: [...operations.channels.all()].length,
       consumers: [...operations.consumers.all()].length,
       queues: [...operations.queues.all()].length,
     };
+    yield* render('rabbitmq_', totalFamilies, [['', [totals]]]);
+
     // A series that appears only with its first message would lose that message from its rate.
-    const traffic = [['AMQP 0-9-1', new Traffic()] as const, ...statistics.trafficByProtocol()];
-    const protocols = traffic.map(([name, subject]) => ({ labels: protocolLabel(name), subject }));
-    const clients = [...connections].map((subject) => ({
-      labels: protocolLabel(subject.protocol),
-      subject,
-    }));
-    return [
-      await render('rabbitmq_', totalFamilies, [{ labels: NO_LABELS, subject }]),
-      await render('rabbitmq_global_messages_', protocolFamilies, protocols),
-      await render('rabbitmq_', clientFamilies, clients),
-    ].join('');
+    const traffic = new Map([['AMQP 0-9-1', new Traffic()], ...statistics.trafficByProtocol()]);
+    const counted = [...traffic].map(([name, counts]) => [protocolLabel(name), [counts]] as const);
+    yield* render('rabbitmq_global_messages_', protocolFamilies, counted);
+
+    const clients = new Map([...traffic.keys()].map((name) => [name, [] as Connection[]]));
+    await forEachPaced(connections, (one) => clients.get(one.protocol)?.push(one));
+    const grouped = [...clients].map(([name, all]) => [protocolLabel(name), all] as const);
+    yield* render('rabbitmq_', clientFamilies, grouped);
   }
 }

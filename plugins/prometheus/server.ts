@@ -1,13 +1,17 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { promisify } from 'node:util';
-import { gzip } from 'node:zlib';
+import { pipeline } from 'node:stream/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { constants, createGzip } from 'node:zlib';
 import { prometheusContentType } from 'prom-client';
 import type { PluginContext } from 'warrenmq';
+import type { Text } from './family.js';
 
 /** The text of each path. */
-type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Promise<string>>>;
+type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Text>>;
 
-const compress = promisify(gzip);
+/** The milliseconds of writing after which other clients get a turn. */
+const SLICE = 3;
+const CHUNK = 64 * 1024;
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
 export function openServer(ctx: PluginContext, pages: Pages): Server {
@@ -15,8 +19,8 @@ export function openServer(ctx: PluginContext, pages: Pages): Server {
   const limits = { requestTimeout: handshakeTimeout, connectionsCheckingInterval: 1000 };
   const server = createServer(limits, (request, response) => {
     serve(pages, request, response).catch((err) => {
-      ctx.log.error({ err }, 'a scrape failed');
-      response.writeHead(500).end();
+      if (err.code !== 'ERR_STREAM_PREMATURE_CLOSE') ctx.log.error({ err }, 'a scrape failed');
+      response.destroy();
     });
   });
   // Node enforces the time limits of a server only once it has seen this event.
@@ -36,14 +40,30 @@ async function serve(
   if (request.method !== 'GET' && request.method !== 'HEAD') {
     return response.writeHead(405, { allow: 'GET, HEAD' }).end();
   }
-  const text = await page(url.searchParams);
   const zipped = request.headers['accept-encoding']?.includes('gzip');
-  const body = zipped ? await compress(text) : text;
   response.writeHead(200, {
     'content-type': prometheusContentType,
     'x-content-type-options': 'nosniff',
     vary: 'accept-encoding',
     ...(zipped && { 'content-encoding': 'gzip' }),
   });
-  return response.end(body);
+  if (request.method === 'HEAD') return response.end();
+  const text = paced(page(url.searchParams));
+  if (!zipped) return pipeline(text, response);
+  return pipeline(text, createGzip({ level: constants.Z_BEST_SPEED }), response);
+}
+
+/** Gathers pieces into chunks, and lets the event loop turn between them. */
+async function* paced(pieces: Text): Text {
+  let chunk = '';
+  let restAt = performance.now() + SLICE;
+  for await (const piece of pieces) {
+    chunk += piece;
+    if (chunk.length < CHUNK && performance.now() < restAt) continue;
+    yield chunk;
+    chunk = '';
+    await nextTurn();
+    restAt = performance.now() + SLICE;
+  }
+  yield chunk;
 }

@@ -33,7 +33,10 @@ export class Figures {
     const depth = readings.depth(row.messages_ready, row.messages_unacknowledged);
     const fields = this.detail([queue], depth, 'lengths', 'objects');
     if (!readings.isUsed(queue.traffic)) return fields;
-    return { ...fields, ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects') };
+    return {
+      ...fields,
+      ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects'),
+    };
   }
 
   connection(connection: Connection): JsonObject {

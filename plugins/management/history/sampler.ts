@@ -3,12 +3,12 @@ import type { History } from './history.js';
 import {
   churn,
   depth,
-  isUsed,
-  totalDepth,
   exchangeTraffic,
+  isUsed,
   octets,
   queueTraffic,
   sessionTraffic,
+  totalDepth,
 } from './readings.js';
 
 /** Takes a round of samples now, and one at every interval until the plugin is disabled. */

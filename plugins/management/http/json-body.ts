@@ -36,7 +36,10 @@ async function nextChunk(pieces: AsyncIterator<string>): Promise<string> {
   return chunk;
 }
 
-async function* piecesOf(result: unknown, narrowed: (row: unknown) => unknown): AsyncGenerator<string> {
+async function* piecesOf(
+  result: unknown,
+  narrowed: (row: unknown) => unknown,
+): AsyncGenerator<string> {
   if (result instanceof Paged) {
     yield JSON.stringify({ ...result.counts, items: narrowed(result.items) });
   } else if (result instanceof Listed) {

@@ -10,9 +10,16 @@ function* steps(length: number, size: number): Iterable<number> {
 }
 
 /** The first `count` items in order, by a merge sort that does not hold up other clients. */
-export async function sortPaced<Item>(items: readonly Item[], order: Order<Item>, count = items.length): Promise<Item[]> {
+export async function sortPaced<Item>(
+  items: readonly Item[],
+  order: Order<Item>,
+  count = items.length,
+): Promise<Item[]> {
   let runs = await mapPaced(steps(items.length, STEP), (start) =>
-    items.slice(start, start + STEP).sort(order).slice(0, count),
+    items
+      .slice(start, start + STEP)
+      .sort(order)
+      .slice(0, count),
   );
   while (runs.length > 1) {
     runs = await mapPaced(steps(runs.length, 2), (at) =>
@@ -22,7 +29,12 @@ export async function sortPaced<Item>(items: readonly Item[], order: Order<Item>
   return runs[0] ?? [];
 }
 
-async function merge<Item>(left: Item[], right: Item[], order: Order<Item>, count: number): Promise<Item[]> {
+async function merge<Item>(
+  left: Item[],
+  right: Item[],
+  order: Order<Item>,
+  count: number,
+): Promise<Item[]> {
   const length = Math.min(count, left.length + right.length);
   const merged: Item[] = [];
   let [l, r] = [0, 0];

@@ -36,7 +36,12 @@ function propertiesKey({
 
 /** The binding that every queue has from the default exchange. */
 function implicit(destination: Queue): Binding {
-  return { source: destination.vhost.exchange(''), destination, key: destination.name, arguments: {} };
+  return {
+    source: destination.vhost.exchange(''),
+    destination,
+    key: destination.name,
+    arguments: {},
+  };
 }
 
 function* implicitIn(vhost: Vhost): Iterable<Binding> {
@@ -45,7 +50,10 @@ function* implicitIn(vhost: Vhost): Iterable<Binding> {
 
 const into = (queue: Queue): Binding[] => [implicit(queue), ...queue.bindings];
 
-async function leadingTo(all: Iterable<Binding>, wanted: (end: Binding['destination']) => boolean): Promise<Binding[]> {
+async function leadingTo(
+  all: Iterable<Binding>,
+  wanted: (end: Binding['destination']) => boolean,
+): Promise<Binding[]> {
   const kept: Binding[] = [];
   await forEachPaced(all, (binding) => wanted(binding.destination) && kept.push(binding));
   return kept;

@@ -13,15 +13,20 @@ import { list } from '../http/listing.js';
 
 const nameOf = ({ connection, number }: Session): string => `${connection.name} (${number})`;
 
+/** Only AMQP has these, but rabbitmqadmin refuses a list in which any channel lacks them. */
+const PLAIN_CHANNEL = { confirm: false, transactional: false, prefetch_count: 0 };
+
 /** Connections, channels and consumers. Without the tag `monitoring`, users see only their own. */
 export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
   const { connections, channels, consumers } = ctx.operations;
 
   const connectionRow = async (call: Call, connection: Connection): Promise<JsonObject> => ({
+    type: 'network',
     ...(await connections.row(connection)),
     ...figuresFor(call).connection(connection),
   });
   const channelRow = async (call: Call, session: Session): Promise<JsonObject> => ({
+    ...PLAIN_CHANNEL,
     ...(await channels.row(session)),
     ...figuresFor(call).channel(session),
   });
@@ -89,7 +94,10 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
 
   for (const path of ['/consumers', '/consumers/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) =>
-      list(call.query, await call.across(consumers.all), (one) => ({ vhost: one.queue.vhost.name, row: () => consumers.row(one) })),
+      list(call.query, await call.across(consumers.all), (one) => ({
+        vhost: one.queue.vhost.name,
+        row: () => consumers.row(one),
+      })),
     );
   }
 }

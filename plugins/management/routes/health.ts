@@ -29,13 +29,20 @@ const synonyms = new Map([
   ['web-stomp', 'http/web-stomp'],
 ]);
 
+const LEADERLESS = '/health/checks/quorum-queues-without-elected-leaders';
+
 /** What is true of any node that answers: it serves once all is restored, and has no quorum. */
 const liveness = [
   '/healthchecks/node',
+  '/healthchecks/node/:name',
   '/health/checks/is-in-service',
   '/health/checks/below-node-connection-limit',
   '/health/checks/virtual-hosts',
   '/health/checks/node-is-quorum-critical',
+  `${LEADERLESS}/all-vhosts`,
+  `${LEADERLESS}/all-vhosts/pattern/:pattern`,
+  `${LEADERLESS}/vhost/:vhost`,
+  `${LEADERLESS}/vhost/:vhost/pattern/:pattern`,
   '/health/checks/metadata-store/initialized',
   '/health/checks/metadata-store/initialized/with-data',
 ] as const;

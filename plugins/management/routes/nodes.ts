@@ -1,11 +1,14 @@
 import { availableParallelism } from 'node:os';
-import type { JsonObject, PluginContext } from 'warrenmq';
+import { type JsonObject, type PluginContext, RABBITMQ_VERSION } from 'warrenmq';
 import type { FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { notFound } from '../http/errors.js';
 import { listRows } from '../http/listing.js';
 import { exchangeTypes } from './overview.js';
+
+/** rabbitmqadmin, and several monitoring agents, refuse a node that lacks these. */
+const NO_ERLANG = { run_queue: 0, proc_used: 0, proc_total: 1, sockets_used: 0, sockets_total: 0 };
 
 export function nodeRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
   const row = async (call: Call): Promise<JsonObject> => ({
@@ -44,6 +47,8 @@ async function nodeRow(ctx: PluginContext): Promise<JsonObject> {
     os_pid: String(process.pid),
     processors: availableParallelism(),
     uptime,
+    rabbitmq_version: RABBITMQ_VERSION,
+    ...NO_ERLANG,
     mem_used: memory.used,
     mem_limit: memory.limit,
     mem_alarm: memory.alarm,
@@ -52,6 +57,7 @@ async function nodeRow(ctx: PluginContext): Promise<JsonObject> {
     disk_free_alarm: disk.alarm,
     fd_used: files.open,
     fd_total: files.limit,
+    mem_calculation_strategy: 'rss',
     db_dir: node.dataDirectory ?? '',
     rates_mode: 'basic',
     exchange_types: exchangeTypes(ctx),

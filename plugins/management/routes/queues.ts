@@ -1,4 +1,11 @@
-import { type Connection, type JsonObject, mapPaced, type PluginContext, parseInput, type Queue } from 'warrenmq';
+import {
+  type Connection,
+  type JsonObject,
+  mapPaced,
+  type PluginContext,
+  parseInput,
+  type Queue,
+} from 'warrenmq';
 import * as z from 'zod';
 import type { Figures, FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
@@ -18,7 +25,11 @@ export function queueOf(call: Call): Queue {
   return found(queue?.hidden ? undefined : queue);
 }
 
-const endOf = ({ name, peer }: Connection): JsonObject => ({ name, peer_host: peer.address, peer_port: peer.port });
+const endOf = ({ name, peer }: Connection): JsonObject => ({
+  name,
+  peer_host: peer.address,
+  peer_port: peer.port,
+});
 
 export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
   const { queues, consumers } = ctx.operations;

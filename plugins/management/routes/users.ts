@@ -51,7 +51,9 @@ export function userRoutes(routes: Routes, ctx: PluginContext): void {
 
   routes.add('PUT /users/:user', 'administrator', async (call) => {
     const { body } = call;
-    if (Object(body).tags === undefined) throw badRequest('tags_not_present');
+    const { tags, password, password_hash } = Object(body);
+    if (tags === undefined) throw badRequest('tags_not_present');
+    if (password && password_hash) throw badRequest('both_password_and_password_hash_are_provided');
     call.stored(await operations.users.set(call.param('user'), body));
   });
 
