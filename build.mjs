@@ -6,6 +6,8 @@ import { dirname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 
 process.chdir(dirname(fileURLToPath(import.meta.url)));
+// npm prepares a linked package again, and an installed copy is built already and has no sources.
+if (!existsSync('core')) process.exit();
 const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));

@@ -55,7 +55,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
     `await runOneFile(config, { ${files.map(([name], index) => `${quoted(name)}: plugin${index}`)} });`,
   ].join('\n');
 
-  const [code] = await compile({
+  const code = await compile({
     stdin: { contents, resolveDir: config.directory },
     banner: { js: `#!/usr/bin/env node\n${requireBanner('import.meta.url')}` },
     define: { WARREN_ONE_FILE: 'true' },
@@ -65,8 +65,8 @@ export async function buildBroker(file: string, out: string): Promise<void> {
     minifySyntax: true,
   });
   await mkdir(dirname(out), { recursive: true });
-  await writeFile(out, code!, { mode: 0o755 });
+  await writeFile(out, code, { mode: 0o755 });
   const names = files.map(([name]) => name).filter((name) => assembly.finder.names.includes(name));
-  console.log(`Built ${out} (${Math.ceil(code!.length / 1024)} KiB) with ${names.join(', ')}.`);
+  console.log(`Built ${out} (${Math.ceil(code.length / 1024)} KiB) with ${names.join(', ')}.`);
   console.log(`Run it with: node ${out} start`);
 }

@@ -13,6 +13,10 @@ export interface ModeFlags extends NodeFlags {
   readonly offline?: boolean;
 }
 
+/** RabbitMQ ends with the status for bad data, not for bad usage, when two arguments conflict. */
+export const conflict = (one: string, other: string): BrokerError =>
+  new BrokerError('precondition-failed', `give ${one} or ${other}, not both`);
+
 /** The plugins of a node: through its control socket if it runs, and otherwise through its files. */
 export class PluginClient {
   private constructor(
@@ -22,7 +26,7 @@ export class PluginClient {
 
   static async open(flags: ModeFlags): Promise<PluginClient> {
     if (flags.online && flags.offline) {
-      throw new BrokerError('bad-usage', 'give --online or --offline, not both');
+      throw conflict('--online', '--offline');
     }
     return new PluginClient(await settle(flags), flags);
   }
@@ -55,7 +59,8 @@ export class PluginClient {
     const answer = this.flags.offline ? undefined : await askNode<Result>(data, request);
     if (answer) return { result: answer.result, live: true };
     if (this.flags.online) {
-      throw new BrokerError('bad-usage', `this command requires the node in ${data} to be running`);
+      const reason = `this command requires the node in ${data} to be running, or --offline`;
+      throw new BrokerError('bad-usage', reason);
     }
     const assembly = await this.assembly();
     const plugins = new PluginSwitch(assembly, {

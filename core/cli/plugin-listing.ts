@@ -4,7 +4,7 @@ import { PluginFinder } from '../host/plugin-finder.js';
 import { version } from '../host/wiring.js';
 import { BrokerError } from '../model/errors.js';
 import { compilePattern } from '../model/pattern.js';
-import type { PluginClient } from './plugin-client.js';
+import { conflict, type PluginClient } from './plugin-client.js';
 
 export interface ListFlags {
   readonly verbose?: boolean;
@@ -47,6 +47,7 @@ export async function listPlugins(
   pattern: string,
   flags: ListFlags,
 ): Promise<string[]> {
+  if (flags.verbose && flags.minimal) throw conflict('--verbose', '--minimal');
   const { node, limits } = client.config;
   const matches = await compilePattern(pattern);
   const { result, live } = await client.list();

@@ -4,8 +4,9 @@ import { builtInFolders, canonical } from '../host/built-ins.js';
 import { enabledPluginsFile } from '../host/plugin-files.js';
 import type { PluginChange } from '../host/plugin-switch.js';
 import { BrokerError } from '../model/errors.js';
-import { type ModeFlags, PluginClient } from './plugin-client.js';
+import { conflict, type ModeFlags, PluginClient } from './plugin-client.js';
 import { type ListFlags, listPlugins } from './plugin-listing.js';
+import { outcomeLines } from './plugin-outcome.js';
 import { createProgram, run, SOFTWARE, statuses } from './program.js';
 
 const program = createProgram(
@@ -15,8 +16,8 @@ const program = createProgram(
   .option('-c, --config <file>', "the node's config; by default that of its last start")
   .option('--online', 'fail unless the node is running')
   .option('--offline', 'leave a running node alone, and use only its files')
-  .option('-q, --quiet', 'leave out informational messages')
-  .option('-s, --silent', 'the same as --quiet');
+  .option('-q, --quiet', 'leave out the banner')
+  .option('-s, --silent', 'leave out the banner, and the account of a change');
 
 const flags = (): ModeFlags & ListFlags => program.opts();
 
@@ -24,34 +25,22 @@ function inform(...lines: string[]): void {
   if (!flags().quiet && !flags().silent) console.log(lines.join('\n'));
 }
 
-function informOf(what: string, names: readonly string[]): void {
-  if (names.length === 0) return;
-  inform(
-    `The following plugins have been ${what}:`,
-    ...names.toSorted().map((name) => `  ${name}`),
-  );
-}
-
 async function change(verb: PluginChange['verb'], words: string[], all?: boolean): Promise<void> {
   const plugins = words.flatMap((word) => word.split(',')).filter(Boolean);
-  if (verb !== 'set' && plugins.length > 0 === Boolean(all)) {
+  if (all && plugins.length > 0) throw conflict('--all', 'a list of plugins');
+  if (verb !== 'set' && !all && plugins.length === 0) {
     throw new BrokerError('bad-usage', `name the plugins to ${verb}, or else give --all`);
   }
   const client = await PluginClient.open(flags());
+  const { node } = client.config;
+  const doing = verb === 'disable' ? 'Disabling' : 'Enabling';
   inform(
-    `${verb === 'disable' ? 'Disabling' : 'Enabling'} plugins on node ${client.config.node}:`,
+    all ? `${doing} ALL plugins on node ${node}` : `${doing} plugins on node ${node}:`,
     ...plugins,
   );
   const { result, live } = await client.change({ verb, plugins, all, directory: process.cwd() });
-  const { enabled, added, removed, warnings } = result;
-  for (const warning of warnings) console.error(`Warning: ${warning}`);
-  informOf('configured', enabled);
-  informOf('enabled', added);
-  informOf('disabled', removed);
-  if (added.length + removed.length === 0) inform('Plugin configuration unchanged.');
-  else if (!live) inform('Offline change; changes will take effect at broker restart.');
-  else if (added.length > 0) inform(`started ${added.length} plugins.`);
-  if (live && removed.length > 0) inform(`stopped ${removed.length} plugins.`);
+  for (const warning of result.warnings) console.error(`Warning: ${warning}`);
+  if (!flags().silent) console.log(outcomeLines(result, node, live).join('\n'));
 }
 
 program
@@ -70,7 +59,7 @@ program
 program
   .command('enable [plugins...]')
   .description('enable plugins, by name, path or package, and those that they need')
-  .option('--all', 'every known plugin but the storages')
+  .option('--all', 'every known plugin that can run with this config')
   .action((plugins: string[], { all }: { all?: boolean }) => change('enable', plugins, all));
 
 program
@@ -88,15 +77,21 @@ program
   .command('is_enabled <plugins...>')
   .description('exit with status 0 only if all of the plugins are enabled')
   .action(async (names: string[]) => {
-    const client = await PluginClient.open(flags());
+    // This is a health check, so it does not pass for a node that is down unless it is told to.
+    const client = await PluginClient.open({ online: !flags().offline, ...flags() });
     const { result, live } = await client.list();
-    const on = result.filter(({ running, enabled }) => (live ? running : enabled !== 'no'));
-    const off = names.filter((name) => !on.some((plugin) => plugin.name === canonical(name)));
+    const on = result
+      .filter(({ running, enabled }) => (live ? running : enabled !== 'no'))
+      .map(({ name }) => name);
+    const off = names.filter((name) => !on.includes(canonical(name)));
     const about = (some: string[]): string =>
       some.length > 1 ? `Plugins ${some.join(', ')} are` : `Plugin ${some} is`;
-    const where = `enabled on node ${client.config.node}`;
-    if (off.length > 0) throw new BrokerError('unavailable', `${about(off)} not ${where}`);
-    inform(`${about(names)} ${where}`);
+    const state = live ? `enabled on node ${client.config.node}` : 'enabled';
+    if (off.length > 0) {
+      const others = `Enabled plugins and dependencies: ${on.join(', ')}`;
+      throw new BrokerError('unavailable', `${about(off)} not ${state}. ${others}`);
+    }
+    if (!flags().silent) console.log(`${about(names)} ${state}`);
   });
 
 program

@@ -98,7 +98,8 @@ export class Assembly {
     };
     for (const name of [...this.fixed.keys(), ...this.flagged]) await visit(name, []);
     for (const name of enabled.filter((listed) => !this.lacks(listed))) {
-      await this.add(name).catch(at(enabledPluginsFile(this.config.data ?? '')));
+      const advice = `; mend that, or run 'warren-plugins disable ${name}'`;
+      await this.add(name).catch(at(enabledPluginsFile(this.config.data ?? ''), advice));
       await visit(name, []);
     }
     return this.storageFirst([...parts.values()]);
@@ -164,11 +165,15 @@ export class Assembly {
 }
 
 /** Puts the place where a plugin was named before an error about it. */
-function at(place: string): (thrown: unknown) => never {
+function at(place: string, advice = ''): (thrown: unknown) => never {
   return (thrown) => {
     const { code, message } = BrokerError.from(thrown, 'invalid-config');
-    throw new BrokerError(code === 'not-found' ? 'invalid-config' : code, `${place}: ${message}`, {
-      cause: thrown,
-    });
+    throw new BrokerError(
+      code === 'not-found' ? 'invalid-config' : code,
+      `${place}: ${message}${advice}`,
+      {
+        cause: thrown,
+      },
+    );
   };
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
-import { dirname, extname, join, sep } from 'node:path';
+import { dirname, extname, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { BuildFailure, BuildOptions, Plugin as BuildPlugin } from 'esbuild';
 import { publicApiUrl } from './built-ins.js';
@@ -8,6 +9,8 @@ import { publicApiUrl } from './built-ins.js';
 export interface Module {
   readonly default?: unknown;
 }
+
+const isTypeScript = (path: string): boolean => extname(path).endsWith('ts');
 
 /** Gives CommonJS code inside an ES module the `require` that it expects. */
 export const requireBanner = (url: string): string =>
@@ -26,28 +29,26 @@ export async function resolvePackage(name: string, directory: string): Promise<s
  */
 export async function importFile(path: string): Promise<Module> {
   const { href } = pathToFileURL(path);
-  const typed = extname(path).endsWith('ts');
-  const installed = path.includes(`${sep}node_modules${sep}`);
-  if (!typed && (installed || !publicApiUrl)) return import(`${href}?${randomUUID()}`);
   if (!publicApiUrl) {
+    if (!isTypeScript(path)) return import(`${href}?${randomUUID()}`);
     throw new Error('a one-file broker cannot compile TypeScript; add the plugin to its build');
   }
-  const [output] = await compile({
+  const code = await compile({
     entryPoints: [path],
     banner: { js: `// ${randomUUID()}\n${requireBanner(JSON.stringify(href))}` },
-    footer: { js: `//# sourceURL=${href}` },
-    define: {
-      'import.meta.url': JSON.stringify(href),
-      'import.meta.dirname': JSON.stringify(dirname(path)),
-      __dirname: JSON.stringify(dirname(path)),
-    },
-    plugins: [packagesOutside(publicApiUrl)],
+    footer: { js: `//# sourceURL=${href}?compiled` },
+    plugins: [packagesOutside(publicApiUrl), ownLocations],
   });
-  return import(`data:text/javascript;base64,${Buffer.from(output!).toString('base64')}`);
+  const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
+  return import(url).catch((error) => {
+    // Node names a module by its URL, which here is all of its code.
+    if (error instanceof Error) error.message = error.message.replaceAll(url, path);
+    throw error;
+  });
 }
 
 /** Bundles for this Node with esbuild, which is loaded only now. A failure is one line. */
-export async function compile(options: BuildOptions): Promise<Uint8Array[]> {
+export async function compile(options: BuildOptions): Promise<Uint8Array> {
   const { build } = await import('esbuild');
   try {
     const { outputFiles } = await build({
@@ -59,12 +60,13 @@ export async function compile(options: BuildOptions): Promise<Uint8Array[]> {
       logLevel: 'silent',
       write: false,
     });
-    return outputFiles.map((file) => file.contents);
+    return outputFiles[0]!.contents;
   } catch (cause) {
     const [first] = (cause as BuildFailure).errors ?? [];
     if (!first) throw cause;
-    const place = first.location ? `${first.location.file}:${first.location.line}: ` : '';
-    throw new Error(place + first.text, { cause });
+    const { location, text } = first;
+    const place = location ? `${resolve(location.file)}:${location.line}: ` : '';
+    throw new Error(place + text, { cause });
   }
 }
 
@@ -72,12 +74,49 @@ function packagesOutside(publicApi: string): BuildPlugin {
   return {
     name: 'packages-outside',
     setup(build) {
+      build.onResolve({ filter: /^\..*\.node$/ }, ({ path, resolveDir }) => {
+        return { path: join(resolveDir, path), external: true };
+      });
       build.onResolve({ filter: /^[^./#]/ }, async ({ path, kind, resolveDir }) => {
         if (kind === 'entry-point') return undefined;
         if (isBuiltin(path) || kind === 'require-call') return { path, external: true };
         if (path === 'warrenmq') return { path: publicApi, external: true };
-        return { path: pathToFileURL(await resolvePackage(path, resolveDir)).href, external: true };
+        try {
+          const file = await resolvePackage(path, resolveDir);
+          return { path: pathToFileURL(file).href, external: true };
+        } catch {
+          // What is imported later may be optional.
+          if (kind === 'dynamic-import') return { path, external: true };
+          return {
+            errors: [{ text: `cannot find '${path}' from ${resolveDir}; install it there` }],
+          };
+        }
       });
     },
   };
 }
+
+/** Lets each file go on knowing where it is, so that it finds the data beside it. */
+const ownLocations: BuildPlugin = {
+  name: 'own-locations',
+  setup(build) {
+    build.onLoad({ filter: /\.[cm]?[jt]s$/ }, async ({ path }) => {
+      const values = {
+        'import.meta.url': pathToFileURL(path).href,
+        'import.meta.dirname': dirname(path),
+        'import.meta.filename': path,
+        __dirname: dirname(path),
+        __filename: path,
+      };
+      const source = await readFile(path, 'utf8');
+      const used = Object.entries(values).filter(([name]) => source.includes(name));
+      if (used.length === 0) return undefined;
+      const { code } = await build.esbuild.transform(source, {
+        sourcefile: path,
+        loader: isTypeScript(path) ? 'ts' : 'js',
+        define: Object.fromEntries(used.map(([name, value]) => [name, JSON.stringify(value)])),
+      });
+      return { contents: code };
+    });
+  },
+};

@@ -3,7 +3,7 @@ import { isAbsolute, join, resolve } from 'node:path';
 import type { Plugin } from '../contracts/plugin.js';
 import { within } from '../kernel/within.js';
 import { BrokerError } from '../model/errors.js';
-import { aliases, builtIns, canonical } from './built-ins.js';
+import { aliases, builtIns, canonical, publicApiUrl } from './built-ins.js';
 import { importFile, type Module, resolvePackage } from './import-file.js';
 import { readText, unlessMissing } from './text-file.js';
 import { suggestion } from './validation.js';
@@ -76,11 +76,13 @@ export class PluginFinder {
     const given = this.given.get(name);
     if (given) return { plugin: given };
     const builtIn = builtIns.get(name);
-    if (builtIn) return { plugin: await this.load(name, () => import(builtIn)) };
+    if (builtIn) return { plugin: await load(name, import(builtIn)) };
 
-    const path = this.paths.get(name) ?? (await this.locate(specifier, directories));
-    const plugin = await this.load(specifier, async () => importFile(await entryPoint(path)));
-    if (this.paths.has(name) && plugin.name !== name) {
+    const noted = this.paths.get(name);
+    const path = noted && existsSync(noted) ? noted : await this.locate(specifier, directories);
+    const importing = async (): Promise<Module> => importFile(await entryPoint(path));
+    const plugin = await load(specifier, within(this.patience, 'loading', importing));
+    if (noted && plugin.name !== name) {
       throw new BrokerError('plugin-failed', `${path} is now '${plugin.name}' and not '${name}'`);
     }
     return { plugin, path };
@@ -91,20 +93,25 @@ export class PluginFinder {
       const entry = await resolvePackage(specifier, directory).catch(() => undefined);
       if (entry) return entry;
     }
+    const noted = this.paths.get(specifier);
+    if (noted) throw new BrokerError('not-found', `plugin '${specifier}' is no longer at ${noted}`);
     const path = resolve(directories[0]!, specifier);
     if (existsSync(path)) return path;
     if (isPath(specifier)) throw new BrokerError('not-found', `there is no plugin at ${path}`);
     const known = [...this.names, ...[...aliases.keys()].filter((alias) => this.knows(alias))];
-    const hint = suggestion(specifier, known) || ': it is not built in, nor an installed package';
+    const reason = publicApiUrl
+      ? ': it is not built in, nor an installed package'
+      : ': this one-file broker was built without it';
+    const hint = suggestion(specifier, known) || reason;
     throw new BrokerError('not-found', `unknown plugin '${specifier}'${hint}`);
   }
+}
 
-  private async load(specifier: string, load: () => Promise<Module>): Promise<Plugin> {
-    try {
-      return asPlugin((await within(this.patience, 'loading', load)).default);
-    } catch (cause) {
-      const reason = `plugin '${specifier}' cannot be loaded: ${BrokerError.from(cause).message}`;
-      throw new BrokerError('plugin-failed', reason, { cause });
-    }
+async function load(specifier: string, module: Promise<Module>): Promise<Plugin> {
+  try {
+    return asPlugin((await module).default);
+  } catch (cause) {
+    const reason = `plugin '${specifier}' cannot be loaded: ${BrokerError.from(cause).message}`;
+    throw new BrokerError('plugin-failed', reason, { cause });
   }
 }

@@ -46,11 +46,15 @@ export class PluginSwitch {
       const { finder, fixed, flagged } = this.assembly;
       const { enabled } = await this.read();
       const explicit = [...fixed.keys(), ...flagged, ...enabled.map(canonical)];
-      const needed = namesOf(await this.current(enabled));
+      const needed = new Set(explicit);
+      for (const { plugin } of (await this.current(enabled)).toReversed()) {
+        if (needed.has(plugin.name))
+          for (const need of plugin.needs ?? []) needed.add(canonical(need));
+      }
       const running = namesOf(this.runner.parts ?? []);
       const how = (name: string): PluginStatus['enabled'] => {
         if (explicit.includes(name)) return 'explicitly';
-        return needed.includes(name) ? 'implicitly' : 'no';
+        return needed.has(name) ? 'implicitly' : 'no';
       };
       return finder.names.sort().map((name) => ({
         name,
@@ -86,7 +90,7 @@ export class PluginSwitch {
     const enabled =
       change.verb === 'disable'
         ? await this.without(change, switched.enabled, current, warnings)
-        : await this.with(change, switched.enabled);
+        : await this.with(change, switched.enabled, warnings);
     const plan = await assembly.plan(enabled);
     const added = plan.filter(({ plugin }) => !namesOf(current).includes(plugin.name));
     const removed = namesOf(current).filter((name) => !namesOf(plan).includes(name));
@@ -103,17 +107,36 @@ export class PluginSwitch {
     return { enabled: namesOf(plan), added: namesOf(added), removed, warnings };
   }
 
-  private async with(change: PluginChange, enabled: readonly string[]): Promise<string[]> {
+  private async with(
+    change: PluginChange,
+    enabled: readonly string[],
+    warnings: string[],
+  ): Promise<string[]> {
     const { assembly } = this;
-    const wanted = new Set<string>();
-    for (const specifier of change.all ? assembly.finder.names : change.plugins) {
-      const name = await assembly.add(specifier, change.directory);
-      if (!change.all || assembly.plugin(name).provides !== 'storage') wanted.add(name);
+    const wanted = new Set(change.all ? await this.usable(warnings) : []);
+    for (const specifier of change.plugins) {
+      wanted.add(await assembly.add(specifier, change.directory));
     }
     if (change.verb === 'set') assembly.flagged.clear();
     const kept = enabled.filter((name) => change.verb === 'enable' || wanted.has(canonical(name)));
     const listed = new Set([...kept.map(canonical), ...assembly.fixed.keys()]);
     return [...kept, ...[...wanted].filter((name) => !listed.has(name))];
+  }
+
+  /** The known plugins, but for the storages and those that cannot run with this config. */
+  private async usable(warnings: string[]): Promise<string[]> {
+    const { assembly } = this;
+    const usable: string[] = [];
+    for (const name of assembly.finder.names) {
+      try {
+        if (assembly.plugin(await assembly.add(name)).provides === 'storage') continue;
+        await assembly.plan([name]);
+        usable.push(name);
+      } catch (error) {
+        warnings.push(`plugin '${name}' is left out: ${BrokerError.from(error).message}`);
+      }
+    }
+    return usable;
   }
 
   /** As in RabbitMQ, disabling a plugin also disables those that need it. */

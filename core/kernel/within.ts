@@ -1,17 +1,39 @@
-/** Waits for `work`, but rejects if that takes longer than `milliseconds`. */
+import { createContext, Script } from 'node:vm';
+
+/** Below this, a busy machine could pass for a loop that never ends. */
+const SHORTEST_RUN = 1000;
+
+const caller = new Script('work()');
+let context: { work?: () => unknown } | undefined;
+
+/** Waits for a plugin's `work`, but rejects if that takes longer than `milliseconds`. */
 export async function within<T>(
   milliseconds: number,
   what: string,
   work: () => T | Promise<T>,
 ): Promise<T> {
+  const tooLate = (): Error =>
+    new Error(`${what} timed out: it did not finish within ${milliseconds / 1000} s`);
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<never>((_, reject) => {
-    const reason = `${what} timed out: it did not finish within ${milliseconds / 1000} s`;
-    timer = setTimeout(() => reject(new Error(reason)), milliseconds);
+    timer = setTimeout(() => reject(tooLate()), milliseconds);
   });
   try {
-    return await Promise.race([work(), late]);
+    return await Promise.race([interruptibly(work, Math.max(milliseconds, SHORTEST_RUN)), late]);
+  } catch (error) {
+    throw Object(error).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? tooLate() : error;
   } finally {
     clearTimeout(timer);
+  }
+}
+
+/** No timer fires during an endless loop, but the watchdog of a script can end one. */
+function interruptibly<T>(work: () => T, timeout: number): T {
+  context ??= createContext();
+  context.work = work;
+  try {
+    return caller.runInContext(context, { timeout, displayErrors: false });
+  } finally {
+    context.work = undefined;
   }
 }

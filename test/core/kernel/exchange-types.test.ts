@@ -1,0 +1,75 @@
+import { expect, test } from 'vitest';
+import { drain, openChannel, publish, scratchDirectory } from '../../support/broker.js';
+import { startWith } from '../../support/plugins.js';
+
+/** A broker with an exchange `x` of a type that has this router, bound to the queue `q`. */
+async function withRouter(type, config) {
+  const plugin = { name: 'mine', setup: (ctx) => ctx.exchangeType('x-mine', type) };
+  const broker = await startWith([plugin], config);
+  await broker.enable('mine');
+  const ch = await openChannel(broker);
+  await ch.assertExchange('x', 'x-mine');
+  await ch.assertQueue('q');
+  await ch.bindQueue('q', 'x', 'key');
+  return { broker, ch, plugin };
+}
+
+const toAll = (exchange, more) => ({
+  route(_, to) {
+    for (const binding of exchange.bindings) to(binding);
+  },
+  ...more,
+});
+
+test('exchanges and bindings wait for a disabled type, across a restart too', async () => {
+  const data = scratchDirectory();
+  const first = await withRouter(toAll, { data });
+  await first.broker.disable('mine');
+  expect(await publish(first.ch, 'x', '', 'refused')).toBe('nack');
+  await first.broker.close();
+
+  const broker = await startWith([first.plugin], { data });
+  await broker.enable('mine');
+  const ch = await openChannel(broker);
+  await publish(ch, 'x', '', 'routed');
+  expect(await drain(ch, 'q')).toEqual(['routed']);
+});
+
+test.each([
+  ['throws half-way', () => JSON.parse('{')],
+  ['is async', async () => {}],
+])('a message goes nowhere if its route %s', async (_, fail) => {
+  const { ch } = await withRouter((exchange) => ({
+    route(message, to) {
+      toAll(exchange).route(message, to);
+      return fail();
+    },
+  }));
+  expect(await publish(ch, 'x', '', 'lost')).toBe('nack');
+  expect(await drain(ch, 'q')).toEqual([]);
+});
+
+test('a type refuses a declaration or a binding with 406 and its own words', async () => {
+  const { broker, ch } = await withRouter((exchange) => {
+    if (exchange.arguments.bad) throw new Error('bad argument');
+    return toAll(exchange, { bind: ({ key }) => key === 'key' || JSON.parse('{') });
+  });
+  await expect(ch.bindQueue('q', 'x', 'other')).rejects.toThrow(/406.*JSON/);
+  const declaring = (await openChannel(broker)).assertExchange('y', 'x-mine', {
+    arguments: { bad: true },
+  });
+  await expect(declaring).rejects.toThrow(/406.*bad argument/);
+});
+
+test('a binding that is refused on replay is kept for a type that takes it again', async () => {
+  let strict = false;
+  const { broker, ch } = await withRouter((exchange) =>
+    toAll(exchange, { bind: () => strict && JSON.parse('{') }),
+  );
+  for (strict of [true, false]) {
+    await broker.disable('mine');
+    await broker.enable('mine');
+    await publish(ch, 'x', '', `strict ${strict}`);
+  }
+  expect(await drain(ch, 'q')).toEqual(['strict false']);
+});
