@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { unwatchFile, watchFile } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { ServerOpts } from 'node:net';
@@ -26,6 +27,8 @@ export async function createTlsServer(
       const [cert, key, ca] = await Promise.all(files.map((file) => readFile(file)));
       const context = { cert, key, ca, passphrase };
       createSecureContext(context);
+      // Node takes a file with no certificate as a CA that has signed nothing.
+      if (ca) new X509Certificate(ca);
       return context;
     } catch (cause) {
       const reason = `TLS cannot use ${files.join(', ')}: ${BrokerError.from(cause).message}`;

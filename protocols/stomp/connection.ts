@@ -13,7 +13,7 @@ import { asStompError, FatalError, StompError } from './errors.js';
 import { encodeFrame, type Frame } from './frame.js';
 import { Inbox, type InboxEvents } from './inbox.js';
 import { Liveness, negotiateHeartbeat } from './liveness.js';
-import { logIn, negotiateVersion } from './login.js';
+import { logIn, negotiateVersion, unpadded } from './login.js';
 import type { Options } from './options.js';
 import { Replies } from './replies.js';
 
@@ -113,12 +113,13 @@ export class StompConnection implements Client, InboxEvents {
     this.ended();
   }
 
-  private async connect({ command, headers }: Frame): Promise<void> {
-    if (command !== 'CONNECT' && command !== 'STOMP') {
+  private async connect(frame: Frame): Promise<void> {
+    if (frame.command !== 'CONNECT' && frame.command !== 'STOMP') {
       throw new StompError('Illegal command', 'You must log in using CONNECT first');
     }
     const { ctx, options, peer, outbox, replies } = this;
-    const version = negotiateVersion(headers);
+    const version = negotiateVersion(frame.headers);
+    const headers = version === '1.0' ? unpadded(frame.headers) : frame.headers;
     const heartbeat = negotiateHeartbeat(headers.get('heart-beat'));
     this.connection = await logIn(ctx, options, { headers, version, peer, client: this });
     if (this.over) return this.connection.close();

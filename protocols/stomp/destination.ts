@@ -21,20 +21,20 @@ export function destinationOf({ command, headers }: Frame, topicExchange: string
     const detail = `"${command}" must include a 'destination' header\n`;
     throw new StompError('Missing destination', detail);
   }
-  if (text.startsWith('/queue/')) {
+  if (isUnder('/queue', text)) {
     return { text, kind: 'queue', exchange: '', key: nameAfter('/queue', text, 'queue') };
   }
-  if (text.startsWith('/topic/')) {
+  if (isUnder('/topic', text)) {
     const key = nameAfter('/topic', text, 'topic');
     return { text, kind: 'topic', exchange: topicExchange, key };
   }
-  if (text.startsWith('/exchange/')) {
+  if (isUnder('/exchange', text)) {
     const rest = text.slice('/exchange'.length);
     const [, exchange, key = '', extra] = rest.split('/', 4);
     if (!exchange || extra !== undefined) throw invalid(rest, 'exchange');
     return { text, kind: 'exchange', exchange: withSlashes(exchange), key: withSlashes(key) };
   }
-  if (text.startsWith('/amq/queue/')) {
+  if (isUnder('/amq/queue', text)) {
     const key = nameAfter('/amq/queue', text, 'amqqueue');
     return { text, kind: 'existing-queue', exchange: '', key };
   }
@@ -45,7 +45,8 @@ export function destinationOf({ command, headers }: Frame, topicExchange: string
     const detail = `'${text}' is not a valid destination for '${command}'\n`;
     throw new StompError('Invalid destination', detail);
   }
-  if (text !== '' && !text.includes('/')) {
+  if (text === '') throw new StompError('Invalid destination', 'Destination cannot be blank');
+  if (!text.includes('/')) {
     return { text, kind: 'queue', exchange: '', key: withSlashes(text) };
   }
   throw new StompError(
@@ -68,9 +69,11 @@ export function describeReplyTo(replyTo: string): string {
   return PREFIXES.some((prefix) => replyTo.startsWith(prefix)) ? replyTo : REPLY_QUEUE + replyTo;
 }
 
+const isUnder = (prefix: string, text: string): boolean => `${text}/`.startsWith(`${prefix}/`);
+
 function nameAfter(prefix: string, text: string, kind: string): string {
   const name = text.slice(prefix.length + 1);
-  if (name === '' || name.includes('/')) throw invalid(`/${name}`, kind);
+  if (name === '' || name.includes('/')) throw invalid(text.slice(prefix.length), kind);
   return withSlashes(name);
 }
 
@@ -82,7 +85,7 @@ const invalid = (rest: string, kind: string): StompError =>
 function percentEncode(name: string): string {
   let encoded = '';
   for (const character of name) {
-    const plain = character > ' ' && character <= '~' && character !== '%' && character !== '/';
+    const plain = character >= ' ' && character <= '~' && character !== '%' && character !== '/';
     encoded += plain ? character : encodeURIComponent(character);
   }
   return encoded;

@@ -96,7 +96,6 @@ export class FrameParser {
     const headers = new Map<string, string>();
     const { version } = this;
     const escaped = version !== '1.0' && text.includes('\\');
-    const padded = version === undefined || version === '1.0';
     let end = text.indexOf('\n');
     const command = restOfLine(text, 0, end);
     for (let at = end + 1; at < text.length; at = end + 1) {
@@ -105,7 +104,7 @@ export class FrameParser {
       if (colon < 0 || colon > end) throw malformed('A header has no colon');
       let name = text.slice(at, colon);
       let value = restOfLine(text, colon + 1, end);
-      if (padded) value = value.trimStart();
+      if (version === '1.0') value = value.trimStart();
       if (escaped) {
         name = this.unescape(name);
         value = this.unescape(value);

@@ -15,6 +15,11 @@ export function negotiateVersion(headers: Headers): Version {
   throw new FatalError('Version mismatch', `Supported versions are ${VERSIONS.join()}\n`);
 }
 
+/** Only 1.0 has spaces after the colon, and a CONNECT is parsed before its version is known. */
+export function unpadded(headers: Headers): Headers {
+  return new Map([...headers].map(([name, value]) => [name, value.trimStart()]));
+}
+
 function credentialsOf(headers: Headers, peer: Peer, options: Options): Credentials {
   const { anonymous, certificateLogin } = options;
   const username = headers.get('login');

@@ -5,7 +5,7 @@ import { FatalError, invalidHeader, StompError } from './errors.js';
 import type { Frame } from './frame.js';
 import type { Link } from './link.js';
 import { MessageWriter } from './message-writer.js';
-import { durability, flagHeader, numberHeader, subscriptionQueue } from './queue-declaration.js';
+import { durability, numberHeader, subscriptionQueue } from './queue-declaration.js';
 import type { SharedQueues } from './shared-queues.js';
 
 type Headers = Frame['headers'];
@@ -104,7 +104,7 @@ export class Subscriptions {
     const { session } = this.link;
     const { vhost } = session.connection;
     const { kind, exchange: source, key } = destination;
-    if (durability(headers) && flagHeader(headers, 'auto-delete') === false && !headers.has('id')) {
+    if (kind === 'topic' && durability(headers) && !headers.has('id')) {
       throw new StompError('Missing Header', "Header 'id' is required for durable subscriptions");
     }
     const declaration = subscriptionQueue(destination, headers);

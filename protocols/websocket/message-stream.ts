@@ -7,6 +7,8 @@ export type Send = (bytes: Buffer, binary: boolean) => void;
 /** Turns the bytes that a protocol writes into messages. Each connection has its own. */
 export type Framing = (send: Send) => (bytes: Buffer) => void;
 
+/** As much as a socket reads at once. A protocol can pause between pieces, but not inside one. */
+const PIECE = 64 * 1024;
 const NORMAL_CLOSURE = 1000;
 const GOING_AWAY = 1001;
 
@@ -23,7 +25,9 @@ export class MessageStream extends Duplex {
     super({ allowHalfOpen: false });
     this.frame = framing((bytes, binary) => ws.send(bytes, { binary }));
     ws.on('message', (bytes: Buffer) => {
-      if (!this.destroyed && !this.push(bytes)) ws.pause();
+      for (let at = 0; at < bytes.length && !this.destroyed; at += PIECE) {
+        if (!this.push(bytes.subarray(at, at + PIECE))) ws.pause();
+      }
     });
     // `ws` has told the client why, and closes next.
     ws.on('error', () => {});

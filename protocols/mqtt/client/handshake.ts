@@ -4,6 +4,7 @@ import { NEVER } from '../options.js';
 import type { Service } from '../service.js';
 import type { Realm } from '../state/realm.js';
 import { MqttSession } from '../state/session.js';
+import { ownQueues } from '../state/subscription.js';
 import type { Connect } from '../wire/control.js';
 import { Reason, Refusal } from '../wire/reasons.js';
 import { LARGEST_PACKET } from '../wire/writer.js';
@@ -55,8 +56,10 @@ async function takeSession(
   will: Will | undefined,
 ): Promise<boolean> {
   let earlier = realm.sessions.get(clientId);
+  // Queues can be there without a session, as when they came with RabbitMQ's definitions.
+  const queues = ownQueues(realm.vhost, clientId);
   // Knowing a client id is not enough to read its messages, or to discard them.
-  for (const queue of earlier?.subscriptions.ownQueues() ?? []) {
+  for (const queue of queues) {
     await requireQueue(link, connection, connect.clean ? 'configure' : 'read', queue);
   }
   if (!link.open) return true;
@@ -65,7 +68,7 @@ async function takeSession(
     return false;
   }
   if (connect.clean) {
-    await earlier?.end();
+    await (earlier?.end() ?? Promise.all(queues.map((name) => realm.vhost.deleteQueue(name))));
     earlier = undefined;
     if (!link.open) return true;
   }

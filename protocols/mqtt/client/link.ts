@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { type BrokerError, type Client, Outbox, type Peer } from 'warrenmq';
 import type { Service } from '../service.js';
 import { decodeConnect, readVersion } from '../wire/control.js';
-import { Framer } from '../wire/framer.js';
+import { Framer, LARGEST_CONTROL } from '../wire/framer.js';
 import { Header } from '../wire/header.js';
 import { Reason, Refusal, violation } from '../wire/reasons.js';
 import { Writer } from '../wire/writer.js';
@@ -10,8 +10,6 @@ import type { Conversation } from './conversation.js';
 import { handshake, packetLimit } from './handshake.js';
 import { Watchdog } from './watchdog.js';
 
-/** Room for each string of a CONNECT at its longest. */
-const LARGEST_CONNECT = 512 * 1024;
 /** A client that leaves this much unread is not read from, as its answers would pile up. */
 const MOST_UNREAD = 32 * 1024 * 1024;
 
@@ -20,11 +18,12 @@ export class Link implements Client {
   readonly writer: Writer;
   conversation: Conversation | undefined;
   open = true;
-  private readonly framer = new Framer(LARGEST_CONNECT);
+  private readonly framer = new Framer(LARGEST_CONTROL);
   private readonly watchdog: Watchdog;
   /** How long the client may be silent, in milliseconds. Absent until the CONNACK. */
   private keepAlive: number | undefined;
   private waiting = false;
+  private alarmed = false;
   private inputEnded = false;
   private whenDrained: (() => void)[] | undefined;
 
@@ -43,8 +42,8 @@ export class Link implements Client {
     };
     stream.on('end', ended).on('close', () => {
       ended();
-      // Packets that have arrived are still handled, unless they wait for the client to read.
-      if (this.whenDrained?.length) this.close();
+      // Packets that have arrived are still handled, unless the client or an alarm is awaited.
+      if (this.whenDrained?.length || this.alarmed) this.close();
     });
     stream.on('data', (chunk: Buffer) => {
       if (!this.open) return;
@@ -54,7 +53,12 @@ export class Link implements Client {
   }
 
   get congested(): boolean {
-    return this.writer.outbox.congested;
+    return this.writer.outbox.congested || !this.stream.writable;
+  }
+
+  blocked(reason?: string): void {
+    this.alarmed = reason !== undefined;
+    if (this.alarmed && this.stream.destroyed) this.close();
   }
 
   /** The CONNACK has been sent. `keepAlive` is in seconds. */

@@ -1,4 +1,5 @@
 import type { ISubscribePacket, ISubscription, IUnsubscribePacket } from 'mqtt-packet';
+import { forEachPaced, mapPaced } from 'warrenmq';
 import { isFilter, isShared } from '../mapping/topics.js';
 import { Filters } from '../state/filters.js';
 import { queueOf, type Subscription } from '../state/subscription.js';
@@ -18,7 +19,7 @@ export class Subscriber {
   /** Drops the subscriptions of a resumed session that its present user may not make. */
   async review(): Promise<void> {
     const { link, state } = this.conversation;
-    for (const subscription of [...state.subscriptions.byFilter.values()]) {
+    await forEachPaced([...state.subscriptions.byFilter.values()], async (subscription) => {
       try {
         await this.establish(subscription);
       } catch (error) {
@@ -28,7 +29,7 @@ export class Subscriber {
         await state.subscriptions.remove(subscription.filter);
         this.recall(subscription);
       }
-    }
+    });
   }
 
   async subscribe(packet: ISubscribePacket): Promise<void> {
@@ -39,21 +40,19 @@ export class Subscriber {
       throw violation('a shared subscription cannot leave out local messages');
     }
     // The replay goes at the pace of the client, so it must not hold up one that takes over.
-    for (const subscription of await this.inTurn(() => this.grant(packet))) {
-      await this.conversation.feeds.replay(subscription);
-    }
+    const replayed = await this.inTurn(() => this.grant(packet));
+    await forEachPaced(replayed, (subscription) => this.conversation.feeds.replay(subscription));
   }
 
   unsubscribe({ messageId, unsubscriptions }: IUnsubscribePacket): Promise<void> {
     const { link, state } = this.conversation;
     checkRequest(messageId, unsubscriptions.length);
     return this.inTurn(async () => {
-      const granted: number[] = [];
-      for (const filter of unsubscriptions) {
+      const granted = await mapPaced(unsubscriptions, async (filter) => {
         await this.conversation.feeds.stopSharing(filter);
         const existed = await state.subscriptions.remove(filter);
-        granted.push(existed ? Reason.success : Reason.noSubscriptionExisted);
-      }
+        return existed ? Reason.success : Reason.noSubscriptionExisted;
+      });
       link.writer.packet({ cmd: 'unsuback', messageId: messageId!, granted });
     });
   }
@@ -69,7 +68,7 @@ export class Subscriber {
     const made: Subscription[] = [];
     const replayed: Subscription[] = [];
     let fatal: Refusal | undefined;
-    for (const request of subscriptions) {
+    await forEachPaced(subscriptions, async (request) => {
       const replay = wantsRetained(request, !state.subscriptions.byFilter.has(request.topic));
       try {
         const subscription = await this.add(request, properties?.subscriptionIdentifier ?? 0);
@@ -81,7 +80,7 @@ export class Subscriber {
         granted.push(link.writer.version === 5 ? refusal.reason : Reason.unspecified);
         if (this.isFatal(refusal)) fatal ??= refusal;
       }
-    }
+    });
     link.writer.packet({ cmd: 'suback', messageId: messageId!, granted });
     if (fatal) throw fatal;
     for (const subscription of made) await this.conversation.feeds.start(subscription);

@@ -21,6 +21,10 @@ export interface Publication {
 
 const SHORT_STRING = 255;
 const LONGEST_HEADER_NAME = 128;
+/** AMQP's properties cannot span frames. This leaves room in one for the longest correlation data. */
+const MOST_HEADER_BYTES = 60 * 1024;
+/** The type and the two lengths of an encoded header. */
+const HEADER_OVERHEAD = 6;
 /** The longest time to live that the broker takes, in seconds. */
 const LONGEST_TTL = 315_360_000;
 /** Encoded AMQP properties that hold only a delivery mode, by QoS. */
@@ -104,10 +108,15 @@ function check({ topic, properties }: Publication): void {
 function toAmqp(properties: PublishProperties, now: number): Properties {
   const { contentType, responseTopic, correlationData, messageExpiry, user } = properties;
   const headers: Record<string, string | Buffer> = Object.create(null);
+  let room = MOST_HEADER_BYTES;
   for (const [name, value] of user) {
     // In AMQP these two are lists of further routing keys, and as text they would be refused.
-    if (name === 'CC' || name === 'BCC') continue;
-    if (Buffer.byteLength(name) <= LONGEST_HEADER_NAME) headers[name] ??= value;
+    if (name === 'CC' || name === 'BCC' || name in headers) continue;
+    const nameSize = Buffer.byteLength(name);
+    const size = nameSize + Buffer.byteLength(value) + HEADER_OVERHEAD;
+    if (nameSize > LONGEST_HEADER_NAME || size > room) continue;
+    headers[name] = value;
+    room -= size;
   }
   if (responseTopic !== undefined) headers['x-reply-to-topic'] = keyOf(responseTopic);
   const correlation = correlationData && textOrBytes(correlationData);

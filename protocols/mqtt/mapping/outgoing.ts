@@ -34,8 +34,7 @@ export class Outgoing implements Content {
   ) {
     this.topic = topic.text;
     this.topicBytes = topic.bytes;
-    // A message with no delivery mode is delivered at least once, as in RabbitMQ.
-    this.qos = notes.qos ?? (message.property('deliveryMode') === 1 ? 0 : 1);
+    this.qos = notes.qos ?? (message.persistent ? 1 : 0);
     const bare = message.bodyStart - message.propertiesStart <= MODE_ONLY_SIZE;
     this.encoded = notes.forwarded ?? (bare ? NOTHING : undefined);
   }
@@ -81,6 +80,7 @@ export class Presenter {
 
 /** A value as a string of MQTT, unless it cannot be one. */
 function textOf(value: unknown): string | undefined {
+  if (value instanceof Date) return String(value.getTime() / 1000);
   if (value === undefined || (typeof value === 'object' && value !== null)) return undefined;
   const text = String(value ?? '');
   return text.includes('\0') || Buffer.byteLength(text) > LONGEST_STRING ? undefined : text;

@@ -1,7 +1,7 @@
 // A subscription is stored as its binding, so the two can never disagree after a crash.
 
 import { createHash } from 'node:crypto';
-import type { Binding, BindingDeclaration } from 'warrenmq';
+import type { Binding, BindingDeclaration, Vhost } from 'warrenmq';
 import { bindingKeysOf, isShared, patternOf } from '../mapping/topics.js';
 import type { QoS } from '../wire/header.js';
 
@@ -32,6 +32,10 @@ function queueName(middle: string, suffix: string): string {
 /** A session has one queue for its subscriptions at QoS 0, and one for the rest. */
 export const ownQueue = (clientId: string, qos: QoS): string =>
   queueName(clientId, qos === 0 ? 'qos0' : 'qos1');
+
+/** Those of the two that exist. */
+export const ownQueues = (vhost: Vhost, clientId: string): string[] =>
+  [ownQueue(clientId, 0), ownQueue(clientId, 1)].filter((name) => vhost.queues.has(name));
 
 /** The members of a shared subscription all consume from one queue. */
 export const queueOf = (clientId: string, { filter, qos }: Subscription): string =>

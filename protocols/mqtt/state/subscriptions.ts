@@ -3,7 +3,7 @@ import { isShared } from '../mapping/topics.js';
 import { QOS0_QUEUE } from '../qos0-queue.js';
 import { Filters } from './filters.js';
 import type { MqttSession } from './session.js';
-import { bindingsOf, ownQueue, queueOf, type Subscription } from './subscription.js';
+import { bindingsOf, ownQueues, queueOf, type Subscription } from './subscription.js';
 
 /** The subscriptions of one session, and the queues and bindings that serve them. */
 export class Subscriptions {
@@ -51,17 +51,10 @@ export class Subscriptions {
 
   /** Removes them all, with the session's queues and the messages in them. */
   async clear(): Promise<void> {
-    const { realm } = this.session;
-    const deleted = this.ownQueues().map((queue) => realm.vhost.deleteQueue(queue));
+    const { realm, clientId } = this.session;
+    const deleted = ownQueues(realm.vhost, clientId).map((queue) => realm.vhost.deleteQueue(queue));
     const shared = [...this.byFilter.keys()].filter(isShared);
     await Promise.all([...deleted, ...shared.map((filter) => this.remove(filter))]);
-  }
-
-  /** The names of the session's own queues that exist. */
-  ownQueues(): string[] {
-    const { realm, clientId } = this.session;
-    const names = [ownQueue(clientId, 0), ownQueue(clientId, 1)];
-    return names.filter((name) => realm.vhost.queues.has(name));
   }
 
   /** Takes in a subscription, in place of any other with its filter. */

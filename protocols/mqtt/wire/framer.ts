@@ -1,6 +1,12 @@
 import { Cursor } from './cursor.js';
+import { Header, TYPE } from './header.js';
 import { malformed, Reason, Refusal } from './reasons.js';
 
+/**
+ * The limit on any packet but a PUBLISH, which take many times their size once decoded. It has
+ * room for each string of a CONNECT at its longest.
+ */
+export const LARGEST_CONTROL = 512 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 /** Cuts a stream into packets. After `next`, it is a cursor over the body of one, until `push`. */
@@ -61,8 +67,10 @@ export class Framer extends Cursor {
       more = byte >= 0x80;
     }
     this.awaited = at + length - unread;
-    if (this.awaited > this.limit) {
-      const sizes = `${this.awaited} bytes, and the limit is ${this.limit}`;
+    const isPublish = (data[unread]! & TYPE) === Header.publish;
+    const limit = isPublish ? this.limit : Math.min(this.limit, LARGEST_CONTROL);
+    if (this.awaited > limit) {
+      const sizes = `${this.awaited} bytes, and the limit is ${limit}`;
       throw new Refusal(Reason.packetTooLarge, `a packet has ${sizes}`);
     }
     if (at + length > filled) return false;

@@ -3,7 +3,10 @@
 
 import type { Cursor } from './cursor.js';
 import { varintSize, writeVarint } from './header.js';
-import { malformed, violation } from './reasons.js';
+import { malformed, Reason, Refusal, violation } from './reasons.js';
+
+/** Room for four strings at their longest. Decoded, small properties take many times their size. */
+const LARGEST_PROPERTIES = 256 * 1024;
 
 export const Property = {
   payloadFormat: 0x01,
@@ -39,6 +42,10 @@ export function readProperties(
   size: number,
   owner: 'publish' | 'will',
 ): PublishProperties {
+  if (size > LARGEST_PROPERTIES) {
+    const sizes = `${size} bytes, and the limit is ${LARGEST_PROPERTIES}`;
+    throw new Refusal(Reason.packetTooLarge, `the properties have ${sizes}`);
+  }
   const properties: PublishProperties = { user: [] };
   const end = cursor.at + size;
   const seen: number[] = [];

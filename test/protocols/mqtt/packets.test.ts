@@ -3,6 +3,7 @@ import mqttPacket from 'mqtt-packet';
 import { describe, expect, test } from 'vitest';
 import { TopicTree } from '../../../protocols/mqtt/mapping/topic-tree.js';
 import { Framer } from '../../../protocols/mqtt/wire/framer.js';
+import { fuzzing } from '../../support/fuzz.js';
 import { dial, logIn, startMqtt, subscriber } from './client.js';
 
 const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
@@ -12,6 +13,8 @@ describe('a bad packet ends its own connection', () => {
   test.each([
     ['a length of five bytes', '30 ff ff ff ff 01', 0x81],
     ['a length past the limit, before its body', '30 ff ff ff 7f', 0x95],
+    ['a SUBSCRIBE of a megabyte, before its body', '82 80 80 40', 0x95],
+    ['properties of a megabyte', '30 06 0001 74 808040', 0x95],
     ['QoS 3', '36 06 0001 74 0001 00', 0x81],
     ['a duplicate at QoS 0', '38 04 0001 74 00', 0x81],
     ['the packet id 0', '32 06 0001 74 0000 00', 0x82],
@@ -42,7 +45,7 @@ describe('a bad packet ends its own connection', () => {
     expect([await client.farewell(), await other.leftOver()]).toEqual([reason, []]);
   });
 
-  test('whatever its bytes are', async () => {
+  test('whatever its bytes are', fuzzing.test, async () => {
     const broker = await startMqtt();
     const bytes = fc.array(fc.oneof(fc.nat(3), fc.nat(255)), { maxLength: 20 });
     const headers = fc.oneof(fc.constantFrom(0x10, 0x32, 0x40, 0x82, 0xa2, 0xe0), fc.nat(255));
@@ -52,7 +55,7 @@ describe('a bad packet ends its own connection', () => {
       // These two would be a fault of the broker.
       expect([0x80, 0x83]).not.toContain(await client.farewell());
     });
-    await fc.assert(property, runs);
+    await fc.assert(property, fuzzing.runs(200));
     await expect.poll(() => broker.footprint().connections).toBe(0);
   });
 });

@@ -3,8 +3,7 @@ import { expect, test } from 'vitest';
 import { FatalError } from '../../../protocols/stomp/errors.js';
 import { headerLine } from '../../../protocols/stomp/frame.js';
 import { FrameParser, HEAD_LIMIT } from '../../../protocols/stomp/frame-parser.js';
-
-const runs = { seed: 61613, numRuns: 300 };
+import { fuzzing } from '../../support/fuzz.js';
 
 function parse(chunks, bodyLimit = 1024) {
   const parser = new FrameParser(bodyLimit);
@@ -43,7 +42,7 @@ const frame = fc.record({
   heartbeats: fc.nat(3),
 });
 
-test('frames come out as they went in, however the bytes are cut', () => {
+test('frames come out as they went in, however the bytes are cut', fuzzing.test, () => {
   const property = fc.property(fc.array(frame), sizes, (frames, sizes) => {
     const expected = frames.map(({ headers, body, sized }) => ({
       command: 'SEND',
@@ -58,10 +57,10 @@ test('frames come out as they went in, however the bytes are cut', () => {
     });
     expect(parse(cut(Buffer.from(wire), sizes))).toEqual(expected);
   });
-  fc.assert(property, runs);
+  fc.assert(property, fuzzing.runs(300));
 });
 
-test("any bytes give the same frames, or the protocol's own error, however they are cut", () => {
+test('any bytes give the same frames, or a STOMP error, however they are cut', fuzzing.test, () => {
   const words = [
     'SEND',
     '\n',
@@ -87,7 +86,7 @@ test("any bytes give the same frames, or the protocol's own error, however they 
   const property = fc.property(noise, sizes, (noise, sizes) => {
     expect(outcome(cut(Buffer.from(noise), sizes))).toEqual(outcome([Buffer.from(noise)]));
   });
-  fc.assert(property, { ...runs, numRuns: 2000 });
+  fc.assert(property, fuzzing.runs(2000));
 });
 
 test('of a repeated header, the first counts', () => {
