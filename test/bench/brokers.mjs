@@ -1,0 +1,74 @@
+// Starts the brokers that are measured, each on loopback with an empty data directory.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { root, scratch } from './bench.mjs';
+
+/** Resolves once the program has printed `ready`. It and its children end with this process. */
+async function launch(command, args, ready, env) {
+  const began = performance.now();
+  const child = spawn(command, args, { cwd: root, env, detached: true });
+  const exited = once(child, 'exit');
+  const signal = (name) => child.exitCode ?? child.signalCode ?? process.kill(-child.pid, name);
+  process.prependListener('exit', () => child.pid && signal('SIGKILL'));
+  let output = '';
+  await new Promise((resolve, reject) => {
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on('data', (text) => {
+        output = (output + text).slice(-10_000);
+        if (output.includes(ready)) resolve();
+      });
+    }
+    exited.then(() => reject(new Error(`${command} did not start:\n${output}`)), reject);
+  });
+  return {
+    pid: child.pid,
+    startedIn: performance.now() - began,
+    async stop(name = 'SIGKILL') {
+      signal(name);
+      await exited;
+    },
+  };
+}
+
+/** The standard preset and the plugins of `enable`, on the standard ports plus `offset`. */
+export async function startWarren({ offset = 700, enable, data, flags = [] } = {}) {
+  const directory = data ?? mkdtempSync(join(scratch, 'warren-'));
+  const args = ['dist/core/cli/warren.js', 'start', '--data', directory, '--port-offset', offset];
+  if (enable) args.push('--enable', enable);
+  const broker = await launch(process.execPath, [...args, ...flags], 'ready', process.env);
+  return { ...broker, data: directory, offset, port: 5672 + offset };
+}
+
+/** The `rabbitmq-server` on the PATH, with its defaults and no plugin but those of `enable`. */
+export async function startRabbitMQ({ offset = 800, enable = '' } = {}) {
+  const home = mkdtempSync(join(scratch, 'rabbitmq-'));
+  const settings = [
+    `listeners.tcp.1 = 127.0.0.1:${5672 + offset}`,
+    'distribution.listener.interface = 127.0.0.1',
+    enable.includes('stomp') ? `stomp.listeners.tcp.1 = 127.0.0.1:${61613 + offset}` : '',
+    enable.includes('mqtt') ? `mqtt.listeners.tcp.1 = 127.0.0.1:${1883 + offset}` : '',
+  ];
+  writeFileSync(join(home, 'rabbitmq.conf'), `${settings.join('\n')}\n`);
+  writeFileSync(join(home, 'enabled_plugins'), `[${enable}].\n`);
+  const env = {
+    ...process.env,
+    HOME: home,
+    LANG: 'C.UTF-8',
+    ERL_EPMD_ADDRESS: '127.0.0.1',
+    ERL_EPMD_PORT: 4369 + offset,
+    RABBITMQ_NODENAME: `bench${offset}@localhost`,
+    RABBITMQ_DIST_PORT: 25672 + offset,
+    RABBITMQ_CONFIG_FILE: join(home, 'rabbitmq.conf'),
+    RABBITMQ_ENABLED_PLUGINS_FILE: join(home, 'enabled_plugins'),
+    RABBITMQ_MNESIA_BASE: join(home, 'data'),
+    RABBITMQ_LOG_BASE: join(home, 'log'),
+    RABBITMQ_PID_FILE: join(home, 'pid'),
+  };
+  // Left to Erlang, the port mapper would become a daemon and outlive the benchmark.
+  const script = 'epmd & exec rabbitmq-server';
+  const broker = await launch('sh', ['-c', script], 'completed with', env);
+  const pid = Number(readFileSync(env.RABBITMQ_PID_FILE, 'utf8'));
+  return { ...broker, pid, offset, port: 5672 + offset };
+}
