@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import type { Extras } from '../host/assembly.js';
+import type { NodeConfig } from '../host/config.js';
+import { withSecrets } from '../host/secrets.js';
 import { check } from './check.js';
 import { type AssemblyFlags, settle, withAssemblyFlags } from './settings.js';
 import { start, startDetached } from './start.js';
@@ -23,14 +25,14 @@ export function addBrokerCommands(program: Command, bundle?: Bundle): void {
     .option('--detached', 'run in the background, and return once it is ready')
     .action(async (_, self: Command) => {
       const flags = self.optsWithGlobals<AssemblyFlags & { detached?: boolean }>();
-      const config = await settle(flags, bundle?.config);
-      await (flags.detached ? startDetached(config) : start(config, extras(flags)));
+      const read = (): Promise<NodeConfig> => settle(flags, bundle?.config).then(withSecrets);
+      await (flags.detached ? startDetached(await read()) : start(read, extras(flags)));
     });
 
   command('check', 'validate the config, and print the assembly that would run').action(
     async (_, self: Command) => {
       const flags = self.optsWithGlobals<AssemblyFlags>();
-      await check(await settle(flags, bundle?.config), extras(flags));
+      await check(await settle(flags, bundle?.config).then(withSecrets), extras(flags));
     },
   );
 }

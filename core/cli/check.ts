@@ -1,16 +1,18 @@
 import { existsSync } from 'node:fs';
 import { Assembly, type Extras, type Part } from '../host/assembly.js';
+import type { NodeConfig } from '../host/config.js';
 import { reachHolder } from '../host/data-directory.js';
 import { readSwitched } from '../host/plugin-files.js';
 import { BrokerError } from '../model/errors.js';
-import type { NodeConfig } from './settings.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */
 export async function check(config: NodeConfig, extras: Extras): Promise<void> {
-  const switched = await readSwitched(config.data);
+  const switched = await readSwitched(config);
   const assembly = await Assembly.of(config, switched, extras);
   const plan = await assembly.plan(switched.enabled);
-  for (const warning of assembly.warnings(switched.enabled)) console.error(`Warning: ${warning}`);
+  for (const warning of [...(config.warnings ?? []), ...assembly.warnings(switched.enabled)]) {
+    console.error(`Warning: ${warning}`);
+  }
 
   console.log(
     `Node '${config.node}' would listen on ${config.host}, with its data in ${config.data}.`,

@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { parseArgs } from 'node:util';
 import type { CommandResult } from '../contracts/commands.js';
+import { wordsOf } from '../host/commands.js';
 import { readText } from '../host/text-file.js';
 import { BrokerError } from '../model/errors.js';
 
-type Ask = (argv: readonly string[]) => Promise<CommandResult>;
+export type Ask = (argv: readonly string[]) => Promise<CommandResult>;
 
 /** The commands whose last argument is a password, with the number that come before it. */
 const TAKE_PASSWORD = new Map([
@@ -15,11 +15,13 @@ const TAKE_PASSWORD = new Map([
   ['hash_password', 0],
 ]);
 
-const text = { type: 'string' } as const;
-const options = { vhost: { ...text, short: 'p' }, format: text, 'hashing-algorithm': text };
-
 async function readInput(): Promise<string> {
   return new TextDecoder('utf-8', { fatal: true }).decode(await buffer(process.stdin));
+}
+
+/** What is piped in. A terminal is not read, as it would show the secrets that are typed. */
+export async function readLines(): Promise<string[]> {
+  return process.stdin.isTTY ? [] : (await readInput()).split(/\r?\n/);
 }
 
 const failedOn =
@@ -33,7 +35,7 @@ const failedOn =
  * input. The node may be another user's, or on another machine.
  */
 export async function withLocalSide(argv: readonly string[], ask: Ask): Promise<CommandResult> {
-  const [name = '', ...args] = parseArgs({ args: [...argv], options, strict: false }).positionals;
+  const [name = '', ...args] = wordsOf(argv);
   const [file = '-'] = args;
   if (name === 'import_definitions') {
     const json = await (file === '-' ? readInput() : readText(file)).catch(failedOn(file));
@@ -47,7 +49,7 @@ export async function withLocalSide(argv: readonly string[], ask: Ask): Promise<
     await writeFile(file, `${json}\n`, { mode: 0o600 }).catch(failedOn(file));
     return result;
   }
-  if (TAKE_PASSWORD.get(name) !== args.length || process.stdin.isTTY) return ask(argv);
-  const [password] = (await readInput()).split(/\r?\n/);
+  if (TAKE_PASSWORD.get(name) !== args.length) return ask(argv);
+  const [password] = await readLines();
   return ask(password ? [...argv, ...(argv.includes('--') ? [] : ['--']), password] : argv);
 }

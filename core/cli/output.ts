@@ -1,20 +1,24 @@
 import type { CommandResult } from '../contracts/commands.js';
-import { printable } from '../host/logger.js';
+import { printable } from '../host/printable.js';
+
+export const FORMATTERS = ['table', 'pretty_table', 'csv', 'json'] as const;
 
 export interface OutputFlags {
   readonly quiet?: boolean;
   readonly silent?: boolean;
   readonly tableHeaders: boolean;
-  readonly formatter: 'table' | 'json';
+  readonly formatter: (typeof FORMATTERS)[number];
 }
 
 /** A list as `rabbitmqctl` prints it: of typed arguments, of a policy's pairs, or of tags. */
 function list(items: readonly unknown[]): string {
   if (!items.every(Array.isArray)) return `[${items.map(cell).join(', ')}]`;
-  const parts = items.map((tuple) => tuple.map((part) => JSON.stringify(part)));
-  return parts[0]?.length === 2
-    ? `[${parts.map(([key, value]) => `{<<${key}>>, ${value}}`).join(', ')}]`
-    : `[${parts.map(([name, , value]) => `{${name},${value}}`).join(',')}]`;
+  if (items[0]?.length === 2) {
+    return `[${items.map(([key, value]) => `{<<"${key}">>, ${cell(value)}}`).join(', ')}]`;
+  }
+  const argument = ([name, type, value]: unknown[]): string =>
+    `{${JSON.stringify(name)},${type === 'table' ? cell(value) : JSON.stringify(value)}}`;
+  return `[${items.map(argument).join(',')}]`;
 }
 
 function cell(value: unknown): string {
@@ -22,19 +26,41 @@ function cell(value: unknown): string {
   return typeof value === 'object' && value !== null ? JSON.stringify(value) : String(value ?? '');
 }
 
-function asJson({ rows, data, failure }: CommandResult): string[] {
+function asJson({ rows, data, text, failure }: CommandResult): string[] {
   if (failure) return [];
-  if (data !== undefined || !rows) return [JSON.stringify(data ?? { result: 'ok' })];
+  if (data !== undefined || !rows) return [JSON.stringify(data ?? { result: 'ok', message: text })];
   return ['[', ...rows.map((row, index) => (index > 0 ? ',' : '') + JSON.stringify(row)), ']'];
 }
 
+function boxed(lines: readonly string[][], headed: boolean): string[] {
+  if (lines.length === 0) return [];
+  const widths = lines[0]!.map((_, at) =>
+    lines.reduce((widest, cells) => Math.max(widest, cells[at]!.length), 0),
+  );
+  const rule = ([left, middle, right]: string): string =>
+    left + widths.map((width) => '─'.repeat(width + 2)).join(middle) + right;
+  const body = lines.map(
+    (cells) => `│ ${cells.map((one, at) => one.padEnd(widths[at]!)).join(' │ ')} │`,
+  );
+  return [rule('┌┬┐'), ...(headed ? body.toSpliced(1, 0, rule('├┼┤')) : body), rule('└┴┘')];
+}
+
+const layouts = {
+  table: (lines: string[][]) => lines.map((cells) => cells.join('\t')),
+  pretty_table: boxed,
+  csv: (lines: string[][]) =>
+    lines.map((cells) => cells.map((one) => `"${one.replaceAll('"', '""')}"`).join(',')),
+};
+
 /** The lines that show a result, as `rabbitmqctl` would. */
 export function outputLines(result: CommandResult, flags: OutputFlags): string[] {
-  if (flags.formatter === 'json') return asJson(result);
+  const { quiet, silent, tableHeaders, formatter } = flags;
+  if (formatter === 'json') return asJson(result);
   const { banner, columns = [], rows = [], text } = result;
-  const { quiet, silent, tableHeaders } = flags;
-  const banners = quiet || silent ? [] : [banner ?? []].flat().map(printable);
-  const header = rows.length > 0 && tableHeaders && !silent ? [columns.join('\t')] : [];
-  const table = rows.map((row) => columns.map((name) => printable(cell(row[name]))).join('\t'));
-  return [banners, header, table, text ?? []].flat();
+  const banners =
+    quiet || silent || formatter === 'csv' ? [] : [banner ?? []].flat().map(printable);
+  const headed = rows.length > 0 && tableHeaders && !silent;
+  const cells = rows.map((row) => columns.map((name) => printable(cell(row[name]))));
+  const table = layouts[formatter](headed ? [[...columns], ...cells] : cells, headed);
+  return [banners, table, text ?? []].flat();
 }

@@ -1,12 +1,14 @@
 import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
 import { Assembly } from '../host/assembly.js';
+import type { NodeConfig } from '../host/config.js';
 import { askNode, type ControlRequest } from '../host/control.js';
 import { BrokerNode } from '../host/node.js';
 import { readSwitched } from '../host/plugin-files.js';
 import { type PluginChange, PluginSwitch } from '../host/plugin-switch.js';
+import { withSecrets } from '../host/secrets.js';
 import { BrokerError } from '../model/errors.js';
 import type { NodeFlags } from './program.js';
-import { type NodeConfig, settle } from './settings.js';
+import { settle } from './settings.js';
 
 export interface ModeFlags extends NodeFlags {
   readonly online?: boolean;
@@ -42,13 +44,14 @@ export class PluginClient {
   /** The assembly of the next start, from the config that the last start had. */
   async assembly(): Promise<Assembly> {
     const { data } = this.config;
-    const switched = await readSwitched(data);
+    const last = await readSwitched(this.config);
     const config = await settle({
       ...this.flags,
       data,
-      config: this.flags.config ?? switched.config,
+      config: this.flags.config ?? last.config,
     });
-    return Assembly.of(config, switched);
+    // An operator may switch plugins without being able to read the node's secrets.
+    return Assembly.of(await withSecrets(config).catch(() => config), await readSwitched(config));
   }
 
   private async ask<Result>(
@@ -57,7 +60,7 @@ export class PluginClient {
   ): Promise<{ result: Result; live: boolean }> {
     const { data } = this.config;
     const answer = this.flags.offline ? undefined : await askNode<Result>(data, request);
-    if (answer) return { result: answer.result, live: true };
+    if (answer?.result) return { result: answer.result, live: true };
     if (this.flags.online) {
       const reason = `this command requires the node in ${data} to be running, or --offline`;
       throw new BrokerError('bad-usage', reason);

@@ -1,6 +1,9 @@
 import { Command, CommanderError, Option } from 'commander';
-import { version } from '../host/wiring.js';
+import manifest from '../../package.json' with { type: 'json' };
 import { BrokerError, type ErrorCode } from '../model/errors.js';
+
+// Not from the host, or `warrenctl` would load a whole kernel to learn it.
+export const { version } = manifest;
 
 /** The statuses of sysexits.h, as RabbitMQ's tools use them. */
 export const USAGE = 64;

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
-import { type Config, checkConfig, readConfigFile } from '../host/config.js';
+import { checkConfig, type NodeConfig, readConfigFile } from '../host/config.js';
 import { defaultDataDirectory } from '../host/data-directory.js';
 import type { NodeFlags } from './program.js';
 
@@ -9,9 +9,6 @@ export interface AssemblyFlags extends NodeFlags {
   readonly host?: string;
   readonly portOffset?: number;
 }
-
-/** A config whose data directory is settled. */
-export type NodeConfig = Config & { readonly data: string };
 
 function integer(text: string): number {
   if (!/^-?\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');

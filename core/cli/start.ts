@@ -3,10 +3,12 @@ import { mkdirSync, openSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import type { Extras } from '../host/assembly.js';
-import { BrokerNode } from '../host/node.js';
+import type { NodeConfig } from '../host/config.js';
+import { createLogger } from '../host/logger.js';
+import type { BrokerNode } from '../host/node.js';
+import { Supervisor } from '../host/supervisor.js';
 import { version } from '../host/wiring.js';
 import { BrokerError, type ErrorCode } from '../model/errors.js';
-import type { NodeConfig } from './settings.js';
 
 /** What a detached node tells the command that started it. */
 type Report = { ready: string } | { code: ErrorCode; message: string };
@@ -14,7 +16,7 @@ type Report = { ready: string } | { code: ErrorCode; message: string };
 const DETACHED_CHILD = 'WARREN_DETACHED_CHILD';
 
 function report(what: Report): Promise<unknown> {
-  if (!process.env[DETACHED_CHILD] || !process.send) return Promise.resolve();
+  if (!process.env[DETACHED_CHILD] || !process.connected) return Promise.resolve();
   return new Promise((sent) => process.send?.(what, sent));
 }
 
@@ -36,34 +38,35 @@ function websiteLines({ listeners, kernel }: BrokerNode): string[] {
   });
 }
 
-/** Runs a broker until the process is told to stop. */
-export async function start(config: NodeConfig, extras: Extras): Promise<void> {
+/** Runs a node until a signal or a command tells it to stop. */
+export async function start(read: () => Promise<NodeConfig>, extras: Extras): Promise<void> {
   const told = new Promise((stop) => process.on('SIGTERM', stop).on('SIGINT', stop));
   // Whoever reads the log may go away, and the broker must not go with them.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-  const node = await BrokerNode.start(config, extras).catch(async (thrown) => {
+  const config = await read();
+  const log = createLogger(config);
+  process.on('unhandledRejection', (err) => log.error({ err }, 'a promise failed'));
+  const supervisor = new Supervisor(config, read, extras, async (node) => {
+    const ready = readyLine(node, config);
+    console.log([ready, ...websiteLines(node)].join('\n'));
+    await report({ ready });
+  });
+  await supervisor.boot().catch(async (thrown) => {
     const { code, message } = BrokerError.from(thrown);
     await report({ code, message });
     throw thrown;
   });
-  process.on('unhandledRejection', (err) => node.kernel.log.error({ err }, 'a promise failed'));
-  const ready = readyLine(node, config);
-  console.log([ready, ...websiteLines(node)].join('\n'));
-  await report({ ready });
-
-  const alive = setInterval(() => {}, 2 ** 30);
-  await told;
-  await node.close();
-  clearInterval(alive);
-  node.kernel.log.info('stopped');
+  // A failure to stop is thrown by `halted`.
+  told.then(() => supervisor.halt()).catch(() => {});
+  await supervisor.halted;
 }
 
 /** Starts this command again in the background, and returns once that node is ready. */
 export async function startDetached({ data }: NodeConfig): Promise<void> {
   mkdirSync(data, { recursive: true, mode: 0o700 });
   const logFile = join(data, 'warren.log');
-  const log = openSync(logFile, 'a');
+  const log = openSync(logFile, 'a', 0o600);
   const argv = process.argv.slice(1).filter((word) => word !== '--detached');
   const child = spawn(process.execPath, [...process.execArgv, ...argv], {
     detached: true,

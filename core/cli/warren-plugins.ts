@@ -103,7 +103,7 @@ program
     console.log(
       `Built-in plugin directories: ${builtInFolders.map((url) => fileURLToPath(url)).join(', ')}`,
     );
-    console.log(`Enabled plugins file: ${enabledPluginsFile(config.data)}`);
+    console.log(`Enabled plugins file: ${enabledPluginsFile(config)}`);
   });
 
 await run(program, { ...statuses, 'not-found': SOFTWARE });

@@ -1,14 +1,16 @@
 #!/usr/bin/env node
+import { resolve } from 'node:path';
 import { Option } from 'commander';
 import type { CommandResult } from '../contracts/commands.js';
+import { commandName, help, runCommand, wordsOf } from '../host/commands.js';
 import { askNode } from '../host/control.js';
-import { printable } from '../host/logger.js';
+import { printable } from '../host/printable.js';
 import { BrokerError } from '../model/errors.js';
+import { clientCommands } from './client-commands.js';
 import { withLocalSide } from './local-side.js';
-import { type OutputFlags, outputLines } from './output.js';
+import { FORMATTERS, type OutputFlags, outputLines } from './output.js';
 import { createProgram, type NodeFlags, run, statuses, UNAVAILABLE } from './program.js';
 import { askRemote, type RemoteFlags, withRemoteFlags } from './remote.js';
-import { settle } from './settings.js';
 import { parseSeconds, withTimeout } from './timeout.js';
 
 interface Flags extends NodeFlags, OutputFlags, RemoteFlags {
@@ -22,12 +24,34 @@ function withSeparator(words: readonly string[]): readonly string[] {
   return words.toSpliced(words.length - (process.argv.length - at - 1), 0, '--');
 }
 
+/** Reads the config only if it must, as the operator may not be able to. */
+async function dataDirectory(flags: Flags): Promise<string> {
+  if (flags.data) return resolve(flags.data);
+  const { settle } = await import('./settings.js');
+  return (await settle(flags)).data;
+}
+
 async function ask(argv: readonly string[], flags: Flags): Promise<CommandResult> {
   if (flags.url !== undefined) return askRemote(argv, flags);
-  const { data } = await settle(flags);
+  const data = await dataDirectory(flags);
   const answer = await askNode<CommandResult>(data, { ask: 'command', argv });
-  if (!answer) throw new BrokerError('unavailable', `no node is running in ${data}`);
-  return answer.result ?? {};
+  if (answer) return answer.result ?? {};
+  const text = `no node is running in ${data}`;
+  const name = commandName(argv);
+  if (name === 'stop' && argv.includes('--idempotent')) return { text };
+  if (name === 'help') return { text: `The other commands are the node's, and ${text}.` };
+  throw new BrokerError('unavailable', text);
+}
+
+async function execute(argv: readonly string[], flags: Flags): Promise<CommandResult> {
+  const own = clientCommands((words) => ask(words, flags), flags.timeout);
+  const [name = 'help', topic = ''] = wordsOf(argv);
+  if (Object.hasOwn(own, name === 'help' ? topic : name)) return runCommand(own, argv);
+  const result = await withLocalSide(argv, (words) =>
+    withTimeout(words, flags.timeout, ask(words, flags)),
+  );
+  if (name !== 'help' || topic !== '') return result;
+  return { ...result, text: `${help(own).text}\n${result.text}` };
 }
 
 function show(result: CommandResult, flags: Flags): void {
@@ -45,14 +69,15 @@ const program = createProgram('warrenctl', "Runs a command in a node; 'help' lis
   .option('-s, --silent', 'leave out the banner and the table headers')
   .option('-t, --timeout <seconds>', 'how long to wait for the answer', parseSeconds)
   .option('--no-table-headers', 'leave out the table headers')
-  .addOption(new Option('--formatter <name>').choices(['table', 'json']).default('table'))
+  .addOption(new Option('--formatter <name>').choices(FORMATTERS).default('table'))
   .allowUnknownOption()
   .action(async (words: string[], flags: Flags) => {
-    const result = await withLocalSide(withSeparator(words), (argv) =>
-      withTimeout(argv, flags.timeout, ask(argv, flags)),
-    );
-    show(result, flags);
+    show(await execute(withSeparator(words), flags), flags);
   });
+// These tell rabbitmqctl how to reach an Erlang node.
+for (const flag of ['-l, --longnames', '--erlang-cookie <cookie>']) {
+  program.addOption(new Option(flag).hideHelp());
+}
 
 // As with rabbitmqctl, a request that the node refuses ends with status 69.
 await run(withRemoteFlags(program), { ...statuses, 'precondition-failed': UNAVAILABLE });

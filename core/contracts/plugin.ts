@@ -34,6 +34,8 @@ export interface Plugin<Options = any> {
   setup(ctx: PluginContext, options: Options): void | Promise<void>;
   /** Checks what the plugin has stored, changing nothing, and returns a line for each problem. */
   inspect?(dataDirectory: string): Promise<string[]>;
+  /** Erases what the plugin has stored, for `warrenctl reset`. A storage without it refuses that. */
+  erase?(dataDirectory: string): Promise<void>;
 }
 
 /** A validator that follows https://standardschema.dev, as zod, Valibot and ArkType do. */

@@ -5,6 +5,7 @@ import { builtIns, canonical, presets } from './built-ins.js';
 import type { Config } from './config.js';
 import { enabledPluginsFile, type Switched } from './plugin-files.js';
 import { asPlugin, type FoundPlugin, PluginFinder } from './plugin-finder.js';
+import { concealing } from './secrets.js';
 import { mistake, validate } from './validation.js';
 
 export interface Part extends ConfiguredPlugin, FoundPlugin {}
@@ -75,7 +76,7 @@ export class Assembly {
 
   /** A line for each of RabbitMQ's plugins in `enabled_plugins` that we lack. */
   warnings(enabled: readonly string[]): string[] {
-    const file = enabledPluginsFile(this.config.data ?? '');
+    const file = enabledPluginsFile(this.config);
     const lacking = enabled.filter((name) => this.lacks(name));
     return lacking.map((name) => `${file}: there is no plugin '${name}', so it is ignored`);
   }
@@ -99,7 +100,7 @@ export class Assembly {
     for (const name of [...this.fixed.keys(), ...this.flagged]) await visit(name, []);
     for (const name of enabled.filter((listed) => !this.lacks(listed))) {
       const advice = `; mend that, or run 'warren-plugins disable ${name}'`;
-      await this.add(name).catch(at(enabledPluginsFile(this.config.data ?? ''), advice));
+      await this.add(name).catch(at(enabledPluginsFile(this.config), advice));
       await visit(name, []);
     }
     return this.storageFirst([...parts.values()]);
@@ -160,7 +161,10 @@ export class Assembly {
 
   private async optionsOf({ name, options: schema }: Plugin): Promise<unknown> {
     const { key = name, options = {} } = this.settings.get(name) ?? {};
-    return schema ? validate(schema, options, this.config.origin, ['plugins', key]) : options;
+    if (!schema) return options;
+    return validate(schema, options, this.config.origin, ['plugins', key]).catch(
+      concealing(this.config),
+    );
   }
 }
 

@@ -1,18 +1,37 @@
 import { parseArgs } from 'node:util';
 import type { Command, CommandResult } from '../contracts/commands.js';
-import type { Registry } from '../kernel/registries.js';
 import { BrokerError } from '../model/errors.js';
 import { suggestion } from './validation.js';
 
+export type Commands = Readonly<Record<string, Command>>;
+
+const text = { type: 'string' } as const;
+const vhost = { ...text, short: 'p' } as const;
+/** The flags with a value that scripts put before the command, as well as after it. */
+const leading = {
+  vhost,
+  priority: text,
+  'apply-to': text,
+  format: text,
+  'hashing-algorithm': text,
+};
+
+/** The name of the command and its arguments, as far as they can be told without knowing it. */
+export function wordsOf(argv: readonly string[]): string[] {
+  return parseArgs({ args: [...argv], options: leading, strict: false }).positionals;
+}
+
+export const commandName = (argv: readonly string[]): string => wordsOf(argv)[0] ?? 'help';
+
 const synopsis = (name: string, { usage }: Command): string => (usage ? `${name} ${usage}` : name);
 
-function help(commands: Registry<Command>, topic: string | undefined): CommandResult {
-  const names = topic !== undefined && commands.get(topic) ? [topic] : commands.names();
+export function help(commands: Commands, topic = ''): CommandResult {
+  const names = Object.hasOwn(commands, topic) ? [topic] : Object.keys(commands);
   const lines = names.sort().map((name) => {
-    const command = commands.get(name)!;
+    const command = commands[name]!;
     return `  ${synopsis(name, command)}\n      ${command.description}`;
   });
-  return { text: ['Commands of the running node:', ...lines].join('\n'), data: names };
+  return { text: lines.join('\n'), data: names };
 }
 
 /** Joins each flag to its value, which `parseArgs` would refuse if it began with a dash, as -1 does. */
@@ -30,16 +49,14 @@ function joined(argv: readonly string[], { flags = {} }: Command): string[] {
 
 /** Runs a command line of `warrenctl`, whose own flags have been taken out. */
 export async function runCommand(
-  commands: Registry<Command>,
+  commands: Commands,
   argv: readonly string[],
 ): Promise<CommandResult> {
-  const vhost = { type: 'string', short: 'p' } as const;
-  const loose = parseArgs({ args: [...argv], options: { vhost }, strict: false });
-  const [name = 'help', topic] = loose.positionals;
+  const [name = 'help', topic] = wordsOf(argv);
   if (name === 'help') return help(commands, topic);
-  const command = commands.get(name);
+  const command = Object.hasOwn(commands, name) ? commands[name] : undefined;
   if (!command) {
-    const hint = suggestion(name, commands.names()) || "; 'warrenctl help' lists the commands";
+    const hint = suggestion(name, Object.keys(commands)) || "; 'warrenctl help' lists the commands";
     throw new BrokerError('bad-usage', `unknown command '${name}'${hint}`);
   }
   const misused = (reason: string): BrokerError =>
@@ -51,7 +68,10 @@ export async function runCommand(
   try {
     parsed = parseArgs({ args: joined(argv, command), options, allowPositionals: true });
   } catch (error) {
-    throw misused(BrokerError.from(error).message);
+    // The word that is taken for a flag may be a password, so it is not repeated.
+    const unknown = (error as NodeJS.ErrnoException).code === 'ERR_PARSE_ARGS_UNKNOWN_OPTION';
+    const hint = "an unknown flag; put '--' before an argument that begins with a dash";
+    throw misused(unknown ? hint : BrokerError.from(error).message);
   }
   const args = parsed.positionals.slice(1);
   const [fewest, most] = command.arity ?? [0, 0];

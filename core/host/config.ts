@@ -25,6 +25,8 @@ export interface BrokerConfig {
   readonly portOffset?: number | 'free';
   /** A definitions file, or a folder of them, to import at each start. */
   readonly definitions?: string;
+  /** Where `warren-plugins` keeps its list, if not in the data directory. */
+  readonly enabledPluginsFile?: string;
   readonly limits?: Partial<Limits>;
   /** When publishers are blocked. The defaults are 0.6 of the memory, and 50 MB. */
   readonly alarms?: {
@@ -61,6 +63,7 @@ export const configSchema = z.strictObject({
     .union([z.int().min(-65535).max(65535), z.literal('free')], "expected a number, or 'free'")
     .default(0),
   definitions: z.string().min(1).optional(),
+  enabledPluginsFile: z.string().min(1).optional(),
   limits: section(
     z.strictObject({
       messageSize: z
@@ -100,14 +103,23 @@ export type Config = z.output<typeof configSchema> & {
   readonly file?: string;
   /** What its paths are relative to. */
   readonly directory: string;
+  /** What it has that is ignored. */
+  readonly warnings?: readonly string[];
+  /** The secrets that have been filled in, which no log line or error may show. */
+  readonly secrets?: readonly string[];
 };
+
+/** A config whose data directory is settled. */
+export type NodeConfig = Config & { readonly data: string };
 
 export async function checkConfig(value: unknown, file?: string): Promise<Config> {
   const origin = file ?? 'the config';
   const directory = file ? dirname(resolve(file)) : process.cwd();
   const config = await validate(configSchema, value ?? {}, origin);
   const data = config.data && resolve(directory, config.data);
-  return { ...config, data, origin, directory, file: file && resolve(file) };
+  const enabledPluginsFile =
+    config.enabledPluginsFile && resolve(directory, config.enabledPluginsFile);
+  return { ...config, data, enabledPluginsFile, origin, directory, file: file && resolve(file) };
 }
 
 /** What a config file holds, unchecked. */

@@ -1,31 +1,61 @@
+import { styleText } from 'node:util';
 import { pino } from 'pino';
 import type { RootLogger } from '../kernel/kernel.js';
 import type { Config } from './config.js';
+import { printable } from './printable.js';
+import { conceal } from './secrets.js';
 
-/** Keeps what users have typed from breaking a line or steering a terminal. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => {
-    return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  });
+type Style = Parameters<typeof styleText>[0];
+
+const LEVELS: Record<string, Style> = {
+  debug: 'gray',
+  info: 'green',
+  warn: 'yellow',
+  error: 'red',
+};
+
+/** A value has quotes only where it could otherwise be taken for more than one field. */
+const field = ([name, value]: [string, unknown]): string =>
+  `${name}=${typeof value === 'string' && /^[^\s"=]+$/.test(value) ? value : JSON.stringify(value)}`;
+
+/** A line for people: time, level, message and fields, and below them the trace of an error. */
+function asText(line: string, coloured: boolean): string {
+  const paint = (style: Style, text: string): string =>
+    coloured && text ? styleText(style, text, { validateStream: false }) : text;
+  const { time, level, msg = '', err, ...fields } = JSON.parse(line);
+  const head = [
+    paint('gray', printable(String(time))),
+    paint(LEVELS[level] ?? 'bold', printable(String(level)).padEnd(5)),
+    printable(String(msg)),
+    paint('gray', printable(Object.entries(fields).map(field).join(' '))),
+  ];
+  const trace: string[] = err === undefined ? [] : String(err?.stack || err).split('\n');
+  return `${[head.filter(Boolean).join(' '), ...trace.map(printable)].join('\n    ')}\n`;
 }
 
-function asText(line: string): string {
-  const { time, level, msg = '', err, ...fields } = JSON.parse(line);
-  const pairs = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
-  const head = printable([time, level.padEnd(5), msg, ...pairs].join(' '));
-  const trace: string[] = err === undefined ? [] : String(err?.stack || err).split('\n');
-  return `${[head, ...trace.map(printable)].join('\n    ')}\n`;
+function withoutSecrets(line: string, secrets: readonly string[]): string {
+  if (secrets.length === 0) return line;
+  const { time, level, ...rest } = JSON.parse(line);
+  const concealed = JSON.stringify(rest, (_, value) =>
+    typeof value === 'string' ? conceal(value, secrets) : value,
+  );
+  return `${JSON.stringify({ level, time, ...JSON.parse(concealed) })}\n`;
 }
 
 /** Logs to standard error, as text for people or as JSON lines for collectors. */
-export function createLogger({ level = 'warn', format }: Config['log']): RootLogger {
+export function createLogger({ log, secrets = [] }: Config): RootLogger {
+  const coloured = process.stderr.isTTY && process.stderr.hasColors();
+  const write = (given: string): void => {
+    const line = withoutSecrets(given, secrets);
+    process.stderr.write(log.format === 'json' ? line : asText(line, coloured));
+  };
   return pino(
     {
-      level,
+      level: log.level ?? 'warn',
       base: undefined,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    { write: (line) => process.stderr.write(format === 'json' ? line : asText(line)) },
+    { write },
   );
 }

@@ -7,7 +7,7 @@ import { BrokerError } from '../model/errors.js';
 import { alarmCommands } from './alarm-commands.js';
 import { Alarms } from './alarms.js';
 import { Assembly, type Extras, type Part } from './assembly.js';
-import { runCommand } from './commands.js';
+import { type Commands, runCommand } from './commands.js';
 import type { Config } from './config.js';
 import { type ControlRequest, createControlServer } from './control.js';
 import { holdDataDirectory } from './data-directory.js';
@@ -17,6 +17,8 @@ import { Listeners } from './listeners.js';
 import { createLogger } from './logger.js';
 import { readSwitched, writeSources } from './plugin-files.js';
 import { PluginSwitch, type Runner } from './plugin-switch.js';
+import { concealing, withSecrets } from './secrets.js';
+import { statusCommands } from './status.js';
 import { wireKernel } from './wiring.js';
 
 const DEAF: Transport = { listen: async () => {}, unlisten: () => async () => {} };
@@ -28,6 +30,7 @@ export class BrokerNode implements Runner {
   readonly plugins: PluginSwitch;
   readonly alarms: Alarms;
   private readonly lifecycle: Lifecycle;
+  private supervisor: Commands | undefined;
   private release: (() => Promise<void>) | undefined;
   private closing: Promise<void> | undefined;
 
@@ -36,7 +39,7 @@ export class BrokerNode implements Runner {
     config = assembly.config,
     transport?: Transport,
   ) {
-    const log = createLogger(config.log);
+    const log = createLogger(config);
     this.listeners = new Listeners(config, log);
     const host = hostServices(this, assembly.finder);
     const { kernel, lifecycle } = wireKernel(config, log, transport ?? this.listeners, host);
@@ -49,13 +52,20 @@ export class BrokerNode implements Runner {
     }
   }
 
-  static async start(config: Config, extras?: Extras): Promise<BrokerNode> {
-    const node = new BrokerNode(await Assembly.of(config, await readSwitched(config.data), extras));
+  static async start(given: Config, extras?: Extras): Promise<BrokerNode> {
+    const config = await withSecrets(given);
+    return BrokerNode.launch(await Assembly.of(config, await readSwitched(config), extras));
+  }
+
+  /** A supervisor holds the data directory itself, and gives the commands that it answers. */
+  static async launch(assembly: Assembly, supervisor?: Commands): Promise<BrokerNode> {
+    const node = new BrokerNode(assembly);
+    node.supervisor = supervisor;
     try {
       await node.plugins.inTurn(() => node.boot());
     } catch (error) {
       await node.close().catch(() => {});
-      throw error;
+      concealing(assembly.config)(error);
     }
     return node;
   }
@@ -102,15 +112,22 @@ export class BrokerNode implements Runner {
 
   async answer(request: ControlRequest): Promise<unknown> {
     if (request.ask === 'plugins') return this.plugins.list();
-    if (request.ask === 'switch') return this.plugins.change(request.change);
+    if (request.ask === 'switch')
+      return this.plugins.change(request.change).catch(concealing(this.assembly.config));
     await this.plugins.inTurn(async () => {});
-    return runCommand(this.kernel.registries.commands, request.argv);
+    const { commands } = this.kernel.registries;
+    // A plugin's command wins, as the `cluster_status` of a cluster must.
+    const registered = Object.fromEntries(
+      commands.names().map((name) => [name, commands.get(name)!]),
+    );
+    const own = statusCommands(this, this.assembly.config);
+    return runCommand({ ...own, ...this.supervisor, ...registered }, request.argv);
   }
 
   private async boot(): Promise<void> {
     const { assembly, kernel } = this;
-    const { data, file } = assembly.config;
-    const switched = await readSwitched(data);
+    const { data, file, warnings = [] } = assembly.config;
+    const switched = await readSwitched(assembly.config);
     const plan = await assembly.plan(switched.enabled);
     const prepare = async (): Promise<void> => {
       await loadDefinitions(assembly.config, kernel);
@@ -118,9 +135,11 @@ export class BrokerNode implements Runner {
     };
     if (data === undefined) return this.lifecycle.start(plan, prepare);
 
-    for (const warning of assembly.warnings(switched.enabled)) kernel.log.warn(warning);
-    const control = createControlServer((request) => this.answer(request));
-    this.release = await holdDataDirectory(data, control);
+    for (const line of [...warnings, ...assembly.warnings(switched.enabled)]) kernel.log.warn(line);
+    if (!this.supervisor) {
+      const control = createControlServer((request) => this.answer(request));
+      this.release = await holdDataDirectory(data, control);
+    }
     await this.lifecycle.start(plan, prepare);
     if (switched.config === file) return;
     await writeSources(data, { ...switched, config: file }).catch((err) => {

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BrokerError } from '../model/errors.js';
+import type { Config } from './config.js';
 import { readText, unlessMissing, writeText } from './text-file.js';
 import { mistake } from './validation.js';
 
@@ -16,7 +17,11 @@ export interface Switched {
   readonly config?: string | undefined;
 }
 
-export const enabledPluginsFile = (data: string): string => join(data, 'enabled_plugins');
+/** Where a node keeps these files. */
+type Places = Pick<Config, 'data' | 'enabledPluginsFile'>;
+
+export const enabledPluginsFile = ({ data = '', enabledPluginsFile }: Places): string =>
+  enabledPluginsFile ?? join(data, 'enabled_plugins');
 const sourcesFile = (data: string): string => join(data, 'plugin_sources.json');
 
 /** Reads a list of Erlang atoms, such as `[rabbitmq_stomp,'web-mqtt'].` */
@@ -51,9 +56,10 @@ async function read<T>(file: string, parse: (text: string) => T): Promise<T | un
   }
 }
 
-export async function readSwitched(data: string | undefined): Promise<Switched> {
+export async function readSwitched(places: Places): Promise<Switched> {
+  const { data } = places;
   if (data === undefined) return { enabled: [], paths: {} };
-  const enabled = (await read(enabledPluginsFile(data), parseEnabled)) ?? [];
+  const enabled = (await read(enabledPluginsFile(places), parseEnabled)) ?? [];
   return { enabled, paths: {}, ...(await read(sourcesFile(data), parseSources)) };
 }
 
@@ -63,8 +69,8 @@ export async function writeSources(data: string, { paths, config }: Switched): P
   await writeText(sourcesFile(data), `${text}\n`);
 }
 
-export async function writeSwitched(data: string, switched: Switched): Promise<void> {
+export async function writeSwitched(places: Places, switched: Switched): Promise<void> {
   // In this order, a crash between the two never leaves a name whose path is unknown.
-  await writeSources(data, switched);
-  await writeText(enabledPluginsFile(data), formatEnabled(switched.enabled));
+  await writeSources(places.data!, switched);
+  await writeText(enabledPluginsFile(places), formatEnabled(switched.enabled));
 }

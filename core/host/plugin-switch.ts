@@ -193,7 +193,7 @@ export class PluginSwitch {
 
   private async read(): Promise<Switched> {
     const { config, finder } = this.assembly;
-    const switched = config.data ? await readSwitched(config.data) : this.remembered;
+    const switched = config.data ? await readSwitched(config) : this.remembered;
     for (const [name, path] of Object.entries(switched.paths)) {
       if (!finder.paths.has(name)) finder.paths.set(name, path);
     }
@@ -201,8 +201,8 @@ export class PluginSwitch {
   }
 
   private async write(switched: Switched): Promise<void> {
-    const { data } = this.assembly.config;
-    if (data) await writeSwitched(data, switched);
+    const { config } = this.assembly;
+    if (config.data) await writeSwitched(config, switched);
     else this.remembered = switched;
   }
 }

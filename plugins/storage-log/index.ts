@@ -1,4 +1,5 @@
 import type { Plugin } from 'warrenmq';
+import { eraseStorage } from './erase.js';
 import { localDisk } from './files/disk.js';
 import { inspectStorage } from './inspect.js';
 import { openStorage, type StorageOptions, storageOptions } from './storage.js';
@@ -18,4 +19,5 @@ export default {
   },
 
   inspect: (dataDirectory) => inspectStorage(localDisk, dataDirectory),
+  erase: eraseStorage,
 } satisfies Plugin<StorageOptions>;

@@ -15,4 +15,6 @@ export default {
       close: async () => {},
     });
   },
+  // What it held went when the broker stopped.
+  erase: async () => {},
 } satisfies Plugin;

@@ -24,7 +24,12 @@ function typeOf(value: unknown): string {
 
 /** Arguments as `rabbitmqctl` gives them: a name, a type and a value for each. */
 export const triples = (table: JsonObject): unknown[] =>
-  Object.entries(table).map(([name, value]) => [name, typeOf(value), value]);
+  Object.entries(table)
+    .sort(([one], [other]) => (one < other ? -1 : 1))
+    .map(([name, value]) => {
+      const type = typeOf(value);
+      return [name, type, type === 'table' ? triples(value as JsonObject) : value];
+    });
 
 /** A table of the columns that were asked for, with spaces or commas between them. */
 export async function tabulate<Subject, Row extends JsonObject>(

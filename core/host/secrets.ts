@@ -1,0 +1,73 @@
+import { resolve } from 'node:path';
+import { BrokerError } from '../model/errors.js';
+import type { Config } from './config.js';
+import { decrypt, readPassphrase, readSecretFile } from './encryption.js';
+import { mistake } from './validation.js';
+
+/** `${env:NAME}`, `${file:PATH}` or `${encrypted:VALUE}`. A second `$` in front makes it text. */
+const REFERENCE = /\$(\$?)\{(env|file|encrypted):([^{}]*)\}/g;
+/** Hiding anything shorter would garble every line, and the gaps would give it away. */
+const SHORTEST_CONCEALED = 4;
+const MOST_LEVELS = 32;
+
+async function look(kind: string, where: string, { directory }: Config): Promise<string> {
+  if (kind === 'file') return readSecretFile(resolve(directory, where));
+  if (kind === 'encrypted') return decrypt(where, await readPassphrase());
+  if (Object.hasOwn(process.env, where)) return process.env[where]!;
+  throw new Error(`the environment variable ${where} is not set`);
+}
+
+/**
+ * Fills in the secrets that the options of plugins refer to. Only a node that starts or is checked
+ * does so: neither `warrenctl` nor a file that `warren build` writes ever holds them.
+ */
+export async function withSecrets<Given extends Config>(config: Given): Promise<Given> {
+  const secrets: string[] = [];
+  const fill = async (text: string): Promise<string> => {
+    const values: string[] = [];
+    for (const [whole, escaped, kind, where] of text.matchAll(REFERENCE)) {
+      values.push(escaped ? whole.slice(1) : await look(kind!, where!, config));
+      if (!escaped) secrets.push(values.at(-1)!);
+    }
+    let next = 0;
+    return text.replace(REFERENCE, () => values[next++]!);
+  };
+  const visit = async (value: unknown, path: string[]): Promise<unknown> => {
+    if (typeof value === 'string') {
+      return fill(value).catch((error) => {
+        throw mistake(config.origin, path, BrokerError.from(error).message);
+      });
+    }
+    // A config that is a module can hand a plugin anything, such as a client of a database.
+    if (!Array.isArray(value) && !isMap(value)) return value;
+    if (path.length > MOST_LEVELS) {
+      throw mistake(config.origin, path.slice(0, 3), `more than ${MOST_LEVELS} levels`);
+    }
+    const entries: [string, unknown][] = [];
+    for (const [key, inner] of Object.entries(value)) {
+      entries.push([key, await visit(inner, [...path, key])]);
+    }
+    // What has no secret keeps its identity, for the sake of a caller who shares it with a plugin.
+    if (entries.every(([key, inner]) => Object.is(inner, Object(value)[key]))) return value;
+    return Array.isArray(value) ? entries.map(([, inner]) => inner) : Object.fromEntries(entries);
+  };
+  const plugins = await visit(config.plugins, ['plugins']);
+  const concealed = secrets.filter(({ length }) => length >= SHORTEST_CONCEALED);
+  return { ...config, plugins, secrets: concealed.sort((one, other) => other.length - one.length) };
+}
+
+export const isMap = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+
+export function conceal(text: string, secrets: readonly string[]): string {
+  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[secret]'), text);
+}
+
+/** For `catch`: a plugin that fails may well quote the option that it failed on. */
+export function concealing({ secrets = [] }: Config): (thrown: unknown) => never {
+  return (thrown) => {
+    const { code, message } = BrokerError.from(thrown);
+    const concealed = conceal(message, secrets);
+    throw concealed === message ? thrown : new BrokerError(code, concealed);
+  };
+}

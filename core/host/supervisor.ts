@@ -1,0 +1,150 @@
+import type { Command } from '../contracts/commands.js';
+import { BrokerError } from '../model/errors.js';
+import { Assembly, type Extras } from './assembly.js';
+import { commandName, runCommand } from './commands.js';
+import type { NodeConfig } from './config.js';
+import { type ControlRequest, createControlServer } from './control.js';
+import { holdDataDirectory } from './data-directory.js';
+import { lifeCommands } from './life-commands.js';
+import { createLogger } from './logger.js';
+import { BrokerNode } from './node.js';
+import { readSwitched } from './plugin-files.js';
+
+/** Time for the answer to leave, before the listener that carries it is closed. */
+const LAST_WORD = 100;
+
+/**
+ * The process of `warren start`. It holds the data directory and answers `warrenctl`, while the
+ * broker in it, which RabbitMQ calls the app, may be stopped, reset and started again.
+ */
+export class Supervisor {
+  /** Settles when `halt` has ended the broker. */
+  readonly halted: Promise<void>;
+  private node: BrokerNode | undefined;
+  private turn: Promise<unknown> = Promise.resolve();
+  private halting = false;
+  private ended: (outcome: Promise<void>) => void = () => {};
+  private release: (() => Promise<void>) | undefined;
+  private readonly commands: Record<string, Command>;
+
+  constructor(
+    private config: NodeConfig,
+    private readonly reread: () => Promise<NodeConfig>,
+    private readonly extras: Extras,
+    private readonly announce: (node: BrokerNode) => Promise<void>,
+  ) {
+    this.commands = lifeCommands(config.node, this);
+    this.halted = new Promise((resolve) => {
+      this.ended = resolve;
+    });
+  }
+
+  /** Takes the data directory, and starts the broker for the first time. */
+  boot(): Promise<void> {
+    return this.inTurn(async () => {
+      // A mistake in the config must not leave a new data directory behind.
+      const assembly = await this.assemble(this.config);
+      const control = createControlServer((request) => this.answer(request));
+      this.release = await holdDataDirectory(this.config.data, control);
+      await this.launch(assembly).catch((error) => {
+        this.halting = true;
+        void this.release?.();
+        throw error;
+      });
+    });
+  }
+
+  /** Starts the broker with the config as it is by now. Its name and its directory stay. */
+  startApp(): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.node) return;
+      const { data, node } = this.config;
+      const config = { ...(await this.reread()), data, node };
+      await this.launch(await this.assemble(config));
+      this.config = config;
+    });
+  }
+
+  stopApp(): Promise<void> {
+    return this.inTurn(() => this.closeNode());
+  }
+
+  /** Has each plugin erase what it has stored. Which plugins are enabled does not change. */
+  reset(): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.node) throw misplaced("be stopped; stop it with 'warrenctl stop_app'");
+      const assembly = await this.assemble(this.config);
+      const plan = await assembly.plan((await readSwitched(this.config)).enabled);
+      const storage = plan[0]!.plugin;
+      if (!storage.erase) {
+        const reason = `'${storage.name}' cannot erase what it has stored; that is done by hand`;
+        throw new BrokerError('precondition-failed', reason);
+      }
+      for (const { plugin } of plan) await plugin.erase?.(this.config.data);
+      createLogger(this.config).warn('the node is reset, and its data is erased');
+    });
+  }
+
+  /** Resolves once the broker has stopped, and another node could take its ports and its data. */
+  halt(): Promise<void> {
+    return this.inTurn(async () => {
+      this.halting = true;
+      const closed = this.closeNode();
+      // The release ends only when callers have their answers, so they cannot wait for it.
+      this.ended(closed.finally(this.release));
+      await closed;
+    });
+  }
+
+  private async answer(request: ControlRequest): Promise<unknown> {
+    const name = request.ask === 'command' ? commandName(request.argv) : '';
+    if (!Object.hasOwn(this.commands, name)) {
+      await this.turn;
+      if (this.node) return this.node.answer(request);
+    }
+    if (this.halting) throw new BrokerError('unavailable', 'the node is stopping');
+    // With no answer, warren-plugins works on the files.
+    if (request.ask !== 'command') return undefined;
+    if (name === 'help' || Object.hasOwn(this.commands, name)) {
+      return runCommand(this.commands, request.argv);
+    }
+    throw misplaced("be running; start it with 'warrenctl start_app'");
+  }
+
+  private async assemble(config: NodeConfig): Promise<Assembly> {
+    return Assembly.of(config, await readSwitched(config), this.extras);
+  }
+
+  private async launch(assembly: Assembly): Promise<void> {
+    // These reach the node through a plugin, such as `management`, which stops with it.
+    const afterAnswering = (work: () => Promise<void>) => async (): Promise<void> => {
+      const failed = (err: unknown): void => node.kernel.log.error({ err }, 'the stop failed');
+      setTimeout(() => work().catch(failed), LAST_WORD);
+    };
+    const commands = lifeCommands(this.config.node, {
+      startApp: async () => {},
+      stopApp: afterAnswering(() => this.stopApp()),
+      reset: () => this.reset(),
+      halt: afterAnswering(() => this.halt()),
+    });
+    const node = await BrokerNode.launch(assembly, commands);
+    this.node = node;
+    await this.announce(node);
+  }
+
+  private async closeNode(): Promise<void> {
+    const { node } = this;
+    this.node = undefined;
+    await node?.close();
+    node?.kernel.log.info('stopped');
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    const result = this.turn.then(() => (this.halting ? undefined : work()));
+    this.turn = result.catch(() => {});
+    return result;
+  }
+}
+
+const misplaced = (demand: string): BrokerError =>
+  new BrokerError('bad-usage', `this command requires the broker to ${demand}`);
