@@ -39,4 +39,5 @@ export { Receipt } from './model/receipt.js';
 export { Traffic } from './model/traffic.js';
 export { parseInput, parseJson } from './operations/input.js';
 export { jsonOf } from './operations/listing.js';
+export { messageJson } from './operations/message-json.js';
 export { assertMessageSize } from './session/admission.js';

@@ -48,10 +48,20 @@ async function execute(argv: readonly string[], flags: Flags): Promise<CommandRe
   const [name = 'help', topic = ''] = wordsOf(argv);
   if (Object.hasOwn(own, name === 'help' ? topic : name)) return runCommand(own, argv);
   const result = await withLocalSide(argv, (words) =>
-    withTimeout(words, flags.timeout, ask(words, flags)),
+    withTimeout(words, flags.timeout, follow(words, flags)),
   );
   if (name !== 'help' || topic !== '') return result;
   return { ...result, text: `${help(own).text}\n${result.text}` };
+}
+
+/** Follows a long operation to its end. Progress goes to standard error, and not into a pipe. */
+async function follow(argv: readonly string[], flags: Flags): Promise<CommandResult> {
+  let result = await ask(argv, flags);
+  while (result.next) {
+    if (!flags.quiet && !flags.silent) console.error(printable(String(result.banner)));
+    result = await ask(result.next, flags);
+  }
+  return result;
 }
 
 function show(result: CommandResult, flags: Flags): void {

@@ -28,6 +28,8 @@ export interface CommandResult {
   /** Any other output, and the same as a JSON value for `--formatter json`. */
   readonly text?: string;
   readonly data?: unknown;
+  /** The work goes on: `warrenctl` shows the banner as its progress, and then runs this line. */
+  readonly next?: readonly string[];
   /** For a failure whose exit status no error code gives. Otherwise a command throws. */
   readonly failure?: { readonly status: number; readonly reason: string };
 }

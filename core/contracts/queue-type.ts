@@ -56,6 +56,40 @@ export interface Fetched {
   readonly remaining: number;
 }
 
+/** A ready message, seen where it waits. */
+export interface Browsed {
+  /** Above 0, and above that of every earlier arrival. It holds while the backend is open. */
+  readonly id: number;
+  readonly message: Message;
+  /** How many deliveries have ended without settling it. */
+  readonly deliveries: number;
+  /** The time of its next delivery if it waits for a retry, or else 0. */
+  readonly notBefore: number;
+}
+
+export interface BrowsedPage {
+  /** Oldest first. There may be fewer than were asked for, even none, though more follow. */
+  readonly messages: readonly Browsed[];
+  /** What to browse after next, unless this is the end. */
+  readonly next: number | undefined;
+  /** No message that has arrived so far has a higher id. */
+  readonly newest: number;
+}
+
+/** A message that is to leave its queue: for good or, as `to.message`, for a queue of the vhost. */
+export interface Withdrawal {
+  readonly id: number;
+  readonly to?: { readonly queue: string; readonly message: Message } | undefined;
+}
+
+/** A message that was no longer ready is in neither count. */
+export interface WithdrawalReport {
+  readonly withdrawn: number;
+  /** These are still in their place. */
+  readonly refused: number;
+  readonly refusals: readonly (readonly [queue: string, reason: string])[];
+}
+
 export interface QueueStats {
   readonly ready: number;
   readonly readyBytes: number;
@@ -80,6 +114,10 @@ export interface QueueBackend {
   /** Drops the ready messages, and resolves with their number. */
   purge(): Promise<number>;
   stats(): Promise<QueueStats>;
+  /** The ready messages whose ids are above `after`. It changes nothing. */
+  browse?(after: number, limit: number): Promise<BrowsedPage>;
+  /** Takes browsed messages out, each only once it is safe where it goes. */
+  withdraw?(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport>;
   /** A client has declared the queue again, which counts as use. */
   touch?(): void;
   /** `queue.policy` is no longer what it was. This does not come before `start`. */

@@ -30,7 +30,32 @@ export type ExchangeRow = Governed & {
   auto_delete: boolean;
   internal: boolean;
   arguments: JsonObject;
+} & UnroutableCounts;
+
+/** The messages that have passed through an exchange since the start, and reached no queue. */
+export type UnroutableCounts = {
+  messages_unroutable: number;
+  /** The last few different routing keys, the latest first. */
+  unroutable_keys: string[];
 };
+
+/** What one exchange would do with a message. */
+export type Hop = UnroutableCounts & {
+  exchange: string;
+  type: string;
+  /** The exchange that would pass the message to this one. */
+  from: string | null;
+  /** How many bindings it has. */
+  bindings: number;
+  matched: BindingRow[];
+  /** Where the message goes since nothing matches. */
+  alternate: string | null;
+  /** Why the exchange would refuse the message, which then goes nowhere at all. */
+  error: string | null;
+  notes: string[];
+};
+
+export type RouteExplanation = { routed: boolean; queues: string[]; hops: Hop[] };
 
 export type QueueRow = Governed & {
   vhost: string;

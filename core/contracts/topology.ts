@@ -46,6 +46,8 @@ export interface Queue extends Resource {
   readonly bindings: Iterable<Binding>;
   /** What holds the messages. It throws while the queue's type is disabled. */
   readonly backend: QueueBackend;
+  /** Puts a message in, past every exchange, as the last step of routing does. */
+  enqueue(message: Message, receipt: Receipt | undefined): void;
 }
 
 /** A binding is the same object for as long as it exists, so it can be a key in an index. */

@@ -23,6 +23,8 @@ export interface RouteRequest {
   readonly vhost: Vhost;
   /** Whether the user has a permission for an exchange or a queue in that vhost. */
   may(permission: Permission, kind: 'exchange' | 'queue', name: string): Promise<boolean>;
+  /** Rejects with `access-refused` unless the user has it. */
+  require(permission: Permission, kind: 'exchange' | 'queue', name: string): Promise<void>;
 }
 
 /** A page of the web console: a table over routes, in whose paths `:vhost` is the chosen vhost. */

@@ -14,6 +14,7 @@ import {
   consumersIn,
 } from './client-rows.js';
 import { operatorCommands } from './commands/index.js';
+import { explainingRoute } from './explain.js';
 import { globalParameters } from './global-parameters.js';
 import { listing } from './listing.js';
 import { Parameters } from './parameters.js';
@@ -71,6 +72,11 @@ export class NodeOperations implements StoredOperations {
     for (const [name, command] of Object.entries(operatorCommands(this))) {
       topology.registries.commands.add(name, command, 'core');
     }
+    topology.registries.routes.add(
+      'POST /exchanges/:vhost/:exchange/explain',
+      explainingRoute,
+      'core',
+    );
   }
 
   get usersIfAny(): UserOperations | undefined {

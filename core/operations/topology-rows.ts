@@ -1,6 +1,13 @@
 import type { QueueStats } from '../contracts/queue-type.js';
-import type { BindingRow, ExchangeRow, JsonObject, QueueRow } from '../contracts/rows.js';
-import type { Binding, Exchange, Queue } from '../contracts/topology.js';
+import type {
+  BindingRow,
+  ExchangeRow,
+  JsonObject,
+  QueueRow,
+  UnroutableCounts,
+} from '../contracts/rows.js';
+import type { Binding, Queue } from '../contracts/topology.js';
+import type { LiveExchange } from '../topology/exchange.js';
 import type { LiveQueue } from '../topology/queue.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { LiveVhost } from '../topology/vhost.js';
@@ -30,7 +37,12 @@ export const queueArguments = (queue: Queue): JsonObject => ({
   'x-queue-type': queue.type,
 });
 
-export function exchangeRow(exchange: Exchange): ExchangeRow {
+export const unroutableCounts = ({ unroutable }: LiveExchange): UnroutableCounts => ({
+  messages_unroutable: unroutable?.count ?? 0,
+  unroutable_keys: [...(unroutable?.keys ?? [])],
+});
+
+export function exchangeRow(exchange: LiveExchange): ExchangeRow {
   return {
     vhost: exchange.vhost.name,
     name: exchange.name,
@@ -42,6 +54,7 @@ export function exchangeRow(exchange: Exchange): ExchangeRow {
     policy: exchange.policy?.name ?? null,
     operator_policy: null,
     effective_policy_definition: exchange.policy?.definition ?? NOTHING,
+    ...unroutableCounts(exchange),
   };
 }
 

@@ -54,7 +54,7 @@ function checkExpiration(message: Message): void {
 }
 
 /** Moves the keys of `CC` and `BCC` to where routing finds them, and hides `BCC` from consumers. */
-function withCopyKeys(message: Message): Message {
+export function withCopyKeys(message: Message): Message {
   const open = keysIn(message, 'CC');
   const blind = keysIn(message, 'BCC');
   if (!open && !blind) return message;

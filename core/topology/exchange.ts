@@ -12,6 +12,7 @@ import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
+import type { Unroutable } from './unroutable.js';
 import type { LiveVhost } from './vhost.js';
 
 export const ALTERNATE = 'alternate-exchange';
@@ -33,6 +34,7 @@ export class LiveExchange implements RoutingExchange {
   deleted = false;
   router: Router | undefined;
   policy: EffectivePolicy | undefined;
+  unroutable: Unroutable | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
   /** The types that the router is made of. */
@@ -128,6 +130,20 @@ export class LiveExchange implements RoutingExchange {
     if (this.router) return this.router;
     const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
     throw new BrokerError('precondition-failed', reason);
+  }
+
+  /** Has the router name the bindings that a message matches. */
+  ask(message: Message, to: (binding: Binding) => void): void {
+    const result: unknown = this.activeRouter().route(message, to);
+    if (result instanceof Promise) {
+      result.catch(() => {});
+      throw new Error(`'route' of the exchange type '${this.type}' must not be async`);
+    }
+  }
+
+  /** A router with a stale index may name a binding that is not in force here. */
+  accepts(binding: Binding): boolean {
+    return binding.source === this && (binding as LiveBinding).active;
   }
 
   /** Offers a binding to the router, which may throw to refuse it. */

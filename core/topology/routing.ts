@@ -8,6 +8,7 @@ import type { LiveSession } from '../session/session.js';
 import type { LiveBinding } from './binding.js';
 import type { LiveExchange } from './exchange.js';
 import type { LiveQueue } from './queue.js';
+import { Unroutable } from './unroutable.js';
 
 /**
  * Takes a message from its exchange to its queues: through other exchanges, round cycles once,
@@ -79,6 +80,7 @@ export class Routing {
     receipt: Receipt | undefined,
     released: boolean,
   ): boolean {
+    const { queueCount } = this;
     let held = false;
     this.visit++;
     this.reachExchange(origin);
@@ -90,12 +92,21 @@ export class Routing {
         if (mayHold && exchange.router?.hold?.(message, receipt)) held = true;
         else this.route(exchange, message);
       }
+      if (!held && this.queueCount === queueCount) this.countUnroutable(message);
       return held;
     } catch (error) {
       throw BrokerError.from(error, 'precondition-failed');
     } finally {
       this.current = undefined;
       while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
+    }
+  }
+
+  private countUnroutable({ routingKey }: Message): void {
+    for (let index = 0; index < this.exchangeCount; index++) {
+      const exchange = this.exchanges[index]!;
+      exchange.unroutable ??= new Unroutable();
+      exchange.unroutable.note(routingKey);
     }
   }
 
@@ -107,19 +118,11 @@ export class Routing {
       return;
     }
     this.matched = false;
-    this.ask(exchange, message);
-    if (copyKeys) for (const key of copyKeys) this.ask(exchange, message.underKey(key));
+    exchange.ask(message, this.to);
+    if (copyKeys) for (const key of copyKeys) exchange.ask(message.underKey(key), this.to);
     if (this.matched) return;
     const { alternate } = exchange;
     if (alternate !== undefined) this.reachExchange(exchange.vhost.exchanges.get(alternate));
-  }
-
-  private ask(exchange: LiveExchange, message: Message): void {
-    const result: unknown = exchange.activeRouter().route(message, this.to);
-    if (result instanceof Promise) {
-      result.catch(() => {});
-      throw new Error(`'route' of the exchange type '${exchange.type}' must not be async`);
-    }
   }
 
   private readonly to = (binding: Binding): void => {

@@ -22,6 +22,8 @@ export interface QueueContext {
   readonly settings: Settings;
   readonly store: Store;
   readonly backlog: Backlog;
+  /** The serial of the newest entry. */
+  readonly arrivals: number;
   /** Hands over an entry that has left the backlog for good, to be dead-lettered or dropped. */
   bury(entry: Entry, reason: DeathReason): void;
   /** Something may have become deliverable. */

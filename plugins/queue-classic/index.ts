@@ -10,6 +10,9 @@ import {
 import { Memory } from './backlog/memory.js';
 import { Chores } from './chores.js';
 import type { Shared } from './context.js';
+import { addCommands } from './operator/commands.js';
+import { Jobs } from './operator/jobs.js';
+import { addRoutes } from './operator/routes.js';
 import { ClassicQueue } from './queue.js';
 
 const options = z.strictObject({
@@ -57,5 +60,9 @@ export default {
     const shared = { clock, log, memory: new Memory(memoryBudget), chores: new Chores() };
     ctx.queueType('classic', queueType(shared, CLASSIC_ARGUMENTS));
     ctx.queueType('quorum', queueType(shared, QUORUM_ARGUMENTS, checkQuorumProperties));
+    const jobs = new Jobs(log);
+    addCommands(ctx, jobs);
+    addRoutes(ctx, jobs);
+    ctx.defer(() => jobs.stop());
   },
 } satisfies Plugin<z.infer<typeof options>>;

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   BrokerError,
+  type BrowsedPage,
   type Consumer,
   type DeathReason,
   type DeleteConditions,
@@ -13,6 +14,8 @@ import {
   type QueueStats,
   type Receipt,
   type StoredEntry,
+  type Withdrawal,
+  type WithdrawalReport,
 } from 'warrenmq';
 import { invalid } from './arguments.js';
 import { Backlog } from './backlog/backlog.js';
@@ -24,6 +27,7 @@ import { assertMayGet } from './consumers/single-active.js';
 import { Unsettled } from './consumers/unsettled.js';
 import type { Shared } from './context.js';
 import { DeadLetters } from './dead-letters/dead-letters.js';
+import { Browsing } from './features/browsing.js';
 import {
   countDelivery,
   isPastDeliveryLimit,
@@ -41,7 +45,9 @@ export class ClassicQueue implements QueueBackend, Source {
   readonly store: Store;
   readonly backlog: Backlog;
   readonly unsettled = new Unsettled();
-  private arrivals = 0;
+  arrivals = 0;
+  private readonly openedAt: number;
+  private browsing: Browsing | undefined;
   private lengthLimit: LengthLimit | undefined;
   private idleExpiry: IdleExpiry | undefined;
   private dispatcher: Dispatcher | undefined;
@@ -58,6 +64,7 @@ export class ClassicQueue implements QueueBackend, Source {
   ) {
     const settings = settingsOf(queue);
     this.settings = settings;
+    this.openedAt = shared.clock.now();
     this.store = new Store(services.ledger, shared);
     this.backlog = new Backlog(this.store, shared.memory, prioritiesFor(settings));
     this.fitLimits();
@@ -68,7 +75,11 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   get paused(): boolean {
-    return this.returns?.pending !== undefined;
+    return this.pause !== undefined;
+  }
+
+  private get pause(): Promise<unknown> | undefined {
+    return this.returns?.pending ?? this.browsing?.pending;
   }
 
   private get consumers(): number {
@@ -157,7 +168,7 @@ export class ClassicQueue implements QueueBackend, Source {
     assertMayGet(this);
     this.touch();
     for (;;) {
-      if (this.paused) await this.returns!.pending;
+      while (this.pause) await this.pause;
       this.dispatcher?.catchUp();
       if (this.ended) throw this.ended;
       const entry = this.head();
@@ -172,7 +183,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   async purge(): Promise<number> {
-    if (this.paused) await this.returns!.pending;
+    if (this.returns?.pending) await this.returns.pending;
     const ready = this.countReady();
     await this.backlog.discard();
     if (ready > 0) await this.store.synced();
@@ -180,7 +191,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   async stats(): Promise<QueueStats> {
-    if (this.paused) await this.returns!.pending;
+    if (this.returns?.pending) await this.returns.pending;
     const ready = this.countReady();
     const { backlog, unsettled, consumers } = this;
     return {
@@ -192,12 +203,20 @@ export class ClassicQueue implements QueueBackend, Source {
     };
   }
 
+  browse(after: number, limit: number): Promise<BrowsedPage> {
+    return this.browser().page(after, limit);
+  }
+
+  withdraw(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
+    return this.browser().withdraw(withdrawals);
+  }
+
   touch(): void {
     if (this.consumers === 0 && !this.ended) this.idleExpiry?.renew();
   }
 
   async delete({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
-    if (this.paused) await this.returns!.pending;
+    if (this.returns?.pending) await this.returns.pending;
     if (this.ended) return 0;
     const { label, name, vhost } = this.queue;
     const ready = this.countReady();
@@ -285,6 +304,12 @@ export class ClassicQueue implements QueueBackend, Source {
     this.backlog.putBack(entry);
     this.watch(entry.deadline);
     this.lengthLimit?.trim();
+  }
+
+  private browser(): Browsing {
+    this.countReady();
+    this.browsing ??= new Browsing(this, this.openedAt);
+    return this.browsing;
   }
 
   private watch(deadline: number): void {

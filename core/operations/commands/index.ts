@@ -5,6 +5,7 @@ import { definitionCommands } from './definitions.js';
 import { listingCommands } from './listings.js';
 import { parameterCommands } from './parameters.js';
 import { queueCommands } from './queues.js';
+import { routeCommands } from './routes.js';
 import { vhostCommands } from './vhosts.js';
 
 /** The commands that every broker has, with the arguments and the output of `rabbitmqctl`. */
@@ -12,6 +13,7 @@ export function operatorCommands(operations: NodeOperations): Record<string, Com
   return {
     ...listingCommands(operations),
     ...queueCommands(operations.book),
+    ...routeCommands(operations.book),
     ...connectionCommands(operations),
     ...vhostCommands(operations),
     ...parameterCommands(operations),

@@ -34,7 +34,7 @@ const QUEUES: Columns<QueueRow> = {
 
 const EXCHANGES: Columns<ExchangeRow> = {
   byDefault: 'name type',
-  plain: 'name type durable auto_delete internal policy',
+  plain: 'name type durable auto_delete internal policy messages_unroutable unroutable_keys',
   derived: { arguments: args },
 };
 

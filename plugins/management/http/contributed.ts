@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify';
-import type { PluginContext, Route, RouteRequest } from 'warrenmq';
+import { BrokerError, type PluginContext, type Route, type RouteRequest } from 'warrenmq';
 import type { Api } from './api.js';
 import type { Call, Query } from './call.js';
 import { HttpError, notFound } from './errors.js';
@@ -30,6 +30,8 @@ function pathOf({ url }: FastifyRequest): string[] {
 /** What a route of another plugin gets to see of a call. */
 export function routeRequest(call: Call, ctx: PluginContext): RouteRequest {
   const { user } = call.caller;
+  const may: RouteRequest['may'] = (permission, kind, name) =>
+    ctx.access.allows(user, { kind, vhost: call.vhost.name, name, permission });
   return {
     user,
     params: call.params,
@@ -38,8 +40,12 @@ export function routeRequest(call: Call, ctx: PluginContext): RouteRequest {
     get vhost() {
       return call.vhost;
     },
-    may: (permission, kind, name) =>
-      ctx.access.allows(user, { kind, vhost: call.vhost.name, name, permission }),
+    may,
+    async require(permission, kind, name) {
+      if (await may(permission, kind, name)) return;
+      const access = `${permission} access to ${kind} '${name}' in ${call.vhost.label}`;
+      throw new BrokerError('access-refused', `${access} refused for user '${user.name}'`);
+    },
   };
 }
 

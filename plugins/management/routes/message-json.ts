@@ -1,7 +1,6 @@
 // Messages in the JSON of RabbitMQ's API.
 
-import { isUtf8 } from 'node:buffer';
-import { type JsonObject, jsonOf, type Message, type Properties } from 'warrenmq';
+import type { Properties } from 'warrenmq';
 import * as z from 'zod';
 import { integer, orEmpty, table } from './fields.js';
 
@@ -26,14 +25,9 @@ const properties = z.object({
 });
 
 const camelCase = (name: string): string => name.replace(/_(.)/, (_, next) => next.toUpperCase());
-const snakeCase = (name: string): string => name.replace(/[A-Z]/, '_$&').toLowerCase();
 
-function renamed<Value>(
-  fields: Record<string, Value>,
-  rename: (name: string) => string,
-): Record<string, Value> {
-  return Object.fromEntries(Object.entries(fields).map(([name, value]) => [rename(name), value]));
-}
+const inCamelCase = (fields: object): Properties =>
+  Object.fromEntries(Object.entries(fields).map(([name, value]) => [camelCase(name), value]));
 
 const isBase64 = (payload: string): boolean => !/[^\w+/=\s-]/.test(payload);
 
@@ -50,24 +44,6 @@ export const publication = z
   })
   .transform((given) => ({
     routingKey: given.routing_key,
-    properties: renamed(given.properties, camelCase) as Properties,
+    properties: inCamelCase(given.properties),
     body: Buffer.from(given.payload, given.payload_encoding === 'string' ? 'utf8' : 'base64'),
   }));
-
-export interface PayloadFormat {
-  readonly encoding: 'auto' | 'base64';
-  readonly truncate?: number | undefined;
-}
-
-export function messageJson(message: Message, { encoding, truncate }: PayloadFormat): JsonObject {
-  const shown = message.body.subarray(0, truncate);
-  const readable = encoding === 'auto' && isUtf8(shown);
-  return {
-    exchange: message.exchange,
-    routing_key: message.routingKey,
-    properties: renamed(jsonOf({ ...message.properties }), snakeCase),
-    payload_bytes: message.bodySize,
-    payload: shown.toString(readable ? 'utf8' : 'base64'),
-    payload_encoding: readable ? 'string' : 'base64',
-  };
-}

@@ -3,6 +3,7 @@ import {
   forEachPaced,
   type JsonObject,
   Message,
+  messageJson,
   type Outcome,
   type PluginContext,
   parseInput,
@@ -13,7 +14,7 @@ import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { HttpError } from '../http/errors.js';
 import { exchangeName, integer } from './fields.js';
-import { messageJson, publication } from './message-json.js';
+import { publication } from './message-json.js';
 
 /** A `get` stops at this many bytes, however many messages were asked for. */
 const MOST_BYTES = 64 * 1024 * 1024;
