@@ -83,6 +83,7 @@ function services(kernel: Kernel, scope: Scope): Services {
     ledger(resource, restore) {
       const ledger = logs.openLedger(resource as unknown as Ledgered, scope.plugin, { restore });
       ledger.forget = scope.hold(() => logs.closeLedger(ledger));
+      ledger.declared = () => kernel.catalog.flush();
       logs.restoreLedger(ledger);
       return ledger;
     },

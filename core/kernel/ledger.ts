@@ -20,6 +20,8 @@ export class OwnerLedger implements Ledger {
   restorer: Restorer | undefined;
   /** Lets go of the ledger once its resource is deleted. */
   forget: (() => void) | undefined;
+  /** Waits for the declaration of its resource to be durable. Absent once that is known. */
+  declared: (() => Promise<void>) | undefined;
   private firstAppended = Infinity;
   private whenRestored: (() => void)[] | undefined;
 
@@ -53,7 +55,18 @@ export class OwnerLedger implements Ledger {
   }
 
   secure(receipt: Receipt): void {
-    if (this.durable) this.openLog.secure(receipt);
+    if (!this.durable) return;
+    this.openLog.secure(receipt);
+    if (!this.declared) return;
+    // A confirm is worth nothing while a crash could still undo the resource itself.
+    receipt.hold();
+    this.declared().then(
+      () => {
+        this.declared = undefined;
+        receipt.release();
+      },
+      (error) => receipt.release(error),
+    );
   }
 
   async read(positions: readonly number[]): Promise<(Message | undefined)[]> {

@@ -26,6 +26,8 @@ export async function openStorage(
   const catalog = new FileCatalog(folder, quarantine, logger, settings.salvage);
   if (!(await holdsStorage(folder))) {
     await folder.create();
+    // The data directory itself may be only moments old.
+    await folder.anchor();
     await catalog.create();
     await writeFormat(folder);
   }

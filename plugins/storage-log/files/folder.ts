@@ -24,6 +24,13 @@ export class Folder {
     await this.disk.syncDirectory(dirname(this.path));
   }
 
+  /** Makes the whole path durable, as far as it can: a directory that is closed to us is not new. */
+  async anchor(): Promise<void> {
+    for (let path = this.path; path !== dirname(path); path = dirname(path)) {
+      await this.disk.syncDirectory(dirname(path)).catch(() => {});
+    }
+  }
+
   list(): Promise<string[]> {
     return this.disk.list(this.path);
   }

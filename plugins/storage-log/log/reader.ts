@@ -6,10 +6,11 @@ import { messageOf } from './message-record.js';
 import type { Segment } from './segment.js';
 import type { Segments } from './segments.js';
 import { DAMAGED_MESSAGE } from './survey.js';
+import { Turns } from './turns.js';
 
 /** Records this close are fetched together: reading past a gap costs less than a second read. */
 const LARGEST_GAP = 16 * 1024;
-/** Bounds the descriptors and the memory that one call takes, and leaves threads for syncing. */
+/** However many queues read, this bounds their descriptors and leaves a thread for syncing. */
 const READS_AT_ONCE = 3;
 
 /** One read from a segment, and the requests that it serves. */
@@ -25,6 +26,8 @@ interface Span {
 
 /** Fetches messages from the segments, and never one that is damaged. */
 export class Reader {
+  private readonly turns = new Turns(READS_AT_ONCE);
+
   constructor(
     private readonly segments: Segments,
     private readonly quarantine: Quarantine,
@@ -35,9 +38,8 @@ export class Reader {
     const messages = new Array<Message | undefined>(positions.length).fill(undefined);
     const serve = async (spans: Iterable<Span>): Promise<void> => {
       for (const span of spans) {
-        // A segment may be compacted while its span waits for a turn.
-        if (span.segment.retired) await serve(this.plan(positions, span.requests));
-        else await this.fetch(span, messages);
+        const fetched = await this.turns.take(() => this.fetch(span, messages));
+        if (!fetched) await serve(this.plan(positions, span.requests));
       }
     };
     const spans = this.plan(positions, positions.keys());
@@ -83,8 +85,10 @@ export class Reader {
     return spans;
   }
 
-  private async fetch(span: Span, messages: (Message | undefined)[]): Promise<void> {
+  /** Returns false if the segment was compacted while the span waited for its turn. */
+  private async fetch(span: Span, messages: (Message | undefined)[]): Promise<boolean> {
     const { segment, requests, slots } = span;
+    if (segment.retired) return false;
     const data = await segment.read(span.start, span.end);
     // A few messages should not pin the bytes of the many that lay between them.
     const sparse = span.useful * 2 < data.length;
@@ -95,6 +99,7 @@ export class Reader {
         messages[requests[index]!] = sparse ? message.retained() : message;
       } else await this.condemn(segment, slots[index]!);
     }
+    return true;
   }
 }
 

@@ -8,7 +8,7 @@ import { essence, Workload } from './workload.js';
 
 const CRASHES = Number(process.env.WARREN_CRASHES ?? 300);
 const FIRST_SEED = Number(process.env.WARREN_SEED ?? 1);
-const CRASHES_PER_SEED = 10;
+const CRASHES_PER_SEED = 20;
 
 // The storage's timers move only with the workload, so a seed always plays out the same way.
 beforeEach(() => {
@@ -65,7 +65,7 @@ async function live(seed, { ignoresSync = false } = {}) {
 
   for (let crashes = 0; crashes < CRASHES_PER_SEED; crashes++) {
     const current = disk;
-    let operations = random.below(random.oneIn(8) ? 40 : 700);
+    let operations = random.below(random.pick([40, 150, 150, 150, 700]));
     let running = false;
     const crashed = new Promise((resolve) => {
       current.fault = (operation) => {

@@ -158,7 +158,8 @@ export class SimulatedDisk {
       write: async (parts, offset) => {
         await this.begin('write', path);
         const bytes = Buffer.concat(parts);
-        const room = Math.max(0, this.capacity - this.used) + node.cached.length - offset;
+        const free = this.capacity === Infinity ? Infinity : this.capacity - this.used;
+        const room = Math.max(0, free) + node.cached.length - offset;
         if (room > 0) node.write(bytes.subarray(0, room), offset);
         if (room < bytes.length) throw failure('ENOSPC');
       },
