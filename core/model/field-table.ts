@@ -137,6 +137,12 @@ function readText(data: Buffer, start: number, end: number): string | Buffer {
   return Buffer.from(data.subarray(start, end));
 }
 
+// The mark for an invalid byte takes three bytes, and a name must stay short enough to encode.
+function readFieldName(data: Buffer, start: number, end: number): string {
+  const name = data.toString('utf8', start, end);
+  return end - start > 85 && Buffer.byteLength(name) > 255 ? name.replaceAll('\ufffd', '?') : name;
+}
+
 function readArray(data: Buffer, start: number, end: number): FieldValue[] {
   const values: FieldValue[] = [];
   for (let at = start; at < end; at = nextField(data, at)) values.push(readField(data, at));
@@ -155,7 +161,7 @@ export function readEntries(data: Buffer, start: number, end: number, exact = fa
   const encoded = exact ? new Map<string, Buffer>() : undefined;
   for (let at = start; at < end; ) {
     const valueAt = at + 1 + data[at]!;
-    const name = data.toString('utf8', at + 1, valueAt);
+    const name = readFieldName(data, at + 1, valueAt);
     at = nextField(data, valueAt);
     if (name in table) continue;
     table[name] = readField(data, valueAt);
