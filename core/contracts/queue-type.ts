@@ -6,8 +6,11 @@ import type { Ledger } from './ledger.js';
 import type { StoredEntry } from './storage.js';
 import type { DeleteConditions, Queue } from './topology.js';
 
-/** What becomes of a delivered message: done with, back to its queue, or dead-lettered. */
-export type Outcome = 'ack' | 'requeue' | 'reject';
+/**
+ * What becomes of a delivered message: done with, back to its queue, or dead-lettered. `requeue`
+ * says that the client has failed with it, and `release` only that the client holds it no longer.
+ */
+export type Outcome = 'ack' | 'requeue' | 'release' | 'reject';
 
 export type DeathReason = 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
 

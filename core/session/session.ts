@@ -99,7 +99,7 @@ export class LiveSession implements Session {
       return undefined;
     }
     const { message, redelivered, token, remaining } = fetched;
-    if (this.closed && !noAck) backend.settle(token, 'requeue');
+    if (this.closed && !noAck) backend.settle(token, 'release');
     this.assertOpen();
     const source = { queue, backend, noAck };
     return { ...this.track(message, redelivered, token, source, undefined), remaining };
@@ -113,7 +113,7 @@ export class LiveSession implements Session {
     this.connection.kernel.tally.sessionClosed(this);
     for (const transaction of this.transactions) transaction.rollback();
     // Requeueing comes first, so that the next single active consumer starts with these.
-    this.settle(0, 'requeue', true);
+    this.settle(0, 'release', true);
     await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
   }
 

@@ -65,7 +65,7 @@ export class LiveSubscription implements Subscription, Consumer {
   deliver(message: Message, redelivered: boolean, token: unknown): void {
     const { session } = this;
     if (session.closed) {
-      if (!this.noAck) this.backend.settle(token, 'requeue');
+      if (!this.noAck) this.backend.settle(token, 'release');
       return;
     }
     if (!this.noAck) {

@@ -139,7 +139,7 @@ export class ClassicQueue implements QueueBackend, Source {
   }
 
   settle(token: unknown, outcome: Outcome): void {
-    if (outcome !== 'requeue') this.conclude(token as Entry, outcome);
+    if (outcome === 'ack' || outcome === 'reject') this.conclude(token as Entry, outcome);
     else {
       this.returns ??= new Returns(this.shared.chores, (entry) => this.conclude(entry, 'requeue'));
       this.returns.add(token as Entry);

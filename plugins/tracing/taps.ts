@@ -11,7 +11,12 @@ export interface Observer {
   observe(event: TraceEvent): void;
 }
 
-const settlements = { ack: 'acked', requeue: 'requeued', reject: 'rejected' } as const;
+const settlements = {
+  ack: 'acked',
+  requeue: 'requeued',
+  release: 'requeued',
+  reject: 'rejected',
+} as const;
 
 /** Turns the kernel's hooks into events, until the function that it returns is called. */
 export function tap(ctx: PluginContext, observer: Observer): () => void {

@@ -42,7 +42,7 @@ async function consumeReplies(
 
 function recover(channel: OpenChannel, { requeue }: Fields<'basic.recover'>): void {
   if (!requeue) throw new AmqpError('NOT_IMPLEMENTED', 'requeue=false');
-  channel.session.settle(0, 'requeue', true);
+  channel.session.settle(0, 'release', true);
 }
 
 export const consumingCommands: Commands = {

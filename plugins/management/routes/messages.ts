@@ -21,7 +21,7 @@ const MOST_BYTES = 64 * 1024 * 1024;
 const ROW_BYTES = 200;
 
 const outcomes = {
-  ack_requeue_true: 'requeue',
+  ack_requeue_true: 'release',
   ack_requeue_false: 'ack',
   reject_requeue_true: 'requeue',
   reject_requeue_false: 'reject',
