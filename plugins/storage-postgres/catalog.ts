@@ -1,0 +1,78 @@
+import { BrokerError, type CatalogChange, type CatalogStore } from 'warrenmq';
+import { type Database, statement } from './database.js';
+
+/** The catalog at one version. */
+export interface CatalogSnapshot {
+  readonly version: number;
+  readonly rows: readonly (readonly [key: string, value: string])[];
+}
+
+/** Loading is given the time that this many bytes may take. */
+export const LARGE_CATALOG = 256 * 1024 * 1024;
+
+const LOAD = `
+  select version, (
+    select coalesce(json_agg(json_build_array(key, value) order by c.version, ordinal), '[]')
+    from warren.catalog c where value is not null
+  ) as rows from warren.meta`;
+
+// A key can be longer than an index allows, so rows go by its hash. A deleted row stays, with no
+// value, until every member has seen that.
+const COMMIT = statement(
+  'commit',
+  `with turn as (
+    update warren.meta set version = version + 1 where version = $1 returning version
+  ), stored as (
+    insert into warren.catalog (id, key, value, version, ordinal, author)
+    select sha256(convert_to(key, 'UTF8')), key, value, version, ordinal, $4
+    from turn, unnest($2::text[], $3::text[]) with ordinality as change (key, value, ordinal)
+    on conflict (id) do update set value = excluded.value, version = excluded.version,
+      ordinal = excluded.ordinal, author = excluded.author
+  ) select from turn`,
+);
+
+const PRUNE = `
+  with pruned as (
+    delete from warren.catalog
+    where value is null and version <= (
+      select least(version, (select min(applied) from warren.members)) from warren.meta
+    ) returning version
+  ) update warren.meta set pruned = greatest(pruned, (select max(version) from pruned))
+  where exists (select from pruned)`;
+
+const COMMITS_PER_PRUNING = 256;
+
+/** The topology, as rows that each know the version of the catalog which last changed them. */
+export class PostgresCatalog implements CatalogStore {
+  private commits = 0;
+
+  constructor(private readonly database: Database) {}
+
+  async load(): Promise<CatalogSnapshot['rows']> {
+    const [member] = await this.database.run<{ name: string }>('select name from warren.members');
+    if (!member) return (await this.snapshot()).rows;
+    const reason = `the database belongs to a cluster with the node '${member.name}'`;
+    throw new BrokerError('invalid-config', `${reason}; add the plugin 'cluster' to the config`);
+  }
+
+  async commit(changes: readonly CatalogChange[]): Promise<void> {
+    // An attempt that seemed to fail may take its turn late, but never after a later one has.
+    for (let stored = changes.length === 0; !stored; ) {
+      const [meta] = await this.database.run<CatalogSnapshot>('select version from warren.meta');
+      stored = await this.commitAfter(meta!.version, changes);
+    }
+  }
+
+  async snapshot(): Promise<CatalogSnapshot> {
+    return (await this.database.run<CatalogSnapshot>(LOAD, [], LARGE_CATALOG))[0]!;
+  }
+
+  /** Stores the changes as the next version, unless the catalog has moved on from `version`. */
+  async commitAfter(version: number, changes: readonly CatalogChange[]): Promise<boolean> {
+    const { database } = this;
+    if (this.commits++ % COMMITS_PER_PRUNING === 0) await database.run(PRUNE);
+    const last = new Map(changes);
+    const values = [version, [...last.keys()], [...last.values()], database.session];
+    return (await database.run(COMMIT, values, last.size * 1024)).length > 0;
+  }
+}

@@ -1,0 +1,172 @@
+import { copyBytes, type Message, type StoredEntry } from 'warrenmq';
+
+// An entry is its position past the batch's first (2 bytes), its owner's index (2), its priority
+// (2), whether it is durable (1), where its message starts in the data (4), the message's length
+// (4), its body's size (4) and its deadline (8). All are little-endian.
+const OWNER = 2;
+const PRIORITY = 4;
+const DURABLE = 6;
+const START = 7;
+const LENGTH = 11;
+const BODY_SIZE = 15;
+const DEADLINE = 19;
+const ENTRY = 27;
+const NO_PRIORITY = 0xffff;
+
+const MOST_ENTRIES = 1024;
+const MOST_BYTES = 1024 * 1024;
+
+type Notes = Record<number, [deliveries: number, notBefore: number]>;
+
+/** A row of `warren.batches`, with the size of its data in place of the data. */
+export interface BatchRow {
+  readonly first: number;
+  readonly removed: Buffer;
+  readonly notes: string;
+  readonly owners: string;
+  readonly entries: Buffer;
+  readonly size: number;
+}
+
+/** A run of entries that share a row. Memory keeps all of it but the messages. */
+export class Batch {
+  count = 0;
+  live = 0;
+  /** The bytes of its messages, of which entries that follow each other may share one. */
+  size = 0;
+  owners: string[] = [];
+  entries: Buffer = Buffer.allocUnsafe(4 * ENTRY);
+  /** One bit for each entry. */
+  removed: Buffer = Buffer.alloc(MOST_ENTRIES / 8);
+  /** By position. */
+  notes: Notes | undefined;
+  /** The message of each entry, until the row is known to be stored. */
+  messages: Message[] | undefined = [];
+  /** The weight of all its entries, and of those that are left. */
+  private weight = 0;
+  private liveWeight = 0;
+
+  constructor(readonly first: number) {}
+
+  static of({ first, removed, notes, owners, entries, size }: BatchRow): Batch {
+    const batch = Object.assign(new Batch(first), { entries, size, messages: undefined });
+    batch.owners = JSON.parse(owners);
+    if (notes) batch.notes = JSON.parse(notes);
+    batch.removed = removed;
+    batch.count = entries.length / ENTRY;
+    for (let slot = 0; slot < batch.count; slot++) {
+      batch.weight += batch.lengthAt(slot);
+      if (!batch.isLive(slot)) continue;
+      batch.live++;
+      batch.liveWeight += batch.lengthAt(slot);
+    }
+    return batch;
+  }
+
+  /** Whether writing it anew would free most of its row. */
+  get sparse(): boolean {
+    return this.live > 0 && this.liveWeight * 4 < this.weight && this.size > 4096;
+  }
+
+  hasRoomFor(message: Message): boolean {
+    const added = message === this.messages!.at(-1) ? 0 : message.end - message.start;
+    return this.count < MOST_ENTRIES && (added === 0 || this.size + added <= MOST_BYTES);
+  }
+
+  add(position: number, owner: string, message: Message, durable: boolean, deadline: number): void {
+    const at = this.count++ * ENTRY;
+    if (at === this.entries.length) this.entries = Buffer.concat([this.entries], 4 * at);
+    const { entries, owners } = this;
+    const messages = this.messages!;
+    const length = message.end - message.start;
+    if (message !== messages.at(-1)) this.size += length;
+    messages.push(message);
+    const known = owners.lastIndexOf(owner);
+    entries.writeUInt16LE(position - this.first, at);
+    entries.writeUInt16LE(known < 0 ? owners.push(owner) - 1 : known, at + OWNER);
+    entries.writeUInt16LE(message.priority ?? NO_PRIORITY, at + PRIORITY);
+    entries[at + DURABLE] = durable ? 1 : 0;
+    entries.writeUInt32LE(this.size - length, at + START);
+    entries.writeUInt32LE(length, at + LENGTH);
+    entries.writeUInt32LE(message.bodySize, at + BODY_SIZE);
+    entries.writeDoubleLE(deadline, at + DEADLINE);
+    this.live++;
+    this.weight += length;
+    this.liveWeight += length;
+  }
+
+  /** It takes no more entries, and gives up the room for them. */
+  seal(): void {
+    this.entries = Buffer.from(this.entries.subarray(0, this.count * ENTRY));
+    this.removed = Buffer.from(this.removed.subarray(0, Math.ceil(this.count / 8)));
+  }
+
+  /** Copies the messages to `target`, and returns where they end. */
+  copyData(target: Buffer, start: number): number {
+    let at = start;
+    let last: Message | undefined;
+    for (const message of this.messages!) {
+      if (message !== last) at = copyBytes(message.data, message.start, message.end, target, at);
+      last = message;
+    }
+    return at;
+  }
+
+  /** The slot of an entry that has not been removed, or -1. */
+  slotOf(position: number): number {
+    let slot = Math.min(position - this.first, this.count - 1);
+    while (slot >= 0 && this.positionAt(slot) > position) slot--;
+    return slot >= 0 && this.positionAt(slot) === position && this.isLive(slot) ? slot : -1;
+  }
+
+  liveSlots(): number[] {
+    return Array.from({ length: this.count }, (_, slot) => slot).filter((at) => this.isLive(at));
+  }
+
+  remove(slot: number): void {
+    this.removed[slot >> 3]! |= 1 << (slot & 7);
+    this.live--;
+    this.liveWeight -= this.lengthAt(slot);
+    if (this.notes) delete this.notes[this.positionAt(slot)];
+  }
+
+  isLive(slot: number): boolean {
+    return (this.removed[slot >> 3]! & (1 << (slot & 7))) === 0;
+  }
+
+  isDurable(slot: number): boolean {
+    return this.entries[slot * ENTRY + DURABLE] === 1;
+  }
+
+  positionAt(slot: number): number {
+    return this.first + this.entries.readUInt16LE(slot * ENTRY);
+  }
+
+  ownerAt(slot: number): string {
+    return this.owners[this.entries.readUInt16LE(slot * ENTRY + OWNER)]!;
+  }
+
+  startAt(slot: number): number {
+    return this.entries.readUInt32LE(slot * ENTRY + START);
+  }
+
+  lengthAt(slot: number): number {
+    return this.entries.readUInt32LE(slot * ENTRY + LENGTH);
+  }
+
+  entryAt(slot: number, doubtfulBelow = 0): StoredEntry {
+    const at = slot * ENTRY;
+    const position = this.positionAt(slot);
+    const priority = this.entries.readUInt16LE(at + PRIORITY);
+    const [deliveries, notBefore] = this.notes?.[position] ?? [0, 0];
+    return {
+      position,
+      bodySize: this.entries.readUInt32LE(at + BODY_SIZE),
+      priority: priority === NO_PRIORITY ? undefined : priority,
+      deadline: this.entries.readDoubleLE(at + DEADLINE),
+      deliveries,
+      notBefore,
+      doubtful: position < doubtfulBelow,
+    };
+  }
+}

@@ -1,0 +1,145 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { BrokerError, type Log, type LogEvents, type Message, type StoredEntry } from 'warrenmq';
+import type { Database } from '../database.js';
+import { Batch, type BatchRow } from './batch.js';
+import { Batches } from './batches.js';
+import { Compactor } from './compactor.js';
+import { Reader } from './reader.js';
+import type { Fence } from './write.js';
+import { Writer } from './writer.js';
+
+const ROWS_PER_PAGE = 1024;
+const ENTRIES_PER_TURN = 8192;
+
+// This commits before anything is read, and from then on no earlier holder can write.
+const OPEN = `
+  insert into warren.logs (name, holder, epoch, open) values ($1, $2, 1, true)
+  on conflict (name) do update set epoch = logs.epoch + 1, writes = 0, open = true,
+    doubtful_below = case when logs.open then logs.next else logs.doubtful_below end
+  where logs.holder is not distinct from $2
+  returning epoch, next, doubtful_below as "doubtfulBelow"`;
+
+const PAGE = `
+  select first, removed, notes, owners, entries, octet_length(data) as size from warren.batches
+  where log = $1 and first > $2 order by first limit ${ROWS_PER_PAGE}`;
+
+type Opened = Readonly<Record<'epoch' | 'next' | 'doubtfulBelow', number>>;
+
+/** A log whose entries are rows of batches. A row is deleted with its last entry. */
+export class PostgresLog implements Log {
+  readonly epoch: number;
+  readonly fence: Fence;
+  private readonly batches = new Batches();
+  private readonly reader: Reader;
+  private readonly writer: Writer;
+  private readonly compactor: Compactor;
+
+  private constructor(
+    database: Database,
+    name: string,
+    holder: number | null,
+    events: LogEvents,
+    private readonly opened: Opened,
+  ) {
+    const { epoch, next } = opened;
+    this.epoch = epoch;
+    this.fence = { log: name, holder, epoch, lost: false };
+    this.reader = new Reader(database, name, this.batches);
+    this.writer = new Writer(database, this.fence, events, next);
+    this.compactor = new Compactor(this.batches, this.reader, this.writer);
+  }
+
+  static async open(
+    database: Database,
+    name: string,
+    holder: number | null,
+    events: LogEvents,
+  ): Promise<PostgresLog> {
+    const [opened] = await database.run<Opened>(OPEN, [name, holder]);
+    if (!opened) throw new BrokerError('unavailable', `the log '${name}' is held by another node`);
+    const loaded: Batch[] = [];
+    for (let more = true; more; ) {
+      const values = [name, loaded.at(-1)?.first ?? -1];
+      const rows = await database.run<BatchRow>(PAGE, values, ROWS_PER_PAGE * 32 * 1024);
+      for (const row of rows) loaded.push(Batch.of(row));
+      more = rows.length === ROWS_PER_PAGE;
+    }
+    const log = new PostgresLog(database, name, holder, events, opened);
+    for (const batch of loaded) log.recover(batch);
+    return log;
+  }
+
+  append(owner: string, message: Message, durable: boolean, deadline: number): number {
+    const { writer } = this;
+    const position = writer.next++;
+    if (!writer.draft?.live || !writer.draft.hasRoomFor(message)) {
+      writer.draft = new Batch(position);
+      this.batches.push(writer.draft);
+    }
+    const { draft } = writer;
+    const { size } = draft;
+    draft.add(position, owner, message, durable, deadline);
+    writer.note(draft, draft.size - size + 32);
+    return position;
+  }
+
+  annotate(position: number, deliveries: number, notBefore: number): void {
+    const batch = this.batches.find(position);
+    if (!batch || batch.slotOf(position) < 0) return;
+    batch.notes ??= {};
+    batch.notes[position] = [deliveries, notBefore];
+    this.writer.note(batch);
+  }
+
+  remove(position: number): void {
+    const batch = this.batches.find(position);
+    const slot = batch?.slotOf(position) ?? -1;
+    if (!batch || slot < 0) return;
+    batch.remove(slot);
+    this.writer.note(batch);
+    this.compactor.consider(batch);
+    if (batch.live === 0) this.batches.noteEmptied();
+  }
+
+  /** One statement stores all the changes of a turn of the event loop. */
+  atomically(work: () => void): void {
+    work();
+  }
+
+  sync(): Promise<void> {
+    return this.writer.sync();
+  }
+
+  read(positions: readonly number[]): Promise<(Message | undefined)[]> {
+    return this.reader.read(positions);
+  }
+
+  async replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {
+    const { batches } = this;
+    const end = this.writer.next;
+    let visited = 0;
+    for (let batch = batches.after(-1); batch && batch.first < end; ) {
+      const { first, count } = batch;
+      for (let slot = 0; slot < count && batch.positionAt(slot) < end; slot++) {
+        if (!batch.isLive(slot)) continue;
+        visit(batch.ownerAt(slot), batch.entryAt(slot, this.opened.doubtfulBelow));
+      }
+      visited += count;
+      if (visited % ENTRIES_PER_TURN < count) await nextTurn();
+      batch = batches.after(first);
+    }
+  }
+
+  close(): Promise<void> {
+    this.compactor.stop();
+    return this.writer.close();
+  }
+
+  private recover(batch: Batch): void {
+    this.batches.push(batch);
+    this.compactor.consider(batch);
+    for (let slot = 0; slot < batch.count; slot++) {
+      if (!batch.isDurable(slot)) this.remove(batch.positionAt(slot));
+    }
+  }
+}

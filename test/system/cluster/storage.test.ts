@@ -1,0 +1,153 @@
+import { randomBytes } from 'node:crypto';
+import fc from 'fast-check';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Message } from 'warrenmq';
+import { storageContract } from 'warrenmq/testing';
+import { PostgresStorage } from '../../../plugins/storage-postgres/storage.js';
+import { drain, openChannel, put, startBroker } from '../../support/broker.js';
+import { Postgres } from '../../support/postgres.mjs';
+import { startProcess } from '../../support/process.js';
+
+let server: Postgres;
+beforeAll(async () => {
+  server = await Postgres.start({ fsync: 'off' });
+});
+afterAll(() => server.remove());
+
+const configFor = (url) => ({ plugins: { 'storage-postgres': { url } } });
+const newConfig = async () => configFor(server.url(await server.createDatabase()));
+
+async function openStorage(database) {
+  const storage = new PostgresStorage({
+    url: [server.url(database)],
+    connections: 2,
+    timeout: 30_000,
+  });
+  onTestFinished(() => storage.close());
+  await storage.prepare();
+  return storage;
+}
+
+const open = (storage, name = 'log') => storage.openLog(name, { congested() {}, failing() {} });
+const add = (log, body) => log.append('owner', Message.create({ body }), true, Infinity);
+
+async function contentOf(log) {
+  const entries = [];
+  await log.replay((_, entry) => entries.push(entry));
+  const messages = await log.read(entries.map(({ position }) => position));
+  return entries.map((entry, at) => ({ ...entry, body: messages[at].body.toString() }));
+}
+
+describe('the contract', () => storageContract(test, { config: newConfig, durable: true }));
+
+test('a log that is opened again has all that was synced, whatever was done to it', async () => {
+  const storage = await openStorage(await server.createDatabase());
+  const step = fc.tuple(fc.constantFrom('add', 'add', 'remove', 'note', 'sync', 'crash'), fc.nat());
+  let logs = 0;
+  const property = fc.asyncProperty(
+    fc.array(step, { maxLength: 60, size: 'max' }),
+    async (steps) => {
+      const name = `log-${logs++}`;
+      const model = [];
+      let log = await open(storage, name);
+      for (const [action, number] of [...steps, ['crash']]) {
+        const at = number % model.length;
+        if (action === 'add') {
+          model.push({ position: add(log, `${number}`), body: `${number}`, deliveries: 0 });
+        } else if (action === 'remove' && model[at]) log.remove(model.splice(at, 1)[0].position);
+        else if (action === 'note' && model[at]) {
+          log.annotate(model[at].position, ++model[at].deliveries, 0);
+        } else if (action === 'sync') void log.sync();
+        else if (action === 'crash') {
+          await log.sync();
+          log = await open(storage, name);
+          expect(await contentOf(log)).toMatchObject(
+            model.map((one) => ({ ...one, doubtful: true })),
+          );
+        }
+      }
+    },
+  );
+  await fc.assert(property, { seed: 8, numRuns: 25 });
+});
+
+test('opening a log fences its earlier holder', async () => {
+  const database = await server.createDatabase();
+  const earlier = await open(await openStorage(database));
+  const kept = add(earlier, 'kept');
+  await earlier.sync();
+  const later = await open(await openStorage(database));
+  earlier.remove(kept);
+  add(earlier, 'too late');
+  await expect(earlier.sync()).rejects.toThrow('opened by another node');
+  await later.close();
+  expect(await contentOf(await open(await openStorage(database)))).toMatchObject([
+    { body: 'kept' },
+  ]);
+});
+
+test('rows go with their last entry, and one old message pins little', async () => {
+  const database = await server.createDatabase();
+  const storage = await openStorage(database);
+  const log = await open(storage);
+  const bodies = Array.from({ length: 4000 }, () => randomBytes(500).toString('hex'));
+  const positions = bodies.map((body) => add(log, body));
+  await log.sync();
+  log.annotate(positions[1500], 3, 0);
+  for (const [at, position] of positions.entries()) if (at !== 1500) log.remove(position);
+  const sizes = () =>
+    server.query('select octet_length(data) as size from warren.batches', database);
+  await expect.poll(sizes, { interval: 250, timeout: 60_000 }).toEqual([{ size: 1010 }]);
+  await log.close();
+  const left = { position: positions[1500], body: bodies[1500], deliveries: 3 };
+  expect(await contentOf(await open(storage))).toMatchObject([left]);
+});
+
+test('a commit whose wait for the standby is cancelled is not reported as durable', async () => {
+  const log = await open(await openStorage(await server.createDatabase()));
+  const requireStandby = async (names) => {
+    await server.query(`alter system set synchronous_standby_names = '${names}'`);
+    await server.query('select pg_reload_conf()');
+  };
+  const cancel = "select pg_cancel_backend(pid) from pg_stat_activity where wait_event = 'SyncRep'";
+  const outcome = async () => {
+    add(log, 'doubtful');
+    const [sync] = await Promise.all([
+      Promise.race([log.sync().catch(String), new Promise((resolve) => setTimeout(resolve, 300))]),
+      new Promise((resolve) => setTimeout(resolve, 100)).then(() => server.query(cancel)),
+    ]);
+    return String(sync);
+  };
+  await requireStandby('absent');
+  try {
+    await expect.poll(outcome).toContain('canceling wait for synchronous replication');
+  } finally {
+    await requireStandby('');
+  }
+  await expect.poll(() => log.sync().then(() => 'durable', String)).toBe('durable');
+});
+
+test('a broker keeps confirmed messages over a crash, and goes on after PostgreSQL restarts', async () => {
+  const config = await newConfig();
+  const first = await startProcess(config);
+  let ch = await openChannel(first);
+  await ch.assertQueue('jobs');
+  expect(await put(ch, 'jobs', 'ab', { persistent: true })).toEqual(['ack', 'ack']);
+  await server.control('stop', '-m', 'fast');
+  expect(await put(ch, 'jobs', '?', { persistent: true })).toEqual(['nack']);
+  await server.control('start');
+  await expect.poll(() => put(ch, 'jobs', 'c', { persistent: true })).toEqual(['ack']);
+  await first.stop('SIGKILL');
+  ch = await openChannel(await startProcess(config));
+  expect((await drain(ch, 'jobs')).join('')).toMatch(/^ab\??c$/);
+});
+
+test('a start fails with the cause if the database is not there, or has another format', async () => {
+  await expect(startBroker(configFor(server.url('absent')))).rejects.toThrow(
+    'PostgreSQL: database "absent" does not exist',
+  );
+  const database = await server.createDatabase();
+  await openStorage(database);
+  await server.query('update warren.meta set format = 99', database);
+  await expect(startBroker(configFor(server.url(database)))).rejects.toThrow('has format 99');
+});
