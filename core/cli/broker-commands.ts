@@ -17,7 +17,7 @@ export function addBrokerCommands(program: Command, bundle?: Bundle): void {
   const command = (name: string, description: string): Command =>
     withAssemblyFlags(program.command(name).description(description)).option(
       '-c, --config <file>',
-      'the config: YAML, JSON, TypeScript or JavaScript',
+      'the config: YAML, JSON, TypeScript, JavaScript or a rabbitmq.conf',
     );
   const extras = ({ enable }: AssemblyFlags): Extras => ({ enable, bundled: bundle?.plugins });
 

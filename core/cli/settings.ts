@@ -1,7 +1,14 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
-import { checkConfig, type NodeConfig, readConfigFile } from '../host/config.js';
+import {
+  type Config,
+  checkConfig,
+  isRabbitmqConf,
+  type NodeConfig,
+  readConfigFile,
+} from '../host/config.js';
 import { defaultDataDirectory } from '../host/data-directory.js';
+import type { Environment } from '../host/rabbitmq/environment.js';
 import type { NodeFlags } from './program.js';
 
 export interface AssemblyFlags extends NodeFlags {
@@ -26,13 +33,48 @@ export function withAssemblyFlags(command: Command): Command {
     .option('--port-offset <n>', 'added to each port that is left at its default', integer);
 }
 
-/** The config file, or the `builtIn` config of a one-file broker, with the flags laid over it. */
+/** RabbitMQ's variables. A node that has none does not load the code that reads them. */
+async function rabbitmqEnvironment({ config = '' }: NodeFlags): Promise<Environment | undefined> {
+  const isSet = Object.keys(process.env).some((name) => name.startsWith('RABBITMQ_'));
+  if (!isSet && !isRabbitmqConf(config)) return undefined;
+  const { Environment } = await import('../host/rabbitmq/environment.js');
+  return Environment.read(config || undefined);
+}
+
+function placeOf(
+  flags: NodeFlags,
+  environment: Environment | undefined,
+  config: Config,
+): Pick<NodeConfig, 'node' | 'data'> {
+  const node = flags.node ?? environment?.node ?? config.node;
+  const data = flags.data ? resolve(flags.data) : environment?.dataDirectory(node);
+  return { node, data: data ?? config.data ?? defaultDataDirectory(node) };
+}
+
+/** The data directory alone. A rabbitmq.conf cannot name one, so it need not be readable. */
+export async function locate(flags: NodeFlags): Promise<string> {
+  const environment = await rabbitmqEnvironment(flags);
+  const file = environment ? environment.configFile : flags.config;
+  const written = file === undefined || isRabbitmqConf(file) ? {} : await readConfigFile(file);
+  await checkConfig({ node: flags.node }, 'the command line');
+  return placeOf(flags, environment, await checkConfig(written, file)).data;
+}
+
+/**
+ * The config file, or the `builtIn` config of a one-file broker. RabbitMQ's variables are laid over
+ * it, and the flags over those.
+ */
 export async function settle(flags: AssemblyFlags, builtIn?: unknown): Promise<NodeConfig> {
-  const file = flags.config;
-  const config = await checkConfig(file === undefined ? builtIn : await readConfigFile(file), file);
-  const { node = config.node, host = config.host, portOffset = config.portOffset } = flags;
-  await checkConfig({ node, host, portOffset }, 'the command line');
-  const data = flags.data ? resolve(flags.data) : (config.data ?? defaultDataDirectory(node));
+  const environment = await rabbitmqEnvironment(flags);
+  const file = environment && !builtIn ? environment.configFile : flags.config;
+  const warnings: string[] = [];
+  const warn = (line: string): number => warnings.push(line);
+  const written = file === undefined ? builtIn : await readConfigFile(file, warn);
+  const config = await checkConfig(written, file);
+  const { host = config.host, portOffset = config.portOffset } = flags;
+  await checkConfig({ node: flags.node, host, portOffset }, 'the command line');
   const log = { ...config.log, level: config.log.level ?? 'info' };
-  return { ...config, node, host, portOffset, data, log };
+  const place = placeOf(flags, environment, config);
+  const settled = { ...config, ...place, host, portOffset, log, warnings };
+  return environment?.over(settled, flags.host !== undefined) ?? settled;
 }

@@ -27,8 +27,8 @@ function withSeparator(words: readonly string[]): readonly string[] {
 /** Reads the config only if it must, as the operator may not be able to. */
 async function dataDirectory(flags: Flags): Promise<string> {
   if (flags.data) return resolve(flags.data);
-  const { settle } = await import('./settings.js');
-  return (await settle(flags)).data;
+  const { locate } = await import('./settings.js');
+  return locate(flags);
 }
 
 async function ask(argv: readonly string[], flags: Flags): Promise<CommandResult> {

@@ -22,6 +22,8 @@ export interface Peer {
 
 export interface TlsOptions {
   readonly port?: number | undefined;
+  /** By default, that of the plain listener. */
+  readonly host?: string | undefined;
   /** Paths of PEM files, which are read again when they change. */
   readonly cert: string;
   readonly key: string;

@@ -122,12 +122,24 @@ export async function checkConfig(value: unknown, file?: string): Promise<Config
   return { ...config, data, enabledPluginsFile, origin, directory, file: file && resolve(file) };
 }
 
-/** What a config file holds, unchecked. */
-export async function readConfigFile(file: string): Promise<unknown> {
+/** A file in the format of rabbitmq.conf, or a folder of them. */
+export const isRabbitmqConf = (file: string): boolean => /(\.conf|conf\.d[\\/]?)$/i.test(file);
+
+/** What a config file holds, unchecked. `warn` hears of what it has that is ignored. */
+export async function readConfigFile(
+  file: string,
+  warn: (line: string) => void = console.warn,
+): Promise<unknown> {
   const extension = extname(file).toLowerCase();
+  if (isRabbitmqConf(file)) {
+    const { readRabbitmqConf } = await import('./rabbitmq/conf.js');
+    return readRabbitmqConf(file, warn);
+  }
   try {
     if (extension === '.config') {
-      throw new Error("RabbitMQ's Erlang-term config is not supported; use YAML or JSON");
+      throw new Error(
+        "RabbitMQ's Erlang-term config is not supported; use a rabbitmq.conf, or YAML",
+      );
     }
     const text = await readText(file);
     if (/^\.[cm]?[jt]s$/.test(extension)) {

@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, rmdir, stat, symlink } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
-import { homedir } from 'node:os';
+import { homedir, hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BrokerError } from '../model/errors.js';
@@ -12,9 +13,13 @@ const LONGEST_SOCKET_PATH = 100;
 const STALE_AFTER = 3000;
 const SOCKET = 'control.sock';
 
+/** As in RabbitMQ, `rabbit` and `rabbit@` with this machine's name are one node. */
 export function defaultDataDirectory(node: string): string {
   const { XDG_DATA_HOME, LOCALAPPDATA } = process.env;
-  return join(XDG_DATA_HOME || LOCALAPPDATA || join(homedir(), '.local/share'), 'warrenmq', node);
+  const home = join(XDG_DATA_HOME || LOCALAPPDATA || join(homedir(), '.local/share'), 'warrenmq');
+  const here = `@${hostname().split('.')[0]}`;
+  const twin = node.endsWith(here) ? node.slice(0, -here.length) : node + here;
+  return [join(home, node), join(home, twin)].find(existsSync) ?? join(home, node);
 }
 
 /** Only the owner can enter this folder, which is what guards the socket in it. */

@@ -10,6 +10,7 @@ export const listenerOptions = {
   tls: z
     .strictObject({
       port: port.optional(),
+      host: z.string().min(1).optional(),
       cert: path,
       key: path,
       ca: path.optional(),

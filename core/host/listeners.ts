@@ -29,7 +29,9 @@ function portsOf(name: string, protocol: Protocol, config: Config): Address[] {
   }
   return [
     ...(typeof plain === 'number' ? [{ name, host, port: plain }] : []),
-    ...(secure === undefined ? [] : [{ name: `${name}/tls`, host, port: secure }]),
+    ...(secure === undefined
+      ? []
+      : [{ name: `${name}/tls`, host: tls?.host ?? host, port: secure }]),
   ];
 }
 

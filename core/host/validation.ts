@@ -2,6 +2,12 @@ import { closest, distance } from 'fastest-levenshtein';
 import type { SchemaIssue, StandardSchema } from '../contracts/plugin.js';
 import { BrokerError } from '../model/errors.js';
 
+interface ZodIssue extends SchemaIssue {
+  readonly keys?: string[];
+  readonly values?: unknown[];
+  readonly errors?: ZodIssue[][];
+}
+
 interface JsonSchema {
   readonly properties?: Record<string, JsonSchema>;
   readonly additionalProperties?: JsonSchema;
@@ -10,11 +16,15 @@ interface JsonSchema {
 }
 
 /** `; did you mean 'x'?` for the nearest of the names, or nothing if none is near. */
-export function suggestion(wrong: string, names: readonly string[]): string {
+export function suggestion(
+  wrong: string,
+  names: readonly string[],
+  most = Math.max(2, wrong.length / 3),
+): string {
   if (names.length === 0) return '';
   const lowered = names.map((name) => name.toLowerCase());
   const nearest = closest(wrong.toLowerCase(), lowered);
-  const near = distance(wrong.toLowerCase(), nearest) <= Math.max(2, wrong.length / 3);
+  const near = distance(wrong.toLowerCase(), nearest) <= most;
   return near ? `; did you mean '${names[lowered.indexOf(nearest)]}'?` : '';
 }
 
@@ -46,7 +56,14 @@ function explain(
 ): [path: string[], reason: string][] {
   const path = (issue.path ?? []).map((step) => String(typeof step === 'object' ? step.key : step));
   // Beyond the standard, zod says which keys it does not know and which values it would take.
-  const { keys, values } = issue as { keys?: string[]; values?: unknown[] };
+  const { keys, values, errors } = issue as ZodIssue;
+  // Of the forms that a value may have, the one that fits at the top was meant.
+  const meant = errors?.find((form) => form.every((inner) => inner.path?.length || inner.keys));
+  if (meant) {
+    return meant.flatMap((inner) =>
+      explain({ ...inner, path: [...path, ...(inner.path ?? [])] }, schema, value),
+    );
+  }
   if (keys) {
     const known = keysAt(schema, path);
     const listed = known.length > 0 ? `; the keys here are ${known.join(', ')}` : '';

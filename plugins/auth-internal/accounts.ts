@@ -1,5 +1,5 @@
 import type { LimitValues, Permission, PluginContext, State } from 'warrenmq';
-import type { ConfiguredUser, Options } from './options.js';
+import type { ConfiguredUser, DefaultUser, Options } from './options.js';
 import { type Algorithm, hashPassword } from './passwords.js';
 
 /** A user as it is stored. A later version may add fields, and no more. */
@@ -28,14 +28,11 @@ function accountOf(user: ConfiguredUser): Account {
   };
 }
 
-const guest = (): Account => ({
-  passwordHash: hashPassword('guest', 'sha256'),
-  algorithm: 'sha256',
-  tags: ['administrator'],
-  permissions: [{ vhost: '/', configure: '.*', write: '.*', read: '.*' }],
-  topicPermissions: [],
-  configured: false,
-});
+function firstAccount({ username, password, tags, ...rights }: DefaultUser): [string, Account] {
+  const passwordHash = hashPassword(password, 'sha256');
+  const permissions = { permissions: [rights], topicPermissions: [] };
+  return [username, { passwordHash, algorithm: 'sha256', tags, ...permissions, configured: false }];
+}
 
 /**
  * Opens the stored accounts, and brings them and the vhosts in line with the config. It does not
@@ -45,19 +42,22 @@ export function openAccounts(ctx: PluginContext, options: Options): State<Accoun
   const accounts = ctx.state<Account>('users');
   const marks = ctx.state<boolean>('marks');
   const users = new Map(Object.entries(options.users));
+  const vhosts = [...options.vhosts];
 
   if (!marks.get('seeded')) {
-    if (options.guest) void accounts.set('guest', guest());
+    if (options.defaultUser) {
+      void accounts.set(...firstAccount(options.defaultUser));
+      vhosts.push(options.defaultUser.vhost);
+    }
     void marks.set('seeded', true);
   }
   for (const [name, { configured }] of [...accounts.entries()]) {
-    const unwanted = configured || (name === 'guest' && !options.guest);
-    if (unwanted && !users.has(name)) void accounts.delete(name);
+    if (configured && !users.has(name)) void accounts.delete(name);
   }
   for (const [name, user] of users) void accounts.set(name, accountOf(user));
 
   const mentioned = [...users.values()].flatMap((user) => Object.keys(user.permissions));
-  for (const vhost of new Set([...options.vhosts, ...mentioned])) {
+  for (const vhost of new Set([...vhosts, ...mentioned])) {
     ctx.vhosts
       .declare(vhost)
       .catch((err) => ctx.log.error({ err, vhost }, 'a vhost is not stored'));

@@ -10,11 +10,12 @@ export const pattern = z.string().check(async (check) => {
   });
 });
 
+const password = z.string('expected text; put a password of digits in quotes').min(1);
 const right = pattern.default('');
 
 const user = z
   .strictObject({
-    password: z.string('expected text; put a password of digits in quotes').min(1).optional(),
+    password: password.optional(),
     passwordHash: z.base64().optional(),
     hashingAlgorithm: z.enum(algorithms).default('sha256'),
     tags: z.array(name).default([]),
@@ -30,12 +31,26 @@ const user = z
     'give a password or a passwordHash, not both',
   );
 
+const everything = pattern.default('.*');
+
+/** The user that a new node starts with. From then on it is a user like any other. */
+const defaultUser = z.strictObject({
+  username: name.default('guest'),
+  password: password.default('guest'),
+  tags: z.array(name).default(['administrator']),
+  vhost: name.default('/'),
+  configure: everything,
+  write: everything,
+  read: everything,
+});
+
 export const options = z.strictObject({
   vhosts: z.array(name).default([]),
   users: z.record(name, user).default({}),
-  guest: z.boolean().default(true),
+  defaultUser: z.union([z.literal(false), defaultUser]).prefault({}),
   loopbackUsers: z.array(name).default(['guest']),
 });
 
 export type Options = z.output<typeof options>;
 export type ConfiguredUser = z.output<typeof user>;
+export type DefaultUser = z.output<typeof defaultUser>;

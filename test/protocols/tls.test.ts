@@ -36,7 +36,7 @@ async function startSecure(listener, { tls, user = 'ann', login = 'common-name',
   const carried = listener.replace('web-', '');
   const users = { [user]: { permissions }, bob: { password: bob.password, permissions } };
   const plugins = {
-    'auth-internal': { guest: false, users },
+    'auth-internal': { defaultUser: false, users },
     [carried]: { certificateLogin: login },
   };
   plugins[listener] = { ...plugins[listener], port: false, tls: { ...files, ...tls } };

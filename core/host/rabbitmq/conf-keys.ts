@@ -1,0 +1,115 @@
+import {
+  choice,
+  flag,
+  integer,
+  limit,
+  port,
+  type Reader,
+  secret,
+  share,
+  size,
+  text,
+} from './values.js';
+
+/** Where in our config a key of RabbitMQ's goes, and how its value is read. */
+export type Rule = readonly [path: string, read: Reader];
+
+const level = choice({
+  debug: 'debug',
+  info: 'info',
+  notice: 'info',
+  warning: 'warn',
+  error: 'error',
+  critical: 'error',
+  none: 'silent',
+});
+const format = choice({ plaintext: 'text', json: 'json' });
+const none = choice({ none: false });
+
+function tcpOptions(prefix: string, plugin: string): Record<string, Rule> {
+  return {
+    [`${prefix}listeners.tcp`]: [`plugins.${plugin}.port`, none],
+    [`${prefix}tcp_listen_options.backlog`]: [`plugins.${plugin}.tcp.backlog`, integer],
+    [`${prefix}tcp_listen_options.nodelay`]: [`plugins.${plugin}.tcp.noDelay`, flag],
+    [`${prefix}tcp_listen_options.keepalive`]: [`plugins.${plugin}.tcp.keepAlive`, flag],
+  };
+}
+
+function httpListener(prefix: string, plugin: string): Record<string, Rule> {
+  return {
+    [`${prefix}.tcp.port`]: [`plugins.${plugin}.port`, port],
+    [`${prefix}.tcp.ip`]: [`plugins.${plugin}.host`, text],
+    [`${prefix}.tcp.listener`]: [`plugins.${plugin}.port`, none],
+  };
+}
+
+const user = 'plugins.auth-internal.defaultUser';
+
+/** The keys that stand alone. Listeners, TLS and lists are put together in files of their own. */
+export const rules: Readonly<Record<string, Rule>> = {
+  ...tcpOptions('', 'amqp'),
+  heartbeat: ['plugins.amqp.heartbeat', integer],
+  frame_max: ['plugins.amqp.frameMax', choice({ 0: 16 * 1024 * 1024 }, integer)],
+  channel_max: ['plugins.amqp.channelMax', choice({ 0: 65535 }, integer)],
+  ranch_connection_max: ['plugins.amqp.tcp.maxConnections', limit],
+  connection_max: ['limits.connections', limit],
+  max_message_size: ['limits.messageSize', integer],
+  handshake_timeout: ['limits.handshakeTimeout', integer],
+  consumer_timeout: ['limits.consumerTimeout', integer],
+
+  'vm_memory_high_watermark.relative': ['alarms.memoryHighWatermark', share],
+  'vm_memory_high_watermark.absolute': ['alarms.memoryHighWatermark', size],
+  'disk_free_limit.relative': ['alarms.diskFreeLimit', share],
+  'disk_free_limit.absolute': ['alarms.diskFreeLimit', size],
+
+  // Of the keys that share a path, the one that is further down in this table wins.
+  'log.default.level': ['log.level', level],
+  'log.file.level': ['log.level', level],
+  'log.console.level': ['log.level', level],
+  'log.file.formatter': ['log.format', format],
+  'log.console.formatter': ['log.format', format],
+
+  default_user: [`${user}.username`, text],
+  default_pass: [`${user}.password`, secret],
+  default_vhost: [`${user}.vhost`, text],
+  'default_permissions.configure': [`${user}.configure`, String],
+  'default_permissions.write': [`${user}.write`, String],
+  'default_permissions.read': [`${user}.read`, String],
+
+  ...httpListener('management', 'management'),
+  'management.listener.port': ['plugins.management.port', port],
+  'management.listener.ip': ['plugins.management.host', text],
+  'management.http.max_body_size': ['plugins.management.maxBodySize', integer],
+
+  ...httpListener('prometheus', 'prometheus'),
+  'prometheus.return_per_object_metrics': ['plugins.prometheus.perObject', flag],
+
+  ...tcpOptions('stomp.', 'stomp'),
+  'stomp.default_vhost': ['plugins.stomp.vhost', text],
+  'stomp.default_topic_exchange': ['plugins.stomp.exchange', text],
+  'stomp.default_user': ['plugins.stomp.anonymous.username', text],
+  'stomp.default_pass': ['plugins.stomp.anonymous.password', secret],
+
+  ...tcpOptions('mqtt.', 'mqtt'),
+  'mqtt.vhost': ['plugins.mqtt.vhost', text],
+  'mqtt.exchange': ['plugins.mqtt.exchange', text],
+  'mqtt.prefetch': ['plugins.mqtt.prefetch', integer],
+  'mqtt.default_user': ['plugins.mqtt.anonymous.username', text],
+  'mqtt.default_pass': ['plugins.mqtt.anonymous.password', secret],
+  'mqtt.disconnect_on_unauthorized': ['plugins.mqtt.disconnectOnUnauthorized', flag],
+  'mqtt.topic_alias_maximum': ['plugins.mqtt.topicAliasMaximum', integer],
+  'mqtt.max_session_expiry_interval_seconds': [
+    'plugins.mqtt.maxSessionExpiry',
+    choice<number | string>({ infinity: 'never' }, integer),
+  ],
+
+  ...httpListener('web_stomp', 'web-stomp'),
+  'web_stomp.port': ['plugins.web-stomp.port', port],
+  'web_stomp.ws_path': ['plugins.web-stomp.path', text],
+  'web_stomp.ws_frame': ['plugins.web-stomp.frames', choice({ text: 'text', binary: 'binary' })],
+
+  ...httpListener('web_mqtt', 'web-mqtt'),
+  'web_mqtt.ws_path': ['plugins.web-mqtt.path', text],
+
+  'tracing.dir': ['plugins.tracing.directory', text],
+};

@@ -1,0 +1,108 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { BrokerError } from '../../model/errors.js';
+import { isMap } from '../secrets.js';
+import { mistake, suggestion } from '../validation.js';
+import type { Setting } from './conf-lines.js';
+import { type Reader, secret, text } from './values.js';
+
+export type Tree = Record<string, unknown>;
+
+/** `$(NAME)` is another key or an environment variable, and `$(<PATH)` is what a file holds. */
+const SUBSTITUTION = /\$\((<?)([^()]+)\)/g;
+const LONGEST_VALUE = 65_536;
+/** More would bury the log, and each costs a search for a near name. */
+const MOST_WARNINGS = 1000;
+
+/** Sets a value at a path with dots, and makes the maps on the way to it. */
+export function put(tree: Tree, path: string, value: unknown): void {
+  if (value === undefined) return;
+  const keys = path.split('.');
+  let inner = tree;
+  for (const key of keys.slice(0, -1)) {
+    if (!isMap(inner[key])) inner[key] = {};
+    inner = inner[key] as Tree;
+  }
+  inner[keys.at(-1)!] = value;
+}
+
+/** RabbitMQ's settings on their way into a config of ours. It knows which were never asked for. */
+export class Translation {
+  readonly config: Tree = {};
+  private readonly byKey: Map<string, Setting>;
+  private readonly unused: Map<Setting, string | undefined>;
+  private readonly asked = new Set<string>();
+
+  constructor(private readonly settings: readonly Setting[]) {
+    this.byKey = new Map(settings.map((setting) => [setting.key.toLowerCase(), setting]));
+    this.unused = new Map(settings.map((setting) => [setting, undefined]));
+  }
+
+  get<Value>(key: string, read: Reader<Value>): Value | undefined {
+    this.asked.add(key);
+    const setting = this.byKey.get(key);
+    return setting && this.read(setting, read);
+  }
+
+  /** A path, which is relative to the file that has it. */
+  path(key: string): string | undefined {
+    const path = this.get(key, text);
+    return path && resolve(dirname(this.byKey.get(key)!.file), path);
+  }
+
+  /** The settings whose keys go on from a prefix, each with the rest of its key. */
+  under(prefix: string): [name: string, setting: Setting][] {
+    return this.settings
+      .filter(({ key }) => key.toLowerCase().startsWith(`${prefix}.`))
+      .map((setting) => [setting.key.slice(prefix.length + 1), setting]);
+  }
+
+  read<Value>(setting: Setting, read: Reader<Value>): Value {
+    this.unused.delete(setting);
+    try {
+      return read(this.substituted(setting, read === secret));
+    } catch (error) {
+      throw mistake(setting.place, [], BrokerError.from(error).message);
+    }
+  }
+
+  set(path: string, value: unknown): void {
+    put(this.config, path, value);
+  }
+
+  ignore(setting: Setting, reason: string): void {
+    this.unused.set(setting, reason);
+  }
+
+  /** A line for each setting that has had no effect. */
+  warnings(): string[] {
+    const known = [...this.asked];
+    const lines = [...this.unused].slice(0, MOST_WARNINGS).map(([{ key, place }, reason]) => {
+      // RabbitMQ has many keys that are as near to one of ours as a misspelling is.
+      const near = suggestion(key, known, 2);
+      return `${place}: ignored, as ${reason ?? `it has no meaning here${near}`}`;
+    });
+    const more = this.unused.size - lines.length;
+    return more > 0 ? [...lines, `${more} more keys are ignored`] : lines;
+  }
+
+  /** A secret stays a reference, so that only a node that starts comes to know it. */
+  private substituted({ value, file }: Setting, isSecret: boolean): string {
+    let length = value.length;
+    const look = (isFile: string, name: string): string => {
+      const path = resolve(dirname(file), name.trim());
+      const other = isFile ? undefined : this.byKey.get(name.toLowerCase())?.value;
+      if (other !== undefined) return other;
+      if (isSecret) return isFile ? `\${file:${path}}` : `\${env:${name}}`;
+      if (isFile) return readFileSync(path, 'utf8').trim();
+      if (Object.hasOwn(process.env, name)) return process.env[name]!;
+      throw new Error(`the environment variable ${name} is not set`);
+    };
+    return value.replace(SUBSTITUTION, (_, isFile: string, name: string) => {
+      const found = look(isFile, name);
+      length += found.length;
+      if (length > LONGEST_VALUE) throw new Error(`it has over ${LONGEST_VALUE} characters`);
+      return found;
+    });
+  }
+}
