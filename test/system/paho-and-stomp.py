@@ -18,7 +18,7 @@ class Frames(stomp.ConnectionListener):
 
 def exchange(connection_class, protocol, transport, listener):
     events = Queue()
-    mqtt = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=protocol, transport=transport)
+    mqtt = paho.Client(protocol=protocol, transport=transport)
     mqtt.on_subscribe = lambda *_: events.put("subscribed")
     mqtt.on_message = lambda _client, _data, message: events.put(message)
     mqtt.ws_set_options(path="/ws")
