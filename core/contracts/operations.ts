@@ -62,9 +62,12 @@ export interface Listing<Subject, Row> {
 }
 
 export interface VhostOperations extends Listing<Vhost, VhostRow> {
-  /** Creates or updates it, from any of `description`, `tags`, `default_queue_type`, `tracing`. */
+  /**
+   * Creates or updates it, from any of `description`, `tags`, `default_queue_type`, `tracing` and
+   * `protected_from_deletion`.
+   */
   set(name: string, metadata?: unknown): Promise<Created>;
-  /** Closes its connections, and deletes all that is in it. */
+  /** Closes its connections, and deletes all that is in it. A protected vhost is refused. */
   delete(name: string): Promise<void>;
 }
 

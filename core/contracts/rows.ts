@@ -11,7 +11,13 @@ export type VhostRow = {
   description: string;
   tags: readonly string[];
   default_queue_type: string;
-  metadata: { description: string; tags: readonly string[]; default_queue_type: string };
+  protected_from_deletion: boolean;
+  metadata: {
+    description: string;
+    tags: readonly string[];
+    default_queue_type: string;
+    protected_from_deletion?: boolean;
+  };
   tracing: boolean;
   cluster_state: Record<string, 'running'>;
 };
@@ -127,11 +133,18 @@ export type ChannelRow = JsonObject & {
 
 export type ConsumerRow = {
   queue: { vhost: string; name: string };
-  channel_details: ConnectionDetails & { connection_name: string; number: number; user: string };
+  channel_details: ConnectionDetails & {
+    connection_name: string;
+    node: string;
+    number: number;
+    user: string;
+  };
   consumer_tag: string;
   ack_required: boolean;
   exclusive: boolean;
   prefetch_count: number;
+  /** The milliseconds that it has to settle a delivery, or 0 for no limit. */
+  consumer_timeout: number;
   active: boolean;
   activity_status: 'up' | 'single_active' | 'waiting';
   arguments: JsonObject;

@@ -7,6 +7,8 @@ export class Traffic {
   published = 0;
   /** One for each queue that a published message has reached. */
   routed = 0;
+  /** Published with a request for a confirm, and those that have had a positive one. */
+  publishedForConfirm = 0;
   confirmed = 0;
   /** Unroutable, and given back to the publisher. */
   returned = 0;

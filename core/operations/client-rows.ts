@@ -1,4 +1,5 @@
 import type { ChannelRow, ConnectionRow, ConsumerRow } from '../contracts/rows.js';
+import { timeoutOf } from '../session/ack-timeout.js';
 import type { LiveConnection } from '../session/connection.js';
 import type { LiveSession } from '../session/session.js';
 import type { LiveSubscription } from '../session/subscription.js';
@@ -77,7 +78,8 @@ function activityOf(consumer: LiveSubscription): ConsumerRow['activity_status'] 
 
 export function consumerRow(consumer: LiveSubscription): ConsumerRow {
   const { session, queue } = consumer;
-  const { name, peer, user } = session.connection;
+  const { name, peer, user, kernel } = session.connection;
+  const timeout = timeoutOf({ subscription: consumer, queue }, kernel.node.limits.consumerTimeout);
   const activity = activityOf(consumer);
   return {
     queue: { vhost: queue.vhost.name, name: queue.name },
@@ -85,6 +87,7 @@ export function consumerRow(consumer: LiveSubscription): ConsumerRow {
       name: channelName(session),
       number: session.number,
       connection_name: name,
+      node: kernel.node.name,
       peer_host: peer.address,
       peer_port: peer.port,
       user: user.name,
@@ -93,6 +96,7 @@ export function consumerRow(consumer: LiveSubscription): ConsumerRow {
     ack_required: !consumer.noAck,
     exclusive: consumer.exclusive,
     prefetch_count: consumer.prefetch,
+    consumer_timeout: timeout === Infinity ? 0 : timeout,
     active: activity !== 'waiting',
     activity_status: activity,
     arguments: jsonOf(consumer.arguments),

@@ -14,6 +14,7 @@ export const metadataSchema = z.object({
   description: z.string().nullish(),
   tags: tagsSchema.transform((tags) => tags.map((tag) => tag.trim()).filter(Boolean)).nullish(),
   default_queue_type: z.string().nullish(),
+  protected_from_deletion: z.boolean().nullish(),
   tracing: z.boolean().nullish(),
 });
 

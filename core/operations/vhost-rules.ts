@@ -29,6 +29,7 @@ export interface Metadata {
   readonly description: string;
   readonly tags: readonly string[];
   readonly default_queue_type: string;
+  readonly protected_from_deletion?: boolean;
 }
 
 const keyOf = (component: string, name: string): string => JSON.stringify([component, name]);

@@ -27,6 +27,7 @@ export class VhostRegister implements VhostOperations {
       .map((name) => [name, vhostSwitches.get(name)!.isOn(vhost)]);
     return {
       name: vhost.name,
+      protected_from_deletion: false,
       ...metadata,
       metadata,
       tracing: false,
@@ -58,6 +59,9 @@ export class VhostRegister implements VhostOperations {
 
   async delete(name: string): Promise<void> {
     const vhost = this.book.vhost(name);
+    if (this.book.of(vhost).metadata.protected_from_deletion) {
+      throw invalid(`Cannot delete virtual host '${name}': it is protected from deletion`);
+    }
     await Promise.all([this.topology.delete(name), this.book.forget(vhost)]);
   }
 
@@ -71,7 +75,9 @@ export class VhostRegister implements VhostOperations {
     if (type && type !== 'classic' && (!known || known.hidden)) {
       throw invalid(`vhost '${name}': default_queue_type: unsupported queue type '${type}'`);
     }
+    const { protected_from_deletion } = given;
     return {
+      ...(typeof protected_from_deletion === 'boolean' && { protected_from_deletion }),
       ...(typeof given.description === 'string' && { description: given.description }),
       ...(given.tags && { tags: given.tags }),
       ...(type && { default_queue_type: type }),

@@ -8,7 +8,10 @@ const TICK = 1000;
 const isTimeout = (value: unknown): value is number => typeof value === 'number' && value > 0;
 
 /** A consumer's own time-out comes first, then the lower of its queue's two, then the node's. */
-function timeoutOf({ subscription, queue }: OpenDelivery, otherwise: number): number {
+export function timeoutOf(
+  { subscription, queue }: Pick<OpenDelivery, 'subscription' | 'queue'>,
+  otherwise: number,
+): number {
   const own = subscription?.arguments['x-consumer-timeout'];
   if (isTimeout(own)) return own;
   const given = [

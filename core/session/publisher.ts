@@ -46,6 +46,7 @@ export class Publisher implements Destination {
       return;
     }
     const receipt = new Receipt(this.report);
+    this.session.traffic.publishedForConfirm++;
     this.receipts.push(receipt);
     this.confirms.push(options.confirm);
     try {

@@ -6,6 +6,7 @@ import { permissionCommands } from './commands/permissions.js';
 import { userCommands } from './commands/users.js';
 import { Directory } from './directory.js';
 import { type Options, options } from './options.js';
+import { hashPassword } from './passwords.js';
 
 export default {
   name: 'auth-internal',
@@ -22,6 +23,10 @@ export default {
       ...permissionCommands(backend.users, () => [...ctx.vhosts].map(({ name }) => name)),
     };
     for (const [name, command] of Object.entries(commands)) ctx.command(name, command);
+    ctx.route('GET /auth/hash_password/:password', {
+      tag: 'administrator',
+      handle: ({ params }) => ({ ok: hashPassword(params.password!, 'sha256') }),
+    });
     ctx.on('topology', ({ action, kind, subject }) => {
       if (action === 'deleted' && kind === 'vhost') forgetVhost(accounts, subject.name);
     });

@@ -67,6 +67,11 @@ export const totalFamilies: Family<
 /** By protocol. Unlike sums over channels, these do not drop when a channel closes. */
 export const protocolFamilies: Family<Traffic>[] = [
   ['received_total', 'Messages received from publishers', (traffic) => traffic.published],
+  [
+    'received_confirm_total',
+    'Those that asked for a confirm',
+    (traffic) => traffic.publishedForConfirm,
+  ],
   ['routed_total', 'Messages routed to queues', (traffic) => traffic.routed],
   ['confirmed_total', 'Messages confirmed', (traffic) => traffic.confirmed],
   ['unroutable_dropped_total', 'Unroutable messages dropped', (traffic) => traffic.dropped],

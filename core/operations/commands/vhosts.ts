@@ -6,7 +6,7 @@ import { type Columns, tabulate } from './columns.js';
 
 const VHOSTS: Columns<VhostRow> = {
   byDefault: 'name',
-  plain: 'name description tags default_queue_type tracing cluster_state',
+  plain: 'name description tags default_queue_type tracing cluster_state protected_from_deletion',
 };
 
 const describing = {
@@ -20,6 +20,16 @@ function metadataOf({ description, tags, ...flags }: CommandCall['flags']): Json
 }
 
 export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<string, Command> {
+  const protection = (on: boolean): Command => ({
+    usage: 'VHOST',
+    description: on ? 'Protects a vhost from deletion' : 'Lets a protected vhost be deleted again',
+    arity: [1, 1],
+    async run({ args: [name] }) {
+      for (const vhost of vhosts.all(name))
+        await vhosts.set(vhost.name, { protected_from_deletion: on });
+      return { banner: `${on ? 'Protecting' : 'Unprotecting'} virtual host "${name}" ...` };
+    },
+  });
   return {
     list_vhosts: {
       usage: '[COLUMN...]',
@@ -55,6 +65,8 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
         return { banner: `Deleting vhost "${name}" ...` };
       },
     },
+    enable_vhost_protection_from_deletion: protection(true),
+    disable_vhost_protection_from_deletion: protection(false),
     set_vhost_limits: {
       usage: '[-p VHOST] JSON',
       description: 'Sets max-connections or max-queues; a negative limit is none',

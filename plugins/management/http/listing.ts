@@ -24,6 +24,8 @@ export class Listed {
 export interface Entry {
   readonly vhost?: unknown;
   readonly name?: unknown;
+  /** A second name that the filter looks at. */
+  readonly alias?: unknown;
   row(): JsonObject | Promise<JsonObject>;
 }
 
@@ -80,7 +82,8 @@ async function filtered(
       ? await compilePattern(`(?i)${name}`)
       : (text) => text.toLowerCase().includes(part);
   const kept: Entry[] = [];
-  await forEachPaced(all, (entry) => matches(String(entry.name ?? '')) && kept.push(entry));
+  const fits = (text: unknown): boolean => typeof text === 'string' && matches(text);
+  await forEachPaced(all, (entry) => (fits(entry.name) || fits(entry.alias)) && kept.push(entry));
   return kept;
 }
 

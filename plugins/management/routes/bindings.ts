@@ -101,7 +101,13 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
     const named = async (call: Call): Promise<Binding> => {
       const candidates = await between(call);
       const rows = await mapPaced(candidates, row);
-      return found(candidates[rows.findIndex((one) => one.properties_key === call.params.key)]);
+      const keys = rows.map((one) => one.properties_key);
+      const given = call.param('key');
+      // Tools put the key into a path as it is listed, so it may come decoded once too often.
+      const key = keys.includes(given)
+        ? given
+        : keys.find((one) => decodeURIComponent(one) === given);
+      return found(candidates[keys.indexOf(found(key))]);
     };
 
     routes.add(`GET ${path}`, 'management', async (call) => listed(call, await between(call)));

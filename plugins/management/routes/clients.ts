@@ -35,6 +35,7 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
     return list(call.query, visible, (one) => ({
       vhost: one.vhost.name,
       name: one.name,
+      alias: one.properties.connection_name,
       row: () => connectionRow(call, one),
     }));
   };
@@ -48,8 +49,10 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
   };
   const named = (call: Call): Connection =>
     found([...ctx.connections].find(({ name }) => name === call.params.name));
-  const ofUser = (call: Call): Connection[] =>
-    [...ctx.connections].filter(({ user }) => user.name === call.params.user);
+  const ofUser = ({ caller, params }: Call): Connection[] => {
+    if (!caller.is('monitoring') && caller.user.name !== params.user) throw notYours();
+    return [...ctx.connections].filter(({ user }) => user.name === params.user);
+  };
   const close = (call: Call, connection: Connection): Promise<void> => {
     const { caller, request } = call;
     if (!caller.is('administrator') && !caller.owns(connection)) throw notYours();

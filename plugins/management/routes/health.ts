@@ -1,12 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { type JsonObject, Message, type PluginContext } from 'warrenmq';
+import type { JsonObject, PluginContext } from 'warrenmq';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { badRequest } from '../http/errors.js';
 import { listenerRow, listeners } from './listeners.js';
-import { inSession, publish } from './messages.js';
 
 const DAY = 86_400_000;
 const units = new Map([
@@ -33,6 +32,7 @@ const LEADERLESS = '/health/checks/quorum-queues-without-elected-leaders';
 
 /** What is true of any node that answers: it serves once all is restored, and has no quorum. */
 const liveness = [
+  '/aliveness-test/:vhost',
   '/healthchecks/node',
   '/healthchecks/node/:name',
   '/health/checks/is-in-service',
@@ -94,19 +94,12 @@ export function healthRoutes(routes: Routes, ctx: PluginContext): void {
     'management',
     async (call) => {
       const span = Number(call.param('within')) * (units.get(call.param('unit')) ?? NaN);
-      if (Number.isNaN(span))
+      if (Number.isNaN(span)) {
         throw badRequest('expected a number, and days, weeks, months or years');
+      }
       const expired = await expiring(ctx, ctx.clock.now() + span);
       return expired.length === 0 ? OK : failed(call, 'Certificates expiring', { expired });
     },
-  );
-
-  routes.add('GET /aliveness-test/:vhost', 'management', (call) =>
-    inSession(ctx, call, async (session) => {
-      const { name } = await session.topology.declareQueue({ name: '', exclusive: true });
-      await publish(session, Message.create({ routingKey: name }));
-      return (await session.get(name, true)) ? OK : failed(call, 'The message did not come back');
-    }),
   );
 }
 

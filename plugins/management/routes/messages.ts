@@ -12,7 +12,7 @@ import {
 import * as z from 'zod';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
-import { HttpError } from '../http/errors.js';
+import { badRequest, HttpError } from '../http/errors.js';
 import { exchangeName, integer } from './fields.js';
 import { publication } from './message-json.js';
 
@@ -45,7 +45,10 @@ export function messageRoutes(routes: Routes, ctx: PluginContext): void {
       if (!call.vhost.exchanges.has(exchange))
         throw new HttpError(404, 'not_found', 'exchange_not_found');
       const message = Message.create({ ...fields, exchange });
-      return { routed: await inSession(ctx, call, (session) => publish(session, message)) };
+      const routed = await inSession(ctx, call, (session) =>
+        publish(session, message).catch(refuse),
+      );
+      return { routed };
     },
     'large',
   );
@@ -59,7 +62,7 @@ export function messageRoutes(routes: Routes, ctx: PluginContext): void {
 }
 
 /** Works as a client would, so that permissions, limits, alarms and hooks all apply. */
-export async function inSession<Result>(
+async function inSession<Result>(
   ctx: PluginContext,
   call: Call,
   work: (session: Session) => Promise<Result>,
@@ -83,8 +86,14 @@ export async function inSession<Result>(
   }
 }
 
+/** RabbitMQ keeps 401 for the login and the vhost, and reports the exchange's refusal as 400. */
+function refuse(thrown: unknown): never {
+  const { code, message } = BrokerError.from(thrown);
+  throw code === 'access-refused' ? badRequest(`403 ACCESS_REFUSED - ${message}`) : thrown;
+}
+
 /** Resolves, once the message is safe, with whether it was routed. */
-export function publish(session: Session, message: Message): Promise<boolean> {
+function publish(session: Session, message: Message): Promise<boolean> {
   return new Promise((resolve, reject) => {
     let routed = true;
     const waiting = session.publish(message, {

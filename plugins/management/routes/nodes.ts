@@ -10,6 +10,11 @@ import { exchangeTypes } from './overview.js';
 /** rabbitmqadmin, and several monitoring agents, refuse a node that lacks these. */
 const NO_ERLANG = { run_queue: 0, proc_used: 0, proc_total: 1, sockets_used: 0, sockets_total: 0 };
 
+const ERLANG_MEMORY = `allocated_unused atom code connection_channels connection_other
+  connection_readers connection_writers metadata_store metadata_store_ets metrics mgmt_db mnesia
+  msg_index other_ets plugins queue_procs quorum_ets quorum_queue_procs reserved_unallocated
+  stream_queue_coordinator_procs stream_queue_procs stream_queue_replica_reader_procs`.split(/\s+/);
+
 export function nodeRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
   const row = async (call: Call): Promise<JsonObject> => ({
     ...(await nodeRow(ctx)),
@@ -27,10 +32,21 @@ export function nodeRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figur
   });
   routes.add('GET /nodes/:name/memory', 'monitoring', (call) => {
     assertOurs(call);
-    const { rss, heapUsed, heapTotal, external } = process.memoryUsage();
-    const total = { rss, allocated: heapTotal + external };
-    return { memory: { strategy: 'rss', heap: heapUsed, binary: external, total } };
+    return { memory: memoryBreakdown() };
   });
+}
+
+/** The heap and the buffers, in the nearest of RabbitMQ's categories. */
+function memoryBreakdown(): JsonObject {
+  const { rss, heapUsed, heapTotal, external } = process.memoryUsage();
+  return {
+    ...Object.fromEntries(ERLANG_MEMORY.map((category) => [category, 0])),
+    other_proc: heapUsed,
+    binary: external,
+    other_system: Math.max(0, rss - heapUsed - external),
+    strategy: 'rss',
+    total: { rss, allocated: heapTotal + external, erlang: heapUsed + external },
+  };
 }
 
 async function nodeRow(ctx: PluginContext): Promise<JsonObject> {

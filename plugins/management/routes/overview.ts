@@ -49,6 +49,7 @@ export function overviewRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
   });
 
   routes.add('GET /version', 'management', () => RABBITMQ_VERSION);
+  routes.add('GET /auth', 'management', () => ({ oauth_enabled: false }));
 
   // There is nothing of these kinds here, and tools that ask must hear that, not a 404.
   for (const path of [

@@ -2,7 +2,7 @@ import type { JsonObject, PluginContext, Vhost } from 'warrenmq';
 import type { Figures, FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
-import { found } from '../http/errors.js';
+import { found, HttpError } from '../http/errors.js';
 import { list } from '../http/listing.js';
 import { isInternal } from './users.js';
 
@@ -38,7 +38,16 @@ export function vhostRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figu
     call.stored(created);
   });
 
-  routes.add('DELETE /vhosts/:name', 'administrator', (call) =>
-    operations.vhosts.delete(named(call).name),
-  );
+  routes.add('DELETE /vhosts/:name', 'administrator', async (call) => {
+    const { name, protected_from_deletion } = await operations.vhosts.row(named(call));
+    if (!protected_from_deletion) return operations.vhosts.delete(name);
+    const reason = `Refusing to delete virtual host '${name}' because it is protected from deletion`;
+    throw new HttpError(412, 'precondition_failed', reason);
+  });
+
+  for (const method of ['POST', 'DELETE'] as const) {
+    routes.add(`${method} /vhosts/:name/deletion/protection`, 'administrator', async (call) => {
+      await operations.vhosts.set(named(call).name, { protected_from_deletion: method === 'POST' });
+    });
+  }
 }

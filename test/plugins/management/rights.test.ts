@@ -59,7 +59,7 @@ test('every route lets in its tag, and none fails on names that do not exist', a
   const users = {};
   for (const tag of Object.keys(lacking)) users[tag] = await addUser(tag, tag);
   for (const { method, path, tag } of documented()) {
-    const target = filled(path.replace('user-limits/:user', 'user-limits/management'));
+    const target = filled(path.replace(/(user-limits|username)\/:user/, '$1/management'));
     const status = await users[tag].status(method, target);
     expect([200, 201, 204, 400, 404, 503], `${method} ${path}`).toContain(status);
   }
@@ -103,7 +103,6 @@ test('permissions bind an administrator over HTTP as they do over AMQP', async (
     ['POST', 'queues/v/q/get', taking()],
     ['PUT', 'exchanges/v/new'],
     ['DELETE', 'exchanges/v/e'],
-    ['POST', 'exchanges/v/e/publish', message('', '')],
     ['POST', 'bindings/v/e/e/q/q'],
     ['DELETE', 'bindings/v/e/e/q/q/k'],
   ];
@@ -119,6 +118,11 @@ test('permissions bind an administrator over HTTP as they do over AMQP', async (
       request[1],
     ).toEqual([401, 401]);
   }
+  const publishing = ['POST', 'exchanges/v/e/publish', message('', '')];
+  expect(await outsider.status(...publishing)).toBe(401);
+  expect((await confined.call(...publishing)).json.reason).toMatch(/^403 ACCESS_REFUSED/);
+  expect((await ch.checkQueue('q')).messageCount).toBe(0);
+  expect(await confined.get('aliveness-test/v')).toEqual({ status: 'ok' });
 });
 
 test("another user's connection is seen only by a monitor, and closed only by an administrator", async () => {
@@ -130,7 +134,7 @@ test("another user's connection is seen only by a monitor, and closed only by an
   await connect(broker, { user: 'plain', vhost: 'v' });
 
   expect(await plain.get('connections')).toMatchObject([{ user: 'plain' }]);
-  expect(await plain.get('connections/username/guest')).toEqual([]);
+  expect(await plain.status('GET', 'connections/username/guest')).toBe(401);
   for (const seen of [path, `${path}/channels`, `channels/${encodeURIComponent(`${name} (1)`)}`]) {
     expect([await plain.status('GET', seen), await monitor.status('GET', seen)]).toEqual([
       401, 200,

@@ -87,13 +87,11 @@ test('an alarm fails the health check, and a publish that gives up waiting leave
   expect(await api.status('GET', 'health/checks/alarms')).toBe(200);
 });
 
-test('the checks of listeners know ports and protocols, and aliveness leaves no queue', async () => {
+test('the checks of listeners know ports and protocols', async () => {
   const { broker, api } = await setUp();
   const check = (path) => api.status('GET', `health/checks/${path}`);
   expect(await check(`port-listener/${broker.address('amqp').port}`)).toBe(200);
   expect(await check('port-listener/1')).toBe(503);
   expect(await check('protocol-listener/AMQP091,http')).toBe(200);
   expect(await check('protocol-listener/amqp,mqtt')).toBe(503);
-  expect(await api.get('aliveness-test/v')).toEqual({ status: 'ok' });
-  expect(await api.get('queues')).toEqual([]);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { drain, put } from '../../support/broker.js';
-import { basic, message, setUp, taking } from './client.js';
+import { apiOf, basic, message, setUp, taking } from './client.js';
 
 test('queues and exchanges are made once, read back, and must be declared alike', async () => {
   const { api, ch } = await setUp();
@@ -61,6 +61,48 @@ test('bindings that differ in key or arguments each have an address', async () =
   }
 });
 
+test('a binding is also found by its key as listed, not encoded again', async () => {
+  const { api, ch } = await setUp();
+  await ch.assertQueue('q');
+  const path = 'bindings/v/e/amq.topic/q/q';
+  for (const key of ['a.#', 'a b/*']) await ch.bindQueue('q', 'amq.topic', key);
+  for (const { properties_key } of await api.get(path))
+    await api.delete(`${path}/${properties_key}`);
+  expect(await api.get(path)).toEqual([]);
+});
+
+test('a protected vhost cannot be deleted, here or where its definitions are imported', async () => {
+  const [from, to] = [await setUp(), await setUp()];
+  await from.api.post('vhosts/v/deletion/protection');
+  await from.api.put('vhosts/v', { description: 'still protected' });
+  await to.api.post('definitions', await from.api.get('definitions'));
+  expect(await from.api.status('DELETE', 'vhosts/v')).toBe(412);
+  await from.api.delete('vhosts/v/deletion/protection');
+  await from.api.delete('vhosts/v');
+
+  const command = (name) => to.api.post('commands', { argv: [name, 'v'] });
+  await expect(command('delete_vhost')).rejects.toThrow('protected from deletion');
+  await command('disable_vhost_protection_from_deletion');
+  await command('delete_vhost');
+});
+
+test('a hash that the API has made logs its user in', async () => {
+  const { broker, api } = await setUp();
+  const { ok } = await api.get('auth/hash_password/a%2Fb');
+  await api.put('users/ann', { password_hash: ok, tags: 'management' });
+  expect(await apiOf(broker, 'ann', 'a/b').get('whoami')).toMatchObject({ name: 'ann' });
+});
+
+test('a consumer is listed with its node and its time-out', async () => {
+  const { api, ch } = await setUp();
+  await ch.assertQueue('q', { arguments: { 'x-consumer-timeout': 90_000 } });
+  await ch.consume('q', () => {});
+  const [{ name: node }] = await api.get('nodes');
+  expect(await api.get('consumers')).toMatchObject([
+    { consumer_timeout: 90_000, channel_details: { node } },
+  ]);
+});
+
 test('a message keeps its properties and bytes between HTTP and AMQP', async () => {
   const { api, ch } = await setUp();
   await ch.assertQueue('q');
@@ -97,7 +139,7 @@ test('a message that is refused says why', async () => {
   expect(await publish(message('k', '', { priority: 256 }))).toBe(400);
   expect(await publish(message('k', '', { type: 'x'.repeat(256) }))).toBe(400);
   expect(await publish({ ...message('k', '!'), payload_encoding: 'base64' })).toBe(400);
-  expect(await publish(message('k', ''), 'inner')).toBe(401);
+  expect(await publish(message('k', ''), 'inner')).toBe(400);
   expect(await publish(message('k', ''), 'none')).toBe(404);
   expect(await api.get('connections')).toHaveLength(1);
 });
