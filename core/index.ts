@@ -29,7 +29,7 @@ export { listenerOptions } from './host/listener-options.js';
 export { Outbox } from './host/outbox.js';
 export { RABBITMQ_VERSION } from './model/compatibility.js';
 export { BrokerError, type ErrorCode } from './model/errors.js';
-export { encodeTable, fieldIdentity, fieldType } from './model/field-encoding.js';
+export { encodeTable, fieldIdentity, fieldKey, fieldType } from './model/field-encoding.js';
 export { decodeTable, type FieldValue, type Table } from './model/field-table.js';
 export { Message, type MessageFields } from './model/message.js';
 export { readName } from './model/names.js';

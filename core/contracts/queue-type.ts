@@ -93,6 +93,20 @@ export interface WithdrawalReport {
   readonly refusals: readonly (readonly [queue: string, reason: string])[];
 }
 
+/** Follows which messages are in a queue, ready or unsettled. */
+export interface Watcher {
+  /** `serial` tells this message from the others of the queue. */
+  entered(serial: number, message: Message): void;
+  /** It may come twice, and for a message that was not announced. */
+  left(serial: number): void;
+}
+
+export interface Watch {
+  /** Resolves once the messages that were there at the start have been announced. */
+  readonly ready: Promise<void>;
+  stop(): void;
+}
+
 export interface QueueStats {
   readonly ready: number;
   readonly readyBytes: number;
@@ -121,6 +135,8 @@ export interface QueueBackend {
   browse?(after: number, limit: number): Promise<BrowsedPage>;
   /** Takes browsed messages out, each only once it is safe where it goes. */
   withdraw?(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport>;
+  /** Announces what is left of the last `reach` arrivals, and then each change. On its node only. */
+  watch?(watcher: Watcher, reach: number): Watch;
   /** A client has declared the queue again, which counts as use. */
   touch?(): void;
   /** `queue.policy` is no longer what it was. This does not come before `start`. */

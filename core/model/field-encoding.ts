@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { BrokerError } from './errors.js';
 import { exactFields, type FieldValue, fieldTypes, type Table } from './field-table.js';
 
@@ -137,4 +138,16 @@ export function fieldIdentity(value: FieldValue | undefined): string {
   const table = value as Table;
   const names = Object.keys(table).sort();
   return `{${names.map((name) => `${JSON.stringify(name)}:${fieldIdentity(table[name])}`)}}`;
+}
+
+const LONGEST_KEY = 128;
+
+/**
+ * A short text to look a header's value up by, or `undefined` for no value. A number counts as its
+ * digits, since some protocols have only text.
+ */
+export function fieldKey(value: FieldValue | undefined): string | undefined {
+  if (value === undefined || value === null) return undefined;
+  const text = typeof value === 'string' ? value : fieldIdentity(value);
+  return text.length > LONGEST_KEY ? createHash('sha256').update(text).digest('base64') : text;
 }

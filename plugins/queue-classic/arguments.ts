@@ -1,10 +1,10 @@
-import { BrokerError, fieldType, type Queue, type Table } from 'warrenmq';
+import { BrokerError, fieldType, type PolicyKey, type Queue, type Table } from 'warrenmq';
 
 /** Says what is wrong with an argument, in RabbitMQ's words. */
 type Check = (args: Table, name: string) => string | undefined;
 export type Checks = Readonly<Record<string, Check>>;
 
-const TEN_YEARS = 315_360_000_000;
+export const TEN_YEARS = 315_360_000_000;
 const INTEGERS = 'byte unsignedbyte short unsignedshort signedint unsignedint long'.split(' ');
 
 const unacceptable: Check = (args, name) => `{unacceptable_type,${fieldType(args, name)}}`;
@@ -36,7 +36,32 @@ const oneOf = (values: readonly string[], fault: string): Check =>
 const oversized = (name: string): string | false =>
   Buffer.byteLength(name) > 255 && '"longer than 255 bytes"';
 
+const expecting = (wrong: boolean, expected: string): string | undefined =>
+  wrong ? `expected ${expected}` : undefined;
+
+const milliseconds = (value: unknown): string | undefined =>
+  expecting(
+    !Number.isInteger(value) || Number(value) < 0 || Number(value) > TEN_YEARS,
+    `a whole number of milliseconds from 0 to ${TEN_YEARS}`,
+  );
+
+/** The settings that RabbitMQ lacks, by their keys in a policy. As arguments they start with `x-`. */
+export const OWN_SETTINGS: Readonly<Record<string, PolicyKey['check']>> = {
+  'retry-delay': milliseconds,
+  'retry-max-delay': milliseconds,
+  'retry-multiplier': (value) =>
+    expecting(!Number.isFinite(value) || Number(value) < 1, 'a number of 1 or more'),
+  'group-header': (value) =>
+    expecting(typeof value !== 'string' || !value || !!oversized(value), 'the name of a header'),
+};
+
+const ownArguments = Object.entries(OWN_SETTINGS).map(([key, check]): [string, Check] => [
+  `x-${key}`,
+  (args, name) => check(args[name]),
+]);
+
 const COMMON: Checks = {
+  ...Object.fromEntries(ownArguments),
   'x-expires': natural((value) => (value === 0 ? '{value_zero,0}' : tooLong(value))),
   'x-message-ttl': natural(tooLong),
   'x-dead-letter-exchange': text(oversized),

@@ -5,6 +5,7 @@ import {
   CLASSIC_ARGUMENTS,
   checkQueueArguments,
   invalid,
+  OWN_SETTINGS,
   QUORUM_ARGUMENTS,
 } from './arguments.js';
 import { Memory } from './backlog/memory.js';
@@ -53,13 +54,15 @@ function queueType(
 
 export default {
   name: 'queue-classic',
-  description: 'Classic and quorum queues, with expiry, limits, priorities and dead-lettering',
+  description:
+    'Classic and quorum queues, with expiry, limits, priorities, retries and order by key',
   options,
   setup(ctx, { memoryBudget }) {
     const { clock, log } = ctx;
     const shared = { clock, log, memory: new Memory(memoryBudget), chores: new Chores() };
     ctx.queueType('classic', queueType(shared, CLASSIC_ARGUMENTS));
     ctx.queueType('quorum', queueType(shared, QUORUM_ARGUMENTS, checkQuorumProperties));
+    for (const [key, check] of Object.entries(OWN_SETTINGS)) ctx.policyKey(key, { check });
     const jobs = new Jobs(log);
     addCommands(ctx, jobs);
     addRoutes(ctx, jobs);

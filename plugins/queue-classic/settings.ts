@@ -10,6 +10,13 @@ export interface DeadLetterTarget {
   readonly insistent: boolean;
 }
 
+/** The wait before a message's first retry, how it grows with each further one, and its bound. */
+export interface BackOff {
+  readonly delay: number;
+  readonly multiplier: number;
+  readonly maxDelay: number;
+}
+
 /** What a queue's arguments and policy mean. A limit that is not set is `Infinity`. */
 export interface Settings {
   readonly quorum: boolean;
@@ -22,6 +29,8 @@ export interface Settings {
   readonly deliveryLimit: number;
   readonly singleActiveConsumer: boolean;
   readonly deadLetter: DeadLetterTarget | undefined;
+  readonly retry: BackOff | undefined;
+  readonly groupHeader: string | undefined;
 }
 
 const QUORUM_DELIVERY_LIMIT = 20;
@@ -45,6 +54,12 @@ function read({
   const routingKey = text('dead-letter-routing-key');
   // In RabbitMQ a classic queue takes no notice of this key in a policy.
   const insistent = quorum && text('dead-letter-strategy') === 'at-least-once';
+  const number = (key: string, otherwise: number): number => Number(given(key)[0] ?? otherwise);
+  const retry = {
+    delay: number('retry-delay', 0),
+    multiplier: number('retry-multiplier', 1),
+    maxDelay: number('retry-max-delay', Infinity),
+  };
   return {
     quorum,
     messageTtl: limit('message-ttl'),
@@ -57,6 +72,8 @@ function read({
     deliveryLimit: limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity),
     singleActiveConsumer: args['x-single-active-consumer'] === true,
     deadLetter: exchange === undefined ? undefined : { exchange, routingKey, insistent },
+    retry: retry.delay > 0 ? retry : undefined,
+    groupHeader: text('group-header'),
   };
 }
 

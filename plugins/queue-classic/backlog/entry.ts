@@ -1,4 +1,5 @@
 import type { Message } from 'warrenmq';
+import type { Group } from '../groups/keys.js';
 import type { Pin } from './memory.js';
 
 /** The position of an entry that is only in memory. */
@@ -22,6 +23,10 @@ export class Entry {
   serial = 0;
   /** Its index among the unsettled entries. */
   slot = 0;
+  /** Set while it has to wait for a retry. */
+  notBefore: number | undefined = undefined;
+  /** The key that it holds, in a queue that orders by key. */
+  group: Group | undefined = undefined;
 
   constructor(
     public position: number,

@@ -12,6 +12,8 @@ const REMOVALS_PER_STEP = 1024;
 
 /** Moves the messages of one queue between memory and its ledger. */
 export class Store {
+  /** Hears of each entry that leaves the queue for good, and may hear of one twice. */
+  whenGone: ((entry: Entry) => void) | undefined;
   private lazyReadAhead: ReadAhead | undefined;
 
   constructor(
@@ -62,6 +64,7 @@ export class Store {
 
   remove(entry: Entry): void {
     if (entry.stored) this.ledger.remove(entry.position);
+    this.whenGone?.(entry);
   }
 
   /** Removes all that a lane holds, as a chore. */
@@ -77,7 +80,8 @@ export class Store {
     });
   }
 
-  private evict(entry: Entry): void {
+  /** Leaves the entry's message to the ledger. */
+  evict(entry: Entry): void {
     if (!entry.stored) entry.position = this.ledger.append(entry.message!, false, entry.deadline);
     entry.message = undefined;
   }

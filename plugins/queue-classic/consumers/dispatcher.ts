@@ -10,9 +10,8 @@ const DELIVERIES_PER_TURN = 16_384;
 
 /** A queue as its dispatcher sees it. */
 export interface Source extends QueueContext {
-  readonly unsettled: { readonly length: number };
-  /** Messages are on their way back, and none may overtake them. */
-  readonly paused: boolean;
+  /** Set while messages are on their way back or out, and none may be delivered. */
+  readonly pause: Promise<unknown> | undefined;
   /** The entry to deliver next, which may still have to be read. */
   head(): Entry | undefined;
   /** Notes that an entry goes to a client, and returns the message to send. */
@@ -73,8 +72,8 @@ export class Dispatcher {
 
   /** The consumer whose turn it is, if a new message can go to it without joining the backlog. */
   claim(): Consumer | undefined {
-    const { backlog, paused } = this.source;
-    if (this.delivering || paused || backlog.length > 0) return undefined;
+    const { backlog, pause } = this.source;
+    if (this.delivering || pause || backlog.length > 0) return undefined;
     return this.rota.peek();
   }
 
@@ -105,7 +104,7 @@ export class Dispatcher {
   catchUp(): void {
     if (!this.scheduled || this.delivering) return;
     this.scheduled = false;
-    if (!this.source.paused) this.dispatch();
+    if (!this.source.pause) this.dispatch();
   }
 
   /** Cancels every consumer. */

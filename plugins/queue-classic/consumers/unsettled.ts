@@ -9,6 +9,10 @@ export class Unsettled {
     return this.entries.length;
   }
 
+  values(): readonly Entry[] {
+    return this.entries;
+  }
+
   add(entry: Entry): void {
     entry.slot = this.entries.push(entry) - 1;
     this.bytes += entry.size;

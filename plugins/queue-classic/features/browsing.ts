@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   BrokerError,
   type Browsed,
@@ -10,8 +9,8 @@ import {
 import type { Entry } from '../backlog/entry.js';
 import { Selection } from '../backlog/selection.js';
 import type { QueueContext } from '../context.js';
+import { firstBatch, messagesOf } from './scan.js';
 
-const PAGE_BYTES = 8 * 1024 * 1024;
 const IDS_PER_MILLISECOND = 4096;
 
 /** Shows the waiting messages of a queue where they are, and takes chosen ones out. */
@@ -32,13 +31,9 @@ export class Browsing {
     const { context, base } = this;
     const newest = base + context.arrivals;
     const selection = new Selection(after - base, Infinity, limit + 1);
-    context.backlog.show(selection);
+    context.waiting.show(selection);
     const found = selection.oldest();
-    let bytes = 0;
-    const entries = found.slice(0, limit).filter(({ size }) => {
-      bytes += size;
-      return bytes - size < PAGE_BYTES;
-    });
+    const entries = firstBatch(found.slice(0, limit));
     const next = entries.length < found.length ? base + entries.at(-1)!.serial : undefined;
     return { messages: await this.read(entries), next, newest };
   }
@@ -56,15 +51,11 @@ export class Browsing {
   }
 
   private async read(entries: readonly Entry[]): Promise<Browsed[]> {
-    const seen = entries.map(({ serial, message, deliveries }) => {
-      return { id: this.base + serial, message, deliveries, notBefore: 0 };
+    const messages = await messagesOf(entries, this.context);
+    return entries.flatMap(({ serial, deliveries, notBefore = 0 }, at) => {
+      const message = messages[at];
+      return message ? { id: this.base + serial, message, deliveries, notBefore } : [];
     });
-    const positions = entries.filter((entry) => !entry.message).map((entry) => entry.position);
-    // A long scan must not keep the event loop to itself, even if all is in memory.
-    const [stored] = await Promise.all([this.context.store.ledger.read(positions), nextTurn()]);
-    let at = 0;
-    for (const one of seen) one.message ??= stored[at++];
-    return seen.filter((one): one is Browsed => one.message !== undefined);
   }
 
   private async carryOut(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
@@ -72,13 +63,13 @@ export class Browsing {
     // Only now is `pending` set, which a copy that goes to this very queue must find.
     await undefined;
     const selection = Selection.of(withdrawals.map(({ id }) => id - base));
-    context.backlog.show(selection);
+    context.waiting.show(selection);
     const present = new Set(selection.oldest().map(({ serial }) => base + serial));
     const asked = withdrawals.filter(({ id }) => present.has(id));
     const refusals = new Map<string, string>();
     const safe = await this.copy(asked, refusals);
     const taken: Entry[] = [];
-    context.backlog.extract(Selection.of(safe.map((id) => id - base)), taken);
+    context.waiting.extract(Selection.of(safe.map((id) => id - base)), taken);
     for (const entry of taken) context.store.remove(entry);
     return { withdrawn: safe.length, refused: asked.length - safe.length, refusals: [...refusals] };
   }

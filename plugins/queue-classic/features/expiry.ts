@@ -52,7 +52,7 @@ export class Expiry {
     const sweep = new Sweep(clock.now());
     let rest = 1;
     if (this.expireHeads(sweep.now)) {
-      context.backlog.sweep(sweep);
+      context.waiting.sweep(sweep);
       sweep.expired.sort((one, other) => one.deadline - other.deadline);
       for (const entry of sweep.expired) context.bury(entry, 'expired');
       this.earliest = sweep.earliest;

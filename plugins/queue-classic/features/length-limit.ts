@@ -14,9 +14,9 @@ export class LengthLimit {
 
   /** Whether the backlog would be over the limit with this much more in it. */
   exceededBy(messages: number, bytes: number): boolean {
-    const { backlog, settings } = this.context;
+    const { waiting, settings } = this.context;
     return (
-      backlog.length + messages > settings.maxLength || backlog.bytes + bytes > settings.maxBytes
+      waiting.length + messages > settings.maxLength || waiting.bytes + bytes > settings.maxBytes
     );
   }
 
@@ -51,7 +51,7 @@ export class LengthLimit {
     if (context.settings.overflow !== 'drop-head') return false;
     for (let left = DROPS_PER_STEP; left > 0; left--) {
       if (!this.exceededBy(0, 0)) return false;
-      context.bury(context.backlog.shift(), 'maxlen');
+      context.bury(context.waiting.shift(), 'maxlen');
     }
     return true;
   }
