@@ -1,6 +1,26 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { scratchDirectory, startBroker } from './broker.js';
+import { root } from './process.js';
+
+/** Every built-in plugin, with its folder. */
+export function builtInPlugins() {
+  const folders = ['plugins', 'protocols'].flatMap((parent) =>
+    readdirSync(join(root, parent)).map((name) => `${parent}/${name}`),
+  );
+  const load = async (folder) => (await import(join(root, folder, 'index.ts'))).default;
+  return Promise.all(folders.map(async (folder) => ({ folder, plugin: await load(folder) })));
+}
+
+/** The built-in plugins that are no storage and need none, each with options that it starts with. */
+export async function switchablePlugins() {
+  const plugins = (await builtInPlugins()).map(({ plugin }) => plugin);
+  const storages = plugins.filter(({ provides }) => provides).map(({ name }) => name);
+  const required = {};
+  return plugins
+    .filter(({ name, needs = [] }) => ![name, ...needs].some((one) => storages.includes(one)))
+    .map(({ name }) => ({ name, options: required[name] ?? {} }));
+}
 
 /** Writes texts by their relative paths, and returns the folder. */
 export function writeFiles(files, folder = scratchDirectory()) {

@@ -1,0 +1,53 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+import { dirname, join, posix } from 'node:path';
+import { expect, test } from 'vitest';
+import { root } from '../support/process.js';
+import { builtInPlugins } from '../support/plugins.js';
+
+const IMPORT = /(?:\bfrom |\bimport ?\(?|\brequire\()'([^'\s]+)'/g;
+
+/** Every import under a folder, types included. A relative one is given from the project's root. */
+function importsOf(folder) {
+  const files = readdirSync(join(root, folder), { recursive: true })
+    .filter((file) => /\.[jt]sx?$/.test(file))
+    .map((file) => posix.join(folder, file));
+  return files.flatMap((file) =>
+    [...readFileSync(join(root, file), 'utf8').matchAll(IMPORT)].map(([, specifier]) => {
+      const local = specifier.startsWith('.');
+      return { file, local, target: local ? posix.join(dirname(file), specifier) : specifier };
+    }),
+  );
+}
+
+const plugins = await builtInPlugins();
+
+test('core imports no plugin', () => {
+  const imports = importsOf('core');
+  expect(imports.length).toBeGreaterThan(100);
+  expect(imports.filter(({ target }) => /^(plugins|protocols)\//.test(target))).toEqual([]);
+});
+
+test.each(plugins)('$folder imports only the public API and what it needs', ({ folder, plugin }) => {
+  const needed = plugins.filter((other) => plugin.needs?.includes(other.plugin.name));
+  const entries = needed.map((other) => `${other.folder}/index.js`);
+  const allowed = ({ local, target }) =>
+    local
+      ? target.startsWith(`${folder}/`) || entries.includes(target)
+      : !/^(warrenmq\/|tsyringe|tapable)/.test(target);
+  expect(importsOf(folder).filter((one) => !allowed(one))).toEqual([]);
+  expect(plugin.name).toBe(posix.basename(folder));
+  expect(plugin.description).toBeTruthy();
+});
+
+test('every package that the broker imports is installed along with it', () => {
+  const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const installed = ['warrenmq', ...Object.keys(dependencies)];
+  const lacking = ['core', 'plugins', 'protocols']
+    .flatMap(importsOf)
+    // The console is bundled for the browser at build time, and the scaffold only quotes imports.
+    .filter(({ file, local }) => !local && !/\/console\/|scaffold-files/.test(file))
+    .filter(({ target }) => !isBuiltin(target))
+    .filter(({ target }) => !installed.some((name) => `${target}/`.startsWith(`${name}/`)));
+  expect(lacking).toEqual([]);
+});

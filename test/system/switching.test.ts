@@ -1,0 +1,100 @@
+import { createHook } from 'node:async_hooks';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
+import { collect, drain, openChannel, put, scratchDirectory, startBroker, texts } from '../support/broker.js';
+import { switchablePlugins } from '../support/plugins.js';
+
+const ROUNDS = 50;
+const CARRIERS = ['amqp', 'queue-classic', 'auth-internal'];
+
+/** Counts the process's own timers, referenced or not, and its sockets and signal listeners. */
+function watchHandles() {
+  const timers = new Set();
+  const hook = createHook({
+    init: (id, type) => type === 'Timeout' && timers.add(id),
+    destroy: (id) => timers.delete(id),
+  }).enable();
+  onTestFinished(() => hook.disable());
+  return () => ({
+    timers: timers.size,
+    sockets: process.getActiveResourcesInfo().filter((type) => type.startsWith('TCP')).length,
+    listeners: process.eventNames().flatMap((name) => process.listeners(name)).length,
+  });
+}
+
+/** Publishes numbered messages, with confirms, until the function that it returns is called. */
+function startTraffic(ch) {
+  const sent = [];
+  let stopped = false;
+  const sending = (async () => {
+    while (!stopped) {
+      const bodies = [0, 1, 2, 3].map((index) => String(sent.length + index));
+      expect(await put(ch, 'q', bodies, { persistent: true })).not.toContain('nack');
+      sent.push(...bodies);
+    }
+  })();
+  return async () => {
+    stopped = true;
+    await sending;
+    return sent;
+  };
+}
+
+test.each((await switchablePlugins()).filter(({ name }) => !CARRIERS.includes(name)))(
+  `$name is switched ${ROUNDS} times under traffic, and loses and leaves nothing`,
+  async ({ name, options }) => {
+    let host;
+    const setup = (ctx) => {
+      ({ host } = ctx);
+    };
+    const broker = await startBroker({
+      data: scratchDirectory(),
+      use: [{ name: 'probe', setup }],
+      plugins: { [name]: { ...options, enabled: false } },
+    });
+    const [ch, consumer] = [await openChannel(broker), await openChannel(broker)];
+    await ch.assertQueue('q');
+    const received = await collect(consumer, 'q');
+    const handles = watchHandles();
+    const before = { footprint: broker.footprint(), handles: handles() };
+
+    const stopTraffic = startTraffic(ch);
+    for (let round = 1; round <= ROUNDS; round++) {
+      await broker.enable(name);
+      const listeners = round < ROUNDS ? [] : host.addresses().filter(({ name }) => name !== 'amqp');
+      const idlers = listeners.map((address) => connect(address).on('error', () => {}).resume());
+      await Promise.all(idlers.map((socket) => once(socket, 'connect')));
+      await broker.disable(name);
+      await expect.poll(() => idlers.every((socket) => socket.destroyed)).toBe(true);
+    }
+    const sent = await stopTraffic();
+
+    await expect.poll(() => received.length).toBe(sent.length);
+    expect(texts(received)).toEqual(sent);
+    await expect.poll(() => broker.footprint()).toEqual(before.footprint);
+    await expect.poll(() => handles().sockets).toBeLessThanOrEqual(before.handles.sockets);
+    expect(handles().listeners).toBe(before.handles.listeners);
+    // The runner and the client have a few timers of their own. A leak would leave one a round.
+    await expect.poll(() => handles().timers).toBeLessThan(10);
+  },
+);
+
+test.each(CARRIERS)(`%s is switched ${ROUNDS} times, and the queued messages stay`, async (name) => {
+  const broker = await startBroker({ data: scratchDirectory(), plugins: { [name]: false } });
+  const rounds = Array.from({ length: ROUNDS }, (_, round) => String(round));
+  const before = broker.footprint();
+  for (const round of rounds) {
+    await broker.enable(name);
+    const ch = await openChannel(broker);
+    await ch.assertQueue('q');
+    expect(await put(ch, 'q', [round], { persistent: true })).toEqual(['ack']);
+    // One message is always out with a client when the plugin goes.
+    await ch.get('q');
+    await broker.disable(name);
+    ch.connection.stream.destroy(new Error('the round is over'));
+    await expect.poll(() => broker.footprint()).toEqual(before);
+  }
+  await broker.enable(name);
+  expect(await drain(await openChannel(broker), 'q')).toEqual(rounds);
+});
