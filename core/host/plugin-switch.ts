@@ -21,6 +21,12 @@ export interface Runner {
   stop(names: readonly string[]): Promise<void>;
 }
 
+interface Survey {
+  readonly current: readonly Part[];
+  /** Why each of the other enabled plugins cannot run. */
+  readonly broken: ReadonlyMap<string, string>;
+}
+
 const namesOf = (parts: readonly Part[]): string[] => parts.map(({ plugin }) => plugin.name);
 
 /** Enables and disables plugins, one change at a time, and keeps `enabled_plugins` to match. */
@@ -47,7 +53,7 @@ export class PluginSwitch {
       const { enabled } = await this.read();
       const explicit = [...fixed.keys(), ...flagged, ...enabled.map(canonical)];
       const needed = new Set(explicit);
-      for (const { plugin } of (await this.current(enabled)).toReversed()) {
+      for (const { plugin } of (await this.survey(enabled)).current.toReversed()) {
         if (needed.has(plugin.name))
           for (const need of plugin.needs ?? []) needed.add(canonical(need));
       }
@@ -84,14 +90,15 @@ export class PluginSwitch {
   private async apply(change: PluginChange): Promise<SwitchOutcome> {
     const { assembly, runner } = this;
     const switched = await this.read();
-    const current = await this.current(switched.enabled);
+    const { current, broken } = await this.survey(switched.enabled);
     assembly.keepOnly(namesOf(current));
     const warnings: string[] = [];
     const enabled =
       change.verb === 'disable'
         ? await this.without(change, switched.enabled, current, warnings)
         : await this.with(change, switched.enabled, warnings);
-    const plan = await assembly.plan(enabled);
+    const plan = await assembly.plan(enabled.filter((name) => !broken.has(name)));
+    warnings.push(...enabled.flatMap((name) => broken.get(name) ?? []));
     const added = plan.filter(({ plugin }) => !namesOf(current).includes(plugin.name));
     const removed = namesOf(current).filter((name) => !namesOf(plan).includes(name));
 
@@ -181,14 +188,17 @@ export class PluginSwitch {
     return known ? canonical(specifier) : this.assembly.add(specifier, directory);
   }
 
-  private async current(enabled: readonly string[]): Promise<readonly Part[]> {
-    if (this.runner.parts) return this.runner.parts;
-    // With the broker down, a plugin that no longer loads must not stand in the way of the rest.
-    const loadable: string[] = [];
+  /** With the broker down, a plugin that no longer loads must not stand in the way of the rest. */
+  private async survey(enabled: readonly string[]): Promise<Survey> {
+    const { assembly, runner } = this;
+    const broken = new Map<string, string>();
+    if (runner.parts) return { current: runner.parts, broken };
     for (const name of enabled) {
-      if (await this.assembly.plan([name]).catch(() => undefined)) loadable.push(name);
+      await assembly
+        .plan([name])
+        .catch((error) => broken.set(name, BrokerError.from(error).message));
     }
-    return this.assembly.plan(loadable);
+    return { current: await assembly.plan(enabled.filter((name) => !broken.has(name))), broken };
   }
 
   private async read(): Promise<Switched> {
