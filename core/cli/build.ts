@@ -40,6 +40,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
   const assembly = await Assembly.of(
     { ...config, data: config.directory },
     { enabled: [], paths: {} },
+    { withoutSecrets: true },
   );
   const files = [...(await pluginFiles(assembly))];
 

@@ -14,11 +14,12 @@ import type { NodeFlags } from './program.js';
 export interface AssemblyFlags extends NodeFlags {
   readonly enable?: string[];
   readonly host?: string;
-  readonly portOffset?: number;
+  readonly portOffset?: number | 'free';
 }
 
-function integer(text: string): number {
-  if (!/^-?\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
+function offset(text: string): number | 'free' {
+  if (text === 'free') return text;
+  if (!/^-?\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number or 'free'.");
   return Number(text);
 }
 
@@ -30,7 +31,7 @@ export function withAssemblyFlags(command: Command): Command {
   return command
     .option('--enable <plugins>', 'plugins to add for this run, with commas between', names)
     .option('--host <address>', 'the address that listeners bind to')
-    .option('--port-offset <n>', 'added to each port that is left at its default', integer);
+    .option('--port-offset <n>', "added to each default port; 'free' takes free ones", offset);
 }
 
 /** RabbitMQ's variables. A node that has none does not load the code that reads them. */

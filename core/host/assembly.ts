@@ -5,7 +5,7 @@ import { builtIns, canonical, presets } from './built-ins.js';
 import type { Config } from './config.js';
 import { enabledPluginsFile, type Switched } from './plugin-files.js';
 import { asPlugin, type FoundPlugin, PluginFinder } from './plugin-finder.js';
-import { concealing } from './secrets.js';
+import { concealing, refersToSecret } from './secrets.js';
 import { mistake, validate } from './validation.js';
 
 export interface Part extends ConfiguredPlugin, FoundPlugin {}
@@ -16,6 +16,8 @@ export interface Extras {
   readonly enable?: readonly string[];
   /** The plugins inside a one-file broker, by the names and paths that its config uses. */
   readonly bundled?: Readonly<Record<string, Plugin>>;
+  /** The secrets are not filled in, so options that refer to one are left unchecked. */
+  readonly withoutSecrets?: boolean;
 }
 
 /** Works out which plugins a broker has, with which options and in which order. */
@@ -28,12 +30,15 @@ export class Assembly {
   private readonly loaded = new Map<string, FoundPlugin>();
   private readonly settings = new Map<string, { key: string; options: object }>();
 
-  private constructor(readonly config: Config) {
+  private constructor(
+    readonly config: Config,
+    private readonly extras: Extras,
+  ) {
     this.finder = new PluginFinder(config.limits.setupTimeout);
   }
 
   static async of(config: Config, switched: Switched, extras: Extras = {}): Promise<Assembly> {
-    const assembly = new Assembly(config);
+    const assembly = new Assembly(config, extras);
     const { finder, flagged } = assembly;
     for (const [key, plugin] of Object.entries(extras.bundled ?? {})) finder.given.set(key, plugin);
     for (const [name, path] of Object.entries(switched.paths)) finder.paths.set(name, path);
@@ -161,7 +166,7 @@ export class Assembly {
 
   private async optionsOf({ name, options: schema }: Plugin): Promise<unknown> {
     const { key = name, options = {} } = this.settings.get(name) ?? {};
-    if (!schema) return options;
+    if (!schema || (this.extras.withoutSecrets && refersToSecret(options))) return options;
     return validate(schema, options, this.config.origin, ['plugins', key]).catch(
       concealing(this.config),
     );

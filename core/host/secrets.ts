@@ -56,6 +56,12 @@ export async function withSecrets<Given extends Config>(config: Given): Promise<
   return { ...config, plugins, secrets: concealed.sort((one, other) => other.length - one.length) };
 }
 
+export function refersToSecret(value: unknown, levels = MOST_LEVELS): boolean {
+  if (typeof value === 'string') return value.search(REFERENCE) >= 0;
+  if (levels === 0 || !(Array.isArray(value) || isMap(value))) return false;
+  return Object.values(value).some((inner) => refersToSecret(inner, levels - 1));
+}
+
 export const isMap = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 

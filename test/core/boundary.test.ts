@@ -2,10 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { dirname, join, posix } from 'node:path';
 import { expect, test } from 'vitest';
-import { root } from '../support/process.js';
 import { builtInPlugins } from '../support/plugins.js';
+import { root } from '../support/process.js';
 
-const IMPORT = /(?:\bfrom |\bimport ?\(?|\brequire\()'([^'\s]+)'/g;
+const IMPORT = /(?:^(?:import|export|\})[^'\n]* from |^import |\bimport\()'([^'\s]+)'/gm;
 
 /** Every import under a folder, types included. A relative one is given from the project's root. */
 function importsOf(folder) {
@@ -28,17 +28,20 @@ test('core imports no plugin', () => {
   expect(imports.filter(({ target }) => /^(plugins|protocols)\//.test(target))).toEqual([]);
 });
 
-test.each(plugins)('$folder imports only the public API and what it needs', ({ folder, plugin }) => {
-  const needed = plugins.filter((other) => plugin.needs?.includes(other.plugin.name));
-  const entries = needed.map((other) => `${other.folder}/index.js`);
-  const allowed = ({ local, target }) =>
-    local
-      ? target.startsWith(`${folder}/`) || entries.includes(target)
-      : !/^(warrenmq\/|tsyringe|tapable)/.test(target);
-  expect(importsOf(folder).filter((one) => !allowed(one))).toEqual([]);
-  expect(plugin.name).toBe(posix.basename(folder));
-  expect(plugin.description).toBeTruthy();
-});
+test.each(plugins)(
+  '$folder imports only the public API and what it needs',
+  ({ folder, plugin }) => {
+    const needed = plugins.filter((other) => plugin.needs?.includes(other.plugin.name));
+    const entries = needed.map((other) => `${other.folder}/index.js`);
+    const allowed = ({ local, target }) =>
+      local
+        ? target.startsWith(`${folder}/`) || entries.includes(target)
+        : !/^(warrenmq\/|tsyringe|tapable)/.test(target);
+    expect(importsOf(folder).filter((one) => !allowed(one))).toEqual([]);
+    expect(plugin.name).toBe(posix.basename(folder));
+    expect(plugin.description).toBeTruthy();
+  },
+);
 
 test('every package that the broker imports is installed along with it', () => {
   const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));

@@ -2,7 +2,16 @@ import { createHook } from 'node:async_hooks';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { collect, drain, openChannel, put, scratchDirectory, startBroker, texts } from '../support/broker.js';
+import {
+  collect,
+  drain,
+  openChannel,
+  publish,
+  put,
+  scratchDirectory,
+  startBroker,
+  texts,
+} from '../support/broker.js';
 import { switchablePlugins } from '../support/plugins.js';
 
 const ROUNDS = 50;
@@ -62,8 +71,13 @@ test.each((await switchablePlugins()).filter(({ name }) => !CARRIERS.includes(na
     const stopTraffic = startTraffic(ch);
     for (let round = 1; round <= ROUNDS; round++) {
       await broker.enable(name);
-      const listeners = round < ROUNDS ? [] : host.addresses().filter(({ name }) => name !== 'amqp');
-      const idlers = listeners.map((address) => connect(address).on('error', () => {}).resume());
+      const listeners =
+        round < ROUNDS ? [] : host.addresses().filter(({ name }) => name !== 'amqp');
+      const idlers = listeners.map((address) =>
+        connect(address)
+          .on('error', () => {})
+          .resume(),
+      );
       await Promise.all(idlers.map((socket) => once(socket, 'connect')));
       await broker.disable(name);
       await expect.poll(() => idlers.every((socket) => socket.destroyed)).toBe(true);
@@ -80,21 +94,61 @@ test.each((await switchablePlugins()).filter(({ name }) => !CARRIERS.includes(na
   },
 );
 
-test.each(CARRIERS)(`%s is switched ${ROUNDS} times, and the queued messages stay`, async (name) => {
+const delayed = { 'x-delayed-type': 'direct' };
+
+test.each([
+  ['exchange-direct', 'direct'],
+  ['exchange-fanout', 'fanout'],
+  ['exchange-headers', 'headers'],
+  ['exchange-topic', 'topic'],
+  ['consistent-hash', 'x-consistent-hash'],
+  ['delayed-message', 'x-delayed-message', delayed],
+])('%s delivers all that it confirms while it is switched', async (name, type, args) => {
   const broker = await startBroker({ data: scratchDirectory(), plugins: { [name]: false } });
-  const rounds = Array.from({ length: ROUNDS }, (_, round) => String(round));
-  const before = broker.footprint();
-  for (const round of rounds) {
-    await broker.enable(name);
-    const ch = await openChannel(broker);
-    await ch.assertQueue('q');
-    expect(await put(ch, 'q', [round], { persistent: true })).toEqual(['ack']);
-    // One message is always out with a client when the plugin goes.
-    await ch.get('q');
-    await broker.disable(name);
-    ch.connection.stream.destroy(new Error('the round is over'));
-    await expect.poll(() => broker.footprint()).toEqual(before);
-  }
+  const ch = await openChannel(broker);
   await broker.enable(name);
-  expect(await drain(await openChannel(broker), 'q')).toEqual(rounds);
+  await ch.assertExchange('x', type, { arguments: args });
+  await ch.assertQueue('q');
+  await ch.bindQueue('q', 'x', '1');
+  const received = await collect(ch, 'q');
+
+  const options = { persistent: true, headers: { 'x-delay': 20 } };
+  const outcomes = [];
+  const send = () => outcomes.push(publish(ch, 'x', '1', String(outcomes.length), options));
+  const timer = setInterval(send, 1);
+  onTestFinished(() => clearInterval(timer));
+  for (let round = 0; round < ROUNDS; round++) {
+    await broker.disable(name);
+    await broker.enable(name);
+    await outcomes[send() - 1];
+  }
+  clearInterval(timer);
+
+  const confirmed = (await Promise.all(outcomes)).flatMap((outcome, index) =>
+    outcome === 'ack' ? String(index) : [],
+  );
+  expect(confirmed.length).toBeGreaterThanOrEqual(ROUNDS);
+  await expect.poll(() => texts(received).sort()).toEqual(confirmed.sort());
 });
+
+test.each(CARRIERS)(
+  `%s is switched ${ROUNDS} times, and the queued messages stay`,
+  async (name) => {
+    const broker = await startBroker({ data: scratchDirectory(), plugins: { [name]: false } });
+    const rounds = Array.from({ length: ROUNDS }, (_, round) => String(round));
+    const before = broker.footprint();
+    for (const round of rounds) {
+      await broker.enable(name);
+      const ch = await openChannel(broker);
+      await ch.assertQueue('q');
+      expect(await put(ch, 'q', [round], { persistent: true })).toEqual(['ack']);
+      // One message is always out with a client when the plugin goes.
+      await ch.get('q');
+      await broker.disable(name);
+      ch.connection.stream.destroy(new Error('the round is over'));
+      await expect.poll(() => broker.footprint()).toEqual(before);
+    }
+    await broker.enable(name);
+    expect(await drain(await openChannel(broker), 'q')).toEqual(rounds);
+  },
+);

@@ -90,6 +90,9 @@ test.each([
   expect(parseEnabled(text)).toEqual(['rabbitmq_stomp', 'mqtt']);
 });
 
-test.each(['stomp', '[stomp mqtt].', '[stomp].\n[mqtt].'])('enabled_plugins may not read %j', (text) => {
-  expect(() => parseEnabled(text)).toThrow(/one (list|name)/);
-});
+test.each(['stomp', '[stomp mqtt].', '[stomp].\n[mqtt].'])(
+  'enabled_plugins may not read %j',
+  (text) => {
+    expect(() => parseEnabled(text)).toThrow(/one (list|name)/);
+  },
+);

@@ -2,7 +2,15 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createBroker } from 'warrenmq';
-import { connect, drain, openChannel, put, scratchDirectory, setUp, startBroker } from '../../support/broker.js';
+import {
+  connect,
+  drain,
+  openChannel,
+  put,
+  scratchDirectory,
+  setUp,
+  startBroker,
+} from '../../support/broker.js';
 
 test('port 0 takes a free port, and a closed broker refuses connections', async () => {
   const broker = await createBroker({ plugins: { amqp: { port: 0 } }, log: { level: 'silent' } });

@@ -1,0 +1,54 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { connect, scratchDirectory } from '../support/broker.js';
+import { writeFiles } from '../support/plugins.js';
+import { bin, execute, startProcess } from '../support/process.js';
+
+const warren = (cwd, ...args) => execute([...bin('warren'), '--data', 'data', ...args], { cwd });
+const oneLine = (reason) => expect.stringMatching(`^Error: [^\n]*${reason}[^\n]*\n$`);
+
+test('a busy port is a one-line error', async () => {
+  const { ports } = await startProcess();
+  const cwd = writeFiles({ 'a.yaml': `plugins: { amqp: { port: ${ports.amqp} } }` });
+  expect(await warren(cwd, 'start', '--config', 'a.yaml')).toMatchObject({
+    status: 69,
+    stderr: oneLine(`${ports.amqp}: the port is already in use`),
+  });
+});
+
+test('a running node holds its data directory, and a killed one does not', async () => {
+  const cwd = scratchDirectory();
+  const data = join(cwd, 'data');
+  const first = await startProcess({ data });
+  expect(await warren(cwd, 'start', '--port-offset', 'free')).toMatchObject({
+    status: 69,
+    stderr: oneLine('in use by another running node'),
+  });
+  await connect(first);
+  await first.stop('SIGKILL');
+  expect(readdirSync(join(data, 'run'))).toContain('control.sock');
+  expect(await (await startProcess({ data })).stop()).toBe(0);
+});
+
+test('check prints the assembly or the mistake, and writes nothing', async () => {
+  const cwd = writeFiles({ 'a.yaml': 'plugins: { web-stomp: }', 'b.yaml': 'plugns: {}' });
+  const { stdout } = await warren(cwd, 'check', '--config', 'a.yaml');
+  expect(stdout).toMatch(/storage-log.*\n {2}stomp .*\n {2}web-stomp /s);
+  expect(await warren(cwd, 'check', '--config', 'b.yaml')).toMatchObject({
+    status: 78,
+    stderr: oneLine("b.yaml: plugns: unknown key; did you mean 'plugins'"),
+  });
+  expect(readdirSync(cwd)).toEqual(['a.yaml', 'b.yaml']);
+});
+
+test.each([
+  ['../up', 64, 'cannot name a package'],
+  ['stomp', 64, 'is a built-in plugin'],
+  ['taken', 65, 'is not empty'],
+])('new exchange-type refuses the name %s', async (name, status, reason) => {
+  const cwd = writeFiles({ 'taken/notes.txt': '' });
+  const outcome = await warren(cwd, 'new', 'exchange-type', name);
+  expect(outcome).toMatchObject({ status, stderr: oneLine(reason) });
+  expect(readdirSync(cwd, { recursive: true })).toEqual(['taken', 'taken/notes.txt']);
+});
