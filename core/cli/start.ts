@@ -9,6 +9,7 @@ import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
 import { version } from '../host/wiring.js';
 import { BrokerError, type ErrorCode } from '../model/errors.js';
+import { paceCollections } from './collection-pace.js';
 
 /** What a detached node tells the command that started it. */
 type Report = { ready: string } | { code: ErrorCode; message: string };
@@ -57,6 +58,7 @@ export async function start(read: () => Promise<NodeConfig>, extras: Extras): Pr
     await report({ code, message });
     throw thrown;
   });
+  paceCollections();
   // A failure to stop is thrown by `halted`.
   told.then(() => supervisor.halt()).catch(() => {});
   await supervisor.halted;

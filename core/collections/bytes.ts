@@ -1,4 +1,35 @@
-/** Copies `source[start, end)` to `target[at]`, and returns the offset that follows the copy. */
+const WIDE = Symbol('wide');
+/** A shorter buffer is used too little to repay the making of a view. */
+const SHORTEST_WIDE = 4096;
+
+/** What reads a buffer four bytes at a time, and its getters' values, which are slow to fetch. */
+interface Wide {
+  readonly view: DataView;
+  readonly memory: ArrayBufferLike;
+  readonly offset: number;
+}
+
+function wide(buffer: Buffer & { [WIDE]?: Wide }): Wide {
+  return buffer[WIDE] ?? widen(buffer);
+}
+
+function widen(buffer: Buffer): Wide {
+  const { buffer: memory, byteOffset: offset, length } = buffer;
+  const value = { view: new DataView(memory, offset, length), memory, offset };
+  Object.defineProperty(buffer, WIDE, { value });
+  return value;
+}
+
+/** A view of the buffer, which is made once and kept with it. */
+export const viewOf = (buffer: Buffer): DataView => wide(buffer).view;
+
+/** Whether `viewOf` pays for this buffer. */
+export const isWide = (buffer: Buffer): boolean => buffer.length >= SHORTEST_WIDE;
+
+/**
+ * Copies `source[start, end)` to `target[at]`, and returns the offset that follows the copy. The
+ * two ranges must not overlap. For short runs it is several times quicker than `Buffer.copy`.
+ */
 export function copyBytes(
   source: Buffer,
   start: number,
@@ -7,11 +38,37 @@ export function copyBytes(
   at: number,
 ): number {
   const length = end - start;
-  // Below this length a loop beats the view that a bulk copy has to allocate.
-  if (length <= 48) {
+  if (length >= 8 && isWide(source) && isWide(target)) {
+    copyWide(wide(source), start, length, target, at);
+  } else if (length <= 48) {
     for (let index = 0; index < length; index++) target[at + index] = source[start + index]!;
   } else {
     target.set(new Uint8Array(source.buffer, source.byteOffset + start, length), at);
   }
   return at + length;
+}
+
+function copyWide(source: Wide, start: number, length: number, target: Buffer, at: number): void {
+  // Up to this length a loop beats the array that a bulk copy has to allocate.
+  if (length > 128) {
+    target.set(new Uint8Array(source.memory, source.offset + start, length), at);
+    return;
+  }
+  const from = source.view;
+  const to = viewOf(target);
+  const last = length - 4;
+  for (let index = 0; index < last; index += 4) {
+    to.setInt32(at + index, from.getInt32(start + index, true), true);
+  }
+  to.setInt32(at + last, from.getInt32(start + last, true), true);
+}
+
+/** Moves `data[start, end)` up so that it ends at `newEnd`, and returns where it then starts. */
+export function moveUp(data: Buffer, start: number, end: number, newEnd: number): number {
+  const shift = newEnd - end;
+  const view = viewOf(data);
+  let at = end;
+  for (; at - start >= 4; at -= 4) view.setInt32(at - 4 + shift, view.getInt32(at - 4, true), true);
+  while (at > start) data[--at + shift] = data[at]!;
+  return start + shift;
 }

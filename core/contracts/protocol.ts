@@ -60,7 +60,7 @@ export interface Protocol {
   readonly website?: string;
   /**
    * Takes over a new stream. The host handles its `error` event, and destroys it if `accept`
-   * throws or the plugin is disabled.
+   * throws or the plugin is disabled. Each chunk that it reads is the protocol's to keep or change.
    */
   accept(stream: Duplex, peer: Peer): void;
 }

@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { copyBytes } from '../collections/bytes.js';
+import { copyBytes, viewOf } from '../collections/bytes.js';
 
 const SMALL = 4 * 1024;
 const LARGE = 128 * 1024;
@@ -46,6 +46,11 @@ export class Outbox {
     private readonly stream: Duplex,
     private readonly events: { drained(): void; beforeFlush?(): void },
   ) {}
+
+  /** A view of `buffer`, for writing numbers. */
+  get view(): DataView {
+    return viewOf(this.buffer);
+  }
 
   /** Makes room for `size` bytes, which the caller writes at the returned offset of `buffer`. */
   reserve(size: number): number {

@@ -1,9 +1,10 @@
-import { copyBytes } from '../collections/bytes.js';
+import { copyBytes, moveUp, viewOf } from '../collections/bytes.js';
 import { BrokerError } from './errors.js';
 import { encodeTable, shortString, sized } from './field-encoding.js';
 import { type FieldValue, readEntries, readField, type Table } from './field-table.js';
 import { readName } from './names.js';
 import {
+  assertProperties,
   checkProperties,
   editProperties,
   findHeader,
@@ -26,6 +27,17 @@ export interface MessageFields {
   readonly body?: Uint8Array | string;
 }
 
+/** Where the parts of a message lie in a chunk of AMQP 0-9-1 frames, in this order. */
+interface Framed {
+  readonly routeAt: number;
+  readonly propertiesStart: number;
+  readonly propertiesEnd: number;
+  readonly bodyStart: number;
+  readonly bodyEnd: number;
+}
+
+/** A body of this size costs more to copy than the rest of its message does to move. */
+const LEFT_IN_PLACE = 200;
 /** The first byte of an encoded message: its properties are encoded as in AMQP 0-9-1. */
 const AMQP_091 = 1;
 const EMPTY: Table = Object.freeze(Object.create(null));
@@ -86,9 +98,7 @@ export class Message {
     bodySize: number,
     nesting?: number,
   ): Message {
-    if (checkProperties(properties, from, to, nesting) !== to) {
-      throw new BrokerError('malformed', 'bytes are left over after the message properties');
-    }
+    assertProperties(properties, from, to, nesting);
     const keyAt = routeAt + 1 + route[routeAt]!;
     const routeEnd = keyAt + 1 + route[keyAt]!;
     const start = passing.take(routeEnd - routeAt + 6 + (to - from) + bodySize);
@@ -100,6 +110,33 @@ export class Message {
     data[at] = data[at + 1] = data[at + 2] = data[at + 3] = 0;
     const bodyStart = copyBytes(properties, from, to, data, at + 4);
     return new Message(data, start, at + 4, bodyStart, bodyStart + bodySize);
+  }
+
+  /** Like `fromWire`, for frames that are all in one chunk. It may overwrite them, and keep it. */
+  static fromChunk(chunk: Buffer, parts: Framed, nesting?: number): Message {
+    const { routeAt, propertiesStart: from, propertiesEnd: to, bodyStart, bodyEnd } = parts;
+    if (bodyEnd - bodyStart < LEFT_IN_PLACE) {
+      const message = Message.fromWire(
+        chunk,
+        routeAt,
+        chunk,
+        from,
+        to,
+        bodyEnd - bodyStart,
+        nesting,
+      );
+      copyBytes(chunk, bodyStart, bodyEnd, message.data, message.bodyStart);
+      return message;
+    }
+    assertProperties(chunk, from, to, nesting);
+    const keyAt = routeAt + 1 + chunk[routeAt]!;
+    const propertiesAt = moveUp(chunk, from, to, bodyStart);
+    viewOf(chunk).setInt32(propertiesAt - 4, 0);
+    const movedKey = moveUp(chunk, keyAt, keyAt + 1 + chunk[keyAt]!, propertiesAt - 4);
+    chunk[movedKey - 1] = 0;
+    const start = moveUp(chunk, routeAt, keyAt, movedKey - 1) - 1;
+    chunk[start] = AMQP_091;
+    return new Message(chunk, start, propertiesAt, bodyStart, bodyEnd);
   }
 
   private static join(

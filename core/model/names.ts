@@ -1,6 +1,11 @@
-const SLOTS = 1024;
-const LONGEST = 64;
-const recent = new Array<string>(SLOTS).fill('');
+import { isWide, viewOf } from '../collections/bytes.js';
+
+const SLOT_BITS = 10;
+const LONGEST = 60;
+/** A slot holds the name's length and then its bytes, four to a word. */
+const SLOT_WORDS = 1 + LONGEST / 4;
+const spellings = new Int32Array(SLOT_WORDS << SLOT_BITS);
+const names = new Array<string>(1 << SLOT_BITS).fill('');
 
 /**
  * Decodes an exchange name or routing key. Most repeat, and finding the earlier string costs less
@@ -9,23 +14,27 @@ const recent = new Array<string>(SLOTS).fill('');
 export function readName(data: Buffer, start: number, end: number): string {
   const length = end - start;
   if (length === 0) return '';
-  if (length > LONGEST) return data.toString('utf8', start, end);
-  let hash = length;
-  let bits = 0;
-  for (let at = start; at < end; at++) {
-    hash = (Math.imul(hash, 31) + data[at]!) | 0;
-    bits |= data[at]!;
+  if (length > LONGEST || end < 4 || !isWide(data)) return data.toString('utf8', start, end);
+  const view = viewOf(data);
+  // The last word is read backwards from the end, less whatever lies before a very short name.
+  const last = view.getInt32(end - 4, true) >>> (length < 4 ? 32 - 8 * length : 0);
+  let hash = Math.imul(length ^ last, 0x9e3779b1);
+  for (let at = start; at < end - 4; at += 4) {
+    hash = Math.imul((hash >>> 15) ^ hash ^ view.getInt32(at, true), 0x9e3779b1);
   }
-  if (bits > 127) return data.toString('utf8', start, end);
 
-  const slot = hash & (SLOTS - 1);
-  const known = recent[slot]!;
-  if (known.length === length) {
-    let same = 0;
-    while (same < length && known.charCodeAt(same) === data[start + same]) same++;
-    if (same === length) return known;
-  }
-  const name = data.toString('latin1', start, end);
-  recent[slot] = name;
-  return name;
+  const slot = hash >>> (32 - SLOT_BITS);
+  let word = slot * SLOT_WORDS;
+  let differences = replace(word++, length) | replace(word++, last);
+  for (let at = start; at < end - 4; at += 4)
+    differences |= replace(word++, view.getInt32(at, true));
+  if (differences !== 0) names[slot] = data.toString('utf8', start, end);
+  return names[slot]!;
+}
+
+/** Stores a word of a spelling, and returns the bits in which it differs from the one before. */
+function replace(index: number, word: number): number {
+  const difference = spellings[index]! ^ word;
+  spellings[index] = word;
+  return difference;
 }

@@ -91,6 +91,12 @@ export function checkProperties(
   return at;
 }
 
+/** Checks that `data[start, end)` is encoded properties and nothing else. */
+export function assertProperties(data: Buffer, start: number, end: number, nesting?: number): void {
+  if (checkProperties(data, start, end, nesting) === end) return;
+  throw new BrokerError('malformed', 'bytes are left over after the message properties');
+}
+
 /** Where a property's value starts, or -1 if it is absent. Nothing is decoded on the way. */
 export function findProperty(data: Buffer, start: number, wanted: number): number {
   let flags = flagsAt(data, start);

@@ -1,8 +1,14 @@
+import { hashOf, Words } from './words.js';
+
+const DOT = 0x2e;
+
 class Node<Value> {
-  words: Map<string, Node<Value>> | undefined = undefined;
+  words: Words<Node<Value>> | undefined = undefined;
   star: Node<Value> | undefined = undefined;
   hash: Node<Value> | undefined = undefined;
-  values: Set<Value> | undefined = undefined;
+  /** Most patterns have one value, which is spared a set. */
+  value: Value | undefined = undefined;
+  others: Set<Value> | undefined = undefined;
   /** The last step of a match at which it was reached. */
   step = 0;
 
@@ -10,7 +16,9 @@ class Node<Value> {
   constructor(readonly loops: boolean) {}
 
   get empty(): boolean {
-    return !this.values?.size && !this.words?.size && !this.star && !this.hash;
+    return (
+      this.value === undefined && !this.others?.size && !this.words && !this.star && !this.hash
+    );
   }
 
   child(word: string): Node<Value> | undefined {
@@ -20,8 +28,12 @@ class Node<Value> {
   setChild(word: string, child: Node<Value> | undefined): void {
     if (word === '*') this.star = child;
     else if (word === '#') this.hash = child;
-    else if (child) this.words = (this.words ?? new Map()).set(word, child);
-    else this.words?.delete(word);
+    else {
+      this.words ??= new Words();
+      if (child) this.words.add(word, child);
+      else this.words.delete(word);
+      if (this.words.empty) this.words = undefined;
+    }
   }
 }
 
@@ -48,7 +60,9 @@ export class TopicTrie<Value> {
       if (!node.child(word)) node.setChild(word, new Node(word === '#'));
       node = node.child(word)!;
     }
-    node.values = (node.values ?? new Set<Value>()).add(value);
+    if (node.value === value || node.others?.has(value)) return;
+    if (node.value === undefined) node.value = value;
+    else node.others = (node.others ?? new Set<Value>()).add(value);
   }
 
   delete(pattern: string, value: Value): void {
@@ -59,7 +73,9 @@ export class TopicTrie<Value> {
       if (!child) return;
       path.push(child);
     }
-    path.at(-1)!.values?.delete(value);
+    const node = path.at(-1)!;
+    if (node.value === value) node.value = undefined;
+    else node.others?.delete(value);
     while (path.length > 1 && path.pop()!.empty) {
       path.at(-1)!.setChild(words[path.length - 1]!, undefined);
     }
@@ -70,29 +86,30 @@ export class TopicTrie<Value> {
     this.turn();
     this.reach(this.root);
     for (let start = 0; key !== '' && start <= key.length && this.reached > 0; ) {
-      const dot = key.indexOf('.', start);
-      const end = dot < 0 ? key.length : dot;
+      let end = start;
+      while (end < key.length && key.charCodeAt(end) !== DOT) end++;
       this.advance(key, start, end);
       start = end + 1;
     }
     for (let index = 0; index < this.reached; index++) {
-      const { values } = this.next[index]!;
-      if (values) for (const value of values) found(value);
+      const { value, others } = this.next[index]!;
+      if (value !== undefined) found(value);
+      if (others) for (const other of others) found(other);
     }
   }
 
   private advance(key: string, start: number, end: number): void {
     const count = this.reached;
     this.turn();
-    // The word is cut out only if some pattern has a plain word in this place.
-    let word: string | undefined;
+    // The word is hashed only if some pattern has a plain word in this place.
+    let hash = -1;
     for (let index = 0; index < count; index++) {
       const node = this.current[index]!;
       if (node.loops) this.reach(node);
       this.reach(node.star);
       if (!node.words) continue;
-      word ??= key.slice(start, end);
-      this.reach(node.words.get(word));
+      if (hash < 0) hash = hashOf(key, start, end);
+      this.reach(node.words.find(hash, key, start, end));
     }
   }
 

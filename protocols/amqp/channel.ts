@@ -2,7 +2,7 @@ import { type Message, Ring } from 'warrenmq';
 import { runCommand } from './commands.js';
 import { ContentAssembler, type ContentSink } from './content.js';
 import { AmqpError } from './errors.js';
-import { readLong } from './frame-reader.js';
+import { readLong } from './frames.js';
 import type { Link } from './link.js';
 import { decodeMethod, readLongLong } from './method-codec.js';
 import { ACK, type Method, PUBLISH } from './methods.js';

@@ -2,12 +2,13 @@ import type { BrokerError, Connection, JsonObject, Limits, Logger } from 'warren
 import { Channel } from './channel.js';
 import type { Confirms } from './confirms.js';
 import { AmqpError } from './errors.js';
-import { HEADER, METHOD } from './frame-reader.js';
 import type { FrameWriter } from './frame-writer.js';
+import { HEADER, METHOD } from './frames.js';
 import type { Handshake } from './handshake.js';
 import type { Intake } from './intake.js';
 import type { Link } from './link.js';
 import type { Options } from './options.js';
+import type { WholePublish } from './whole-publish.js';
 
 /** The bytes of commands that may wait before the socket is left unread. */
 const MOST_BACKLOG = 256 * 1024;
@@ -63,6 +64,11 @@ export class Channels implements Link {
 
   bodyEnd(): void {
     this.receiving?.content.bodyEnd();
+  }
+
+  wholePublish(number: number, data: Buffer, whole: WholePublish): boolean {
+    const channel = this.channels.get(number);
+    return channel !== undefined && !channel.closing && channel.content.whole(data, whole);
   }
 
   describe(number: number): JsonObject | undefined {

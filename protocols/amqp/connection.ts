@@ -10,8 +10,9 @@ import {
 } from 'warrenmq';
 import { Channels } from './channels.js';
 import { AmqpError } from './errors.js';
-import { BODY, FrameReader, type FrameSink, HEADER, HEARTBEAT, METHOD } from './frame-reader.js';
+import { FrameReader, type FrameSink } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
+import { BODY, HEADER, HEARTBEAT, METHOD } from './frames.js';
 import { Handshake } from './handshake.js';
 import { startHeartbeat } from './heartbeat.js';
 import { Intake } from './intake.js';
@@ -19,6 +20,7 @@ import { decodeMethod } from './method-codec.js';
 import type { Method } from './methods.js';
 import type { Options } from './options.js';
 import { PROTOCOL_HEADER, refusalOf } from './protocol-header.js';
+import type { WholePublish } from './whole-publish.js';
 
 /** How long a close waits, for the client's answer or for commands that cannot go on. */
 const CLOSING_TIME = 3000;
@@ -129,6 +131,10 @@ export class AmqpConnection implements FrameSink, Client {
 
   bodyEnd(): void {
     if (this.state === 'open') this.channels!.bodyEnd();
+  }
+
+  wholePublish(channel: number, data: Buffer, whole: WholePublish): boolean {
+    return this.state === 'open' && this.channels!.wholePublish(channel, data, whole);
   }
 
   private read(chunk: Buffer): number {

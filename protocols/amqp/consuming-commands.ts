@@ -1,6 +1,7 @@
 import type { Commands } from './commands.js';
 import { declareReplyQueue, REPLY_TO } from './direct-reply.js';
 import { AmqpError } from './errors.js';
+import { type EncodedTag, encodeTag } from './frame-writer.js';
 import type { Fields } from './methods.js';
 import { invalid, type OpenChannel } from './open-channel.js';
 
@@ -11,7 +12,7 @@ async function consume(
 ): Promise<void> {
   const { link, session } = channel;
   let tag = '';
-  let encodedTag = Buffer.alloc(0);
+  let encodedTag: EncodedTag;
   await session.consume(queue, {
     tag: fields.tag,
     noAck: fields.noAck,
@@ -20,7 +21,7 @@ async function consume(
     prefetch: channel.prefetch,
     started(subscription) {
       tag = subscription.tag;
-      encodedTag = Buffer.concat([Buffer.of(Buffer.byteLength(tag)), Buffer.from(tag)]);
+      encodedTag = encodeTag(tag);
       if (!fields.nowait) channel.send('basic.consume-ok', { tag });
     },
     deliver: (delivery) => link.writer.deliver(session.number, encodedTag, delivery),

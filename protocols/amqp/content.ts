@@ -1,9 +1,10 @@
 import { assertMessageSize, copyBytes, Message } from 'warrenmq';
 import { AmqpError } from './errors.js';
-import { readLong } from './frame-reader.js';
+import { readLong } from './frames.js';
 import type { Link } from './link.js';
 import { undecodable } from './method-codec.js';
 import { BASIC, PUBLISH } from './methods.js';
+import type { WholePublish } from './whole-publish.js';
 
 export interface ContentSink {
   published(message: Message, mandatory: boolean): void;
@@ -31,6 +32,17 @@ export class ContentAssembler {
     private readonly sink: ContentSink,
     private readonly link: Link,
   ) {}
+
+  /** Returns false, having done nothing, if the frames are to be refused. */
+  whole(data: Buffer, whole: WholePublish): boolean {
+    const { flags, bodyStart, bodyEnd } = whole;
+    const { limits, options } = this.link;
+    if (this.expects !== 'method' || flags & IMMEDIATE) return false;
+    if (bodyEnd - bodyStart > limits.messageSize) return false;
+    const message = Message.fromChunk(data, whole, options.tableNesting);
+    this.sink.published(message, (flags & MANDATORY) !== 0);
+    return true;
+  }
 
   publish(data: Buffer, start: number, end: number): void {
     const routeAt = start + 6;

@@ -1,12 +1,7 @@
 import { AmqpError } from './errors.js';
-
-export const METHOD = 1;
-export const HEADER = 2;
-export const BODY = 3;
-export const HEARTBEAT = 8;
-export const FRAME_END = 0xce;
-/** The type, the channel and the size, which lead every frame. */
-export const FRAME_HEAD = 7;
+import { BODY, FRAME_END, FRAME_HEAD, METHOD, readLong } from './frames.js';
+import { PUBLISH } from './methods.js';
+import { WholePublish } from './whole-publish.js';
 
 export interface FrameSink {
   /** While true, the reader stops after the frame that it is at. */
@@ -16,10 +11,11 @@ export interface FrameSink {
   bodyStart(channel: number, size: number): void;
   bodyBytes(data: Buffer, start: number, end: number): void;
   bodyEnd(): void;
+  /** Takes three frames at once, or returns false to be given them one by one. */
+  wholePublish?(channel: number, data: Buffer, whole: WholePublish): boolean;
 }
 
-export const readLong = (data: Buffer, at: number): number =>
-  data[at]! * 0x1000000 + ((data[at + 1]! << 16) | (data[at + 2]! << 8) | data[at + 3]!);
+const whole = new WholePublish();
 
 /** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
 export class FrameReader {
@@ -68,9 +64,15 @@ export class FrameReader {
       this.filled = data.copy(this.partial, 0, at);
       return data.length;
     }
-    assertEnd(type, data[start + size]!);
-    this.sink.frame(type, channel, data, start, start + size);
-    return start + size + 1;
+    const end = start + size;
+    assertEnd(type, data[end]!);
+    const publishes = type === METHOD && size > 4 && readLong(data, start) === PUBLISH;
+    if (publishes && whole.find(data, start, end, channel, this.frameMax)) {
+      const next = whole.bodyEnd + 1;
+      if (this.sink.wholePublish?.(channel, data, whole)) return next;
+    }
+    this.sink.frame(type, channel, data, start, end);
+    return end + 1;
   }
 
   private readBody(chunk: Buffer, at: number): number {

@@ -1,5 +1,5 @@
 import { copyBytes, type Delivery, type Message, type Outbox } from 'warrenmq';
-import { BODY, FRAME_END, FRAME_HEAD, HEADER, HEARTBEAT, METHOD } from './frame-reader.js';
+import { BODY, FRAME_END, FRAME_HEAD, HEADER, HEARTBEAT, METHOD } from './frames.js';
 import { encodeMethod } from './method-codec.js';
 import { BASIC, DELIVER, type Fields, GET_OK, type MethodName, RETURN } from './methods.js';
 
@@ -7,30 +7,42 @@ import { BASIC, DELIVER, type Fields, GET_OK, type MethodName, RETURN } from './
 const NO_ROUTE = Buffer.from('\x01\x38\x08NO_ROUTE', 'latin1');
 /** A body up to this size is written in one piece with the frames before it. */
 const INLINE_BODY = 4000;
+const FRAMING = FRAME_HEAD + 1;
 
-// These skip the range checks of Buffer's own writers, which show in the profile of small messages.
-function putLong(out: Buffer, at: number, value: number): number {
-  out[at] = value >>> 24;
-  out[at + 1] = value >>> 16;
-  out[at + 2] = value >>> 8;
-  out[at + 3] = value;
-  return at + 4;
+/** A consumer tag as a short string, in words of four bytes, of which the last is padded. */
+export interface EncodedTag {
+  readonly length: number;
+  readonly words: readonly number[];
 }
 
-function putLongLong(out: Buffer, at: number, value: number): number {
-  return putLong(out, putLong(out, at, value / 2 ** 32), value);
+export function encodeTag(tag: string): EncodedTag {
+  const bytes = Buffer.alloc(260);
+  bytes[0] = bytes.write(tag, 1);
+  const length = 1 + bytes[0];
+  const words = Array.from({ length: Math.ceil(length / 4) }, (_, at) => bytes.readInt32LE(4 * at));
+  return { length, words };
 }
 
-function putHead(out: Buffer, at: number, type: number, channel: number, size: number): number {
-  out[at] = type;
-  out[at + 1] = channel >>> 8;
-  out[at + 2] = channel;
-  return putLong(out, at + 3, size);
+function putLongLong(out: DataView, at: number, value: number): number {
+  out.setUint32(at, value < 2 ** 32 ? 0 : value / 2 ** 32);
+  out.setUint32(at + 4, value);
+  return at + 8;
+}
+
+function putHead(out: DataView, at: number, type: number, channel: number, size: number): number {
+  out.setUint32(at, (type << 24) | (channel << 8));
+  out.setUint32(at + 3, size);
+  return at + FRAME_HEAD;
+}
+
+/** Writes a frame but for its payload, and returns where that goes. */
+function putFrame(out: DataView, at: number, type: number, channel: number, size: number): number {
+  out.setUint8(at + FRAME_HEAD + size, FRAME_END);
+  return putHead(out, at, type, channel, size);
 }
 
 /** Another protocol's routing key may be longer than AMQP allows; it is cut between characters. */
-function keyEndOf(message: Message): number {
-  const { data, keyStart, keyEnd } = message;
+function shortened(data: Buffer, keyStart: number, keyEnd: number): number {
   if (keyEnd - keyStart <= 255) return keyEnd;
   let end = keyStart + 255;
   while (end > keyStart && (data[end]! & 0xc0) === 0x80) end--;
@@ -60,23 +72,23 @@ export class FrameWriter {
   /** A `basic.ack` or a `basic.nack`, by its id. */
   confirm(channel: number, id: number, tag: number, multiple: boolean): void {
     const at = this.frame(METHOD, channel, 13);
-    const out = this.outbox.buffer;
-    out[putLongLong(out, putLong(out, at, id), tag)] = multiple ? 1 : 0;
+    const out = this.outbox.view;
+    out.setUint32(at, id);
+    out.setUint8(putLongLong(out, at + 4, tag), multiple ? 1 : 0);
   }
 
-  /** `consumerTag` is encoded already, behind its length. */
-  deliver(channel: number, consumerTag: Buffer, { tag, redelivered, message }: Delivery): void {
-    let at = this.routed(channel, DELIVER, message, consumerTag.length + 9);
-    const out = this.outbox.buffer;
-    at = copyBytes(consumerTag, 0, consumerTag.length, out, at);
-    out[putLongLong(out, at, tag)] = redelivered ? 1 : 0;
-    this.content(channel, message);
+  deliver(channel: number, { length, words }: EncodedTag, delivery: Delivery): void {
+    const at = this.routed(channel, DELIVER, delivery.message, length + 9);
+    const out = this.outbox.view;
+    for (let word = 0; word < words.length; word++) out.setInt32(at + 4 * word, words[word]!, true);
+    out.setUint8(putLongLong(out, at + length, delivery.tag), delivery.redelivered ? 1 : 0);
+    this.content(channel, delivery.message);
   }
 
   getOk(channel: number, { tag, redelivered, message }: Delivery, remaining: number): void {
     const at = this.routed(channel, GET_OK, message, 9, remaining);
-    const out = this.outbox.buffer;
-    out[putLongLong(out, at, tag)] = redelivered ? 1 : 0;
+    const out = this.outbox.view;
+    out.setUint8(putLongLong(out, at, tag), redelivered ? 1 : 0);
     this.content(channel, message);
   }
 
@@ -86,13 +98,10 @@ export class FrameWriter {
     this.content(channel, message);
   }
 
-  /** Writes a frame but for its payload, and returns where in the outbox that goes. */
   private frame(type: number, channel: number, size: number): number {
-    const start = this.outbox.reserve(FRAME_HEAD + size + 1);
-    const out = this.outbox.buffer;
+    const start = this.outbox.reserve(FRAMING + size);
     this.active = true;
-    out[start + FRAME_HEAD + size] = FRAME_END;
-    return putHead(out, start, type, channel, size);
+    return putFrame(this.outbox.view, start, type, channel, size);
   }
 
   /**
@@ -107,37 +116,42 @@ export class FrameWriter {
     count?: number,
   ): number {
     const { data, start, keyStart } = message;
-    const keyEnd = keyEndOf(message);
+    const keyEnd = shortened(data, keyStart, message.keyEnd);
     const size = 4 + leading + (keyEnd - start - 2) + (count === undefined ? 0 : 4);
     const payload = this.frame(METHOD, channel, size);
-    const out = this.outbox.buffer;
-    let at = copyBytes(data, start + 1, keyStart - 2, out, putLong(out, payload, id) + leading);
-    out[at] = keyEnd - keyStart;
-    at = copyBytes(data, keyStart, keyEnd, out, at + 1);
-    if (count !== undefined) putLong(out, at, count);
+    const { buffer, view } = this.outbox;
+    view.setUint32(payload, id);
+    let at = copyBytes(data, start + 1, keyStart - 2, buffer, payload + 4 + leading);
+    buffer[at] = keyEnd - keyStart;
+    at = copyBytes(data, keyStart, keyEnd, buffer, at + 1);
+    if (count !== undefined) view.setUint32(at, count);
     return payload + 4;
   }
 
   private content(channel: number, message: Message): void {
     const { outbox } = this;
-    const { data, propertiesStart, bodyStart, end } = message;
-    let at = this.frame(HEADER, channel, 12 + bodyStart - propertiesStart);
-    at = putLongLong(outbox.buffer, putLong(outbox.buffer, at, BASIC << 16), end - bodyStart);
-    copyBytes(data, propertiesStart, bodyStart, outbox.buffer, at);
-    if (end === bodyStart) return;
-    if (end - bodyStart <= INLINE_BODY) {
-      at = this.frame(BODY, channel, end - bodyStart);
-      copyBytes(data, bodyStart, end, outbox.buffer, at);
-      return;
-    }
-    const step = this.frameMax - FRAME_HEAD - 1;
+    const { data, propertiesStart, bodyStart, end, bodySize } = message;
+    const headerSize = 12 + bodyStart - propertiesStart;
+    const inline = bodySize > 0 && bodySize <= INLINE_BODY;
+    let at = outbox.reserve(FRAMING + headerSize + (inline ? FRAMING + bodySize : 0));
+    const { buffer, view } = outbox;
+    at = putFrame(view, at, HEADER, channel, headerSize);
+    view.setUint32(at, BASIC << 16);
+    at = copyBytes(data, propertiesStart, bodyStart, buffer, putLongLong(view, at + 4, bodySize));
+    if (!inline) this.longBody(channel, message);
+    else copyBytes(data, bodyStart, end, buffer, putFrame(view, at + 1, BODY, channel, bodySize));
+  }
+
+  private longBody(channel: number, { data, bodyStart, end }: Message): void {
+    const { outbox } = this;
+    const step = this.frameMax - FRAMING;
     for (let from = bodyStart; from < end; from += step) {
       const to = Math.min(end, from + step);
-      at = outbox.reserve(FRAME_HEAD);
-      putHead(outbox.buffer, at, BODY, channel, to - from);
+      const head = outbox.reserve(FRAME_HEAD);
+      putHead(outbox.view, head, BODY, channel, to - from);
       outbox.write(data, from, to);
-      at = outbox.reserve(1);
-      outbox.buffer[at] = FRAME_END;
+      const marker = outbox.reserve(1);
+      outbox.buffer[marker] = FRAME_END;
     }
   }
 }

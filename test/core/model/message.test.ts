@@ -86,7 +86,16 @@ test('damaged properties are malformed, or else safe to read and change', fuzzin
 });
 
 test('remembered names are never mistaken for each other', () => {
-  const names = ['Aa', 'BB', 'é', '', ...Array.from({ length: 5000 }, (_, index) => `k${index}`)];
-  const read = (text) => readName(Buffer.from(`[${text}]`), 1, Buffer.byteLength(text) + 1);
-  expect([...names, ...names].map(read)).toEqual([...names, ...names]);
+  const data = Buffer.alloc(8192);
+  function holds(names, start, filler) {
+    const read = (text) => readName(data.fill(filler), start, start + data.write(text, start));
+    expect([...names, ...names].map(read)).toEqual([...names, ...names]);
+  }
+  const alike = fc.string({
+    unit: fc.constantFrom('a', 'b', '\0', 'é'),
+    maxLength: 70,
+    size: 'max',
+  });
+  const names = fc.array(fc.oneof(alike, fc.string({ maxLength: 5 })), { minLength: 200 });
+  fc.assert(fc.property(names, fc.nat(8), fc.nat(255), holds), fuzzing.runs(50));
 });

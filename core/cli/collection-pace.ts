@@ -1,0 +1,32 @@
+import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'node:perf_hooks';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+
+/** The bytes that may be allocated between two full collections while those come in a rush. */
+const HEADROOM = 128 * 1024 * 1024;
+/** This many full collections within a second are a rush. */
+const RUSH = 4;
+const CALM = 500;
+
+const setGrowth = (percent: number): void =>
+  setFlagsFromString(`--heap-growing-percent=${percent}`);
+
+/**
+ * V8 counts message bodies against a limit that follows the size of the heap. Ours is so small that
+ * large messages would set off a full collection every few megabytes, and halve their rate. The
+ * limit is raised only while that happens, as a heap that grows under it would keep its garbage.
+ */
+export function paceCollections(): void {
+  let recent: number[] = [];
+  const calm = setTimeout(() => setGrowth(0), CALM).unref();
+  new PerformanceObserver((list) => {
+    for (const entry of list.getEntries()) {
+      const { kind } = (entry as unknown as { detail: NodeGCPerformanceDetail }).detail;
+      if (kind !== constants.NODE_PERFORMANCE_GC_MAJOR) continue;
+      recent = [...recent.filter((time) => entry.startTime - time < 1000), entry.startTime];
+      if (recent.length < RUSH) continue;
+      const percent = Math.round((100 * HEADROOM) / getHeapStatistics().used_heap_size);
+      setGrowth(percent > 300 ? percent : 0);
+      calm.refresh();
+    }
+  }).observe({ entryTypes: ['gc'] });
+}
