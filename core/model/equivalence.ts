@@ -1,6 +1,9 @@
 import { BrokerError } from './errors.js';
 import { fieldIdentity, fieldType } from './field-encoding.js';
-import type { Table } from './field-table.js';
+import type { FieldValue, Table } from './field-table.js';
+
+const shown = (value: FieldValue | undefined): string =>
+  `'${typeof value === 'string' ? value : fieldIdentity(value)}'`;
 
 function inequivalent(name: string, label: string, received: string, current: string): BrokerError {
   return new BrokerError(
@@ -23,12 +26,14 @@ export function assertSameArguments(
 ): void {
   for (const name of names) {
     if (fieldIdentity(received[name]) === fieldIdentity(current[name])) continue;
-    const alike = typeof received[name] === typeof current[name];
+    // As in RabbitMQ, two values are shown without their types, unless they would look the same.
+    const both = received[name] !== undefined && current[name] !== undefined;
+    const plain = both && shown(received[name]) !== shown(current[name]);
     const show = (table: Table): string => {
       const value = table[name];
       if (value === undefined) return 'none';
-      const text = `'${typeof value === 'string' ? value : fieldIdentity(value)}'`;
-      return alike ? text : `the value ${text} of type '${fieldType(table, name)}'`;
+      const text = shown(value);
+      return plain ? text : `the value ${text} of type '${fieldType(table, name)}'`;
     };
     throw inequivalent(name, label, show(received), show(current));
   }

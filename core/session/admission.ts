@@ -20,9 +20,9 @@ export function assertMessageSize(size: number, { messageSize }: Limits): void {
 export function admit(message: Message, user: User, limits: Limits): Message {
   const { data, propertiesStart } = message;
   assertMessageSize(message.bodySize, limits);
-  if (findProperty(data, propertiesStart, slots.userId) >= 0) checkUser(message, user);
   const expiration = findProperty(data, propertiesStart, slots.expiration);
   if (expiration >= 0 && !isShortNumber(data, expiration)) checkExpiration(message);
+  if (findProperty(data, propertiesStart, slots.userId) >= 0) checkUser(message, user);
   if (findProperty(data, propertiesStart, slots.headers) < 0) return message;
   return withCopyKeys(message);
 }

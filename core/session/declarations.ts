@@ -66,10 +66,10 @@ export class GuardedDeclarations implements Declarations {
   }
 
   async declareQueue(declaration: QueueDeclaration): Promise<QueueSummary> {
+    assertNotReserved('queue', declaration.name);
     const name = declaration.name || madeUpName('amq.gen-');
     await this.permissions.require('configure', 'queue', name);
     if (!this.vhost.queues.has(name)) {
-      assertNotReserved('queue', declaration.name);
       const type = this.vhost.env.registries.queueTypes.get(queueTypeOf(declaration));
       const target = type?.forwardsTo?.(declaration.arguments ?? NO_ARGUMENTS);
       await this.requireForwarding('queue', name, target);
@@ -96,11 +96,13 @@ export class GuardedDeclarations implements Declarations {
 
   async bind(declaration: BindingDeclaration): Promise<void> {
     await this.requireBinding(declaration);
+    if (this.vhost.exchanges.has(declaration.source)) this.assertUnlocked(declaration);
     await this.vhost.bind(declaration);
   }
 
   async unbind(declaration: BindingDeclaration): Promise<void> {
     await this.requireBinding(declaration);
+    if (this.vhost.findBinding(declaration)) this.assertUnlocked(declaration);
     await this.vhost.unbind(declaration);
   }
 
@@ -123,6 +125,9 @@ export class GuardedDeclarations implements Declarations {
     await this.permissions.require('read', 'exchange', source);
     const exchange = this.vhost.exchanges.get(source);
     if (exchange) await this.permissions.requireTopic(exchange, key);
+  }
+
+  private assertUnlocked({ destination, kind = 'queue' }: BindingDeclaration): void {
     if (kind === 'queue') this.vhost.queues.get(destination)?.assertAccessible(this.connection);
   }
 

@@ -45,6 +45,12 @@ export class LiveTransaction implements Transaction, Destination {
 
   commit(): Promise<void> {
     const { session, publishes, settlements } = this;
+    const gone = publishes.find(({ exchange }) => exchange.deleted)?.exchange;
+    if (gone) {
+      this.rollback();
+      const reason = `${gone.label} was deleted before the transaction was committed`;
+      return Promise.reject(new BrokerError('not-found', reason));
+    }
     this.reset();
     return new Promise((resolve, reject) => {
       const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve()));

@@ -167,8 +167,8 @@ export class LiveQueue implements Queue {
     const { label } = this;
     if (!this.owner) assertSame('durable', label, declaration.durable ?? false, this.durable);
     assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
-    // Of several that differ, RabbitMQ names the first in the alphabet.
-    const names = [...(this.opened?.type.significantArguments ?? []), 'x-queue-type'].sort();
+    // Of several that differ, the first in the type's own order is named.
+    const names = [...(this.opened?.type.significantArguments ?? []), 'x-queue-type'];
     for (const name of names) {
       if (name === 'x-queue-type') assertSame(name, label, queueTypeOf(declaration), this.type);
       else

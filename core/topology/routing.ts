@@ -122,7 +122,8 @@ export class Routing {
     if (copyKeys) for (const key of copyKeys) exchange.ask(message.underKey(key), this.to);
     if (this.matched) return;
     const { alternate } = exchange;
-    if (alternate !== undefined) this.reachExchange(exchange.vhost.exchanges.get(alternate));
+    // As in RabbitMQ, the default exchange is nobody's alternate.
+    if (alternate) this.reachExchange(exchange.vhost.exchanges.get(alternate));
   }
 
   private readonly to = (binding: Binding): void => {

@@ -134,19 +134,24 @@ export class LiveVhost implements Vhost {
   }
 
   async unbind(declaration: BindingDeclaration): Promise<void> {
+    const binding = this.findBinding(declaration);
+    return binding ? new Removal(this.env).binding(binding).commit() : this.env.catalog.flush();
+  }
+
+  findBinding(declaration: BindingDeclaration): LiveBinding | undefined {
     const { source, destination, kind } = declaration;
     const destinations = kind === 'exchange' ? this.exchanges : this.queues;
     const bothExist = this.exchanges.has(source) && destinations.has(destination);
     const wanted = bothExist ? this.bindingOf(declaration) : undefined;
-    const binding = wanted?.source.outgoing.get(wanted.identity);
-    return binding ? new Removal(this.env).binding(binding).commit() : this.env.catalog.flush();
+    return wanted?.source.outgoing.get(wanted.identity);
   }
 
   /** Adds an exchange that does not exist yet, and starts to store it. */
   createExchange(declaration: ExchangeDeclaration): LiveExchange {
     const { env } = this;
     const exchange = new LiveExchange(this, newId(), MAIN_LOG, this.admit(declaration));
-    if (typeof (exchange.arguments[ALTERNATE] ?? '') !== 'string') {
+    const { [ALTERNATE]: alternate = '' } = exchange.arguments;
+    if (typeof alternate !== 'string') {
       const type = fieldType(exchange.arguments, ALTERNATE);
       throw invalid(`invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`);
     }

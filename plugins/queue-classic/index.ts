@@ -11,6 +11,7 @@ import {
 import { Memory } from './backlog/memory.js';
 import { Chores } from './chores.js';
 import type { Shared } from './context.js';
+import { significantArguments, type TypeName } from './equivalence.js';
 import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
@@ -34,12 +35,13 @@ function checkQuorumProperties({ label, name, autoDelete, owner, durable }: Queu
 }
 
 function queueType(
+  name: TypeName,
   shared: Shared,
   checks: Checks,
   checkProperties?: (queue: Queue) => void,
 ): QueueType {
   return {
-    significantArguments: Object.keys(checks),
+    significantArguments: significantArguments(name, checks),
     validate(queue) {
       checkQueueArguments(queue, checks);
       checkProperties?.(queue);
@@ -60,8 +62,8 @@ export default {
   setup(ctx, { memoryBudget }) {
     const { clock, log } = ctx;
     const shared = { clock, log, memory: new Memory(memoryBudget), chores: new Chores() };
-    ctx.queueType('classic', queueType(shared, CLASSIC_ARGUMENTS));
-    ctx.queueType('quorum', queueType(shared, QUORUM_ARGUMENTS, checkQuorumProperties));
+    ctx.queueType('classic', queueType('classic', shared, CLASSIC_ARGUMENTS));
+    ctx.queueType('quorum', queueType('quorum', shared, QUORUM_ARGUMENTS, checkQuorumProperties));
     for (const [key, check] of Object.entries(OWN_SETTINGS)) ctx.policyKey(key, { check });
     const jobs = new Jobs(log);
     addCommands(ctx, jobs);

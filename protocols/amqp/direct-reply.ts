@@ -88,9 +88,17 @@ export const replyQueueType: QueueType = {
   open: (_queue, services) => new ReplyQueue(services),
 };
 
+const SECRET_BYTES = 18;
+
+/** Whether a message is for a reply address, which may be gone by now. */
+export const isDirectReply = ({ exchange, routingKey }: Message): boolean =>
+  exchange === '' &&
+  routingKey.length === REPLY_TO.length + 1 + (SECRET_BYTES * 4) / 3 &&
+  routingKey.startsWith(`${REPLY_TO}.`);
+
 /** Makes a reply address that cannot be guessed, which the default exchange routes to. */
 export async function declareReplyQueue(connection: Connection): Promise<string> {
-  const name = `${REPLY_TO}.${randomBytes(18).toString('base64url')}`;
+  const name = `${REPLY_TO}.${randomBytes(SECRET_BYTES).toString('base64url')}`;
   await connection.vhost.declareQueue(
     { name, type: REPLY_QUEUE_TYPE, exclusive: true },
     connection,

@@ -8,7 +8,7 @@ import {
   type Work,
 } from 'warrenmq';
 import { Confirms } from './confirms.js';
-import { REPLY_TO } from './direct-reply.js';
+import { isDirectReply, REPLY_TO } from './direct-reply.js';
 import type { Link } from './link.js';
 import type { Fields, MethodName } from './methods.js';
 
@@ -30,7 +30,10 @@ export class OpenChannel {
   private closed = false;
   private plain: PublishOptions = {};
   private mandatory: PublishOptions = {
-    returned: (message) => this.link.writer.returned(this.session.number, message),
+    // As in RabbitMQ, a reply to a requester that has left counts as routed.
+    returned: (message) => {
+      if (!isDirectReply(message)) this.link.writer.returned(this.session.number, message);
+    },
   };
 
   constructor(

@@ -1,63 +1,14 @@
 // Valid frames in any order, from several clients at once. FUZZ_RUNS=100000 makes it a long run.
 
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
-import { expect, test, vi } from 'vitest';
-import { scratchDirectory, startBroker } from '../support/broker.js';
-import { fuzzing } from '../support/fuzz.js';
+import { expect, test } from 'vitest';
+import { fuzzing, play, scripts, watchedBroker } from '../support/fuzz.js';
 import { connectStomp, dialStomp } from '../support/stomp.js';
 import { dial, logIn } from './mqtt/client.js';
 
 const one = fc.constantFrom;
 const some = (model) => fc.record(model, { requiredKeys: [] });
 const DAY = 86_400_000;
-
-/** A broker on disk, its default vhost, and the errors that it logs. */
-async function watchedBroker(plugins) {
-  const setup = vi.fn();
-  const use = [{ name: 'onlooker', setup }];
-  const broker = await startBroker({ plugins, use, data: scratchDirectory() });
-  const [ctx] = setup.mock.lastCall;
-  const errors = [];
-  // Every plugin's logger inherits from the broker's.
-  Object.getPrototypeOf(ctx.log).error = (...what) => errors.push(what);
-  ctx.log.error('probe');
-  expect(errors.splice(0)).toEqual([['probe']]);
-  return { broker, vhost: ctx.vhosts.get('/'), errors };
-}
-
-/** What up to three clients do. Without a pause, the broker gets their frames all at once. */
-const scripts = (frames) =>
-  fc.array(
-    fc.record({
-      who: fc.nat(2),
-      what: fc.oneof({ arbitrary: frames, weight: 12 }, one('drop', 'reset', 'wait')),
-      pause: one(0, 0, 1, 5, 30),
-    }),
-    { maxLength: 60, size: 'max' },
-  );
-
-/** Plays a script, and returns its clients once the broker has hung up on them all. */
-async function play(broker, script, { open, send }) {
-  const clients = [];
-  const current = [];
-  for (const { who, what, pause } of script) {
-    if (!current[who]?.socket.writable) {
-      current[who] = open(clients.length);
-      clients.push(current[who]);
-    }
-    const client = current[who];
-    if (what === 'drop') client.socket.end();
-    else if (what === 'reset') client.socket.destroy();
-    else if (what === 'wait') await broker.clock.advance(3000);
-    else send(client, what);
-    for (let turn = 0; turn < pause; turn++) await nextTurn();
-  }
-  for (const { socket } of clients) socket.end();
-  await expect.poll(() => clients.every(({ socket }) => socket.closed)).toBe(true);
-  await expect.poll(() => broker.footprint().connections).toBe(0);
-  return clients;
-}
 
 const messageId = one(1, 2, 3);
 const qos = one(0, 1, 2);

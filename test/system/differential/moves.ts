@@ -2,6 +2,8 @@
 // each queue. A queue is read only on its own channels, and its consumers differ in priority, so
 // that delivery tags and turns do not depend on timing.
 
+import { methods } from '../../support/amqp-frames.js';
+
 const KEYS = ['', 'a', 'b', 'a.b', 'a.b.c', 'b.', '.'];
 const PATTERNS = [...KEYS, '#', '*', 'a.*', 'a.#', '#.c', '*.#.*', '#.#'];
 const TYPES = ['direct', 'fanout', 'topic', 'headers'];
@@ -16,14 +18,15 @@ const some = (random, choices, odds) =>
 
 export class Moves {
   #sent = 0;
+  #uncommitted;
   #declared = new Map();
 
-  constructor(random, prefix) {
+  constructor(random) {
     this.random = random;
-    this.queues = [1, 2, 3].map((number) => `${prefix}q${number}`);
+    this.queues = [1, 2, 3].map((number) => `q${number}`);
     /** In half of the games, the last queue is declared as a quorum queue. */
     this.quorum = random.oneIn(2) ? this.queues[2] : undefined;
-    this.exchanges = [1, 2, 3].map((number) => `${prefix}x${number}`);
+    this.exchanges = [1, 2, 3].map((number) => `x${number}`);
   }
 
   /** What a game starts with, so that most later moves have something to work on. */
@@ -34,8 +37,22 @@ export class Moves {
     return [...queues, ...exchanges, ...bindings];
   }
 
-  /** A method and its fields, for a channel that holds the deliveries with the tags in `held`. */
-  next(side, channel, held) {
+  /** Who sends what. `sides` tells each channel's `mode`, and the deliveries that it has `held`. */
+  next(sides) {
+    const { random } = this;
+    const stateOf = ([side, channel]) => sides[side].channels.get(channel);
+    // RabbitMQ routes at the publish and we at the commit, so the topology rests in between.
+    const pinned = this.#uncommitted && stateOf(this.#uncommitted).mode === 'tx';
+    const where = pinned ? this.#uncommitted : [random.oneIn(4) ? 1 : 0, 1 + random.below(3)];
+    let move;
+    do move = this.#method(...where, stateOf(where));
+    while (!move || (pinned && !/publish|ack|reject|commit|rollback/.test(move[0])));
+    if (move[0] === 'basic.publish') this.#uncommitted = where;
+    else if (!pinned || move[0].startsWith('tx')) this.#uncommitted = undefined;
+    return [...where, move];
+  }
+
+  #method(side, channel, { held, mode }) {
     const { random } = this;
     const queue = this.queues[channel - 1];
     const flags = (...names) => Object.fromEntries(names.map((name) => [name, random.oneIn(3)]));
@@ -46,7 +63,8 @@ export class Moves {
     // A quorum queue of RabbitMQ ignores the one flag and refuses the others; ours obeys them.
     const exclusive = queue !== this.quorum && random.oneIn(8);
     const conditions = queue === this.quorum ? {} : flags('ifUnused', 'ifEmpty');
-    const again = (name, fresh) => (!random.oneIn(3) && this.#declared.get(name)) || fresh();
+    const again = (name, fresh) => (!random.oneIn(4) && this.#declared.get(name)) || fresh();
+    const rarelyUnless = (fitting) => () => (fitting || random.oneIn(20)) && {};
     const choices = [
       [30, 'basic.publish', () => this.#message()],
       [10, 'basic.get', () => ({ queue, ...flags('noAck') })],
@@ -57,12 +75,15 @@ export class Moves {
       [14, 'basic.reject', () => settle('requeue')],
       [1, 'basic.recover', () => ({ requeue: true })],
       [3, 'basic.qos', () => ({ count: random.below(3) })],
-      [2, 'confirm.select', () => ({})],
-      [1, 'tx.select', () => ({})],
-      [3, 'tx.commit', () => ({})],
-      [1, 'tx.rollback', () => ({})],
+      [2, 'confirm.select', rarelyUnless(mode !== 'tx')],
+      [1, 'tx.select', rarelyUnless(mode !== 'confirm')],
+      [12, 'tx.commit', rarelyUnless(mode === 'tx')],
+      [3, 'tx.rollback', rarelyUnless(mode === 'tx')],
       [1, 'channel.close', () => ({})],
       [6, 'queue.declare', () => again(queue, () => this.#queue(queue, random.oneIn(3)))],
+      [1, 'connection.close', rarelyUnless(side === 1)],
+      [1, 'queue.declare', () => ({ queue, passive: true })],
+      [1, 'exchange.declare', () => ({ exchange, passive: true })],
       [1, 'queue.purge', () => ({ queue })],
       [1, 'queue.delete', () => ({ queue, ...conditions })],
       [4, 'queue.bind', () => this.#binding()],
@@ -70,11 +91,14 @@ export class Moves {
       [3, 'exchange.declare', () => again(exchange, () => this.#exchange(exchange))],
       [1, 'exchange.delete', () => ({ exchange, ...flags('ifUnused') })],
       [2, 'exchange.bind', () => this.#exchangeBinding()],
-      [1, 'exchange.unbind', () => this.#exchangeBinding()],
+      [1, 'exchange.unbind', () => again('link', () => this.#exchangeBinding())],
     ];
     const [, name, make] = random.pick(choices.flatMap((one) => Array(one[0]).fill(one)));
     const fields = make();
-    return fields ? [name, fields] : this.next(side, channel, held);
+    if (fields && 'nowait' in methods[name][2] && random.oneIn(8)) {
+      return [name, { ...fields, nowait: true }];
+    }
+    return fields && [name, fields];
   }
 
   #queue(queue, wrong) {
@@ -87,7 +111,10 @@ export class Moves {
       'x-message-ttl': [0, 600_000],
       'x-expires': [600_000],
       'x-single-active-consumer': [true, false],
-      ...(quorum ? { 'x-delivery-limit': [0, 1, 2] } : { 'x-max-priority': [0, 1, 5] }),
+      'x-own': [1, 'text'],
+      ...(quorum
+        ? { 'x-delivery-limit': [0, 1, 2] }
+        : { 'x-max-priority': [0, 1, 5], 'x-queue-mode': ['lazy'] }),
     };
     const args = some(random, choices, 5);
     if (quorum) args['x-queue-type'] = 'quorum';
@@ -146,7 +173,7 @@ export class Moves {
 
   #exchangeBinding() {
     const [source, destination] = [0, 1].map(() => this.random.pick(this.exchanges));
-    return { source, destination, ...(this.random.oneIn(2) ? this.#rule() : { key: 'a' }) };
+    return this.#declared.set('link', { source, destination, ...this.#rule() }).get('link');
   }
 
   #message() {
@@ -158,8 +185,15 @@ export class Moves {
       ...some(random, { h: [1, '1', 2], i: [true, 2], 'x-j': ['j'] }, 3),
       ...some(random, { CC: copies, BCC: copies }, 10),
     };
-    const choices = { deliveryMode: [1, 2], priority: [0, 1, 5, 9], expiration: ['600000'] };
-    const properties = { ...some(random, choices, 2), ...(random.oneIn(3) || { headers }) };
+    // Which delivery of a quorum queue goes to the lower priority is not defined exactly.
+    const priority = this.quorum ? [0, 1, 4] : [0, 1, 5, 9];
+    const choices = { deliveryMode: [1, 2], priority, expiration: ['600000'] };
+    const rare = { userId: ['guest', 'guest', 'other'], replyTo: ['r'], expiration: ['x'] };
+    const properties = {
+      ...some(random, choices, 2),
+      ...some(random, rare, 30),
+      ...(random.oneIn(3) || { headers }),
+    };
     const body = `m${++this.#sent}`;
     return { exchange, key: random.pick(keys), mandatory: random.oneIn(2), properties, body };
   }

@@ -1,8 +1,7 @@
 import { openRaw } from '../../support/amqp.js';
-import { vhost } from './pair.js';
-import { lineOf } from './transcript.js';
+import { lineOf } from '../../support/amqp-lines.js';
 
-export const CHANNELS = [1, 2, 3];
+const CHANNELS = [1, 2, 3];
 const PROBE = 9;
 const UNANSWERED = ['basic.publish', 'basic.ack', 'basic.nack', 'basic.reject'];
 
@@ -12,7 +11,8 @@ export class Player {
   heard = [];
   sides = [];
 
-  constructor(broker, queues) {
+  constructor(broker, vhost, queues) {
+    this.vhost = vhost;
     this.broker = broker;
     this.queues = queues;
   }
@@ -32,12 +32,14 @@ export class Player {
   async move(side, channel, name, fields) {
     const { client, channels } = this.sides[side];
     client.inbox.length = 0;
+    const { tag, multiple, nowait } = fields;
+    const answered = !nowait && !UNANSWERED.includes(name);
     if (name === 'basic.publish') client.publish(channel, fields);
-    else if (UNANSWERED.includes(name)) client.send(channel, name, fields);
-    else await client.call(channel, name, fields);
+    else if (!answered) client.send(channel, name, fields);
+    else await client.call(name === 'connection.close' ? 0 : channel, name, fields);
     const state = channels.get(channel);
-    if (!state || !UNANSWERED.includes(name)) return;
-    const { tag, multiple } = fields;
+    if (state && name.endsWith('.select')) state.mode = name.split('.')[0];
+    if (!state || answered) return;
     state.held = state.held.filter((one) => (multiple ? one > tag : one !== tag));
     // This changes nothing, and its answer shows that the move has been dealt with.
     await client.call(channel, 'channel.flow', { active: true });
@@ -60,16 +62,8 @@ export class Player {
     return [...this.heard.toSorted(), ...counts];
   }
 
-  async leave() {
-    await this.prepare();
-    await this.sides.pop().client.call(0, 'connection.close');
-    const { client } = this.sides.pop();
-    for (const queue of this.queues) await client.call(PROBE, 'queue.delete', { queue });
-    await client.call(0, 'connection.close');
-  }
-
   async #connect(number) {
-    const client = await openRaw(this.broker, { vhost });
+    const client = await openRaw(this.broker, { vhost: this.vhost });
     await client.call(1, 'channel.close');
     const channels = new Map();
     client.on('received', (received) => {
@@ -77,7 +71,7 @@ export class Player {
       const state = channels.get(channel);
       if (is === 'channel.close' || is === 'connection.close') client.send(channel, `${is}-ok`);
       if (is.startsWith('channel.close')) channels.delete(channel);
-      if (is === 'connection.close') this.sides[number] = undefined;
+      if (is.startsWith('connection.close')) this.sides[number] = undefined;
       if (is === 'basic.deliver' || is === 'basic.get-ok') state?.held.push(received.tag);
       if (channel === PROBE || /open-ok|flow-ok|hang-up/.test(is)) return;
       for (const one of singly(received, state)) this.heard.push(`${number}.${lineOf(one)}`);

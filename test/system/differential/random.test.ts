@@ -5,22 +5,23 @@
 //
 // A game's number is its seed: FIRST_GAME=17 GAMES=1 plays one again.
 import { describe, expect, test, vi } from 'vitest';
+import { startBroker } from '../../support/broker.js';
 import { Random } from '../../support/random.js';
 import { Moves } from './moves.js';
-import { noRabbit, usePair } from './pair.js';
-import { CHANNELS, Player } from './player.js';
+import { Player } from './player.js';
+import { ALL_RIGHTS, borrowVhost, rabbit } from './rabbit.js';
 
 const { GAMES = 20, FIRST_GAME = 1, PATIENCE = 5000 } = process.env;
 const seeds = Array.from({ length: Number(GAMES) }, (_, index) => Number(FIRST_GAME) + index);
-const MOVES = 100;
+const MOVES = 150;
 
-describe.skipIf(noRabbit)('RabbitMQ and WarrenMQ agree', () => {
-  const pair = usePair();
-
+describe.skipIf(!rabbit)('RabbitMQ and WarrenMQ agree', () => {
   test.each(seeds)('in game %d', async (seed) => {
-    const random = new Random(seed);
-    const moves = new Moves(random, `g${seed}`);
-    const players = [pair.warren, pair.rabbit].map((broker) => new Player(broker, moves.queues));
+    const moves = new Moves(new Random(seed));
+    const vhost = await borrowVhost();
+    const ours = await startBroker({ plugins: { 'auth-internal': { vhosts: [vhost] } } });
+    await ours.command('set_permissions', '-p', vhost, 'guest', ...Object.values(ALL_RIGHTS));
+    const players = [ours, rabbit].map((broker) => new Player(broker, vhost, moves.queues));
     const [warren] = players;
     const record = [];
 
@@ -45,12 +46,6 @@ describe.skipIf(noRabbit)('RabbitMQ and WarrenMQ agree', () => {
 
     await Promise.all(players.map((player) => player.prepare()));
     for (const move of moves.opening()) await play(0, 1, move);
-    for (let count = 0; count < MOVES; count++) {
-      const side = random.oneIn(4) ? 1 : 0;
-      const channel = random.pick(CHANNELS);
-      const { held } = warren.sides[side].channels.get(channel);
-      await play(side, channel, moves.next(side, channel, held));
-    }
-    await Promise.all(players.map((player) => player.leave()));
+    for (let count = 0; count < MOVES; count++) await play(...moves.next(warren.sides));
   });
 });

@@ -1,5 +1,5 @@
 import { decodeTable, fieldIdentity, fieldType } from 'warrenmq';
-import { findProperty, slots } from '../../../core/model/properties.js';
+import { findProperty, slots } from '../../core/model/properties.js';
 
 /** Headers with their wire types, in one order. Only the time of a death may differ. */
 function headersOf(encoded) {
@@ -16,6 +16,8 @@ function headersOf(encoded) {
 
 /** A received method as one line, without what each broker makes up for itself. */
 export function lineOf({ is, channel, encoded, properties, ...fields }) {
+  // A broker is free to confirm one message with or without the flags.
+  if (is === 'basic.ack' || is === 'basic.nack') return `${channel} ${is} tag=${fields.tag}`;
   const content = encoded && { ...properties, headers: headersOf(encoded) };
   const shown = Object.entries({ ...fields, ...content }).filter(
     ([, value]) => value !== undefined,
