@@ -43,8 +43,10 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
     let lastLength = 0;
     const gaps = await scan(file, limit ?? file.size(), SALT, (data, start, end, offset) => {
       const number = getUint48(data, start + HEADER);
+      // An old commit in a wrong place must not undo those that followed it.
+      if (number < commits) return false;
       size = offset + end - start;
-      if (number === commits) return;
+      if (number === commits) return true;
       if (number !== commits + 1) breaks.add(offset);
       commits = number;
       lastStart = offset;
@@ -54,6 +56,7 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
         if (value === null) rows.delete(key);
         else rows.set(key, value);
       }
+      return true;
     });
     // The file is never without a commit, as it is created whole.
     const incomplete = breaks.size > 0 || commits === 0;

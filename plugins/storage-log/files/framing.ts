@@ -1,4 +1,4 @@
-import { crc32 } from 'node:zlib';
+import { checksum } from './checksum.js';
 
 /**
  * Every file is a run of records: a checksum (4 bytes), the record's whole length (4), a guard of
@@ -37,9 +37,6 @@ export function setUint48(data: Buffer, at: number, value: number): void {
 /** Lets a search for the next record pass over nearly every offset without a checksum. */
 const guard = (length: number, salt: number): number => Math.imul(length ^ salt, 0x9e3779b1) >>> 16;
 
-const checksum = (data: Buffer, start: number, length: number, salt: number): number =>
-  crc32(new Uint8Array(data.buffer, data.byteOffset + start + LENGTH, length - LENGTH), salt);
-
 export const kindOf = (data: Buffer, start: number): number => data[start + KIND]!;
 
 export const lengthOf = (data: Buffer, start: number): number => getUint32(data, start + LENGTH);
@@ -50,7 +47,7 @@ export function frame(data: Buffer, start: number, end: number, kind: number, sa
   setUint32(data, start + LENGTH, length);
   setUint16(data, start + GUARD, guard(length, salt));
   data[start + KIND] = kind;
-  setUint32(data, start, checksum(data, start, length, salt));
+  setUint32(data, start, checksum(data, start + LENGTH, end, salt));
 }
 
 /** The length of the record that seems to start here, or 0 if none does. */
@@ -63,5 +60,5 @@ export function claimedLength(data: Buffer, start: number, salt: number): number
 export function isIntact(data: Buffer, start: number, salt: number): boolean {
   const length = claimedLength(data, start, salt);
   if (length === 0 || start + length > data.length) return false;
-  return getUint32(data, start) === checksum(data, start, length, salt);
+  return getUint32(data, start) === checksum(data, start + LENGTH, start + length, salt);
 }

@@ -7,8 +7,11 @@ export interface Extent {
   readonly end: number;
 }
 
-/** Gets the record `data[start, end)`, which lies at `offset` in its file. The bytes are lent. */
-export type RecordVisitor = (data: Buffer, start: number, end: number, offset: number) => void;
+/**
+ * Gets the record `data[start, end)`, which lies at `offset` in its file. The bytes are lent. It
+ * returns false for one that makes no sense there, which then counts as damage.
+ */
+export type RecordVisitor = (data: Buffer, start: number, end: number, offset: number) => boolean;
 
 /** How much is read, and worked through, before other work gets a turn. */
 export const WINDOW = 1024 * 1024;
@@ -36,10 +39,11 @@ export async function scan(
       if (offset + needed > size) needed = 0;
       if (at + needed > wanted) break;
       if (needed > 0 && isIntact(data, at, salt)) {
-        if (offset > intactUpTo) gaps.push({ start: intactUpTo, end: offset });
-        visit(data, at, at + needed, offset);
+        if (visit(data, at, at + needed, offset)) {
+          if (offset > intactUpTo) gaps.push({ start: intactUpTo, end: offset });
+          intactUpTo = offset + needed;
+        }
         at += needed;
-        intactUpTo = base + at;
       } else at++;
     }
     base += at;

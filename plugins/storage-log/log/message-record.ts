@@ -69,8 +69,25 @@ function writeText(data: Buffer, at: number, text: string): number {
 export const firstTarget = (data: Buffer, start: number): number =>
   start + CONTENT + getUint32(data, start + HEADER);
 
-export const messageOf = (data: Buffer, start: number): Message =>
-  Message.decode(data, start + CONTENT, firstTarget(data, start));
+/** Whether targets fill the rest of the record, with positions that rise from above `floor`. */
+export function hasSoundTargets(data: Buffer, start: number, end: number, floor: number): boolean {
+  let at = firstTarget(data, start);
+  for (let last = floor; at < end; at = nextTarget(data, at)) {
+    const position = positionOf(data, at);
+    if (position <= last) return false;
+    last = position;
+  }
+  return at === end;
+}
+
+/** Absent if the bytes are no message. */
+export function messageOf(data: Buffer, start: number): Message | undefined {
+  try {
+    return Message.decode(data, start + CONTENT, firstTarget(data, start));
+  } catch {
+    return undefined;
+  }
+}
 
 export const bodySizeOf = (data: Buffer, start: number): number =>
   getUint32(data, start + BODY_SIZE);

@@ -94,10 +94,9 @@ export class Reader {
     const sparse = span.useful * 2 < data.length;
     for (let index = 0; index < slots.length; index++) {
       const start = segment.entries.offsetAt(slots[index]!) - span.start;
-      if (isIntact(data, start, segment.name.salt)) {
-        const message = messageOf(data, start);
-        messages[requests[index]!] = sparse ? message.retained() : message;
-      } else await this.condemn(segment, slots[index]!);
+      const message = isIntact(data, start, segment.name.salt) && messageOf(data, start);
+      if (message) messages[requests[index]!] = sparse ? message.retained() : message;
+      else await this.condemn(segment, slots[index]!);
     }
     return true;
   }

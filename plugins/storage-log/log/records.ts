@@ -39,6 +39,14 @@ const CHECKPOINT_SIZE = 25;
 /** Bounds a record of removals or annotations, and so what one damaged byte can undo. */
 const MOST_ITEMS = 1024;
 
+/** Whether a record other than a message is of a known kind, and has a length that fits it. */
+export function fitsKind(kind: number, length: number): boolean {
+  const payload = length - HEADER;
+  if (kind === REMOVALS) return payload % RANGE === 0;
+  if (kind === ANNOTATIONS) return payload % ANNOTATION === 0;
+  return kind === CHECKPOINT && payload === CHECKPOINT_SIZE;
+}
+
 export function writeCheckpoint(
   out: RecordBuffer,
   progress: Progress,

@@ -4,11 +4,18 @@ import { kindOf } from '../files/framing.js';
 import type { Flaw } from '../files/quarantine.js';
 import { type Extent, type RecordVisitor, scan } from '../files/scan.js';
 import { State } from './entries.js';
-import { firstTarget, isDurable, nextTarget, positionOf } from './message-record.js';
+import {
+  firstTarget,
+  hasSoundTargets,
+  isDurable,
+  nextTarget,
+  positionOf,
+} from './message-record.js';
 import {
   ANNOTATIONS,
   CHECKPOINT,
   Ending,
+  fitsKind,
   MESSAGE,
   type Progress,
   REMOVALS,
@@ -100,10 +107,14 @@ export class Survey {
   private applier(segment: Segment): RecordVisitor {
     return (data, start, end, offset) => {
       const kind = kindOf(data, start);
-      if (kind === MESSAGE) this.addEntries(segment, data, start, end, offset);
+      if (kind === MESSAGE) {
+        if (!hasSoundTargets(data, start, end, this.lastPosition)) return false;
+        this.addEntries(segment, data, start, end, offset);
+      } else if (!fitsKind(kind, end - start)) return false;
       else if (kind === REMOVALS) this.applyRemovals(segment, data, start, end);
       else if (kind === ANNOTATIONS) this.applyAnnotations(segment, data, start, end);
-      else if (kind === CHECKPOINT) this.applyCheckpoint(data, start);
+      else this.applyCheckpoint(data, start);
+      return true;
     };
   }
 
@@ -156,9 +167,11 @@ export class Survey {
   private async findEnd(file: File, salt: number): Promise<number> {
     const batchEnds: number[] = [];
     const gaps = await scan(file, file.size(), salt, (data, start, end, offset) => {
-      if (kindOf(data, start) !== CHECKPOINT) return;
+      if (kindOf(data, start) !== CHECKPOINT) return true;
       batchEnds.push(offset + end - start);
-      this.vouched = Math.max(this.vouched, readCheckpoint(data, start).synced);
+      const { synced } = readCheckpoint(data, start);
+      this.vouched = Math.max(this.vouched, Math.min(synced, offset));
+      return true;
     });
     const torn = gaps.find((gap) => gap.end > this.vouched)?.start ?? Infinity;
     return Math.max(this.vouched, batchEnds.findLast((end) => end <= torn) ?? 0);

@@ -124,7 +124,8 @@ export class Writer {
 
   private async writeBatch(sync: boolean): Promise<void> {
     const { appender } = this;
-    appender.rollIfFull();
+    // The checkpoint that ends the log must stay the last, or the stop would pass for a crash.
+    if (!this.closed) appender.rollIfFull();
     if (appender.changed) appender.cut(Ending.batch);
     const batch = appender.batch - 1;
     for (const [tail, size] of appender.tails.map((one) => [one, one.buffer.size] as const)) {

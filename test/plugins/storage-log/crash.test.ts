@@ -2,12 +2,12 @@ import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { Random } from '../../support/random.js';
+import { crashes, forEachSeed } from './crashes.js';
 import { contents, open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 import { essence, Workload } from './workload.js';
 
-const CRASHES = Number(process.env.WARREN_CRASHES ?? 300);
-const FIRST_SEED = Number(process.env.WARREN_SEED ?? 1);
+const CRASHES = crashes(300);
 const CRASHES_PER_SEED = 20;
 
 // The storage's timers move only with the workload, so a seed always plays out the same way.
@@ -63,16 +63,9 @@ async function live(seed, { ignoresSync = false } = {}) {
   let disk = Object.assign(new SimulatedDisk(random), { ignoresSync });
   let before = { topology: { states: [new Map()] }, workload: new Workload() };
 
-  for (let crashes = 0; crashes < CRASHES_PER_SEED; crashes++) {
+  for (let count = 0; count < CRASHES_PER_SEED; count++) {
     const current = disk;
-    let operations = random.below(random.pick([40, 150, 150, 150, 700]));
-    let running = false;
-    const crashed = new Promise((resolve) => {
-      current.fault = (operation) => {
-        if (operations-- === 0) resolve(random.oneIn(4) ? current.kill() : current.cutPower());
-        return running && flaky && operation !== 'read' && random.oneIn(40) ? 'EIO' : undefined;
-      };
-    });
+    const crashed = current.crashAfter(random.below(random.pick([40, 150, 150, 150, 700])));
 
     const run = async () => {
       const opened = await open(current);
@@ -82,7 +75,7 @@ async function live(seed, { ignoresSync = false } = {}) {
       const workload = new Workload(opened.log, random, restored);
       const topology = new Topology(opened.catalog, random, opened.rows);
       before = { workload, topology };
-      running = true;
+      if (flaky) current.failsOneIn = 40;
       while (!current.dead) {
         for (let count = random.below(4); count > 0; count--) workload.step();
         if (random.oneIn(4)) workload.confirm().catch(() => {});
@@ -101,16 +94,9 @@ async function live(seed, { ignoresSync = false } = {}) {
 }
 
 describe('storage-log, on a disk that loses whatever was not synced', () => {
-  const timeout = 60_000 + CRASHES * 200;
-
-  it(`keeps all that it confirmed through ${CRASHES} crashes`, { timeout }, async () => {
-    for (let seed = FIRST_SEED; seed < FIRST_SEED + CRASHES / CRASHES_PER_SEED; seed++) {
-      await live(seed).catch((error) => {
-        error.message = `with WARREN_SEED=${seed}: ${error.message}`;
-        throw error;
-      });
-    }
-  });
+  it(`keeps all that it confirmed through ${CRASHES.count} crashes`, CRASHES.options, () =>
+    forEachSeed(CRASHES.count / CRASHES_PER_SEED, live),
+  );
 
   it('is caught by the same simulation when its syncs are taken out', async () => {
     await expect(live(1, { ignoresSync: true })).rejects.toThrow(/lost|damage/);

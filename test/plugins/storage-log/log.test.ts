@@ -99,6 +99,33 @@ describe('a log', () => {
     await fourth.close();
   });
 
+  it('knows a clean stop, however full that leaves the segment', async () => {
+    for (let size = 1860; size < 2000; size += 20) {
+      const disk = new SimulatedDisk();
+      const first = await open(disk);
+      first.add('x'.repeat(size));
+      await first.close();
+      const second = await open(disk);
+      expect(await contents(second.log)).toMatchObject([{ doubtful: false }]);
+      await second.close();
+    }
+  });
+
+  it('has few files open, however many queues read at once', async () => {
+    const disk = new SimulatedDisk();
+    const { log, add, close } = await open(disk);
+    const positions = numbered(200).map((body) => add(body));
+    await log.sync();
+    let most = 0;
+    disk.fault = () => {
+      most = Math.max(most, disk.openFiles);
+    };
+    const messages = await Promise.all(positions.map((position) => log.read([position])));
+    expect(messages.map(([{ body }]) => `${body}`)).toEqual(numbered(200));
+    expect(most).toBeLessThan(8);
+    await close();
+  });
+
   it('replays only what was there at the call, and has not been removed since', async () => {
     const { log, add, close } = await open(new SimulatedDisk());
     const [first, second, third] = numbered(3).map((body) => add(body));

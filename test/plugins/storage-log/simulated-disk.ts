@@ -64,6 +64,10 @@ export class SimulatedDisk {
   capacity = Infinity;
   /** Called before each operation with its name and path. It may return an error code. */
   fault = () => undefined;
+  /** The odds that an operation fails while a crash is awaited; 0 for never. */
+  failsOneIn = 0;
+  /** A promise that every sync of a file waits for. */
+  stall;
   /** Makes every sync of a file a lie. */
   ignoresSync = false;
   openFiles = 0;
@@ -87,6 +91,19 @@ export class SimulatedDisk {
     node.cached = Buffer.from(node.cached);
     node.cached[offset] ^= 1 << this.random.below(8);
     node.stored = node.cached;
+  }
+
+  /** Lets this many operations through, and resolves with the disk that a crash then leaves. */
+  crashAfter(operations) {
+    const { random } = this;
+    let left = operations;
+    return new Promise((resolve) => {
+      this.fault = (operation) => {
+        if (left-- === 0) resolve(random.oneIn(4) ? this.kill() : this.cutPower());
+        const fails = this.failsOneIn && operation !== 'read' && random.oneIn(this.failsOneIn);
+        return fails ? 'EIO' : undefined;
+      };
+    });
   }
 
   /** The disk as the next process finds it, when this one is killed. The page cache survives. */
@@ -188,6 +205,7 @@ export class SimulatedDisk {
   /** Lets others run for a while, as a real operation does. A dead process never goes on. */
   async begin(operation, path) {
     if (!this.dead) for (let turns = this.random.below(3); turns > 0; turns--) await setImmediate();
+    if (operation === 'sync' && this.stall) await this.stall;
     const code = this.dead ? undefined : this.fault(operation, path);
     if (this.dead) await new Promise(() => {});
     if (code) throw failure(code);
