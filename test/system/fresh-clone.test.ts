@@ -1,0 +1,33 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import amqp from 'amqplib';
+import { expect, onTestFinished, test } from 'vitest';
+import { scratchDirectory } from '../support/broker.js';
+import { launchBroker, root } from '../support/process.js';
+
+/** The working tree as a clone would have it: with nothing installed, and nothing built. */
+function freshClone() {
+  const clone = scratchDirectory();
+  const listing = ['ls-files', '-z', '--cached', '--others', '--exclude-standard'];
+  for (const file of execFileSync('git', listing, { cwd: root, encoding: 'utf8' }).split('\0')) {
+    if (file && existsSync(join(root, file))) cpSync(join(root, file), join(clone, file));
+  }
+  return clone;
+}
+
+test('in a fresh clone, npm start installs, builds, and runs a broker with the flags given', async () => {
+  const cwd = freshClone();
+  writeFileSync(join(cwd, 'free.yaml'), 'portOffset: free\n');
+  const flags = ['--config', 'free.yaml', '--data', 'data', '--enable', 'stomp'];
+  const broker = await launchBroker(['npm', 'start', '--', ...flags], { cwd });
+  // Killing npm would leave the broker running, but it passes on SIGTERM.
+  onTestFinished(() => broker.stop());
+
+  expect(Object.keys(broker.ports).sort()).toEqual(['amqp', 'http', 'stomp']);
+  await expect.poll(() => broker.stdout).toContain(`http://127.0.0.1:${broker.ports.http}/`);
+  const connection = await amqp.connect(broker.url);
+  expect(connection.connection.serverProperties.product).toBeTypeOf('string');
+  await connection.close();
+  expect(await broker.stop()).toBe(0);
+});
