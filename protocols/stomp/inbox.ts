@@ -1,6 +1,10 @@
 import type { Duplex } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Frame } from './frame.js';
 import { FrameParser, HEAD_LIMIT } from './frame-parser.js';
+
+/** The milliseconds of work for one client after which the others get a turn. */
+const SLICE = 5;
 
 export interface InboxEvents {
   /** The next frame waits for the promise, if there is one. */
@@ -44,6 +48,7 @@ export class Inbox {
   }
 
   private drain(): void {
+    const restAt = performance.now() + SLICE;
     while (!this.waiting && !this.stopped) {
       let frame: Frame | undefined;
       try {
@@ -53,6 +58,7 @@ export class Inbox {
       } catch (error) {
         this.events.failed(error, frame);
       }
+      if (!this.waiting && performance.now() > restAt) this.waitIf(nextTurn());
     }
     if (this.waiting || this.stopped) return;
     if (this.exhausted) this.events.ended();

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { IDisconnectPacket } from 'mqtt-packet';
 import type { Connection, Session } from 'warrenmq';
 import type { MqttSession, Occupant } from '../state/session.js';
-import { type Connect, decode } from '../wire/control.js';
+import { decode } from '../wire/codec.js';
+import type { Connect } from '../wire/connect.js';
 import type { Framer } from '../wire/framer.js';
 import { DUP, Header, TYPE } from '../wire/header.js';
 import { malformed, Reason, Refusal, violation } from '../wire/reasons.js';
@@ -53,6 +54,7 @@ export class Conversation implements Occupant {
     if ((header & TYPE) === Header.publish) return this.publisher().publish(packet);
     if (header < Header.puback || header > Header.pubcomp) return this.control(packet);
     const packetId = packet.uint16();
+    if (packetId === 0) throw violation('a packet id cannot be 0');
     const reason = packet.at < packet.end ? this.reasonOf(packet) : Reason.success;
     if (header === Header.puback) this.outbound.acknowledged(packetId);
     else if (header === Header.pubrec) this.outbound.received(packetId, reason);

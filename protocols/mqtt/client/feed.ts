@@ -4,7 +4,7 @@ import { Filters, type Terms, termsOf } from '../state/filters.js';
 import { type Subscription, subscriptionOf } from '../state/subscription.js';
 import type { Conversation } from './conversation.js';
 
-const NO_IDS = Buffer.alloc(0);
+const AT_LEAST_ONCE: Terms = { qos: 1, retainAsPublished: false, ids: Buffer.alloc(0) };
 
 /** Consumes one queue for a client, and decides on what terms each message reaches it. */
 export class Feed implements ConsumeOptions {
@@ -24,7 +24,8 @@ export class Feed implements ConsumeOptions {
   deliver(delivery: Delivery): void {
     const { link, outbound, session } = this.conversation;
     const outgoing = link.service.presenter.present(delivery.message);
-    const terms = this.terms(outgoing, delivery.queue);
+    let terms = this.terms(outgoing, delivery.queue);
+    if (delivery.redelivered && !terms?.qos && this.owes(outgoing)) terms = AT_LEAST_ONCE;
     if (terms) outbound.send(delivery, outgoing, terms, !this.noAck);
     else if (!this.noAck) session.settle(delivery.tag, 'ack');
   }
@@ -46,8 +47,12 @@ export class Feed implements ConsumeOptions {
     const own = notes.publisher === state.clientId;
     const terms = this.filters.match(outgoing, own);
     if (terms) return this.goesFromOtherQueue(terms, own) ? null : terms;
-    if (own || !isFedByOthers(queue, outgoing)) return null;
-    return { qos: 1, retainAsPublished: false, ids: NO_IDS };
+    return !own && isFedByOthers(queue, outgoing) ? AT_LEAST_ONCE : null;
+  }
+
+  /** A delivery that has begun is completed, though its subscription has ended or changed since. */
+  private owes({ topic }: Outgoing): boolean {
+    return !this.noAck && topic !== '' && this.conversation.state.unacknowledged.length > 0;
   }
 
   /** A message that has reached both queues of a session goes from that of its highest QoS. */

@@ -5,12 +5,13 @@ import type { Service } from '../service.js';
 import type { Realm } from '../state/realm.js';
 import { MqttSession } from '../state/session.js';
 import { ownQueues } from '../state/subscription.js';
-import type { Connect } from '../wire/control.js';
+import type { Connect } from '../wire/connect.js';
 import { Reason, Refusal } from '../wire/reasons.js';
 import { LARGEST_PACKET } from '../wire/writer.js';
 import { Conversation } from './conversation.js';
 import type { Link } from './link.js';
-import { logIn, requireQueue } from './login.js';
+import { logIn } from './login.js';
+import { requireQueue, reviewSubscriptions } from './rights.js';
 import { Will } from './will.js';
 
 export function packetLimit({ ctx }: Service): number {
@@ -79,7 +80,7 @@ async function takeSession(
   link.conversation = conversation;
   realm.sessions.set(clientId, state);
   await state.enter(conversation, expiry);
-  await conversation.subscriber.review();
+  await reviewSubscriptions(conversation);
   if (!link.open) return true;
   acknowledge(
     link,

@@ -1,30 +1,29 @@
 import type { Duplex } from 'node:stream';
 import { type BrokerError, type Client, Outbox, type Peer } from 'warrenmq';
 import type { Service } from '../service.js';
-import { decodeConnect, readVersion } from '../wire/control.js';
-import { Framer, LARGEST_CONTROL } from '../wire/framer.js';
+import { decodeConnect, readVersion } from '../wire/connect.js';
+import type { Framer } from '../wire/framer.js';
 import { Header } from '../wire/header.js';
 import { Reason, Refusal, violation } from '../wire/reasons.js';
 import { Writer } from '../wire/writer.js';
 import type { Conversation } from './conversation.js';
 import { handshake, packetLimit } from './handshake.js';
+import { Inbox, type InboxEvents } from './inbox.js';
 import { Watchdog } from './watchdog.js';
 
 /** A client that leaves this much unread is not read from, as its answers would pile up. */
 const MOST_UNREAD = 32 * 1024 * 1024;
 
-/** One network connection: it reads packets in order, watches for silence, and hangs up. */
-export class Link implements Client {
+/** One network connection: it takes a CONNECT, watches for silence, and hangs up. */
+export class Link implements Client, InboxEvents {
   readonly writer: Writer;
   conversation: Conversation | undefined;
   open = true;
-  private readonly framer = new Framer(LARGEST_CONTROL);
+  private readonly inbox: Inbox;
   private readonly watchdog: Watchdog;
   /** How long the client may be silent, in milliseconds. Absent until the CONNACK. */
   private keepAlive: number | undefined;
-  private waiting = false;
   private alarmed = false;
-  private inputEnded = false;
   private whenDrained: (() => void)[] | undefined;
 
   constructor(
@@ -36,19 +35,12 @@ export class Link implements Client {
     this.writer = new Writer(new Outbox(stream, this));
     this.watchdog = new Watchdog(clock, this);
     this.watchdog.allow(node.limits.handshakeTimeout);
-    const ended = (): void => {
-      this.inputEnded = true;
-      this.read();
-    };
-    stream.on('end', ended).on('close', () => {
-      ended();
+    this.inbox = new Inbox(stream, this);
+    stream.on('end', () => this.inbox.exhaust());
+    stream.on('close', () => {
+      this.inbox.exhaust();
       // Packets that have arrived are still handled, unless the client or an alarm is awaited.
       if (this.whenDrained?.length || this.alarmed) this.close();
-    });
-    stream.on('data', (chunk: Buffer) => {
-      if (!this.open) return;
-      this.framer.push(chunk);
-      this.read();
     });
   }
 
@@ -64,7 +56,7 @@ export class Link implements Client {
   /** The CONNACK has been sent. `keepAlive` is in seconds. */
   accepted(keepAlive: number): void {
     this.keepAlive = keepAlive * 1500 || Infinity;
-    this.framer.limit = packetLimit(this.service);
+    this.inbox.framer.limit = packetLimit(this.service);
   }
 
   drained(): void {
@@ -118,44 +110,23 @@ export class Link implements Client {
     for (const resolve of this.whenDrained?.splice(0) ?? []) resolve();
   }
 
-  private read(): void {
-    const { framer } = this;
-    try {
-      while (this.open && !this.waiting && framer.next()) {
-        const work = this.conversation ? this.conversation.receive(framer) : this.connect();
-        if (work) this.waitFor(work);
-      }
-    } catch (error) {
-      this.fail(error);
-    }
-    if (!this.open || this.waiting) return;
-    if (this.inputEnded) this.close();
-    else if (this.keepAlive !== undefined) this.listen(this.keepAlive);
+  packet(packet: Framer): Promise<void> | undefined {
+    if (this.conversation) return this.conversation.receive(packet);
+    if (packet.header !== Header.connect) throw violation('the first packet must be a CONNECT');
+    this.writer.version = readVersion(packet);
+    return handshake(this, decodeConnect(packet.packet, this.writer.version));
   }
 
-  private listen(keepAlive: number): void {
-    const stall = this.framer.pending > 0 ? this.service.options.stallTimeout * 1000 : Infinity;
-    this.watchdog.allow(Math.min(keepAlive, stall));
-    if (this.stream.writableLength > MOST_UNREAD) this.waitFor(this.writable());
+  caughtUp(): Promise<boolean> | undefined {
+    if (this.keepAlive === undefined) return undefined;
+    const midPacket = this.inbox.framer.pending > 0;
+    const stall = midPacket ? this.service.options.stallTimeout * 1000 : Infinity;
+    this.watchdog.allow(Math.min(this.keepAlive, stall));
+    return this.stream.writableLength > MOST_UNREAD ? this.writable() : undefined;
   }
 
-  private connect(): Promise<void> {
-    const { framer, writer } = this;
-    if (framer.header !== Header.connect) throw violation('the first packet must be a CONNECT');
-    writer.version = readVersion(framer);
-    return handshake(this, decodeConnect(framer.packet, writer.version));
-  }
-
-  /** Takes no further packet until `work` is done. The client is to blame only if it is not reading. */
-  private waitFor(work: Promise<unknown>): void {
-    this.waiting = true;
-    this.stream.pause();
+  /** The client is to blame for the silence only if it is not reading. */
+  paused(): void {
     if (this.keepAlive !== undefined && !this.whenDrained?.length) this.watchdog.allow(Infinity);
-    const proceed = (): void => {
-      this.waiting = false;
-      this.stream.resume();
-      this.read();
-    };
-    work.then(proceed, (error) => this.fail(error));
   }
 }

@@ -1,5 +1,5 @@
-import type { Connection, Credentials, Permission } from 'warrenmq';
-import type { Connect } from '../wire/control.js';
+import type { Connection, Credentials } from 'warrenmq';
+import type { Connect } from '../wire/connect.js';
 import { Reason, Refusal } from '../wire/reasons.js';
 import type { Link } from './link.js';
 
@@ -32,18 +32,6 @@ export async function logIn(link: Link, connect: Connect, clientId: string): Pro
     properties: variables,
     variables,
   });
-}
-
-export async function requireQueue(
-  { service }: Link,
-  { user, vhost }: Connection,
-  permission: Permission,
-  name: string,
-): Promise<void> {
-  const request = { kind: 'queue', vhost: vhost.name, name, permission } as const;
-  if (await service.ctx.access.allows(user, request)) return;
-  const what = `${permission} access to queue '${name}' in ${vhost.label}`;
-  throw new Refusal(Reason.notAuthorized, `${what} refused for user '${user.name}'`);
 }
 
 function credentialsOf({ service, peer }: Link, { username, password }: Connect): Credentials {

@@ -1,13 +1,15 @@
 import type { ISubscribePacket, ISubscription, IUnsubscribePacket } from 'mqtt-packet';
 import { forEachPaced, mapPaced } from 'warrenmq';
 import { isFilter, isShared } from '../mapping/topics.js';
-import { Filters } from '../state/filters.js';
-import { queueOf, type Subscription } from '../state/subscription.js';
+import type { Subscription } from '../state/subscription.js';
 import { Reason, Refusal, violation } from '../wire/reasons.js';
 import type { Conversation } from './conversation.js';
-import { requireQueue } from './login.js';
+import { establish } from './rights.js';
 
 const RetainHandling = { always: 0, ifNew: 1 } as const;
+
+const notAFilter = (filter: string): Refusal =>
+  new Refusal(Reason.invalidFilter, `'${filter}' is not a filter`);
 
 /** Subscribes and unsubscribes for one client. */
 export class Subscriber {
@@ -15,22 +17,6 @@ export class Subscriber {
     private readonly conversation: Conversation,
     private readonly bridge: boolean,
   ) {}
-
-  /** Drops the subscriptions of a resumed session that its present user may not make. */
-  async review(): Promise<void> {
-    const { link, state } = this.conversation;
-    await forEachPaced([...state.subscriptions.byFilter.values()], async (subscription) => {
-      try {
-        await this.establish(subscription);
-      } catch (error) {
-        const { reason, message } = Refusal.from(error);
-        if (reason !== Reason.notAuthorized) throw error;
-        link.service.ctx.log.warn({ client: state.clientId }, `unsubscribed: ${message}`);
-        await state.subscriptions.remove(subscription.filter);
-        this.recall(subscription);
-      }
-    });
-  }
 
   async subscribe(packet: ISubscribePacket): Promise<void> {
     const { messageId, subscriptions, properties } = packet;
@@ -49,6 +35,10 @@ export class Subscriber {
     checkRequest(messageId, unsubscriptions.length);
     return this.inTurn(async () => {
       const granted = await mapPaced(unsubscriptions, async (filter) => {
+        if (!isFilter(filter)) {
+          if (link.writer.version < 5) throw notAFilter(filter);
+          return Reason.invalidFilter;
+        }
         await this.conversation.feeds.stopSharing(filter);
         const existed = await state.subscriptions.remove(filter);
         return existed ? Reason.success : Reason.noSubscriptionExisted;
@@ -101,31 +91,13 @@ export class Subscriber {
   private async add(request: ISubscription, id: number): Promise<Subscription> {
     const { state } = this.conversation;
     const { topic: filter, qos } = request;
-    if (!isFilter(filter)) throw new Refusal(Reason.invalidFilter, `'${filter}' is not a filter`);
+    if (!isFilter(filter)) throw notAFilter(filter);
     const noLocal = request.nl ?? (this.bridge && !isShared(filter));
     const retainAsPublished = request.rap ?? this.bridge;
     const subscription = { session: state.id, filter, qos, noLocal, retainAsPublished, id };
-    await this.establish(subscription);
+    await establish(this.conversation, subscription);
     await this.conversation.feeds.stopSharing(filter);
     return subscription;
-  }
-
-  private async establish(subscription: Subscription): Promise<void> {
-    const { link, connection, session, state } = this.conversation;
-    await requireQueue(link, connection, 'read', queueOf(state.clientId, subscription));
-    await state.subscriptions.add(subscription, session.topology);
-  }
-
-  /** The QoS 2 messages that a subscription has brought are past their queue, and go with it. */
-  private recall(subscription: Subscription): void {
-    const { link, state } = this.conversation;
-    const revoked = new Filters();
-    revoked.add(subscription);
-    for (const [packetId, { publish }] of state.qos2.flights) {
-      const outgoing = publish && link.service.presenter.present(publish.message);
-      if (!outgoing || state.subscriptions.filters.match(outgoing, false)) continue;
-      if (revoked.match(outgoing, false)) state.qos2.complete(packetId);
-    }
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Message } from 'warrenmq';
 import type { Publication } from '../mapping/compose.js';
 import type { Service } from '../service.js';
-import type { Connect } from '../wire/control.js';
+import type { Connect } from '../wire/connect.js';
 import { Refusal } from '../wire/reasons.js';
 import type { Conversation } from './conversation.js';
 

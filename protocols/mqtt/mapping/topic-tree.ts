@@ -1,46 +1,67 @@
-interface Level<T> {
+/** Most levels have one below them, and a Map for each would take four times the memory. */
+class Level<T> {
   value: T | undefined;
-  below: Map<string, Level<T>> | undefined;
-}
+  private below: Level<T> | Map<string, Level<T>> | undefined;
 
-const newLevel = <T>(): Level<T> => ({ value: undefined, below: undefined });
+  constructor(readonly name: string) {}
+
+  get unused(): boolean {
+    return this.value === undefined && this.below === undefined;
+  }
+
+  children(): Iterable<Level<T>> {
+    if (this.below instanceof Map) return this.below.values();
+    return this.below ? [this.below] : [];
+  }
+
+  child(name: string): Level<T> | undefined {
+    if (this.below instanceof Map) return this.below.get(name);
+    return this.below?.name === name ? this.below : undefined;
+  }
+
+  add(name: string): Level<T> {
+    const child = new Level<T>(name);
+    if (this.below instanceof Level) this.below = new Map([[this.below.name, this.below]]);
+    this.below = this.below?.set(name, child) ?? child;
+    return child;
+  }
+
+  remove({ name }: Level<T>): void {
+    if (this.below instanceof Map && this.below.size > 1) this.below.delete(name);
+    else this.below = undefined;
+  }
+}
 
 /** A filter that starts with a wildcard does not match a topic that starts with `$`. */
 const isReserved = (name: string): boolean => name.startsWith('$');
 
 /** Values by topic or by filter. It walks without recursion, as a topic can have 65,536 levels. */
 export class TopicTree<T> {
-  private readonly root = newLevel<T>();
+  private readonly root = new Level<T>('');
 
   get(path: string): T | undefined {
     let level: Level<T> | undefined = this.root;
-    for (const name of path.split('/')) level = level?.below?.get(name);
+    for (const name of path.split('/')) level = level?.child(name);
     return level?.value;
   }
 
   set(path: string, value: T): void {
     let level = this.root;
-    for (const name of path.split('/')) {
-      level.below ??= new Map();
-      if (!level.below.has(name)) level.below.set(name, newLevel());
-      level = level.below.get(name)!;
-    }
+    for (const name of path.split('/')) level = level.child(name) ?? level.add(name);
     level.value = value;
   }
 
   delete(path: string): void {
-    const names = path.split('/');
     const trail = [this.root];
-    for (const name of names) {
-      const next = trail.at(-1)!.below?.get(name);
+    for (const name of path.split('/')) {
+      const next = trail.at(-1)!.child(name);
       if (!next) return;
       trail.push(next);
     }
-    let level = trail.pop()!;
-    level.value = undefined;
-    while (trail.length > 0 && level.value === undefined && !level.below?.size) {
-      level = trail.pop()!;
-      level.below!.delete(names.pop()!);
+    trail.at(-1)!.value = undefined;
+    while (trail.length > 1 && trail.at(-1)!.unused) {
+      const unused = trail.pop()!;
+      trail.at(-1)!.remove(unused);
     }
   }
 
@@ -50,15 +71,16 @@ export class TopicTree<T> {
     let reached = [this.root];
     for (const [depth, name] of topic.split('/').entries()) {
       const next: (Level<T> | undefined)[] = [];
-      for (const { below } of reached) {
-        next.push(below?.get(name));
+      for (const level of reached) {
+        next.push(level.child(name));
         if (depth === 0 && isReserved(name)) continue;
-        next.push(below?.get('+'));
-        found.push(below?.get('#'));
+        next.push(level.child('+'));
+        found.push(level.child('#'));
       }
       reached = next.filter((level) => level !== undefined);
+      if (reached.length === 0) break;
     }
-    for (const level of reached) found.push(level, level.below?.get('#'));
+    for (const level of reached) found.push(level, level.child('#'));
     return valuesOf(found);
   }
 
@@ -70,12 +92,12 @@ export class TopicTree<T> {
       const next: Level<T>[] = name === '#' ? reached : [];
       for (const level of reached) {
         if (name !== '+' && name !== '#') {
-          const named = level.below?.get(name);
+          const named = level.child(name);
           if (named) next.push(named);
           continue;
         }
-        for (const [childName, child] of level.below ?? []) {
-          if (level !== this.root || !isReserved(childName)) next.push(child);
+        for (const child of level.children()) {
+          if (level !== this.root || !isReserved(child.name)) next.push(child);
         }
       }
       reached = next;

@@ -44,9 +44,13 @@ export class Cursor {
   }
 
   text(): string {
-    const bytes = this.bytes();
-    if (!isUtf8(bytes)) throw malformed('a string is not valid UTF-8');
-    if (bytes.includes(0)) throw malformed('a string contains the null character');
-    return bytes.toString();
+    const start = this.skip(this.uint16());
+    const text = this.data.toString('utf8', start, this.at);
+    if (text.includes('\0')) throw malformed('a string contains the null character');
+    // Decoding has replaced whatever is not UTF-8, so only such a string needs a second look.
+    if (text.includes('\ufffd') && !isUtf8(this.data.subarray(start, this.at))) {
+      throw malformed('a string is not valid UTF-8');
+    }
+    return text;
   }
 }

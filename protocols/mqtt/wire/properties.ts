@@ -74,23 +74,30 @@ export function readProperties(
   return properties;
 }
 
-function sized(value: string | Buffer): Buffer[] {
-  const bytes = typeof value === 'string' ? Buffer.from(value) : value;
-  return [Buffer.of(bytes.length >> 8, bytes.length), bytes];
-}
-
 export function encodeForwarded(properties: Forwarded): Buffer {
   const { payloadFormat, user } = properties;
-  const parts: Buffer[] = [];
-  if (payloadFormat !== undefined) parts.push(Buffer.of(Property.payloadFormat, payloadFormat));
+  // A number stands for one byte, and anything else is written after its length.
+  const fields: (number | string | Buffer)[] = [];
+  if (payloadFormat !== undefined) fields.push(Property.payloadFormat, payloadFormat);
   for (const name of ['contentType', 'responseTopic', 'correlationData'] as const) {
     const value = properties[name];
-    if (value !== undefined) parts.push(Buffer.of(Property[name]), ...sized(value));
+    if (value !== undefined) fields.push(Property[name], value);
   }
-  for (const [name, value] of user) {
-    parts.push(Buffer.of(Property.user), ...sized(name), ...sized(value));
+  for (const [name, value] of user) fields.push(Property.user, name, value);
+
+  let size = 0;
+  for (const field of fields) size += typeof field === 'number' ? 1 : 2 + Buffer.byteLength(field);
+  const bytes = Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const field of fields) {
+    if (typeof field === 'number') bytes[at++] = field;
+    else {
+      const length =
+        typeof field === 'string' ? bytes.write(field, at + 2) : field.copy(bytes, at + 2);
+      at = bytes.writeUInt16BE(length, at) + length;
+    }
   }
-  return Buffer.concat(parts);
+  return bytes;
 }
 
 export function encodeSubscriptionIds(ids: readonly number[]): Buffer {

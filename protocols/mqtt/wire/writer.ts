@@ -1,6 +1,6 @@
 import type { Packet } from 'mqtt-packet';
 import { copyBytes, type Message, type Outbox } from 'warrenmq';
-import { encode } from './control.js';
+import { encode } from './codec.js';
 import { Header, type Version, varintSize, writeVarint } from './header.js';
 import { Property } from './properties.js';
 import { connackReason, type Refusal, returnCode } from './reasons.js';

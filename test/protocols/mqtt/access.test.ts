@@ -12,6 +12,10 @@ const users = {
     topicPermissions: { '/': { 'amq.topic': { write: own, read: own } } },
   },
   sender: { password: 'secret', permissions: { '/': { write: '.*' } } },
+  noConfigure: { password: 'secret', permissions: { '/': { ...all, configure: '' } } },
+  noWrite: { password: 'secret', permissions: { '/': { ...all, write: '' } } },
+  noQueueRead: { password: 'secret', permissions: { '/': { ...all, read: '^amq' } } },
+  noExchangeRead: { password: 'secret', permissions: { '/': { ...all, read: '^mqtt' } } },
   tenant: { password: 'secret', permissions: { north: all } },
 };
 const plugins = { 'auth-internal': { vhosts: ['north'], users } };
@@ -74,6 +78,53 @@ describe('a login', () => {
     await first.publish('t', 'x', { retain: true });
     const second = await subscriber(broker, '#', {}, as('north:tenant', { clientId: 'c' }));
     expect([await first.leftOver(), await second.leftOver()]).toEqual([[], []]);
+  });
+});
+
+describe('a user without the right', () => {
+  const deniedSubscribers = ['noConfigure', 'noWrite', 'noQueueRead', 'noExchangeRead'];
+
+  test.each(deniedSubscribers)('such as %s cannot subscribe in any way', async (user) => {
+    const broker = await startMqtt({}, { plugins });
+    const publisher = await logIn(broker);
+    await publisher.publish('t', 'kept', { retain: true });
+    for (const [filter, qos, login, code] of [
+      ['t', 0, {}, 0x87],
+      ['t', 2, lasting('c'), 0x87],
+      ['$share/g/t', 1, {}, 0x87],
+      ['t', 1, { version: 4 }, 0x80],
+    ]) {
+      const client = await logIn(broker, as(user, login));
+      expect(await client.subscribe(filter, { qos })).toBe(code);
+      await client.closed;
+      expect(client.packets.filter(({ cmd }) => cmd === 'publish')).toEqual([]);
+    }
+    expect(await publisher.publish('t', 'x')).toBe(0x10);
+  });
+
+  test.each(deniedSubscribers.slice(1))('such as %s cannot join a group', async (user) => {
+    const broker = await startMqtt({ disconnectOnUnauthorized: false }, { plugins });
+    const member = await subscriber(broker, '$share/g/t');
+    const intruder = await logIn(broker, as(user));
+    expect(await intruder.subscribe('$share/g/t')).toBe(0x87);
+    expect(await intruder.unsubscribe('$share/g/t')).toBe(0x11);
+    for (const text of 'ab') await member.publish('t', text);
+    expect([await member.texts(2), await intruder.leftOver()]).toEqual([['a', 'b'], []]);
+  });
+
+  test.each([4, 5])('at level %i cannot publish, retain or leave a will', async (version) => {
+    const broker = await startMqtt({}, { plugins });
+    const will = { topic: 't', payload: 'will', retain: true };
+    const watcher = await subscriber(broker, '#');
+    for (const qos of [0, 1, 2]) {
+      const client = await logIn(broker, as('noWrite', { version, will }));
+      client.post('t', 'x', { qos, retain: true });
+      await client.closed;
+      expect(client.packets).toMatchObject(version === 5 ? [{ reasonCode: 0x87 }] : []);
+    }
+    await expect.poll(() => broker.footprint().connections).toBe(1);
+    await watcher.subscribe('t');
+    expect(await watcher.leftOver()).toEqual([]);
   });
 });
 

@@ -34,6 +34,9 @@ describe('a bad packet ends its own connection', () => {
     ['a filter that is not UTF-8', '82 07 0001 00 0001 ff 00', 0x81],
     ['the subscription id 0', '82 09 0001 02 0b00 0001 74 00', 0x82],
     ['a PUBREL with wrong flags', '60 02 0001', 0x81],
+    ['a PUBACK with the packet id 0', '40 02 0000', 0x82],
+    ['a user property that is not UTF-8', 'e0 09 00 07 26 0001ff 000161', 0x81],
+    ['a user property that is cut short', 'e0 05 00 03 26 0009', 0x81],
     ['a PINGREQ with a body', 'c0 01 00', 0x81],
     ['a packet that only a broker sends', 'd0 00', 0x82],
     ['a second CONNECT', '10 0d 0004 4d515454 05 02 0000 00 0000', 0x82],
@@ -65,6 +68,7 @@ describe('a connection', () => {
     ['an unknown level', 4, '10 0c 0004 4d515454 06 02 0000 0000', [{ returnCode: 1 }]],
     ['another protocol', 4, '10 0c 0004 48545450 04 02 0000 0000', []],
     ['a reserved flag', 4, '10 0c 0004 4d515454 04 03 0000 0000', []],
+    ['a user name that no flag announces', 4, '10 0f 0004 4d515454 04 02 0000 0000 000161', []],
     ['no CONNECT', 4, 'c0 00', []],
     ['a CONNECT of megabytes', 4, '10 ff ff 7f', []],
     [

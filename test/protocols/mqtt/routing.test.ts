@@ -46,6 +46,13 @@ describe('topics', () => {
       expect((await client.take('suback')).granted).toEqual([0x8f]);
     },
   );
+
+  test('an UNSUBSCRIBE needs a filter too', async () => {
+    const client = await logIn(await startMqtt());
+    expect([await client.unsubscribe('a/#/b'), await client.unsubscribe('a')]).toEqual([
+      0x8f, 0x11,
+    ]);
+  });
 });
 
 describe('subscriptions', () => {

@@ -29,6 +29,19 @@ describe('a session', () => {
     expect(await second.leftOver()).toMatchObject(sent);
   });
 
+  test.each([
+    ['ended', (client) => client.unsubscribe('t')],
+    ['gone down to QoS 0', (client) => client.subscribe('t', { qos: 0 })],
+  ])('completes a delivery whose subscription has %s', async (_, change) => {
+    const broker = await startMqtt();
+    const first = await subscriber(broker, 't', {}, lasting('c'));
+    await first.publish('t', 'begun');
+    const { messageId } = await first.take('publish');
+    await change(first);
+    const second = await logIn(broker, lasting('c'));
+    expect(await second.receive()).toMatchObject({ text: 'begun', qos: 1, dup: true, messageId });
+  });
+
   test('is discarded by a clean start', async () => {
     const broker = await startMqtt();
     await subscriber(broker, 't', {}, lasting('c'));
