@@ -45,30 +45,33 @@ export class Moves {
     const pinned = this.#uncommitted && stateOf(this.#uncommitted).mode === 'tx';
     const where = pinned ? this.#uncommitted : [random.oneIn(4) ? 1 : 0, 1 + random.below(3)];
     let move;
-    do move = this.#method(...where, stateOf(where));
+    // RabbitMQ's quorum queue keeps returns in the order of returning, so only one is ever out.
+    const out = where[1] === 3 && sides.some((_, side) => stateOf([side, 3]).held.length > 0);
+    do move = this.#method(...where, { ...stateOf(where), out });
     while (!move || (pinned && !/publish|ack|reject|commit|rollback/.test(move[0])));
     if (move[0] === 'basic.publish') this.#uncommitted = where;
     else if (!pinned || move[0].startsWith('tx')) this.#uncommitted = undefined;
     return [...where, move];
   }
 
-  #method(side, channel, { held, mode }) {
+  #method(side, channel, { held, mode, out }) {
     const { random } = this;
     const queue = this.queues[channel - 1];
     const flags = (...names) => Object.fromEntries(names.map((name) => [name, random.oneIn(3)]));
     const tag = random.oneIn(15) ? random.below(4) : random.pick(held);
     const settle = (...names) => tag !== undefined && { tag, ...flags(...names) };
+    const quorum = queue === this.quorum;
     const exchange = random.pick(this.exchanges);
     const consumer = { queue, tag: 'c', arguments: { 'x-priority': side } };
     // A quorum queue of RabbitMQ ignores the one flag and refuses the others; ours obeys them.
-    const exclusive = queue !== this.quorum && random.oneIn(8);
-    const conditions = queue === this.quorum ? {} : flags('ifUnused', 'ifEmpty');
+    const exclusive = !quorum && random.oneIn(8);
+    const conditions = quorum ? {} : flags('ifUnused', 'ifEmpty');
     const again = (name, fresh) => (!random.oneIn(4) && this.#declared.get(name)) || fresh();
     const rarelyUnless = (fitting) => () => (fitting || random.oneIn(20)) && {};
     const choices = [
       [30, 'basic.publish', () => this.#message()],
-      [10, 'basic.get', () => ({ queue, ...flags('noAck') })],
-      [4, 'basic.consume', () => ({ ...consumer, ...flags('noAck'), exclusive })],
+      [10, 'basic.get', () => ({ queue, noAck: (quorum && out) || random.oneIn(3) })],
+      [4, 'basic.consume', () => ({ ...consumer, noAck: quorum || random.oneIn(3), exclusive })],
       [3, 'basic.cancel', () => ({ tag: 'c' })],
       [12, 'basic.ack', () => settle('multiple')],
       [14, 'basic.nack', () => settle('multiple', 'requeue')],
@@ -107,7 +110,8 @@ export class Moves {
     const choices = {
       'x-max-length': [0, 1, 2, 5],
       'x-max-length-bytes': [4, 12],
-      'x-overflow': ['drop-head', 'reject-publish', 'reject-publish-dlx'],
+      // A quorum queue of RabbitMQ lets messages pass its limit before it rejects any.
+      'x-overflow': ['drop-head', ...(quorum ? [] : ['reject-publish', 'reject-publish-dlx'])],
       'x-message-ttl': [0, 600_000],
       'x-expires': [600_000],
       'x-single-active-consumer': [true, false],

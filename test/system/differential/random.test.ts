@@ -3,7 +3,8 @@
 //
 //   RABBITMQ_PORTS=5672,15672 GAMES=200 npx vitest run --project system differential
 //
-// A game's number is its seed: FIRST_GAME=17 GAMES=1 plays one again.
+// A game's number is its seed: FIRST_GAME=17 GAMES=1 plays one again. Now and then a dead
+// letter and its original race to one queue, and either order is right.
 import { describe, expect, test, vi } from 'vitest';
 import { startBroker } from '../../support/broker.js';
 import { Random } from '../../support/random.js';
@@ -15,6 +16,14 @@ const { GAMES = 20, FIRST_GAME = 1, PATIENCE = 5000 } = process.env;
 const seeds = Array.from({ length: Number(GAMES) }, (_, index) => Number(FIRST_GAME) + index);
 const MOVES = 150;
 
+/** Takes out of a line what docs/rabbitmq.md lists as different, and no move can avoid. */
+function alike(line, { quorum }) {
+  const counted = line.includes(quorum) ? line.replace(/\d+ reading|consumers=\d+/, '') : line;
+  if (!line.includes('x-death')) return counted;
+  const keyless = counted.replace(/"routing-keys":\[.*?\]/g, '');
+  return quorum ? keyless.replace(/ redelivered=\w+| x-delivery-count:\S+/g, '') : keyless;
+}
+
 describe.skipIf(!rabbit)('RabbitMQ and WarrenMQ agree', () => {
   test.each(seeds)('in game %d', async (seed) => {
     const moves = new Moves(new Random(seed));
@@ -25,17 +34,13 @@ describe.skipIf(!rabbit)('RabbitMQ and WarrenMQ agree', () => {
     const [warren] = players;
     const record = [];
 
-    // RabbitMQ counts a channel that has used basic.get as a consumer of a quorum queue.
-    const alike = (line) =>
-      line.includes(moves.quorum) ? line.replace(/\d+ reading|consumers=\d+/, '') : line;
-
     async function play(side, channel, [name, fields]) {
       record.push(`> ${side}.${channel} ${name} ${JSON.stringify(fields)}`);
       await Promise.all(players.map((player) => player.move(side, channel, name, fields)));
       // RabbitMQ's queues work on after the reply, so its view may take a while to settle.
       const agree = async () => {
         const [ours, theirs] = await Promise.all(
-          players.map(async (player) => (await player.view()).map(alike)),
+          players.map(async (player) => (await player.view()).map((line) => alike(line, moves))),
         );
         expect(ours, `${record.join('\n')}\n`).toEqual(theirs);
       };
