@@ -25,7 +25,7 @@ export function bytes(value: number | undefined): string {
   if (typeof value !== 'number') return NONE;
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
   const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), units.length - 1);
-  return `${tenths.format(value / 1024 ** power)} ${units[power]}`;
+  return `${(power === 0 ? whole : tenths).format(value / 1024 ** power)} ${units[power]}`;
 }
 
 /** The two largest units of a span of milliseconds. */
@@ -45,6 +45,13 @@ export function dateTime(time: number | string | undefined): string {
 
 export function clockTime(time: number | string): string {
   return new Date(time).toLocaleTimeString('en-GB');
+}
+
+/** A time of today goes without its date, and with the milliseconds that tell events apart. */
+export function moment(time: string): string {
+  const date = new Date(time);
+  if (date.toDateString() !== new Date().toDateString()) return dateTime(time);
+  return `${clockTime(time)}.${String(date.getMilliseconds()).padStart(3, '0')}`;
 }
 
 export function valueText(value: unknown): string {

@@ -16,6 +16,10 @@ export const reachable = new Store(true);
 /** Counts the changes made from this tab, so that what is on screen is read again after each. */
 export const changes = new Store(0);
 
+export function reread(): void {
+  changes.set(changes.value + 1);
+}
+
 let changesUnderWay = 0;
 
 /** A template tag for API paths, which encodes every name put into it. */
@@ -84,7 +88,7 @@ export async function change<Result = void>(
   changesUnderWay++;
   try {
     const text = await (await request(target, { method, body })).text();
-    changes.set(changes.value + 1);
+    reread();
     return text ? JSON.parse(text) : (undefined as Result);
   } finally {
     changesUnderWay--;

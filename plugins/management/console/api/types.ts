@@ -75,6 +75,7 @@ export interface Connection {
   protocol: string;
   node: string;
   ssl: boolean;
+  user_provided_name: string | null;
   channels?: number;
   timeout?: number;
   auth_mechanism?: string;
@@ -119,10 +120,13 @@ export interface Declared extends Traffic {
   auto_delete: boolean;
   arguments: Fields;
   policy?: string | null;
+  effective_policy_definition?: Fields;
 }
 
 export interface Exchange extends Declared {
   internal: boolean;
+  messages_unroutable: number;
+  unroutable_keys: string[];
 }
 
 export interface Queue extends Declared, Depth {
@@ -132,7 +136,6 @@ export interface Queue extends Declared, Depth {
   consumers?: number;
   message_bytes?: number;
   operator_policy?: string | null;
-  effective_policy_definition?: Fields;
   consumer_details?: Consumer[];
 }
 
@@ -161,7 +164,7 @@ export interface Vhost extends Traffic, Depth {
   description?: string;
   tags?: string[];
   default_queue_type?: string;
-  tracing?: boolean;
+  protected_from_deletion?: boolean;
 }
 
 export interface User {

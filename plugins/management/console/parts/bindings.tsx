@@ -26,7 +26,7 @@ const FROM: Column<Binding> = {
   cell: ({ vhost, source }) => <ExchangeLink vhost={vhost} name={source} />,
 };
 
-const TO: Column<Binding> = {
+export const TO: Column<Binding> = {
   title: 'To',
   kind: 'name',
   cell: ({ vhost, destination, destination_type }) =>
@@ -39,11 +39,19 @@ const TO: Column<Binding> = {
     ),
 };
 
-const DETAILS: Column<Binding>[] = [
-  { title: 'Routing key', cell: (binding) => <code>{binding.routing_key}</code> },
-  { title: 'Arguments', cell: (binding) => <FieldList of={binding.arguments} /> },
-  { title: 'Actions', kind: 'buttons', cell: (row) => row.source && <Unbind binding={row} /> },
-];
+export const KEY: Column<Binding> = {
+  title: 'Routing key',
+  cell: (binding) => <code>{binding.routing_key}</code>,
+};
+export const ARGUMENTS: Column<Binding> = {
+  title: 'Arguments',
+  cell: (binding) => <FieldList of={binding.arguments} />,
+};
+const ACTIONS: Column<Binding> = {
+  title: 'Actions',
+  kind: 'buttons',
+  cell: (row) => row.source && <Unbind binding={row} />,
+};
 
 interface BindingsProps {
   title: string;
@@ -67,7 +75,7 @@ export function Bindings({ title, list, end }: BindingsProps): VNode {
         {({ items, total_count }) => (
           <>
             <Table
-              columns={[end.source === undefined ? FROM : TO, ...DETAILS]}
+              columns={[end.source === undefined ? FROM : TO, KEY, ARGUMENTS, ACTIONS]}
               rows={items}
               identify={(binding) => [pathOf(binding), binding.properties_key]}
               empty="There are no bindings."

@@ -34,5 +34,6 @@ export function rateColumn(title: string, counter: Counter): Column<Traffic> {
 
 export const READY: Column<Depth> = countColumn('Ready', 'messages_ready');
 export const UNACKED: Column<Depth> = countColumn('Unacked', 'messages_unacknowledged');
+export const UNROUTABLE = countColumn('Unroutable', 'messages_unroutable');
 export const PUBLISH = rateColumn('Publish', 'publish');
 export const DELIVER = rateColumn('Deliver', 'deliver_get');

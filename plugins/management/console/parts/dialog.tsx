@@ -22,3 +22,14 @@ export function Dialog({ title, onClose, children }: DialogProps): VNode {
 export function closeDialog(): void {
   document.querySelector<HTMLDialogElement>('dialog[open]')?.close();
 }
+
+/** The foot of a dialog that only shows something. */
+export function Dismiss(): VNode {
+  return (
+    <footer class="actions">
+      <button type="button" onClick={closeDialog}>
+        Close
+      </button>
+    </footer>
+  );
+}

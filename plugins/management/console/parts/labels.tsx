@@ -24,6 +24,10 @@ export function Tags({ of = [] }: { of?: readonly string[] }): VNode {
 
 const STATE_TONES = new Map([
   ['running', 'good'],
+  ['match', 'good'],
+  ['no match', 'quiet'],
+  ['done', 'quiet'],
+  ['cancelled', 'warn'],
   ['idle', 'quiet'],
   ['off', 'quiet'],
   ['flow', 'warn'],
@@ -43,14 +47,37 @@ export function Rate({ of }: { of: number }): VNode {
   return <span class={of ? '' : 'muted'}>{perSecond(of)}</span>;
 }
 
+/** What is worth a badge, by the key that sets it in a policy or, after `x-`, as an argument. */
+const FEATURES = Object.entries({
+  'message-ttl': 'TTL',
+  expires: 'expires',
+  'max-length': 'capped',
+  'max-length-bytes': 'capped',
+  'max-priority': 'priority',
+  'dead-letter-exchange': 'DLX',
+  'retry-delay': 'retry',
+  'group-header': 'grouped',
+  'message-deduplication': 'deduplicated',
+  'single-active-consumer': 'single active',
+  'alternate-exchange': 'alternate',
+});
+
 export function Features({ of }: { of: Queue | Exchange }): VNode {
+  const settings = { ...of.effective_policy_definition, ...of.arguments };
+  const set = FEATURES.filter(
+    ([key]) => (settings[`x-${key}`] ?? settings[key] ?? false) !== false,
+  );
+  const features = new Set(set.map(([, label]) => label));
   return (
     <span class="badges">
       <Badge>{of.durable ? 'durable' : 'transient'}</Badge>
       {of.auto_delete && <Badge>auto-delete</Badge>}
       {'exclusive' in of && of.exclusive && <Badge>exclusive</Badge>}
       {'internal' in of && of.internal && <Badge>internal</Badge>}
-      {of.policy && <Badge tone="accent">{of.policy}</Badge>}
+      {[...features].map((label) => (
+        <Badge key={label}>{label}</Badge>
+      ))}
+      {of.policy && <Badge tone="accent">policy {of.policy}</Badge>}
     </span>
   );
 }

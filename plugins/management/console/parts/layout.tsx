@@ -1,18 +1,17 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import type { Resource } from '../api/use-resource.js';
-import { href } from '../state/route.js';
 
 interface PageProps {
   title: string;
-  /** The list that this page is an entry of. */
-  parent?: string;
+  /** The pages that lead to this one. */
+  trail?: readonly (readonly [title: string, address: string])[];
   badges?: ComponentChildren;
   actions?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-export function Page({ title, parent, badges, actions, children }: PageProps): VNode {
+export function Page({ title, trail, badges, actions, children }: PageProps): VNode {
   useEffect(() => {
     document.title = `${title} · WarrenMQ`;
   }, [title]);
@@ -20,11 +19,11 @@ export function Page({ title, parent, badges, actions, children }: PageProps): V
     <>
       <header class="page-head">
         <div class="page-title">
-          {parent && (
-            <a class="crumb" href={href(parent)}>
-              {parent}
+          {trail?.map(([text, address]) => (
+            <a key={address} class="crumb" href={address}>
+              {text}
             </a>
-          )}
+          ))}
           <h1>{title}</h1>
           {badges}
         </div>
@@ -35,7 +34,7 @@ export function Page({ title, parent, badges, actions, children }: PageProps): V
   );
 }
 
-export function Card({ title, actions, children }: Omit<PageProps, 'parent' | 'badges'>): VNode {
+export function Card({ title, actions, children }: Omit<PageProps, 'trail' | 'badges'>): VNode {
   return (
     <section class="card" aria-label={title}>
       <header>

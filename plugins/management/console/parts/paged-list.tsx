@@ -83,8 +83,14 @@ export function PagedList<Row>({ source, noun, ...table }: PagedListProps<Row>):
   );
 }
 
-/** The search box of a page, whose text is the `filter` in the address. */
-export function Filter({ label }: { label: string }): VNode {
+/** A search box, whose text is a parameter of the address. */
+export function Filter({
+  label,
+  parameter = 'filter',
+}: {
+  label: string;
+  parameter?: string;
+}): VNode {
   return (
     <input
       type="search"
@@ -92,8 +98,8 @@ export function Filter({ label }: { label: string }): VNode {
       aria-keyshortcuts="/"
       placeholder={label}
       spellcheck={false}
-      value={useStore(route).query.get('filter') ?? ''}
-      onInput={(event) => setQuery({ filter: event.currentTarget.value, page: '' })}
+      value={useStore(route).query.get(parameter) ?? ''}
+      onInput={(event) => setQuery({ [parameter]: event.currentTarget.value, page: '' })}
     />
   );
 }

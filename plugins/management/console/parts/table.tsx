@@ -5,10 +5,12 @@ import { Empty } from './layout.js';
 
 export interface Column<Row> {
   readonly title: string;
+  /** What stands in place of the title. */
+  readonly heading?: VNode;
   readonly cell: (row: Row) => ComponentChildren;
   /** The field of the API that the column sorts by. */
   readonly sort?: string;
-  readonly kind?: 'name' | 'number' | 'buttons';
+  readonly kind?: 'name' | 'number' | 'excerpt' | 'tick' | 'buttons';
 }
 
 export interface Order {
@@ -60,11 +62,11 @@ function Heading<Row>({
   order,
   onOrder,
 }: TableProps<Row> & { column: Column<Row> }): VNode {
-  const { title, sort, kind } = column;
+  const { title, heading, sort, kind } = column;
   if (!sort || !onOrder) {
     return (
       <th class={kind}>
-        <span class={kind === 'buttons' ? 'unseen' : ''}>{title}</span>
+        <span class={kind === 'buttons' ? 'unseen' : ''}>{heading ?? title}</span>
       </th>
     );
   }

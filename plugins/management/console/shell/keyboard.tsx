@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { closeDialog, Dialog } from '../parts/dialog.js';
+import { Dialog, Dismiss } from '../parts/dialog.js';
 import { Facts } from '../parts/layout.js';
 import { go } from '../state/route.js';
 import { Store, useStore } from '../state/store.js';
@@ -16,9 +16,9 @@ function focusFilter(): void {
 }
 
 function moveThroughRows(step: number): void {
-  const rows = [...document.querySelectorAll('main tbody tr:has(a, button)')];
+  const rows = [...document.querySelectorAll('main tbody tr:has(a, button, input)')];
   const current = rows.findIndex((row) => row.contains(document.activeElement));
-  rows[current + step]?.querySelector<HTMLElement>('a, button')?.focus();
+  rows[current + step]?.querySelector<HTMLElement>('a, button, input')?.focus();
 }
 
 const KEYS = new Map([
@@ -40,7 +40,7 @@ export function Keyboard({ sections }: { sections: Section[] }): VNode | null {
     if (document.querySelector('dialog[open]') || altKey) return undefined;
     if (ctrlKey || metaKey) return key === 'k' ? () => overlay.set('palette') : undefined;
     if (key === 'ArrowDown' && target.matches('[type=search]')) return KEYS.get('j');
-    if (target.matches('input, select, textarea')) return undefined;
+    if (target.matches('input:not([type=checkbox]), select, textarea')) return undefined;
     previousKey.current = key;
     const section = afterG && sections.find((candidate) => candidate.key === key);
     return section ? () => go(section.id) : KEYS.get(key);
@@ -82,11 +82,7 @@ function Shortcuts({ sections }: { sections: Section[] }): VNode {
           Esc: 'Close a dialog',
         }}
       />
-      <footer class="actions">
-        <button type="button" onClick={closeDialog}>
-          Close
-        </button>
-      </footer>
+      <Dismiss />
     </>
   );
 }

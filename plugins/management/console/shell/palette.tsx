@@ -14,6 +14,12 @@ interface Hit {
   readonly address: string;
 }
 
+interface Named {
+  readonly name: string;
+  readonly vhost: string;
+  readonly user_provided_name?: string | null;
+}
+
 const STEPS = new Map([
   ['ArrowDown', 1],
   ['ArrowUp', -1],
@@ -21,11 +27,11 @@ const STEPS = new Map([
 
 function useHits(kind: 'queue' | 'exchange' | 'connection', text: string): Hit[] {
   const list = `${kind}s`;
-  const query = { page: 1, page_size: 6, name: text, columns: 'name,vhost' };
+  const query = { page: 1, page_size: 6, name: text, columns: 'name,vhost,user_provided_name' };
   const target = text ? withQuery(list, query) : undefined;
-  const { data } = useResource<Paged<{ name: string; vhost: string }>>(target, false);
-  return (data?.items ?? []).map(({ name, vhost }) => ({
-    name,
+  const { data } = useResource<Paged<Named>>(target, false);
+  return (data?.items ?? []).map(({ name, vhost, user_provided_name: alias }) => ({
+    name: alias ? `${alias} (${name})` : name,
     kind: `${kind} in ${vhost}`,
     address: kind === 'connection' ? href(list, name) : href(list, vhost, name),
   }));

@@ -7,8 +7,10 @@ import { ChannelDetail, ChannelList } from '../pages/clients/channels.js';
 import { ConnectionDetail, ConnectionList } from '../pages/clients/connections.js';
 import { ExchangeDetail } from '../pages/exchanges/detail.js';
 import { ExchangeList } from '../pages/exchanges/list.js';
+import { ExplainPage } from '../pages/explain/page.js';
 import type { PageDescription } from '../pages/extension/description.js';
 import { ExtensionPage } from '../pages/extension/page.js';
+import { BrowsePage } from '../pages/messages/browse.js';
 import { OverviewPage } from '../pages/overview/overview.js';
 import { QueueDetail } from '../pages/queues/detail.js';
 import { QueueList } from '../pages/queues/list.js';
@@ -25,7 +27,7 @@ export interface Section {
   readonly key?: string;
   readonly role?: Role;
   /** Draws the page that the rest of the address names. */
-  readonly page: (first?: string, second?: string) => VNode;
+  readonly page: (first?: string, second?: string, third?: string) => VNode;
 }
 
 const BUILT_IN: Section[] = [
@@ -44,8 +46,17 @@ const BUILT_IN: Section[] = [
     title: 'Queues',
     group: 'Broker',
     key: 'q',
-    page: (vhost, name) =>
-      vhost && name ? <QueueDetail vhost={vhost} name={name} /> : <QueueList />,
+    page(vhost, name, part) {
+      const Detail = part === 'messages' ? BrowsePage : QueueDetail;
+      return vhost && name ? <Detail vhost={vhost} name={name} /> : <QueueList />;
+    },
+  },
+  {
+    id: 'explain',
+    title: 'Explain a route',
+    group: 'Broker',
+    key: 'x',
+    page: () => <ExplainPage />,
   },
   {
     id: 'connections',

@@ -7,6 +7,7 @@ import { Loaded, Page, Problem } from '../parts/layout.js';
 import { notice } from '../state/notice.js';
 import { href, route } from '../state/route.js';
 import { useStore } from '../state/store.js';
+import { Icon } from './icons.js';
 import { Keyboard } from './keyboard.js';
 import { Brand } from './login.js';
 import { type Section, sectionsWith } from './sections.js';
@@ -68,6 +69,7 @@ function Menu({ sections, current }: { sections: Section[]; current?: Section })
               .filter((section) => section.group === group)
               .map(({ id, title }) => (
                 <a key={id} href={href(id)} aria-current={id === current?.id ? 'page' : undefined}>
+                  <Icon of={id} />
                   {title}
                 </a>
               ))}

@@ -49,14 +49,14 @@ function Plugins({ title, plugins }: { title: string; plugins: Plugin[] }): VNod
   );
 }
 
-function consequence({ name, enabled }: Plugin): string {
+function consequence({ enabled }: Plugin): string {
   if (enabled === 'no') return 'It starts at once, with any plugin that it needs.';
-  if (name === 'management') return 'This console stops with it.';
   return 'It stops at once, with any plugin that needs it. Its connections are closed.';
 }
 
 function Switch({ plugin }: { plugin: Plugin }): VNode {
   if (plugin.fixed) return <Badge>set in the config</Badge>;
+  if (plugin.name === 'management') return <Badge>serves this console</Badge>;
   const enabled = plugin.enabled === 'no';
   const verb = enabled ? 'Enable' : 'Disable';
 

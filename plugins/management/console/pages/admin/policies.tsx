@@ -48,6 +48,7 @@ const POLICIES: Kind = {
     overflow: 'text',
     'dead-letter-exchange': 'text',
     'dead-letter-routing-key': 'text',
+    'retry-delay': 'number',
     'alternate-exchange': 'text',
   },
 };

@@ -9,8 +9,9 @@ import { Loaded, Page } from '../../parts/layout.js';
 import { PagedList } from '../../parts/paged-list.js';
 import { Removal } from '../../parts/removal.js';
 import type { Column } from '../../parts/table.js';
-import { go } from '../../state/route.js';
+import { go, href } from '../../state/route.js';
 import { basicAuthorization, session } from '../../state/session.js';
+import { Limits } from './limits.js';
 import { Permissions, TopicPermissions } from './permissions.js';
 
 const TAGS = ['management', 'policymaker', 'monitoring', 'administrator'];
@@ -66,7 +67,7 @@ export function UserDetail({ name }: { name: string }): VNode {
   return (
     <Page
       title={name}
-      parent="users"
+      trail={[['Users', href('users')]]}
       badges={data && <Tags of={data.tags} />}
       actions={data && <Actions user={data} target={target} />}
     >
@@ -75,6 +76,7 @@ export function UserDetail({ name }: { name: string }): VNode {
           <>
             <Permissions of={target} holder={{ user: name }} />
             <TopicPermissions of={target} holder={{ user: name }} />
+            <Limits of={path`user-limits/${name}`} names={['max-connections', 'max-channels']} />
           </>
         )}
       </Loaded>

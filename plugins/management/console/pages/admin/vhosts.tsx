@@ -4,14 +4,15 @@ import type { Fields, Vhost } from '../../api/types.js';
 import { useCharted } from '../../api/use-charted.js';
 import { DELIVER, PUBLISH, READY, UNACKED } from '../../parts/columns.js';
 import { Action, type Entries } from '../../parts/form.js';
-import { Select, Text } from '../../parts/inputs.js';
+import { Check, Select, Text } from '../../parts/inputs.js';
 import { Link, Tags } from '../../parts/labels.js';
 import { Loaded, Page } from '../../parts/layout.js';
 import { PagedList } from '../../parts/paged-list.js';
 import { Removal } from '../../parts/removal.js';
 import type { Column } from '../../parts/table.js';
 import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
-import { go } from '../../state/route.js';
+import { go, href } from '../../state/route.js';
+import { Limits } from './limits.js';
 import { Permissions, TopicPermissions } from './permissions.js';
 
 const COLUMNS: Column<Vhost>[] = [
@@ -37,6 +38,7 @@ function Settings({ of }: { of?: Vhost }): VNode {
           initial={of?.default_queue_type}
         />
       </div>
+      <Check label="Protect from deletion" name="protected" initial={of?.protected_from_deletion} />
     </>
   );
 }
@@ -46,6 +48,7 @@ function settingsIn(entries: Entries): Fields {
     description: entries.text('description'),
     tags: entries.text('tags'),
     default_queue_type: entries.text('type'),
+    protected_from_deletion: entries.flag('protected'),
   };
 }
 
@@ -82,7 +85,7 @@ export function VhostDetail({ name }: { name: string }): VNode {
   return (
     <Page
       title={name}
-      parent="vhosts"
+      trail={[['Virtual hosts', href('vhosts')]]}
       badges={<Tags of={data?.tags} />}
       actions={data && <Actions vhost={data} target={target} />}
     >
@@ -96,6 +99,7 @@ export function VhostDetail({ name }: { name: string }): VNode {
             </div>
             <Permissions of={target} holder={{ vhost: name }} />
             <TopicPermissions of={target} holder={{ vhost: name }} />
+            <Limits of={path`vhost-limits/${name}`} names={['max-connections', 'max-queues']} />
           </>
         )}
       </Loaded>

@@ -10,6 +10,7 @@ import { Card, Facts, Loaded, Page } from '../../parts/layout.js';
 import { PagedList } from '../../parts/paged-list.js';
 import type { Column } from '../../parts/table.js';
 import { RateChart } from '../../parts/traffic-charts.js';
+import { href } from '../../state/route.js';
 import { useListPath } from '../../state/vhosts.js';
 
 function Mode({ of }: { of: Channel }): VNode {
@@ -50,7 +51,11 @@ export function ChannelList(): VNode {
 export function ChannelDetail({ name }: { name: string }): VNode {
   const resource = useCharted<Channel>(path`channels/${name}`);
   return (
-    <Page title={name} parent="channels" badges={resource.data && <Mode of={resource.data} />}>
+    <Page
+      title={name}
+      trail={[['Channels', href('channels')]]}
+      badges={resource.data && <Mode of={resource.data} />}
+    >
       <Loaded resource={resource}>
         {(channel) => (
           <>

@@ -9,6 +9,7 @@ import { Card, Facts, Loaded, Page } from '../../parts/layout.js';
 import { PagedList } from '../../parts/paged-list.js';
 import { Removal } from '../../parts/removal.js';
 import { type Column, ShortTable } from '../../parts/table.js';
+import { href } from '../../state/route.js';
 import { useListPath } from '../../state/vhosts.js';
 import { CHANNEL_COLUMNS } from './channels.js';
 
@@ -33,10 +34,10 @@ const COLUMNS: Column<Connection>[] = [
     title: 'Name',
     sort: 'name',
     kind: 'name',
-    cell: ({ name, client_properties }) => (
+    cell: ({ name, user_provided_name }) => (
       <>
         <Link to="connections" name={name} />
-        <small>{valueText(client_properties?.connection_name ?? '')}</small>
+        <small>{user_provided_name}</small>
       </>
     ),
   },
@@ -82,8 +83,14 @@ export function ConnectionDetail({ name }: { name: string }): VNode {
       <p>Messages that it has not acknowledged go back to their queues.</p>
     </Removal>
   );
+  const alias = resource.data?.user_provided_name;
   return (
-    <Page title={name} parent="connections" actions={actions}>
+    <Page
+      title={name}
+      badges={alias && <Badge tone="accent">{alias}</Badge>}
+      trail={[['Connections', href('connections')]]}
+      actions={actions}
+    >
       <Loaded resource={resource}>
         {(connection) => (
           <>

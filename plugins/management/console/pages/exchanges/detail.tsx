@@ -2,12 +2,16 @@ import type { VNode } from 'preact';
 import { path } from '../../api/client.js';
 import type { Exchange } from '../../api/types.js';
 import { useCharted } from '../../api/use-charted.js';
+import { plural } from '../../format.js';
 import { Bindings } from '../../parts/bindings.js';
 import { exchangeTitle, Features, FieldList } from '../../parts/labels.js';
 import { Card, Empty, Facts, Loaded, Page } from '../../parts/layout.js';
 import { Publish } from '../../parts/publish.js';
 import { Removal } from '../../parts/removal.js';
 import { RateChart } from '../../parts/traffic-charts.js';
+import { href } from '../../state/route.js';
+import { probeHref } from '../explain/probe.js';
+import { UnroutableKeys } from '../explain/unroutable.js';
 
 export function ExchangeDetail({ vhost, name }: { vhost: string; name: string }): VNode {
   const target = path`exchanges/${vhost}/${name}`;
@@ -16,7 +20,7 @@ export function ExchangeDetail({ vhost, name }: { vhost: string; name: string })
   return (
     <Page
       title={exchangeTitle(data?.name ?? name)}
-      parent="exchanges"
+      trail={[['Exchanges', href('exchanges')]]}
       badges={data && <Features of={data} />}
       actions={data && <Actions exchange={data} target={target} />}
     >
@@ -32,6 +36,10 @@ export function ExchangeDetail({ vhost, name }: { vhost: string; name: string })
                     Type: exchange.type,
                     Arguments: <FieldList of={exchange.arguments} />,
                     Policy: exchange.policy,
+                    Unroutable: plural(exchange.messages_unroutable, 'message'),
+                    'Their latest keys': exchange.messages_unroutable > 0 && (
+                      <UnroutableKeys of={exchange} />
+                    ),
                   }}
                 />
               </Card>
@@ -78,6 +86,9 @@ function Actions({ exchange: { vhost, name, internal }, target }: ExchangeProps)
   return (
     <>
       {!internal && <Publish vhost={vhost} exchange={name} />}
+      <a class="button" href={probeHref({ vhost, exchange: name, key: '', headers: {} })}>
+        Explain
+      </a>
       {!builtIn && (
         <Removal
           what={`exchange “${name}”`}

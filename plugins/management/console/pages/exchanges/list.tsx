@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { change, path } from '../../api/client.js';
 import type { Exchange, Overview } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
-import { rateColumn, VHOST } from '../../parts/columns.js';
+import { rateColumn, UNROUTABLE, VHOST } from '../../parts/columns.js';
 import { FieldEditor, type Suggestions } from '../../parts/field-editor.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Check, Select, Text, VhostSelect } from '../../parts/inputs.js';
@@ -20,6 +20,7 @@ const COLUMNS: Column<Exchange>[] = [
   { title: 'Features', cell: (exchange) => <Features of={exchange} /> },
   rateColumn('In', 'publish_in'),
   rateColumn('Out', 'publish_out'),
+  UNROUTABLE,
 ];
 
 async function declare(entries: Entries): Promise<string> {

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { change } from '../../api/client.js';
 import type { Fields } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
-import { dateTime, plural, valueText } from '../../format.js';
+import { moment, plural, valueText } from '../../format.js';
 import { Action } from '../../parts/form.js';
 import { Badge, FieldList } from '../../parts/labels.js';
 import { Loaded, Page } from '../../parts/layout.js';
@@ -34,7 +34,7 @@ export function ExtensionPage({ description }: { description: PageDescription })
 
 function cellText(value: unknown): string {
   if (Array.isArray(value)) return value.map(valueText).join(', ');
-  if (typeof value === 'string' && ISO_TIME.test(value)) return dateTime(value);
+  if (typeof value === 'string' && ISO_TIME.test(value)) return moment(value);
   return valueText(value ?? '');
 }
 

@@ -57,7 +57,7 @@ function Totals({ broker }: { broker: Overview }): VNode {
     <div class="tiles">
       <Tile label="Publish" value={perSecond(rate(broker, 'publish'))} />
       <Tile label="Deliver" value={perSecond(rate(broker, 'deliver_get'))} />
-      <Tile label="Unroutable" value={perSecond(unroutable)} />
+      <Tile label="Unroutable" value={perSecond(unroutable)} link={href('explain')} />
       <Tile
         label="Queued messages"
         value={count(broker.queue_totals.messages ?? 0)}

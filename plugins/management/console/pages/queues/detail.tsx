@@ -11,7 +11,8 @@ import { Card, Facts, Loaded, Page, Tile } from '../../parts/layout.js';
 import { Publish } from '../../parts/publish.js';
 import { Removal } from '../../parts/removal.js';
 import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
-import { Messages } from './messages.js';
+import { href } from '../../state/route.js';
+import { GetMessages } from '../messages/get.js';
 
 export function QueueDetail({ vhost, name }: { vhost: string; name: string }): VNode {
   const target = path`queues/${vhost}/${name}`;
@@ -20,7 +21,7 @@ export function QueueDetail({ vhost, name }: { vhost: string; name: string }): V
   return (
     <Page
       title={name}
-      parent="queues"
+      trail={[['Queues', href('queues')]]}
       badges={data && <Features of={data} />}
       actions={data && <Actions queue={data} target={target} />}
     >
@@ -46,8 +47,8 @@ export function QueueDetail({ vhost, name }: { vhost: string; name: string }): V
                 end={{ vhost, destination: name, destination_type: 'queue' }}
               />
             </div>
-            <Messages queue={target} />
             <Consumers of={queue.consumer_details} />
+            <GetMessages queue={target} />
           </>
         )}
       </Loaded>
@@ -88,6 +89,9 @@ function Actions({ queue, target }: { queue: Queue; target: string }): VNode {
   return (
     <>
       <Publish vhost={queue.vhost} exchange="" queue={queue.name} />
+      <a class="button" href={href('queues', queue.vhost, queue.name, 'messages')}>
+        Browse
+      </a>
       <Removal label="Purge" what={what} target={`${target}/contents`} done="Queue purged.">
         <p>{plural(queue.messages_ready ?? 0, 'ready message')} will be lost.</p>
       </Removal>

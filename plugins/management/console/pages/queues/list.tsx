@@ -43,6 +43,8 @@ const ARGUMENTS: Suggestions = {
   'x-dead-letter-routing-key': 'text',
   'x-max-priority': 'number',
   'x-delivery-limit': 'number',
+  'x-retry-delay': 'number',
+  'x-group-header': 'text',
   'x-single-active-consumer': 'boolean',
 };
 

@@ -6,9 +6,9 @@ import { href } from '../../state/route.js';
 import type { Graph, GraphLink, GraphNode } from './graph.js';
 import { arrange } from './layout.js';
 
-const WIDTH = 190;
+const WIDTH = 180;
 const HEIGHT = 46;
-const COLUMN = WIDTH + 110;
+const COLUMN = WIDTH + 160;
 const ROW = HEIGHT + 14;
 const MARGIN = 28;
 const TURN = 28;
@@ -93,10 +93,10 @@ function Box({ node, at }: { node: GraphNode; at: Point }): VNode {
       <title>{node.name}</title>
       <rect width={WIDTH} height={HEIGHT} rx={node.kind === 'exchange' ? HEIGHT / 2 : 6} />
       <text x={WIDTH / 2} y={20} class="title">
-        {shorten(exchangeTitle(node.name), 23)}
+        {shorten(exchangeTitle(node.name), 22)}
       </text>
       <text x={WIDTH / 2} y={36}>
-        {shorten(summary(node), 32)}
+        {shorten(summary(node), 30)}
       </text>
     </g>
   );
@@ -111,7 +111,7 @@ interface LinkProps {
 
 /** It bends early, which leaves a straight stretch for the label. */
 function forwards(start: Point, end: Point): string {
-  const bent = end.x - 50;
+  const bent = end.x - 110;
   return `C${start.x + 25} ${start.y} ${start.x + 15} ${end.y} ${bent} ${end.y} H${end.x}`;
 }
 
@@ -130,7 +130,7 @@ function Link({ link, from, to, lit }: LinkProps): VNode {
   const course = returns ? backwards(start, end) : forwards(start, end);
   const labelAt = returns ? { x: from.x - 20, y: start.y + ROW / 2 } : end;
   const more = link.count > 1 ? ` +${count(link.count - 1)}` : '';
-  const label = link.kind === 'binding' ? shorten(link.keys[0] ?? '', 14) + more : link.kind;
+  const label = link.kind === 'binding' ? shorten(link.keys[0] ?? '', 20) + more : link.kind;
   return (
     <g class={`link ${link.kind} ${lit ? 'lit' : ''}`}>
       <title>{link.keys.join('\n')}</title>

@@ -2,14 +2,11 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { change } from '../../api/client.js';
 import type { Message } from '../../api/types.js';
-import { bytes, plural } from '../../format.js';
+import { plural } from '../../format.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Select, Text } from '../../parts/inputs.js';
-import { Badge, exchangeTitle, FieldList } from '../../parts/labels.js';
 import { Card, Empty } from '../../parts/layout.js';
-
-/** The most bytes of one payload that are fetched to be looked at. */
-const SHOWN_BYTES = 50_000;
+import { MessageView, SHOWN_BYTES } from './message.js';
 
 const MODES = {
   ack_requeue_true: 'Put them back',
@@ -17,7 +14,8 @@ const MODES = {
   reject_requeue_false: 'Reject them (dead-letter or drop)',
 };
 
-export function Messages({ queue }: { queue: string }): VNode {
+/** Gets messages as a client would, which unlike browsing is a delivery. */
+export function GetMessages({ queue }: { queue: string }): VNode {
   const [messages, setMessages] = useState<Message[]>();
 
   async function get(entries: Entries): Promise<string> {
@@ -44,31 +42,16 @@ export function Messages({ queue }: { queue: string }): VNode {
   );
   return (
     <Card title="Messages" actions={actions}>
+      {!messages && (
+        <Empty>
+          Getting delivers messages, as to a client. To look without touching them, browse the
+          queue.
+        </Empty>
+      )}
       {messages?.length === 0 && <Empty>The queue had no ready message.</Empty>}
       {messages?.map((message, index) => (
-        <MessageView key={index} message={message} place={index + 1} />
+        <MessageView key={index} message={message} />
       ))}
     </Card>
-  );
-}
-
-function MessageView({ message, place }: { message: Message; place: number }): VNode {
-  const { headers, ...properties } = message.properties;
-  const fields = Object.entries(headers ?? {}).map(([key, value]) => [`headers.${key}`, value]);
-  return (
-    <article class="message">
-      <header>
-        <strong>#{place}</strong>
-        <span>
-          {exchangeTitle(message.exchange)} → <code>{message.routing_key}</code>
-        </span>
-        <span class="muted">{bytes(message.payload_bytes)}</span>
-        {message.redelivered && <Badge tone="warn">redelivered</Badge>}
-        {message.payload_encoding === 'base64' && <Badge>shown as base64</Badge>}
-        {message.payload_bytes > SHOWN_BYTES && <Badge tone="warn">cut short</Badge>}
-      </header>
-      <FieldList of={{ ...properties, ...Object.fromEntries(fields) }} />
-      <pre>{message.payload}</pre>
-    </article>
   );
 }
