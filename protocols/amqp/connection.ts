@@ -29,7 +29,7 @@ const MOST_UNREAD = 64 * 1024 * 1024;
 
 /**
  * `finishing`: nothing more is read, and the commands so far are being carried out.
- * `closing`: the broker has sent `connection.close`, and waits for the answer.
+ * `closing`: the broker has sent `connection.close` or answered one, and waits for the client.
  */
 type State = 'greeting' | 'handshake' | 'open' | 'finishing' | 'closing' | 'closed';
 
@@ -240,10 +240,13 @@ export class AmqpConnection implements FrameSink, Client {
     this.channels!.finish(then);
   }
 
+  /** Hanging up is left to the client, as some would see the end before the answer, and fail. */
   private async acknowledgeClose(): Promise<void> {
     await this.leave();
     this.writer.method(0, 'connection.close-ok', {});
-    this.hangUp();
+    if (this.state === 'closing' || this.state === 'closed') return;
+    this.state = 'closing';
+    this.allow(CLOSING_TIME, () => this.hangUp());
   }
 
   private fail(error: AmqpError): void {

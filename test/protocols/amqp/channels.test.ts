@@ -46,6 +46,13 @@ test.each([
   expect(texts(received)).toEqual(numbers(5000));
 });
 
+test('each close is answered, and a client that then stays is hung up on', async () => {
+  const client = await openRaw(await startBroker());
+  client.write(method(0, 'connection.close'), method(0, 'connection.close'));
+  const heard = () => client.inbox.map(({ is }) => is);
+  await expect.poll(heard).toEqual(['connection.close-ok', 'connection.close-ok', 'hang-up']);
+});
+
 test('confirms come in order, once each, and after the returns that they cover', async () => {
   const client = await openRaw(await startBroker({ data: scratchDirectory() }));
   const full = { 'x-max-length': 0, 'x-overflow': 'reject-publish' };
