@@ -1,11 +1,17 @@
 import { expect, test } from 'vitest';
 import { startBroker } from '../support/broker.js';
 import { execute, root } from '../support/process.js';
+import { webSocketUrl } from '../support/stomp.js';
 
 async function linesOf(example) {
-  const { url } = await startBroker();
+  const broker = await startBroker({ plugins: { mqtt: {}, 'web-stomp': {} } });
+  const env = {
+    AMQP_URL: broker.url,
+    MQTT_URL: `mqtt://127.0.0.1:${broker.address('mqtt').port}`,
+    STOMP_URL: webSocketUrl(broker, 'web-stomp'),
+  };
   const argv = [process.execPath, '--import', 'tsx', `examples/clients/${example}.ts`];
-  const { status, stdout, stderr } = await execute(argv, { cwd: root, env: { AMQP_URL: url } });
+  const { status, stdout, stderr } = await execute(argv, { cwd: root, env });
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   return stdout.trim().split('\n');
 }
@@ -23,6 +29,8 @@ test.each([
     ],
   ],
   ['headers', ['all got an invoice', 'any got a manual', 'any got an invoice']],
+  ['stomp', ['the reply is HELLO']],
+  ['mqtt', ['example/kitchen/temperature is 21.5']],
   ['rpc', ['12 squared is 144']],
 ])('the example %s prints what was delivered', async (example, expected) => {
   expect((await linesOf(example)).sort()).toEqual(expected);

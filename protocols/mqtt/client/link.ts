@@ -1,10 +1,17 @@
 import type { Duplex } from 'node:stream';
-import { type BrokerError, type Client, Outbox, type Peer } from 'warrenmq';
+import {
+  type BrokerError,
+  type Client,
+  type JsonObject,
+  Outbox,
+  type Peer,
+  type Session,
+} from 'warrenmq';
 import type { Service } from '../service.js';
 import { decodeConnect, readVersion } from '../wire/connect.js';
 import type { Framer } from '../wire/framer.js';
 import { Header } from '../wire/header.js';
-import { Reason, Refusal, violation } from '../wire/reasons.js';
+import { dismissal, Reason, Refusal, violation } from '../wire/reasons.js';
 import { Writer } from '../wire/writer.js';
 import type { Conversation } from './conversation.js';
 import { handshake, packetLimit } from './handshake.js';
@@ -21,7 +28,7 @@ export class Link implements Client, InboxEvents {
   open = true;
   private readonly inbox: Inbox;
   private readonly watchdog: Watchdog;
-  /** How long the client may be silent, in milliseconds. Absent until the CONNACK. */
+  /** In seconds, and 0 for none. Absent until the CONNACK. */
   private keepAlive: number | undefined;
   private alarmed = false;
   private whenDrained: (() => void)[] | undefined;
@@ -48,14 +55,23 @@ export class Link implements Client, InboxEvents {
     return this.writer.outbox.congested || !this.stream.writable;
   }
 
+  /** How long the client may be silent, in milliseconds. */
+  private get patience(): number {
+    return this.keepAlive ? this.keepAlive * 1500 : Infinity;
+  }
+
   blocked(reason?: string): void {
     this.alarmed = reason !== undefined;
     if (this.alarmed && this.stream.destroyed) this.close();
   }
 
-  /** The CONNACK has been sent. `keepAlive` is in seconds. */
+  describe(session?: Session): JsonObject {
+    return session ? {} : { timeout: this.keepAlive ?? 0 };
+  }
+
+  /** The CONNACK has been sent. */
   accepted(keepAlive: number): void {
-    this.keepAlive = keepAlive * 1500 || Infinity;
+    this.keepAlive = keepAlive;
     this.inbox.framer.limit = packetLimit(this.service);
   }
 
@@ -68,17 +84,15 @@ export class Link implements Client, InboxEvents {
   async writable(): Promise<boolean> {
     if (!this.stream.writable) this.close();
     if (this.open && this.congested) {
-      this.watchdog.allow(this.keepAlive ?? Infinity);
+      this.watchdog.allow(this.patience);
       this.whenDrained ??= [];
       await new Promise<void>((resolve) => this.whenDrained!.push(resolve));
     }
     return this.open;
   }
 
-  closed({ code, message }: BrokerError): void {
-    const stopping = message.includes('shutdown') ? Reason.shuttingDown : undefined;
-    const forced = code === 'connection-forced' ? Reason.administrativeAction : Reason.unspecified;
-    this.fail(new Refusal(stopping ?? forced, message));
+  closed(reason: BrokerError): void {
+    this.fail(dismissal(reason));
   }
 
   timedOut(): void {
@@ -121,7 +135,7 @@ export class Link implements Client, InboxEvents {
     if (this.keepAlive === undefined) return undefined;
     const midPacket = this.inbox.framer.pending > 0;
     const stall = midPacket ? this.service.options.stallTimeout * 1000 : Infinity;
-    this.watchdog.allow(Math.min(this.keepAlive, stall));
+    this.watchdog.allow(Math.min(this.patience, stall));
     return this.stream.writableLength > MOST_UNREAD ? this.writable() : undefined;
   }
 

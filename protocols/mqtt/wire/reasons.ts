@@ -55,6 +55,13 @@ export class Refusal extends Error {
 export const malformed = (message: string): Refusal => new Refusal(Reason.malformedPacket, message);
 export const violation = (message: string): Refusal => new Refusal(Reason.protocolError, message);
 
+/** Why the broker has closed a connection. Only the text tells its shutdown from an operator. */
+export function dismissal({ code, message }: BrokerError): Refusal {
+  if (code !== 'connection-forced') return new Refusal(Reason.unspecified, message);
+  const stopping = message.endsWith("'shutdown'");
+  return new Refusal(stopping ? Reason.shuttingDown : Reason.administrativeAction, message);
+}
+
 const disconnectOnly: readonly number[] = [
   Reason.shuttingDown,
   Reason.keepAliveTimeout,

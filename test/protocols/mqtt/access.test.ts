@@ -22,7 +22,7 @@ const plugins = { 'auth-internal': { vhosts: ['north'], users } };
 const as = (username, fields) => ({ username, password: 'secret', ...fields });
 
 /** A broker whose MQTT clients seem to be the given peer, and a way to dial it. */
-async function behindPeer(options, peer) {
+async function behindPeer(options, peer, parameters = {}) {
   let accept;
   const door = {
     name: 'door',
@@ -31,7 +31,10 @@ async function behindPeer(options, peer) {
       accept = (socket) => ctx.protocols.get('mqtt').accept(socket, { ...ends, ...peer });
     },
   };
-  await startMqtt(options, { plugins, use: [door] });
+  const broker = await startMqtt(options, { plugins, use: [door] });
+  for (const [name, value] of Object.entries(parameters)) {
+    await broker.command('set_global_parameter', name, JSON.stringify(value));
+  }
   const server = createServer((socket) => accept(socket.on('error', () => {})));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const client = new WireClient(connect(server.address().port, '127.0.0.1'));
@@ -70,6 +73,17 @@ describe('a login', () => {
     [as('north:tenant'), 0],
   ])('with %j gets %i', async (fields, code) => {
     expect(await dial(await startMqtt({}, { plugins }), 4).login(fields)).toBe(code);
+  });
+
+  test.each([
+    [{}, 0x87],
+    [{ mqtt_default_vhosts: { tenant: 'north' }, mqtt_port_to_vhost_mapping: { 2: '/' } }, 0],
+    [{ mqtt_default_vhosts: { other: '/' }, mqtt_port_to_vhost_mapping: { 2: 'north' } }, 0],
+    [{ mqtt_default_vhosts: 'nonsense', mqtt_port_to_vhost_mapping: { 3: 'north' } }, 0x87],
+  ])('finds its vhost by the global parameters %j, and gets %i', async (parameters, code) => {
+    const peer = { certificate: {}, certificateNames: { 'common-name': 'tenant' } };
+    const client = await behindPeer({ certificateLogin: 'common-name' }, peer, parameters);
+    expect(await client.login()).toBe(code);
   });
 
   test('to another vhost meets neither its client ids nor its retained messages', async () => {

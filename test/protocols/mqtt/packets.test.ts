@@ -113,6 +113,16 @@ describe('a connection', () => {
     expect([await watcher.texts(1), await watcher.leftOver()]).toEqual([['last words'], []]);
   });
 
+  test('is listed with its keep-alive, and hears whether an operator or a stop ends it', async () => {
+    const broker = await startMqtt();
+    const closed = await logIn(broker, { keepalive: 45 });
+    expect((await broker.command('list_connections', 'timeout')).rows).toEqual([{ timeout: 45 }]);
+    await broker.command('close_all_connections', 'before the shutdown');
+    const stopped = await logIn(broker);
+    await broker.close();
+    expect([await closed.farewell(), await stopped.farewell()]).toEqual([0x98, 0x8b]);
+  });
+
   test('carries a message of megabytes', async () => {
     const client = await subscriber(await startMqtt(), 't');
     const payload = Buffer.alloc(5_000_000, 'abcdefg');
