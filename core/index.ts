@@ -8,6 +8,7 @@ export { Ring } from './collections/ring.js';
 export type * from './contracts/auth.js';
 export type * from './contracts/commands.js';
 export type * from './contracts/exchange-type.js';
+export type * from './contracts/gate.js';
 export type * from './contracts/hooks.js';
 export type * from './contracts/host.js';
 export type * from './contracts/ledger.js';

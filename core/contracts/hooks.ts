@@ -45,7 +45,7 @@ export interface Hooks {
 export interface Routing {
   readonly exchange: Exchange;
   readonly queues: readonly Queue[];
-  /** An exchange has taken the message, to route it later. */
+  /** An exchange has taken the message, to route it later, or its gate has dropped it. */
   readonly held: boolean;
   /** The exchange has held the message until now. */
   readonly released: boolean;

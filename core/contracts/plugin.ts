@@ -2,6 +2,7 @@ import type { Message, MessageFields } from '../model/message.js';
 import type { AccessControl, AuthBackend } from './auth.js';
 import type { Command } from './commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
+import type { GateType } from './gate.js';
 import type { Hooks } from './hooks.js';
 import type { Host } from './host.js';
 import type { Ledger, State } from './ledger.js';
@@ -58,6 +59,8 @@ export interface SchemaIssue {
 export interface Registrar {
   exchangeType(name: string, type: ExchangeType, options?: ExchangeTypeOptions): void;
   queueType(name: string, type: QueueType): void;
+  /** Puts a gate before the queues and exchanges that `type` makes one for. */
+  gate(type: GateType): void;
   protocol(name: string, protocol: Protocol): void;
   storage(storage: Storage): void;
   auth(backend: AuthBackend): void;

@@ -25,6 +25,9 @@ function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
     queueType(name, type) {
       scope.stage('queueType', () => registries.queueTypes.add(name, type, plugin));
     },
+    gate(type) {
+      scope.stage('gate', () => registries.gates.add(plugin, type, plugin));
+    },
     protocol(name, protocol) {
       scope.stage('protocol', () => registries.protocols.add(name, protocol, plugin));
       scope.protocols.set(name, protocol);

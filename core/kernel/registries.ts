@@ -1,6 +1,7 @@
 import type { AuthBackend } from '../contracts/auth.js';
 import type { Command } from '../contracts/commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-type.js';
+import type { GateType } from '../contracts/gate.js';
 import type { VhostSwitch } from '../contracts/operations.js';
 import type { PolicyKey } from '../contracts/policy.js';
 import type { Protocol } from '../contracts/protocol.js';
@@ -61,4 +62,5 @@ export class Registries {
   readonly storage = new Registry<Storage>('role');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');
+  readonly gates = new Registry<GateType>('gate');
 }

@@ -96,6 +96,7 @@ function notesOn(exchange: LiveExchange, from: string | null, alternate?: string
   return [
     exchange.internal && from === null && 'it is internal, so clients cannot publish to it',
     exchange.router?.hold && 'it may hold the message for a while before it routes it',
+    exchange.gates && `the plugin ${exchange.gates.plugins.join(' or ')} may drop the message`,
     inactive > 0 && `${inactive} of its bindings are inactive`,
     lost && `its alternate exchange '${alternate}' does not exist`,
   ].filter((note) => typeof note === 'string');

@@ -1,5 +1,6 @@
 import type { Logger } from '../contracts/services.js';
 import type { Catalog } from '../kernel/catalog.js';
+import type { Flow } from '../kernel/flow.js';
 import type { HookTable } from '../kernel/hook-table.js';
 import type { Logs } from '../kernel/logs.js';
 import type { Registries } from '../kernel/registries.js';
@@ -13,6 +14,7 @@ export interface Environment {
   readonly hooks: HookTable;
   readonly registries: Registries;
   readonly routing: Routing;
+  readonly flow: Flow;
   readonly tally: Tally;
   readonly log: Logger;
   /** While the broker stops, nothing is deleted for having lost its consumers. */

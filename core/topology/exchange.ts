@@ -11,6 +11,7 @@ import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
+import { fitGates, type Gates } from './gates.js';
 import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
 import type { Unroutable } from './unroutable.js';
 import type { LiveVhost } from './vhost.js';
@@ -34,6 +35,7 @@ export class LiveExchange implements RoutingExchange {
   deleted = false;
   router: Router | undefined;
   policy: EffectivePolicy | undefined;
+  gates: Gates | undefined;
   unroutable: Unroutable | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
@@ -95,6 +97,7 @@ export class LiveExchange implements RoutingExchange {
 
   applyPolicy(): void {
     if (this.name !== '') this.policy = this.vhost.rules.policyFor(this);
+    fitGates(this, 'policy');
   }
 
   /** Makes the router and replays the bindings. One that it refuses is kept, but inactive. */
@@ -119,6 +122,7 @@ export class LiveExchange implements RoutingExchange {
   deactivate(): void {
     const { router } = this;
     this.router = undefined;
+    this.gates?.close();
     this.observe(() => router?.close?.());
     this.types.clear();
     for (const binding of this.accepted) binding.active = false;

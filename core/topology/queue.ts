@@ -12,6 +12,7 @@ import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
+import { fitGates, type Gates } from './gates.js';
 import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
 import type { LiveVhost } from './vhost.js';
 
@@ -34,6 +35,7 @@ export class LiveQueue implements Queue {
   deleted = false;
   hidden = false;
   policy: EffectivePolicy | undefined;
+  gates: Gates | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
   /** Its declaration may not be durable yet. */
@@ -96,7 +98,15 @@ export class LiveQueue implements Queue {
       );
     }
     this.traffic.published++;
-    this.serving.enqueue(message, receipt);
+    if (this.gates) this.gates.enqueue(this.serving, message, receipt);
+    else this.serving.enqueue(message, receipt);
+  }
+
+  /** The backend on this node, once it has its stored messages. */
+  async restored(): Promise<QueueBackend | undefined> {
+    const { opened } = this;
+    await opened?.ledger.restored;
+    return opened?.backend;
   }
 
   async committed(): Promise<void> {
@@ -109,6 +119,7 @@ export class LiveQueue implements Queue {
     if (policy === this.policy) return;
     this.policy = policy;
     this.serving?.policyChanged?.();
+    fitGates(this, 'policy');
   }
 
   activate(type: QueueType): void {
@@ -140,6 +151,7 @@ export class LiveQueue implements Queue {
     const { opened } = this;
     if (!opened) return;
     this.opened = this.serving = undefined;
+    this.gates?.close();
     opened.backend.close();
     this.vhost.env.logs.closeLedger(opened.ledger);
   }

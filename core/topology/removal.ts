@@ -42,6 +42,7 @@ export class Removal {
     queue.vhost.queues.delete(queue.name);
     if (queue.owner) queue.vhost.connections.get(queue.owner)?.delete(queue);
     for (const binding of queue.incoming) this.binding(binding);
+    queue.gates?.close();
     this.env.logs.removeResource(queue);
     this.changes.push(...queue.changes(false));
     this.env.tally.churn.queuesDeleted++;

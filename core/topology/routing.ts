@@ -1,4 +1,4 @@
-import type { Admit, Binding, Queue } from '../contracts/topology.js';
+import type { Admit, Binding } from '../contracts/topology.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, perBroker } from '../kernel/injection.js';
 import { BrokerError } from '../model/errors.js';
@@ -7,6 +7,8 @@ import type { Receipt } from '../model/receipt.js';
 import type { LiveSession } from '../session/session.js';
 import type { LiveBinding } from './binding.js';
 import type { LiveExchange } from './exchange.js';
+import type { Gates } from './gates.js';
+import type { Passage } from './passage.js';
 import type { LiveQueue } from './queue.js';
 import { Unroutable } from './unroutable.js';
 
@@ -26,6 +28,8 @@ export class Routing {
   /** The exchange whose router is running. */
   private current: LiveExchange | undefined;
   private matched = false;
+  /** Set if the message has come through a gate that wants to hear how it fares. */
+  private passage: Passage | undefined;
 
   constructor(@inject(HookTable) private readonly hooks: HookTable) {}
 
@@ -42,7 +46,7 @@ export class Routing {
     const first = this.queueCount;
     try {
       const held = this.collect(exchange, message, receipt, released);
-      const last = this.queueCount;
+      const { queueCount: last, passage } = this;
       if (!released) exchange.traffic.published++;
       exchange.traffic.routed += last - first;
       if (session) session.traffic.routed += last - first;
@@ -53,7 +57,8 @@ export class Routing {
         released,
         session,
       });
-      for (let index = first; index < last; index++) {
+      if (passage) passage.lead(message, this.reached(first), admit, held);
+      for (let index = first; !passage && index < last; index++) {
         const queue = this.queues[index]!;
         const verdict = !admit || admit(queue);
         if (verdict) queue.enqueue(message, verdict === true ? receipt : verdict);
@@ -69,11 +74,11 @@ export class Routing {
     return this.publish(exchange, message, receipt, undefined, admit, true);
   }
 
-  private reached(first: number): Queue[] {
-    return this.queues.slice(first, this.queueCount) as Queue[];
+  private reached(first: number): LiveQueue[] {
+    return this.queues.slice(first, this.queueCount) as LiveQueue[];
   }
 
-  /** Adds the message's queues to the stack, and returns whether an exchange has held it. */
+  /** Adds the message's queues to the stack, and returns whether an exchange has held or dropped it. */
   private collect(
     origin: LiveExchange,
     message: Message,
@@ -82,6 +87,7 @@ export class Routing {
   ): boolean {
     const { queueCount } = this;
     let held = false;
+    this.passage = undefined;
     this.visit++;
     this.reachExchange(origin);
     try {
@@ -89,7 +95,8 @@ export class Routing {
         const exchange = this.exchanges[index]!;
         this.current = exchange;
         const mayHold = !released || index > 0;
-        if (mayHold && exchange.router?.hold?.(message, receipt)) held = true;
+        if (mayHold && exchange.gates && this.drops(exchange.gates, message, receipt)) held = true;
+        else if (mayHold && exchange.router?.hold?.(message, receipt)) held = true;
         else this.route(exchange, message);
       }
       if (!held && this.queueCount === queueCount) this.countUnroutable(message);
@@ -100,6 +107,12 @@ export class Routing {
       this.current = undefined;
       while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
     }
+  }
+
+  private drops(gates: Gates, message: Message, receipt: Receipt | undefined): boolean {
+    const passage = gates.check(message, receipt, this.passage);
+    if (passage) this.passage = passage;
+    return passage === false;
   }
 
   private countUnroutable({ routingKey }: Message): void {

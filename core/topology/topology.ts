@@ -1,6 +1,7 @@
 import type { Logger } from '../contracts/services.js';
 import type { Vhosts } from '../contracts/topology.js';
 import { Catalog, change } from '../kernel/catalog.js';
+import { Flow } from '../kernel/flow.js';
 import { HookTable } from '../kernel/hook-table.js';
 import { inject, LOGGER, perBroker } from '../kernel/injection.js';
 import { Logs } from '../kernel/logs.js';
@@ -9,6 +10,7 @@ import { Tally } from '../kernel/tally.js';
 import { BrokerError } from '../model/errors.js';
 import { shortString } from '../model/field-encoding.js';
 import type { Environment } from './environment.js';
+import { fitGates } from './gates.js';
 import { newId, type VhostRecord } from './records.js';
 import { Removal } from './removal.js';
 import { restoreVhosts } from './restore.js';
@@ -27,6 +29,7 @@ export class Topology implements Vhosts, Environment {
     @inject(HookTable) readonly hooks: HookTable,
     @inject(Registries) readonly registries: Registries,
     @inject(Routing) readonly routing: Routing,
+    @inject(Flow) readonly flow: Flow,
     @inject(Tally) readonly tally: Tally,
     @inject(LOGGER) readonly log: Logger,
   ) {}
@@ -85,14 +88,17 @@ export class Topology implements Vhosts, Environment {
         if (type && !queue.active) this.attempt(queue.label, () => queue.activate(type));
       }
       this.addStandardExchanges(vhost);
+      for (const resource of vhost.resources()) fitGates(resource, 'started');
     }
   }
 
   /** Takes out of service whatever has lost its type. Its bindings and messages stay. */
   dropMissingTypes(): void {
-    for (const { exchanges, queues } of this.vhosts.values()) {
-      for (const exchange of exchanges.values()) if (exchange.outdated) exchange.deactivate();
-      for (const queue of queues.values()) if (queue.outdated) queue.deactivate();
+    for (const vhost of this.vhosts.values()) {
+      for (const resource of vhost.resources()) {
+        if (resource.outdated) resource.deactivate();
+        resource.gates?.review();
+      }
     }
   }
 

@@ -17,6 +17,7 @@ import type { Receipt } from '../model/receipt.js';
 import { LiveBinding } from './binding.js';
 import type { Environment } from './environment.js';
 import { ALTERNATE, LiveExchange } from './exchange.js';
+import { fitGates } from './gates.js';
 import { LiveQueue } from './queue.js';
 import { newId, ownArguments } from './records.js';
 import { Removal } from './removal.js';
@@ -59,6 +60,10 @@ export class LiveVhost implements Vhost {
 
   queue(name: string): LiveQueue {
     return this.queues.get(name) ?? this.missing('queue', name);
+  }
+
+  resources(): (LiveExchange | LiveQueue)[] {
+    return [...this.exchanges.values(), ...this.queues.values()];
   }
 
   exchangeType(name: string): RegisteredExchangeType {
@@ -222,7 +227,9 @@ export class LiveVhost implements Vhost {
     logs.addResource(resource);
     try {
       activate();
+      fitGates(resource, 'declared');
     } catch (error) {
+      resource.deactivate();
       logs.removeResource(resource);
       throw BrokerError.from(error, 'precondition-failed');
     }

@@ -34,6 +34,16 @@ const QUEUE_ARGUMENTS: Readonly<Record<string, Reader>> = {
   'x-overflow': textHeader,
   'x-queue-type': textHeader,
   'x-single-active-consumer': flagHeader,
+  // These are not in RabbitMQ's list. A queue that has them could not be declared again without.
+  'x-delivery-limit': numberHeader,
+  'x-group-header': textHeader,
+  'x-retry-delay': numberHeader,
+  'x-retry-max-delay': numberHeader,
+  'x-retry-multiplier': (headers, name) =>
+    headers.has(name) ? Number(headers.get(name)) : undefined,
+  'x-message-deduplication': flagHeader,
+  'x-cache-ttl': numberHeader,
+  'x-cache-size': numberHeader,
 };
 
 function queueArguments(headers: Headers): Table {

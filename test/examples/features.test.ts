@@ -3,7 +3,7 @@ import { startBroker } from '../support/broker.js';
 import { execute, root } from '../support/process.js';
 
 async function linesOf(example) {
-  const broker = await startBroker({ plugins: { management: {} } });
+  const broker = await startBroker({ plugins: { management: {}, deduplication: {} } });
   const API_URL = `http://127.0.0.1:${broker.address('http').port}/api`;
   const argv = [process.execPath, '--import', 'tsx', `examples/features/${example}.ts`];
   const options = { cwd: root, env: { AMQP_URL: broker.url, API_URL } };
@@ -14,6 +14,7 @@ async function linesOf(example) {
 
 test.each([
   ['retry', [...[1, 2, 3].map((n) => `try ${n} of invoice failed`), 'gave up on invoice']],
+  ['deduplication', ['payment 17', 'payment 18', 'payment 19']],
   ['auth-http', ['ada.inbox was declared', 'bob.inbox was refused']],
   [
     'repair',

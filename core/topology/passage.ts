@@ -1,0 +1,96 @@
+import type { Ledger } from '../contracts/ledger.js';
+import type { QueueBackend } from '../contracts/queue-type.js';
+import type { Admit } from '../contracts/topology.js';
+import type { BrokerError } from '../model/errors.js';
+import type { Message } from '../model/message.js';
+import { Receipt } from '../model/receipt.js';
+import type { LiveQueue } from './queue.js';
+
+/** One message's way from the gates that want to hear if it is taken, to its queues. */
+export class Passage {
+  readonly whenTaken: (() => void)[] = [];
+  /** That of one of the gates. */
+  ledger: Ledger | undefined = undefined;
+  /** The logs of the gates' resources. */
+  readonly logs: string[] = [];
+  private refused = false;
+  private readonly earlierError: BrokerError | undefined;
+  private outcome: Receipt | undefined = undefined;
+
+  constructor(private readonly receipt: Receipt | undefined) {
+    this.earlierError = receipt?.error;
+  }
+
+  /** From the gate of a queue to its backend. */
+  enter(backend: QueueBackend, message: Message): void {
+    this.run(() => {
+      this.enqueue(backend, message, this.receipt);
+      return true;
+    });
+  }
+
+  /** From the gates of exchanges to the queues that the message is routed to. */
+  lead(
+    message: Message,
+    queues: readonly LiveQueue[],
+    admit: Admit | undefined,
+    held: boolean,
+  ): void {
+    const enter = (): boolean => {
+      for (const queue of queues) {
+        const verdict = !admit || admit(queue);
+        if (verdict) this.enqueue(queue, message, verdict === true ? this.receipt : verdict);
+      }
+      return held || queues.length > 0;
+    };
+    const together = queues.every(({ log }) => this.logs.every((other) => other === log));
+    if (together) this.run(enter);
+    else this.runApart(enter);
+  }
+
+  /** `enter` hands the message on, and returns whether it had anywhere to go. */
+  private run(enter: () => boolean): void {
+    if (this.ledger) this.ledger.atomically(() => this.report(enter()));
+    else this.report(enter());
+  }
+
+  /** The queue gets a receipt of its own, as the given one may be absent, or shared with others. */
+  private enqueue(queue: Pick<QueueBackend, 'enqueue'>, message: Message, receipt?: Receipt): void {
+    const { outcome } = this;
+    const own = new Receipt(({ error }) => {
+      if (error) this.refused = true;
+      outcome?.release();
+      receipt?.release(error);
+    });
+    receipt?.hold();
+    outcome?.hold();
+    try {
+      queue.enqueue(message, own);
+      if (!own.error) return;
+      this.refused = true;
+      receipt?.refuse(own.error);
+    } finally {
+      own.release();
+    }
+  }
+
+  /** Two logs share no step, so the gates hear only once the message is safe. */
+  private runApart(enter: () => boolean): void {
+    let taken = false;
+    this.receipt?.hold();
+    this.outcome = new Receipt(() => {
+      this.report(taken);
+      this.receipt?.release();
+    });
+    try {
+      taken = enter();
+    } finally {
+      this.outcome.release();
+    }
+  }
+
+  private report(taken: boolean): void {
+    if (!taken || this.refused || this.receipt?.error !== this.earlierError) return;
+    for (const tell of this.whenTaken) tell();
+  }
+}

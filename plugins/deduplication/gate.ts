@@ -1,0 +1,67 @@
+import {
+  type Clock,
+  type Exchange,
+  type Gate,
+  type GateServices,
+  type Ledger,
+  type Message,
+  type Queue,
+  type Receipt,
+  Ring,
+} from 'warrenmq';
+import type { Cache } from './cache.js';
+import { Queued } from './queued.js';
+import { type Settings, settingsOf } from './settings.js';
+import { type Sighting, Window } from './window.js';
+
+/** Drops the duplicates that come to one queue or exchange. */
+export class DeduplicationGate implements Gate {
+  readonly cache: Cache;
+  readonly ready: Promise<void>;
+  dropped = 0;
+  private readonly ledger: Ledger;
+
+  constructor(
+    readonly resource: Queue | Exchange,
+    services: GateServices,
+    clock: Clock,
+    private readonly settings: Settings,
+    private readonly whenClosed: () => void,
+  ) {
+    const stored = new Ring<Sighting>();
+    this.ledger = services.ledger(({ position, deadline: time }) => {
+      stored.push({ id: undefined, time, position });
+    });
+    this.cache = settings.whileQueued
+      ? new Queued(services, settings)
+      : new Window(this.ledger, stored, clock, resource.type === 'quorum', settings);
+    this.ready = this.cache.ready;
+  }
+
+  check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
+    const verdict = this.cache.check(message, receipt);
+    if (verdict) return verdict;
+    this.dropped++;
+    // The first may not be on disk yet, and this confirm speaks for it.
+    if (receipt) this.ledger.secure(receipt);
+    return false;
+  }
+
+  policyChanged(): boolean {
+    let settings: Settings | undefined;
+    try {
+      settings = settingsOf(this.resource);
+    } catch {
+      // The kernel asks for a new gate, and reports why there can be none.
+      return false;
+    }
+    if (settings?.whileQueued !== this.settings.whileQueued) return false;
+    this.cache.configure(settings);
+    return true;
+  }
+
+  close(forGood: boolean): void {
+    this.cache.close(forGood);
+    this.whenClosed();
+  }
+}

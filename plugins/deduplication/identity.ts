@@ -1,0 +1,26 @@
+import { fieldKey, type Message, type Table } from 'warrenmq';
+
+/** What makes two messages the same, or `undefined` for one that is like no other. */
+export function idOf(message: Message): string | undefined {
+  const header = fieldKey(message.header('x-deduplication-header'));
+  if (header) return header;
+  const id = message.property('messageId');
+  if (!id?.includes('\ufffd')) return fieldKey(id || undefined);
+  // Binary ids that differ may decode to one text, so the bytes of all the properties stand in.
+  return fieldKey(message.data.subarray(message.propertiesStart, message.bodyStart));
+}
+
+/**
+ * The id of one visit of a message. A dead letter that comes round again, as in a chain of retry
+ * queues, is no duplicate of its earlier self, and dropping it would lose it.
+ */
+export function visitOf(message: Message): string | undefined {
+  const id = idOf(message);
+  const deaths = id && message.header('x-death');
+  if (!Array.isArray(deaths)) return id;
+  const history = deaths.map((death) => {
+    const { queue = null, reason = null, count = null }: Table = Object(death);
+    return [queue, reason, count];
+  });
+  return fieldKey([id!, history]);
+}

@@ -1,0 +1,46 @@
+import type { Exchange, PolicyKey, Queue } from 'warrenmq';
+
+/** The community plugin's exchange type: a fanout that always deduplicates. */
+export const EXCHANGE_TYPE = 'x-message-deduplication';
+
+const DEFAULT_SIZE = 1_000_000;
+/** A `Map` that is added to and deleted from can hold little more. */
+const LARGEST_SIZE = 8_000_000;
+
+export interface Settings {
+  /** How long an id is remembered, in milliseconds. */
+  readonly ttl: number;
+  readonly size: number;
+  /** Instead, an id is remembered for as long as its message is in the queue. */
+  readonly whileQueued: boolean;
+}
+
+// The community plugin takes numbers as text too, which is all that some clients can send.
+const positive: PolicyKey['check'] = (value) =>
+  typeof value !== 'object' && /^0*[1-9]\d*$/.test(String(value))
+    ? undefined
+    : 'expected a whole number above 0';
+
+/** The settings by their keys in a policy. As arguments they start with `x-`. */
+export const CHECKS = {
+  'message-deduplication': (value) =>
+    typeof value === 'boolean' ? undefined : 'expected true or false',
+  'cache-ttl': positive,
+  'cache-size': positive,
+} satisfies Record<string, PolicyKey['check']>;
+
+function setting(resource: Queue | Exchange, key: keyof typeof CHECKS): unknown {
+  const value = resource.arguments[`x-${key}`] ?? resource.policy?.definition[key];
+  const fault = value !== undefined && CHECKS[key](value);
+  if (fault) throw new Error(`invalid arg 'x-${key}' for ${resource.label}: ${fault}`);
+  return value;
+}
+
+/** The settings of a resource, if it is to deduplicate. It throws for a bad value. */
+export function settingsOf(resource: Queue | Exchange): Settings | undefined {
+  const always = resource.type === EXCHANGE_TYPE;
+  if (!always && !setting(resource, 'message-deduplication')) return undefined;
+  const ttl = Number(setting(resource, 'cache-ttl') ?? Infinity);
+  const size = Math.min(Number(setting(resource, 'cache-size') ?? DEFAULT_SIZE), LARGEST_SIZE);
+  return { ttl, size, whileQueued: resource.kind === 'queue' && ttl === Infinity };
+}

@@ -1,0 +1,77 @@
+import { expect, test } from 'vitest';
+import { drain, scratchDirectory } from '../../support/broker.js';
+import { declare } from '../queue-classic/queues.js';
+import { FOR_AN_HOUR, HOUR, send, setUp } from './set-up.js';
+
+const viaX = { exchange: 'x' };
+
+async function fanOut(ch, queues, type = 'fanout', args = FOR_AN_HOUR) {
+  await ch.assertExchange('x', type, { arguments: args });
+  for (const [name, queueArgs] of Object.entries(queues)) {
+    await declare(ch, name, queueArgs);
+    await ch.bindQueue(name, 'x', 'q');
+  }
+}
+
+test.for([
+  ['topic', FOR_AN_HOUR],
+  ['x-message-deduplication', { 'x-cache-size': '100', 'x-cache-persistence': 'disk' }],
+])('a %s exchange routes each id once, through a restart', async ([type, args]) => {
+  const config = { data: scratchDirectory() };
+  const first = await setUp(config);
+  await fanOut(first.ch, { one: {}, two: {} }, type, args);
+  await send(first.ch, 'aba', viaX);
+  expect(await drain(first.ch, 'one')).toEqual(['a', 'b']);
+  await first.broker.close();
+
+  const { ch } = await setUp(config);
+  await send(ch, 'bc', viaX);
+  expect(await drain(ch, 'one')).toEqual(['c']);
+  expect(await drain(ch, 'two')).toEqual(['a', 'b', 'c']);
+});
+
+test('an unroutable message is returned and not seen, and a duplicate is not returned', async () => {
+  const { ch } = await setUp();
+  const returned = [];
+  ch.on('return', ({ content }) => returned.push(String(content)));
+  await fanOut(ch, {});
+  await send(ch, 'aa', { ...viaX, mandatory: true });
+  await fanOut(ch, { q: {} });
+  await send(ch, 'aa', { ...viaX, mandatory: true });
+  expect(await drain(ch, 'q')).toEqual(['a']);
+  expect(returned).toEqual(['a', 'a']);
+});
+
+test('what one queue refuses can be sent again, and a queue that deduplicates gets it once', async () => {
+  const { ch } = await setUp();
+  const small = { 'x-max-length': 1, 'x-overflow': 'reject-publish' };
+  await fanOut(ch, { small, plain: {}, careful: FOR_AN_HOUR });
+  expect(await send(ch, 'ab', viaX)).toEqual(['ack', 'nack']);
+  await drain(ch, 'small');
+  expect(await send(ch, 'bb', viaX)).toEqual(['ack', 'ack']);
+  expect(await drain(ch, 'small')).toEqual(['b']);
+  expect(await drain(ch, 'plain')).toEqual(['a', 'b', 'b']);
+  expect(await drain(ch, 'careful')).toEqual(['a', 'b']);
+});
+
+test('an exchange behind another drops duplicates on its own branch only', async () => {
+  const { ch, ctl } = await setUp();
+  await fanOut(ch, { behind: {} }, 'fanout', {});
+  await ctl('set_policy', 'p', '^x$', { 'message-deduplication': true });
+  await declare(ch, 'beside');
+  await ch.bindQueue('beside', 'amq.fanout', '');
+  await ch.bindExchange('x', 'amq.fanout', '');
+  await send(ch, 'aa', { exchange: 'amq.fanout' });
+  expect(await drain(ch, 'behind')).toEqual(['a']);
+  expect(await drain(ch, 'beside')).toEqual(['a', 'a']);
+  expect((await ctl('explain_route', 'amq.fanout')).text).toContain('deduplication may drop');
+});
+
+test('a delayed message is checked as it arrives, and not again when it is due', async () => {
+  const { broker, ch } = await setUp({ plugins: { 'delayed-message': {} } });
+  await fanOut(ch, { q: {} }, 'x-delayed-message', { ...FOR_AN_HOUR, 'x-delayed-type': 'direct' });
+  await send(ch, 'aab', { ...viaX, headers: { 'x-delay': HOUR / 2 } });
+  await broker.clock.advance(HOUR / 2 + 1000);
+  await expect.poll(async () => (await ch.checkQueue('q')).messageCount).toBe(2);
+  expect(await drain(ch, 'q')).toEqual(['a', 'b']);
+});
