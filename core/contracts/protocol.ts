@@ -10,6 +10,8 @@ export interface Peer {
   /** Whether the client is on this machine. */
   readonly loopback: boolean;
   readonly secure: boolean;
+  /** What was agreed on, as in `TLSv1.3` and `TLS_AES_256_GCM_SHA384`. */
+  readonly tls?: { readonly version: string | null; readonly cipher: string } | undefined;
   /** The bytes that have come from the client, and gone to it, so far. */
   transferred?(): { readonly received: number; readonly sent: number };
   /** The client's certificate, if it sent one that the listener's CA has signed. */

@@ -47,6 +47,7 @@ function peerOf(socket: Socket | TLSSocket): Peer {
     localPort: socket.localPort ?? 0,
     loopback: address === '::1' || address.startsWith('127.'),
     secure,
+    tls: secure ? { version: socket.getProtocol(), cipher: socket.getCipher()?.name } : undefined,
     transferred: () => ({ received: socket.bytesRead, sent: socket.bytesWritten }),
     ...(verified ? identityOf(socket.getPeerX509Certificate()) : undefined),
   };

@@ -1,4 +1,5 @@
-import type { ChannelRow, ConnectionRow, ConsumerRow } from '../contracts/rows.js';
+import type { Peer } from '../contracts/protocol.js';
+import type { ChannelRow, ConnectionRow, ConsumerRow, JsonObject } from '../contracts/rows.js';
 import { timeoutOf } from '../session/ack-timeout.js';
 import type { LiveConnection } from '../session/connection.js';
 import type { LiveSession } from '../session/session.js';
@@ -28,6 +29,17 @@ function stateOf({ blocked, kernel }: LiveConnection): ConnectionRow['state'] {
   return kernel.flow.alarms.length > 0 ? 'blocking' : 'running';
 }
 
+function tlsFields({ tls, certificate, certificateNames }: Peer): JsonObject {
+  const validity = certificate && [certificate.validFrom, certificate.validTo];
+  return {
+    ssl_protocol: tls?.version?.toLowerCase() ?? null,
+    ssl_cipher: tls?.cipher ?? null,
+    peer_cert_subject: certificateNames?.['distinguished-name'] ?? null,
+    peer_cert_issuer: certificate?.issuer?.split('\n').reverse().join(',') ?? null,
+    peer_cert_validity: validity?.map((time) => new Date(time).toJSON()).join(' - ') ?? null,
+  };
+}
+
 export function connectionRow(connection: LiveConnection): ConnectionRow {
   const { peer, properties } = connection;
   return {
@@ -43,6 +55,7 @@ export function connectionRow(connection: LiveConnection): ConnectionRow {
     peer_host: peer.address,
     peer_port: peer.port,
     ssl: peer.secure,
+    ...tlsFields(peer),
     channels: connection.sessions.size,
     connected_at: connection.connectedAt,
     client_properties: jsonOf(properties),

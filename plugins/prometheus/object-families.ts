@@ -112,11 +112,12 @@ export const connectionGroups: Groups<Connection> = {
 };
 
 /** These are only in `/metrics/detailed`, and their names start with `rabbitmq_cluster_`. */
-export const topologyGroups: Groups<Exchange> = {
+export const exchangeNameGroups: Groups<Exchange> = {
   exchange_names: [['exchange_name', 'An exchange exists', () => 1]],
-  exchange_bindings: [
-    ['exchange_bindings', 'Bindings from an exchange', ({ bindings }) => [...bindings].length],
-  ],
+};
+
+export const bindingGroups: Groups<number> = {
+  exchange_bindings: [['exchange_bindings', 'Bindings from an exchange', (count) => count]],
 };
 
 export const vhostGroups: Groups<Vhost> = {

@@ -1,12 +1,20 @@
-import type { Operations, Queue, QueueStats } from 'warrenmq';
-import type { Text } from './family.js';
 import {
+  type Exchange,
+  forEachPaced,
+  type Operations,
+  type Queue,
+  type QueueStats,
+  type Vhost,
+} from 'warrenmq';
+import type { Labels, Text } from './family.js';
+import {
+  bindingGroups,
   channelGroups,
   connectionGroups,
   exchangeGroups,
+  exchangeNameGroups,
   queueGroups,
   queueInfoGroups,
-  topologyGroups,
   vhostGroups,
 } from './object-families.js';
 import { type Selection, section } from './selection.js';
@@ -21,6 +29,12 @@ async function statsOf(queue: Queue): Promise<QueueStats> {
   } catch {
     return OUT_OF_SERVICE;
   }
+}
+
+async function countBindings({ bindings }: Exchange): Promise<number> {
+  let count = 0;
+  await forEachPaced(bindings, () => count++);
+  return count;
 }
 
 export async function* objectMetrics(operations: Operations, selection: Selection): Text {
@@ -70,10 +84,14 @@ export async function* topologyMetrics(selection: Selection): Text {
     measure: itself,
     labels: ({ name }) => ({ vhost: name }),
   });
-  yield* section(selection, {
-    groups: topologyGroups,
-    within: ({ exchanges }) => exchanges.values(),
-    measure: itself,
-    labels: ({ vhost, name, type }) => ({ vhost: vhost.name, exchange: name, type }),
-  });
+  const exchanges = {
+    within: ({ exchanges }: Vhost): Iterable<Exchange> => exchanges.values(),
+    labels: ({ vhost, name, type }: Exchange): Labels => ({
+      vhost: vhost.name,
+      exchange: name,
+      type,
+    }),
+  };
+  yield* section(selection, { ...exchanges, groups: exchangeNameGroups, measure: itself });
+  yield* section(selection, { ...exchanges, groups: bindingGroups, measure: countBindings });
 }

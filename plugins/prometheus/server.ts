@@ -12,6 +12,8 @@ type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Text>>;
 /** The milliseconds of writing after which other clients get a turn. */
 const SLICE = 3;
 const CHUNK = 64 * 1024;
+/** A scrape holds memory for each object, so a client that stops reading is hung up on. */
+const LONGEST_SILENCE = 60_000;
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
 export function openServer(ctx: PluginContext, pages: Pages): Server {
@@ -23,6 +25,7 @@ export function openServer(ctx: PluginContext, pages: Pages): Server {
       response.destroy();
     });
   });
+  server.timeout = LONGEST_SILENCE;
   // Node enforces the time limits of a server only once it has seen this event.
   server.emit('listening');
   ctx.defer(() => server.close());

@@ -1,5 +1,5 @@
 // What listings and scrapes of a large broker cost, and the longest that they keep another client
-// waiting. After a build: node test/bench/management.mjs [QUEUES]
+// waiting. After a build: node test/bench/management.mjs [QUEUES]. Each has 10 bindings.
 import { execFile } from 'node:child_process';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -12,9 +12,14 @@ const filler = {
   name: 'filler',
   setup(ctx) {
     const bound = { source: 'amq.direct', destination_type: 'queue' };
-    const queues = names.map((name) => ({ name }));
-    const bindings = names.map((name) => ({ ...bound, destination: name, routing_key: name }));
-    filler.fill = () => ctx.operations.definitions.import({ queues, bindings }, '/');
+    filler.fill = async () => {
+      const { definitions } = ctx.operations;
+      await definitions.import({ queues: names.map((name) => ({ name })) }, '/');
+      for (let round = 0; round < 10; round++) {
+        const bind = (name) => ({ ...bound, destination: name, routing_key: `${round}.${name}` });
+        await definitions.import({ bindings: names.map(bind) }, '/');
+      }
+    };
   },
 };
 const broker = await createBroker({
@@ -44,7 +49,7 @@ async function measure(label, work) {
   };
 }
 
-await measure('the first request, which loads the server', () => get('http', '/api/whoami'));
+await measure('the first request', () => get('http', '/api/whoami'));
 await filler.fill();
 await sleep(5000);
 await measure('5 s of sampling', () => sleep(5000));
@@ -59,10 +64,16 @@ for (const path of [
   'exchanges/%2F/amq.direct/bindings/source?page=1',
   'topology/%2F',
   'definitions',
+  'plugins',
 ]) {
   await measure(`/api/${path}`, () => get('http', `/api/${path}`));
 }
-for (const path of ['', '/detailed?family=queue_coarse_metrics', '/per-object']) {
+for (const path of [
+  '',
+  '/detailed?family=queue_coarse_metrics',
+  '/detailed?family=exchange_bindings',
+  '/per-object',
+]) {
   await measure(`/metrics${path}`, () => get('prometheus', `/metrics${path}`, '--compressed'));
 }
 console.table(rows);

@@ -43,11 +43,11 @@ async function* piecesOf(
   if (result instanceof Paged) {
     yield JSON.stringify({ ...result.counts, items: narrowed(result.items) });
   } else if (result instanceof Listed) {
-    const { entries } = result;
+    const { subjects, row } = result;
     yield '[';
-    for (let start = 0; start < entries.length; start += ROWS_PER_PIECE) {
+    for (let start = 0; start < subjects.length; start += ROWS_PER_PIECE) {
       if (start > 0) yield nextTurn(',');
-      const rows = await mapPaced(entries.slice(start, start + ROWS_PER_PIECE), (one) => one.row());
+      const rows = await mapPaced(subjects.slice(start, start + ROWS_PER_PIECE), row);
       yield JSON.stringify(narrowed(rows)).slice(1, -1);
     }
     yield ']';

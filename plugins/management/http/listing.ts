@@ -16,43 +16,51 @@ export class Paged {
 }
 
 /** A whole listing, whose rows are made as they are sent. */
-export class Listed {
-  constructor(readonly entries: readonly Entry[]) {}
+export class Listed<Subject> {
+  constructor(
+    readonly subjects: readonly Subject[],
+    readonly row: View<Subject>['row'],
+  ) {}
 }
 
-/** A row that is only made if it is sent, or the order depends on it. */
-export interface Entry {
-  readonly vhost?: unknown;
-  readonly name?: unknown;
+/** How to read the things that are listed. There may be millions, so nothing is kept for each. */
+export interface View<Subject> {
+  vhost?(subject: Subject): unknown;
+  name?(subject: Subject): unknown;
   /** A second name that the filter looks at. */
-  readonly alias?: unknown;
-  row(): JsonObject | Promise<JsonObject>;
+  alias?(subject: Subject): unknown;
+  /** It is only called if the row is sent, or the order depends on it. */
+  row(subject: Subject): JsonObject | Promise<JsonObject>;
 }
 
 export function listRows(query: Query, rows: Iterable<JsonObject>): Promise<unknown> {
-  return list(query, rows, (row) => ({ vhost: row.vhost, name: row.name, row: () => row }));
+  return list(query, rows, {
+    vhost: (row) => row.vhost,
+    name: (row) => row.name,
+    row: (row) => row,
+  });
 }
 
 /** Sorts, filters and paginates as the query asks. */
 export async function list<Subject>(
   query: Query,
   subjects: Iterable<Subject>,
-  entryOf: (subject: Subject) => Entry,
-): Promise<Listed | Paged> {
-  const entries = await mapPaced(subjects, entryOf);
-  if (query.page === undefined) return new Listed(await sorted(query, entries));
+  view: View<Subject>,
+): Promise<Listed<Subject> | Paged> {
+  const all = await mapPaced(subjects, (subject) => subject);
+  if (query.page === undefined) return new Listed(await sorted(query, all, view), view.row);
 
   const { page, size } = pagination(query);
-  const matching = await filtered(query, entries);
+  const matching = await filtered(query, all, view);
   const pages = Math.ceil(matching.length / size);
   if (page > Math.max(1, pages)) {
     const reason = `Page out of range, page: ${page} page size: ${size}, len: ${matching.length}`;
     throw new HttpError(400, 'page_out_of_range', reason);
   }
-  const upToPage = await sorted(query, matching, page * size);
-  const items = await mapPaced(upToPage.slice((page - 1) * size), (entry) => entry.row());
+  const upToPage = await sorted(query, matching, view, page * size);
+  const items = await mapPaced(upToPage.slice((page - 1) * size), view.row);
   return new Paged(items, {
-    total_count: entries.length,
+    total_count: all.length,
     filtered_count: matching.length,
     item_count: items.length,
     page,
@@ -71,37 +79,50 @@ function pagination(query: Query): { page: number; size: number } {
   throw new HttpError(400, 'invalid_pagination_parameters', reason);
 }
 
-async function filtered(
+async function filtered<Subject>(
   { name, use_regex }: Query,
-  all: readonly Entry[],
-): Promise<readonly Entry[]> {
+  all: readonly Subject[],
+  view: View<Subject>,
+): Promise<readonly Subject[]> {
   if (!name) return all;
   const part = name.toLowerCase();
   const matches: Pattern =
     use_regex === 'true'
       ? await compilePattern(`(?i)${name}`)
       : (text) => text.toLowerCase().includes(part);
-  const kept: Entry[] = [];
   const fits = (text: unknown): boolean => typeof text === 'string' && matches(text);
-  await forEachPaced(all, (entry) => (fits(entry.name) || fits(entry.alias)) && kept.push(entry));
+  const kept: Subject[] = [];
+  await forEachPaced(
+    all,
+    (one) => (fits(view.name?.(one)) || fits(view.alias?.(one))) && kept.push(one),
+  );
   return kept;
 }
 
-type Keyed = Entry & { readonly key?: unknown };
+async function sorted<Subject>(
+  { sort: field, sort_reverse }: Query,
+  subjects: readonly Subject[],
+  { vhost, name, row }: View<Subject>,
+  count?: number,
+): Promise<Subject[]> {
+  const sign = sort_reverse === 'true' ? -1 : 1;
+  const byVhost = (a: Subject, b: Subject): number => compare(vhost?.(a), vhost?.(b));
+  const byName = (a: Subject, b: Subject): number => compare(name?.(a), name?.(b));
+  const usual = (a: Subject, b: Subject): number => sign * (byVhost(a, b) || byName(a, b));
+  if (!field || field === 'vhost') return sortPaced(subjects, usual, count);
+  if (field === 'name')
+    return sortPaced(subjects, (a, b) => sign * byName(a, b) || usual(a, b), count);
 
-async function sorted(query: Query, entries: readonly Entry[], count?: number): Promise<Entry[]> {
-  const direction = query.sort_reverse === 'true' ? -1 : 1;
-  const order = (a: Keyed, b: Keyed): number =>
-    direction * (compare(a.key, b.key) || compare(a.vhost, b.vhost) || compare(a.name, b.name));
-  return sortPaced(await keyed(entries, query.sort), order, count);
-}
-
-/** A row is dropped once it has given its key: holding all would cost more than making it again. */
-async function keyed(entries: readonly Entry[], field?: string): Promise<readonly Keyed[]> {
-  if (!field || field === 'vhost') return entries;
+  // A row is dropped once it has given its key: holding all would cost more than making it again.
   const path = field.split('.');
-  return mapPaced(entries, async ({ vhost, name, row }) => {
-    const key = field === 'name' ? name : valueAt(await row(), path);
-    return { vhost, name, row, key };
-  });
+  const keyed = await mapPaced(subjects, async (subject) => ({
+    subject,
+    key: valueAt(await row(subject), path),
+  }));
+  const ordered = await sortPaced(
+    keyed,
+    (a, b) => sign * compare(a.key, b.key) || usual(a.subject, b.subject),
+    count,
+  );
+  return ordered.map(({ subject }) => subject);
 }

@@ -36,6 +36,9 @@ async function merge<Item>(
   count: number,
 ): Promise<Item[]> {
   const length = Math.min(count, left.length + right.length);
+  // Most listings are nearly in order already.
+  if (right.length === 0 || order(left.at(-1)!, right[0]!) <= 0)
+    return left.concat(right.slice(0, length - left.length));
   const merged: Item[] = [];
   let [l, r] = [0, 0];
   await forEachPaced(steps(length, STEP), (start) => {

@@ -66,7 +66,7 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
     return { ...fields, properties_key: propertiesKey(fields) };
   };
   const listed = (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>
-    list(call.query, chosen, (one) => ({ vhost: one.source.vhost.name, row: () => row(one) }));
+    list(call.query, chosen, { vhost: ({ source }) => source.vhost.name, row });
   const from = (vhost: Vhost, source: string): Iterable<Binding> =>
     source === '' ? implicitIn(vhost) : (vhost.exchanges.get(source)?.bindings ?? []);
 

@@ -32,20 +32,20 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
   });
   const listConnections = (call: Call, all: Iterable<Connection>): Promise<unknown> => {
     const visible = [...all].filter((connection) => call.caller.monitors(connection));
-    return list(call.query, visible, (one) => ({
-      vhost: one.vhost.name,
-      name: one.name,
-      alias: one.properties.connection_name,
-      row: () => connectionRow(call, one),
-    }));
+    return list(call.query, visible, {
+      vhost: (one) => one.vhost.name,
+      name: (one) => one.name,
+      alias: (one) => one.properties.connection_name,
+      row: (one) => connectionRow(call, one),
+    });
   };
   const listChannels = (call: Call, all: Iterable<Session>): Promise<unknown> => {
     const visible = [...all].filter(({ connection }) => call.caller.monitors(connection));
-    return list(call.query, visible, (one) => ({
-      vhost: one.connection.vhost.name,
-      name: nameOf(one),
-      row: () => channelRow(call, one),
-    }));
+    return list(call.query, visible, {
+      vhost: (one) => one.connection.vhost.name,
+      name: nameOf,
+      row: (one) => channelRow(call, one),
+    });
   };
   const named = (call: Call): Connection =>
     found([...ctx.connections].find(({ name }) => name === call.params.name));
@@ -97,10 +97,10 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
 
   for (const path of ['/consumers', '/consumers/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) =>
-      list(call.query, await call.across(consumers.all), (one) => ({
-        vhost: one.queue.vhost.name,
-        row: () => consumers.row(one),
-      })),
+      list(call.query, await call.across(consumers.all), {
+        vhost: (one) => one.queue.vhost.name,
+        row: consumers.row,
+      }),
     );
   }
 }

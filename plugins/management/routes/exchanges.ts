@@ -28,11 +28,11 @@ export function exchangeRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
   for (const path of ['/exchanges', '/exchanges/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const figures = figuresFor(call);
-      return list(call.query, await call.across(exchanges.all), (exchange) => ({
-        vhost: exchange.vhost.name,
-        name: exchange.name,
-        row: () => row(exchange, figures),
-      }));
+      return list(call.query, await call.across(exchanges.all), {
+        vhost: ({ vhost }) => vhost.name,
+        name: ({ name }) => name,
+        row: (exchange) => row(exchange, figures),
+      });
     });
   }
 

@@ -41,11 +41,11 @@ export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figu
   for (const path of ['/queues', '/queues/detailed', '/queues/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const figures = figuresFor(call);
-      return list(call.query, await call.across(queues.all), (queue) => ({
-        vhost: queue.vhost.name,
-        name: queue.name,
-        row: () => row(queue, figures),
-      }));
+      return list(call.query, await call.across(queues.all), {
+        vhost: ({ vhost }) => vhost.name,
+        name: ({ name }) => name,
+        row: (queue) => row(queue, figures),
+      });
     });
   }
 

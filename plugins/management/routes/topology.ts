@@ -1,4 +1,12 @@
-import { type Exchange, type JsonObject, mapPaced, type PluginContext, type Queue } from 'warrenmq';
+import {
+  type Exchange,
+  forEachPaced,
+  type JsonObject,
+  mapPaced,
+  type PluginContext,
+  type Queue,
+  type Vhost,
+} from 'warrenmq';
 import type { Routes } from '../http/api.js';
 
 type Node = Exchange | Queue;
@@ -18,7 +26,7 @@ const MOST_KEYS = 10;
 
 /** A part of a vhost's topology that is small enough to draw, however large the whole is. */
 export function topologyRoutes(routes: Routes, ctx: PluginContext): void {
-  async function describe(node: Node, omitted: number): Promise<JsonObject> {
+  async function describe(node: Node, omitted = 0): Promise<JsonObject> {
     const { kind, name, type } = node;
     if (node.kind === 'exchange') return { kind, name, type, omitted };
     const { messages, consumers } = await ctx.operations.queues.row(node);
@@ -27,79 +35,82 @@ export function topologyRoutes(routes: Routes, ctx: PluginContext): void {
 
   routes.add('GET /topology/:vhost', 'management', async ({ vhost, query }) => {
     const part = query.name?.toLowerCase() ?? '';
-    const all = [...vhost.exchanges.values(), ...vhost.queues.values()].filter(isListed);
-    const links = (await mapPaced(all, linksFrom)).flat();
-    const matching = all.filter((node) =>
-      part ? node.name.toLowerCase().includes(part) : !isUnusedBuiltIn(node),
-    );
-    const places = choose(matching, links);
-
-    const omitted = new Map<Node, number>();
-    for (const { from, to, kind } of links) {
-      if (kind === 'binding' && !places.has(to)) omitted.set(from, (omitted.get(from) ?? 0) + 1);
-    }
+    const matching: Node[] = [];
+    await forEachPaced(nodesIn(vhost), (node) => {
+      if (part ? node.name.toLowerCase().includes(part) : !isUnusedBuiltIn(node))
+        matching.push(node);
+    });
+    const places = await choose(matching, linksFrom(nodesIn(vhost)));
+    const { links, leaving } = await merge(places);
     return {
-      nodes: await mapPaced([...places.keys()], (node) => describe(node, omitted.get(node) ?? 0)),
-      links: merge(links, places),
+      nodes: await mapPaced(places.keys(), (node) => describe(node, leaving.get(node))),
+      links,
       omitted: matching.filter((node) => !places.has(node)).length,
     };
   });
 }
 
-function isListed(node: Node): boolean {
-  return node.kind === 'exchange' || !node.hidden;
+const isListed = (node: Node): boolean => node.kind === 'exchange' || !node.hidden;
+
+function* nodesIn(vhost: Vhost): Iterable<Node> {
+  yield* vhost.exchanges.values();
+  for (const queue of vhost.queues.values()) if (isListed(queue)) yield queue;
 }
 
 function isUnusedBuiltIn(node: Node): boolean {
   if (node.kind === 'queue' || !(node.name === '' || node.name.startsWith('amq.'))) return false;
-  return ![...node.bindings].some(({ destination }) => isListed(destination));
+  for (const { destination } of node.bindings) if (isListed(destination)) return false;
+  return true;
 }
 
-function linksFrom(from: Node): Link[] {
-  if (from.kind === 'queue') {
-    const name = from.arguments['x-dead-letter-exchange'];
-    return linkTo(from, 'dead-letter', name ?? from.policy?.definition['dead-letter-exchange']);
+/** They are made one at a time, as there may be millions. */
+function* linksFrom(nodes: Iterable<Node>): Iterable<Link> {
+  for (const from of nodes) {
+    for (const { destination: to, key } of from.kind === 'exchange' ? from.bindings : []) {
+      if (isListed(to)) yield { from, to, kind: 'binding', key };
+    }
+    const kind = from.kind === 'queue' ? 'dead-letter' : 'alternate';
+    const argument = from.kind === 'queue' ? 'x-dead-letter-exchange' : 'alternate-exchange';
+    const name = from.arguments[argument] ?? from.policy?.definition[`${kind}-exchange`];
+    const to = typeof name === 'string' && from.vhost.exchanges.get(name);
+    if (to) yield { from, to, kind };
   }
-  const name = from.arguments['alternate-exchange'];
-  return [...from.bindings]
-    .filter(({ destination }) => isListed(destination))
-    .map(({ destination, key }): Link => ({ from, to: destination, kind: 'binding', key }))
-    .concat(linkTo(from, 'alternate', name ?? from.policy?.definition['alternate-exchange']));
-}
-
-function linkTo(from: Node, kind: Link['kind'], exchange: unknown): Link[] {
-  const to = typeof exchange === 'string' && from.vhost.exchanges.get(exchange);
-  return to ? [{ from, to, kind }] : [];
 }
 
 /** Takes the first centres, each with some of its neighbours, and numbers them. */
-function choose(centres: readonly Node[], links: readonly Link[]): Map<Node, number> {
+async function choose(centres: readonly Node[], links: Iterable<Link>): Promise<Map<Node, number>> {
   const most = Math.max(LEAST_NEIGHBOURS, MOST_NODES / centres.length);
   const groups = new Map(centres.slice(0, MOST_NODES).map((node) => [node, new Set([node])]));
   const join = (centre: Node, neighbour: Node): void => {
     const group = groups.get(centre);
     if (group && group.size <= most) group.add(neighbour);
   };
-  for (const { from, to } of links) {
+  await forEachPaced(links, ({ from, to }) => {
     join(from, to);
     join(to, from);
-  }
+  });
   const chosen = new Set([...groups.values()].flatMap((group) => [...group]));
   return new Map([...chosen].slice(0, MOST_NODES).map((node, place) => [node, place]));
 }
 
-/** Makes one link of all the bindings between two chosen nodes. */
-function merge(links: readonly Link[], places: ReadonlyMap<Node, number>): unknown[] {
+/** Makes one link of all the bindings between two chosen nodes, and counts those that lead out. */
+async function merge(
+  places: ReadonlyMap<Node, number>,
+): Promise<{ links: unknown[]; leaving: Map<Node, number> }> {
   const merged = new Map<string, { keys: string[]; count: number }>();
-  for (const { from: source, to: target, kind, key } of links) {
+  const leaving = new Map<Node, number>();
+  await forEachPaced(linksFrom(places.keys()), ({ from: source, to: target, kind, key }) => {
     const from = places.get(source);
     const to = places.get(target);
-    if (from === undefined || to === undefined) continue;
+    if (to === undefined) {
+      if (kind === 'binding') leaving.set(source, (leaving.get(source) ?? 0) + 1);
+      return;
+    }
     const id = `${from} ${to} ${kind}`;
     const link = merged.get(id) ?? { from, to, kind, keys: [] as string[], count: 0 };
     merged.set(id, link);
     link.count++;
     if (key !== undefined && link.keys.length < MOST_KEYS) link.keys.push(key);
-  }
-  return [...merged.values()];
+  });
+  return { links: [...merged.values()], leaving };
 }

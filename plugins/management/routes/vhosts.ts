@@ -20,10 +20,10 @@ export function vhostRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figu
   routes.add('GET /vhosts', 'management', async (call) => {
     const figures = figuresFor(call);
     const vhosts = await call.caller.monitored(ctx.vhosts);
-    return list(call.query, vhosts, (vhost) => ({
-      name: vhost.name,
-      row: () => row(vhost, figures),
-    }));
+    return list(call.query, vhosts, {
+      name: ({ name }) => name,
+      row: (vhost) => row(vhost, figures),
+    });
   });
 
   routes.add('GET /vhosts/:name', 'administrator', (call) => row(named(call), figuresFor(call)));

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
+import { request } from 'node:http';
 import { connect } from 'node:net';
+import { json } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { startBroker } from '../../support/broker.js';
-import { apiOf, message, setUp } from './client.js';
+import { apiOf, basic, message, setUp } from './client.js';
 
 test.each([
   [{ origin: 'https://other.example' }],
@@ -101,6 +103,27 @@ test('a body past its limit is refused by its stated length, before it is sent',
   expect(await stating('PUT', 'queues/v/q', 2_000_000)).toMatch(/limit of 1048576 bytes/);
   expect(await stating('POST', 'definitions', 3_000_001)).toMatch(/limit of 3000000 bytes/);
   await api.post('exchanges/v/amq.default/publish', message('q', 'x'.repeat(2_000_000)));
+});
+
+test('a body of no stated length is cut off at the limit, and a stranger’s is not read', async () => {
+  const { broker, api } = await setUp({ maxBodySize: 2000 });
+  const endless = async (password) => {
+    const headers = { authorization: basic('guest', password) };
+    const sending = request({
+      ...broker.address('http'),
+      method: 'POST',
+      path: '/api/definitions',
+      headers,
+    });
+    sending.on('error', () => {}).write(' '.repeat(3000));
+    const [response] = await once(sending, 'response');
+    const { reason } = await json(response);
+    sending.destroy();
+    return reason;
+  };
+  expect(await endless('guest')).toMatch(/limit of 2000 bytes/);
+  expect(await endless('wrong')).toBe('Not_Authorized');
+  expect(await api.status('GET', 'overview')).toBe(200);
 });
 
 test('a client that never finishes its headers is hung up on', async () => {

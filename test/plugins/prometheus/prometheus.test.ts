@@ -21,6 +21,7 @@ async function busyBroker(prometheus = {}) {
   await put(ch, 'a', ['one', 'two', 'six'], { persistent: true });
   await put(ch, 'b "\\', ['four']);
   await ch.get('a');
+  await ch.bindQueue('a', 'amq.topic', '#');
   return { broker, ch };
 }
 
@@ -45,6 +46,7 @@ test('the global counters keep what a closed channel and a deleted vhost have co
   await broker.command('delete_vhost', 'v');
   expect(await scrape(broker)).toMatchObject({
     'rabbitmq_global_messages_received_total{protocol="amqp091"}': 5,
+    'rabbitmq_global_messages_received_confirm_total{protocol="amqp091"}': 5,
     'rabbitmq_global_messages_unroutable_dropped_total{protocol="amqp091"}': 1,
     rabbitmq_connections_closed_total: 1,
   });
@@ -74,6 +76,9 @@ test('/metrics/detailed has only the groups and vhosts that are asked for', asyn
     'rabbitmq_cluster_vhost_status{vhost="/"}',
   ]);
   expect(await detailed('family=queue_consumer_count&vhost=other')).toEqual([]);
+  expect(await scrape(broker, '/metrics/detailed?family=exchange_bindings')).toMatchObject({
+    'rabbitmq_cluster_exchange_bindings{vhost="/",exchange="amq.topic",type="topic"}': 1,
+  });
   expect(await detailed('family=unknown')).toEqual([]);
 });
 

@@ -75,6 +75,9 @@ export interface Connection {
   protocol: string;
   node: string;
   ssl: boolean;
+  ssl_protocol: string | null;
+  ssl_cipher: string | null;
+  peer_cert_subject: string | null;
   user_provided_name: string | null;
   channels?: number;
   timeout?: number;

@@ -124,6 +124,8 @@ function Details({ connection }: { connection: Connection }): VNode {
           User: connection.user,
           'Virtual host': connection.vhost,
           Protocol: <Protocol of={connection} />,
+          TLS: connection.ssl_protocol && `${connection.ssl_protocol}, ${connection.ssl_cipher}`,
+          Certificate: connection.peer_cert_subject,
           Authentication: connection.auth_mechanism,
           Heartbeat: connection.timeout ? `${connection.timeout} s` : 'off',
           Connected: dateTime(connection.connected_at),
