@@ -4,6 +4,8 @@ import type { OpenDelivery } from './delivery.js';
 import type { LiveSession } from './session.js';
 
 const TICK = 1000;
+/** More than any prefetch limit. A session that holds more is looked through over several ticks. */
+const CHECKED_PER_TICK = 65_536;
 
 const isTimeout = (value: unknown): value is number => typeof value === 'number' && value > 0;
 
@@ -29,6 +31,8 @@ export class AckTimeout {
   private timer: Timer | undefined;
   /** Deliveries are stamped with the time since this, which is small enough to need no object. */
   private origin = 0;
+  /** The tag that the last tick stopped at, or 0 if it reached the end. */
+  private checkedUpTo = 0;
 
   constructor(private readonly session: LiveSession) {}
 
@@ -54,7 +58,9 @@ export class AckTimeout {
     const now = kernel.clock.now() - this.origin;
     let last: OpenDelivery | undefined;
     let timeout = Infinity;
-    const overdue = session.deliveries.some((delivery) => {
+    const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
+    this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
+    const overdue = deliveries.some((delivery) => {
       if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {
         timeout = timeoutOf(delivery, kernel.node.limits.consumerTimeout);
       }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Outcome } from '../contracts/queue-type.js';
 import type { ConsumeOptions, Delivery, PublishOptions, Session } from '../contracts/session.js';
 import type { HookTable } from '../kernel/hook-table.js';
@@ -15,6 +16,8 @@ import { LiveTransaction } from './transaction.js';
 import { Unsettled } from './unsettled.js';
 
 const NO_OPTIONS: PublishOptions = {};
+/** With no prefetch limit a client can settle millions at once, and others must not wait for that. */
+const SETTLED_PER_TURN = 32_768;
 
 export class LiveSession implements Session {
   readonly topology: GuardedDeclarations;
@@ -32,6 +35,8 @@ export class LiveSession implements Session {
   closed = false;
   private sharedLimit = 0;
   private lastTag = 0;
+  /** The long runs of deliveries that are still being settled. */
+  private settling: Promise<unknown> | undefined;
   private readonly hooks: HookTable;
   private readonly ackTimeout = new AckTimeout(this);
 
@@ -63,7 +68,11 @@ export class LiveSession implements Session {
 
   settle(tag: number, outcome: Outcome, multiple = false): void {
     if (!multiple) this.finish(this.deliveries.take(tag), outcome);
-    else for (const delivery of this.deliveries.takeUpTo(tag)) this.finish(delivery, outcome);
+    else {
+      const run = this.deliveries.takeUpTo(tag);
+      if (run.length <= SETTLED_PER_TURN) for (const one of run) this.finish(one, outcome);
+      else this.settling = Promise.all([this.settling, this.finishInTurns(run, outcome)]);
+    }
   }
 
   transaction(): LiveTransaction {
@@ -115,6 +124,7 @@ export class LiveSession implements Session {
     // Requeueing comes first, so that the next single active consumer starts with these.
     this.settle(0, 'release', true);
     await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
+    if (this.settling) await this.settling;
   }
 
   /** Gives a message its delivery tag and, unless it needs no ack, waits for it to be settled. */
@@ -155,6 +165,17 @@ export class LiveSession implements Session {
     const { connection } = this;
     connection.kernel.log.error({ err, connection: connection.name }, 'a protocol failed');
     queueMicrotask(() => void connection.close(BrokerError.from(err)));
+  }
+
+  private async finishInTurns(run: readonly OpenDelivery[], outcome: Outcome): Promise<void> {
+    try {
+      for (let start = 0; start < run.length; start += SETTLED_PER_TURN) {
+        if (start > 0) await nextTurn();
+        for (const one of run.slice(start, start + SETTLED_PER_TURN)) this.finish(one, outcome);
+      }
+    } catch (error) {
+      this.fail(error);
+    }
   }
 
   private assertOpen(): void {

@@ -45,13 +45,14 @@ export class Unsettled<T extends Tagged> {
     return taken;
   }
 
-  /** Visits the deliveries in order, until one passes the test. */
-  some(test: (item: T) => boolean): boolean {
-    for (let index = this.first; index < this.end; index++) {
-      const item = this.items[index];
-      if (item && test(item)) return true;
+  /** The first deliveries, `limit` at most, whose tags are above this one. */
+  after(tag: number, limit: number): T[] {
+    const found: T[] = [];
+    for (let index = this.first; index < this.end && found.length < limit; index++) {
+      const item = this.tags[index]! > tag && this.items[index];
+      if (item) found.push(item);
     }
-    return false;
+    return found;
   }
 
   /** Puts back deliveries that were taken. */

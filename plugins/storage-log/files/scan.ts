@@ -1,5 +1,6 @@
 import type { File } from './disk.js';
 import { claimedLength, HEADER, isIntact } from './framing.js';
+import { Windows } from './windows.js';
 
 /** The bytes `[start, end)` of a file. */
 export interface Extent {
@@ -13,9 +14,6 @@ export interface Extent {
  */
 export type RecordVisitor = (data: Buffer, start: number, end: number, offset: number) => boolean;
 
-/** How much is read, and worked through, before other work gets a turn. */
-export const WINDOW = 1024 * 1024;
-
 /** Visits the intact records in the first `size` bytes of a file, and returns what lay between. */
 export async function scan(
   file: File,
@@ -24,20 +22,17 @@ export async function scan(
   visit: RecordVisitor,
 ): Promise<Extent[]> {
   const gaps: Extent[] = [];
-  let space = Buffer.alloc(0);
+  const windows = new Windows(file, size);
   let intactUpTo = 0;
   let needed = 0;
   for (let base = 0; base + HEADER <= size; ) {
-    const wanted = Math.min(Math.max(WINDOW, needed), size - base);
-    if (space.length < wanted) space = Buffer.allocUnsafeSlow(wanted);
-    const data = space.subarray(0, wanted);
-    await file.read(data, base);
+    const data = await windows.from(base, Math.max(HEADER, needed));
     let at = 0;
-    while (at + HEADER <= wanted) {
+    while (at + HEADER <= data.length) {
       const offset = base + at;
       needed = claimedLength(data, at, salt);
       if (offset + needed > size) needed = 0;
-      if (at + needed > wanted) break;
+      if (at + needed > data.length) break;
       if (needed > 0 && isIntact(data, at, salt)) {
         if (visit(data, at, at + needed, offset)) {
           if (offset > intactUpTo) gaps.push({ start: intactUpTo, end: offset });

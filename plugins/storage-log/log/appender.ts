@@ -5,6 +5,7 @@ import { State } from './entries.js';
 import { addTarget, beginMessage } from './message-record.js';
 import {
   type Annotation,
+  annotationOf,
   Ending,
   type Progress,
   writeAnnotations,
@@ -36,7 +37,7 @@ export class Appender {
   private readonly progress: Progress;
   private atomicDepth = 0;
   private readonly removals: number[] = [];
-  private readonly annotations = new Map<number, Annotation>();
+  private readonly annotations: [position: number, Annotation][] = [];
   /** The message whose record is open, where that starts, and how far its targets may reach. */
   private shared: Message | undefined;
   private sharedOffset = 0;
@@ -69,10 +70,10 @@ export class Appender {
     if (!segment || slot < 0) return;
     const { entries } = segment;
     const version = (entries.annotations.get(position)?.version ?? 0) + 1;
-    const annotation = { deliveries, notBefore, version };
+    const annotation = annotationOf(version, deliveries, notBefore);
     entries.annotations.set(position, annotation);
     if (entries.stateAt(slot) === State.transient) return;
-    this.annotations.set(position, annotation);
+    this.annotations.push([position, annotation]);
     segment.amendIn(this.head);
     this.changed = true;
   }
@@ -114,10 +115,8 @@ export class Appender {
     this.endRecord();
     writeRemovals(this.out, this.removals);
     this.removals.length = 0;
-    if (this.annotations.size > 0) {
-      writeAnnotations(this.out, this.annotations);
-      this.annotations.clear();
-    }
+    writeAnnotations(this.out, this.annotations);
+    this.annotations.length = 0;
     writeCheckpoint(this.out, this.progress, this.head.synced, ending);
     if (ending !== Ending.batch) this.head.tail!.sealedAt = this.out.size;
     this.batch++;

@@ -1,7 +1,7 @@
 import type { Message } from 'warrenmq';
 import { isIntact } from '../files/framing.js';
 import type { Quarantine } from '../files/quarantine.js';
-import { WINDOW } from '../files/scan.js';
+import { WINDOW } from '../files/windows.js';
 import { messageOf } from './message-record.js';
 import type { Segment } from './segment.js';
 import type { Segments } from './segments.js';

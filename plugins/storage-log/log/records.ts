@@ -33,6 +33,14 @@ export interface Annotation {
   readonly version: number;
 }
 
+const FIRST_RETURN: Annotation = { version: 1, deliveries: 1, notBefore: 0 };
+
+/** A channel that closes may return a million messages, which then share one object. */
+export function annotationOf(version: number, deliveries: number, notBefore: number): Annotation {
+  const usual = version === 1 && deliveries === 1 && notBefore === 0;
+  return usual ? FIRST_RETURN : { version, deliveries, notBefore };
+}
+
 const RANGE = 12;
 export const ANNOTATION = 26;
 const CHECKPOINT_SIZE = 25;
@@ -100,7 +108,7 @@ export function readRemovals(
 
 export function writeAnnotations(
   out: RecordBuffer,
-  annotations: ReadonlyMap<number, Annotation>,
+  annotations: Iterable<readonly [position: number, Annotation]>,
 ): void {
   let count = 0;
   for (const [position, { version, deliveries, notBefore }] of annotations) {
@@ -123,10 +131,12 @@ export function readAnnotations(
   visit: (position: number, annotation: Annotation) => void,
 ): void {
   for (let at = start + HEADER; at < end; at += ANNOTATION) {
-    visit(getUint48(data, at), {
-      version: getUint32(data, at + 6),
-      deliveries: data.readDoubleLE(at + 10),
-      notBefore: data.readDoubleLE(at + 18),
-    });
+    const version = getUint32(data, at + 6);
+    const annotation = annotationOf(
+      version,
+      data.readDoubleLE(at + 10),
+      data.readDoubleLE(at + 18),
+    );
+    visit(getUint48(data, at), annotation);
   }
 }

@@ -32,13 +32,16 @@ export async function replay(segments: Segments, reader: Reader, job: Replay): P
     if (!segment) return;
     const { entries } = segment;
     const stop = entries.slotFrom(job.stop);
-    const window = await readWindow(segment, entries.slotFrom(position), stop);
-    if (segment.retired) continue;
-    if (stop === 0) return;
-    const damaged = window ? visitWindow(segment, window, job) : [];
-    for (const slot of damaged) await reader.condemn(segment, slot);
-    if (!window && entries.positionAt(stop - 1) < position) return;
-    position = entries.positionAt((window?.to ?? stop) - 1) + 1;
+    if (entries.slotFrom(position) >= stop) return;
+    let reading = readWindow(segment, entries.slotFrom(position), stop);
+    for (let window = await reading; window && !segment.retired; window = await reading) {
+      // The next window is read while this one is visited.
+      reading = readWindow(segment, window.to, stop);
+      reading.catch(() => {});
+      for (const slot of visitWindow(segment, window, job)) await reader.condemn(segment, slot);
+      position = entries.positionAt(window.to - 1) + 1;
+    }
+    if (!segment.retired) position = entries.positionAt(stop - 1) + 1;
   }
 }
 

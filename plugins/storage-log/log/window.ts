@@ -1,4 +1,4 @@
-import { WINDOW } from '../files/scan.js';
+import { WINDOW } from '../files/windows.js';
 import { State } from './entries.js';
 import type { Segment } from './segment.js';
 

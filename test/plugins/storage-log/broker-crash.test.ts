@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { Random } from '../../support/random.js';
+import { openSession } from '../../support/session.js';
 import { Clients, declareAll, QUEUES } from './clients.js';
 import { crashes, forEachSeed } from './crashes.js';
 import { Promises } from './promises.js';
-import { brokerOn, openSession } from './simulated-broker.js';
+import { brokerOn } from './simulated-broker.js';
 import { SimulatedDisk } from './simulated-disk.js';
 
 const CRASHES = crashes(60);
@@ -35,7 +36,7 @@ function tick() {
 
 /** Fetches every message and puts it back. Those that are on the move get time to arrive. */
 async function survey(broker, promises, disk) {
-  const session = await openSession(broker);
+  const session = await openSession(broker.ctx);
   await declareAll(session);
   const found = new Set();
   let patience = 1000;
@@ -68,7 +69,8 @@ async function live(seed, { ignoresSync = false } = {}) {
   };
 
   const run = async (disk) => {
-    const clients = new Clients(await openSession(await restart(disk)), promises, random, disk);
+    const { ctx } = await restart(disk);
+    const clients = new Clients(await openSession(ctx), promises, random, disk);
     if (trouble === 'failing') disk.failsOneIn = 40;
     while (!disk.dead) {
       if (trouble === 'filling' && random.oneIn(30)) disk.capacity = disk.used + random.below(5000);

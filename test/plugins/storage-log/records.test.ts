@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { checksum } from '../../../plugins/storage-log/files/checksum.js';
 import { frame, HEADER, lengthOf } from '../../../plugins/storage-log/files/framing.js';
+import { scan } from '../../../plugins/storage-log/files/scan.js';
 import { parseSegmentName } from '../../../plugins/storage-log/log/segment.js';
 import { fuzzing } from '../../support/fuzz.js';
 import { Random } from '../../support/random.js';
@@ -63,6 +64,22 @@ describe('the records of a log', () => {
       expect(checksum(Buffer.from(data), 3, data.length, salt)).toBe(crc32(data.slice(3), salt));
     });
     fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+
+  it('are all found, wherever they lie among the windows that a file is read in', async () => {
+    const size = fc.oneof(fc.nat(100), fc.nat(70_000), fc.nat(1_200_000));
+    const property = fc.asyncProperty(fc.array(size, { minLength: 20 }), async (sizes) => {
+      const records = sizes.map((payload) => Buffer.alloc(HEADER + payload));
+      for (const record of records) frame(record, 0, record.length, 1, 7);
+      const bytes = Buffer.concat(records);
+      const file = { read: async (target, offset) => bytes.copy(target, 0, offset) };
+      const found = [];
+      const gaps = await scan(file, bytes.length, 7, (_, from, to) =>
+        found.push(to - from - HEADER),
+      );
+      expect([found, gaps]).toEqual([sizes, []]);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 20 });
   });
 
   it('yield only what was stored, however their file is mutilated', fuzzing.test, async () => {

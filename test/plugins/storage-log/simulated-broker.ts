@@ -18,11 +18,3 @@ export async function brokerOn(disk, config = {}, options = SMALL) {
   const broker = await createTestBroker({ log: { level: 'silent' }, use: [storage], ...config });
   return Object.assign(broker, { ctx: context, errors });
 }
-
-/** A session as a protocol opens it. With no socket in between, a seed always plays out alike. */
-export async function openSession({ ctx }) {
-  const peer = { address: '127.0.0.1', port: 1, localAddress: '', localPort: 1, loopback: true };
-  const user = await ctx.access.authenticate({ username: 'guest', password: 'guest' }, peer);
-  const client = { congested: false, closed() {} };
-  return (await ctx.connect({ protocol: 'test', peer, user, vhost: '/', client })).openSession();
-}

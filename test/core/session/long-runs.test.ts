@@ -1,0 +1,44 @@
+import { describe, expect, it, vi } from 'vitest';
+import { Message } from 'warrenmq';
+import { startBroker } from '../../support/broker.js';
+import { openSession } from '../../support/session.js';
+
+const COUNT = 70_000;
+
+/** A session that holds more deliveries than any prefetch limit would let it. */
+async function hoarding() {
+  const setup = vi.fn();
+  const broker = await startBroker({ use: [{ name: 'spy', setup }] });
+  const [ctx] = setup.mock.calls[0];
+  const overdue = vi.fn();
+  const session = await openSession(ctx, { overdue });
+  await session.topology.declareQueue({ name: 'work' });
+  await session.consume('work', { deliver() {} });
+  for (let number = 0; number < COUNT; number++) {
+    await session.publish(Message.create({ routingKey: 'work', body: `${number}` }));
+  }
+  expect(session.unsettled).toBe(COUNT);
+  return { broker, ctx, session, overdue };
+}
+
+describe('a session with a great many deliveries', () => {
+  it('has put them all back, in order, once it is closed', async () => {
+    const { ctx, session } = await hoarding();
+    const next = await openSession(ctx);
+    await session.close();
+    expect(await next.topology.checkQueue('work')).toMatchObject({ messages: COUNT });
+    const numbers = [];
+    await next.consume('work', { noAck: true, deliver: (one) => numbers.push(+one.message.body) });
+    await expect.poll(() => numbers.length).toBe(COUNT);
+    expect(numbers.findIndex((number, at) => number !== at)).toBe(-1);
+  });
+
+  it('is told when the last of them is overdue', async () => {
+    const { broker, session, overdue } = await hoarding();
+    await session.topology.declareQueue({ name: 'urgent', arguments: { 'x-consumer-timeout': 1 } });
+    await session.publish(Message.create({ routingKey: 'urgent', body: '' }));
+    await session.get('urgent', false);
+    await broker.clock.advance(5000);
+    expect(overdue.mock.calls[0][1].message).toContain("queue 'urgent'");
+  });
+});
