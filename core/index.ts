@@ -1,3 +1,5 @@
+/// <reference types="node" preserve="true" />
+
 // The public API. Built-in plugins use nothing else, so it is enough to write any of them.
 
 export { copyBytes } from './collections/bytes.js';

@@ -56,7 +56,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
     `await runOneFile(config, { ${files.map(([name], index) => `${quoted(name)}: plugin${index}`)} });`,
   ].join('\n');
 
-  const code = await compile({
+  const [code = ''] = await compile({
     stdin: { contents, resolveDir: config.directory },
     banner: { js: `#!/usr/bin/env node\n${requireBanner('import.meta.url')}` },
     define: { WARREN_ONE_FILE: 'true' },

@@ -48,11 +48,11 @@ start of the message's routing key.
 
 \`\`\`sh
 npm test
-warren-plugins enable .
+npx warren-plugins enable .
 \`\`\`
 
-After editing \`index.ts\`, run \`warren-plugins disable ${name}\` and enable it again. Exchanges
-and bindings stay meanwhile.
+After editing \`index.ts\`, run \`npx warren-plugins disable ${name}\` and enable it again.
+Exchanges and bindings stay meanwhile.
 `;
 
 /** The files of a new exchange type's package. `home` is the WarrenMQ that it depends on. */

@@ -49,6 +49,9 @@ export const aliases = new Map([
   ['rabbitmq_web_stomp', 'web-stomp'],
 ]);
 
+/** RabbitMQ's plugins that only serve others of its own, and that scripts enable beside those. */
+export const needless = ['rabbitmq_management_agent', 'rabbitmq_web_dispatch'];
+
 /** Our name for a built-in plugin, whether given as ours or RabbitMQ's, in any letter case. */
 export function canonical(name: string): string {
   const lowered = name.toLowerCase();

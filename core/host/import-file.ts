@@ -5,6 +5,7 @@ import { dirname, extname, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { BuildFailure, BuildOptions, Plugin as BuildPlugin } from 'esbuild';
 import { publicApiUrl } from './built-ins.js';
+import { noteSourceMap } from './source-lines.js';
 
 export interface Module {
   readonly default?: unknown;
@@ -33,13 +34,16 @@ export async function importFile(path: string): Promise<Module> {
     if (!isTypeScript(path)) return import(`${href}?${randomUUID()}`);
     throw new Error('a one-file broker cannot compile TypeScript; add the plugin to its build');
   }
-  const code = await compile({
+  const [map, code] = await compile({
     entryPoints: [path],
     banner: { js: `// ${randomUUID()}\n${requireBanner(JSON.stringify(href))}` },
-    footer: { js: `//# sourceURL=${href}?compiled` },
     plugins: [packagesOutside(publicApiUrl), ownLocations],
+    outdir: dirname(path),
+    sourcemap: 'external',
+    sourcesContent: false,
   });
-  const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
+  const source = `${code}${noteSourceMap(href, map!)}`;
+  const url = `data:text/javascript;base64,${Buffer.from(source).toString('base64')}`;
   return import(url).catch((error) => {
     // Node names a module by its URL, which here is all of its code.
     if (error instanceof Error) error.message = error.message.replaceAll(url, path);
@@ -47,8 +51,11 @@ export async function importFile(path: string): Promise<Module> {
   });
 }
 
-/** Bundles for this Node with esbuild, which is loaded only now. A failure is one line. */
-export async function compile(options: BuildOptions): Promise<Uint8Array> {
+/**
+ * Bundles for this Node with esbuild, which is loaded only now. It gives the source map, if one is
+ * asked for, and then the code. A failure is one line.
+ */
+export async function compile(options: BuildOptions): Promise<string[]> {
   const { build } = await import('esbuild');
   try {
     const { outputFiles } = await build({
@@ -60,7 +67,7 @@ export async function compile(options: BuildOptions): Promise<Uint8Array> {
       logLevel: 'silent',
       write: false,
     });
-    return outputFiles[0]!.contents;
+    return outputFiles.map(({ text }) => text);
   } catch (cause) {
     const [first] = (cause as BuildFailure).errors ?? [];
     if (!first) throw cause;
@@ -113,6 +120,7 @@ const ownLocations: BuildPlugin = {
       if (used.length === 0) return undefined;
       const { code } = await build.esbuild.transform(source, {
         sourcefile: path,
+        sourcemap: 'inline',
         loader: isTypeScript(path) ? 'ts' : 'js',
         define: Object.fromEntries(used.map(([name, value]) => [name, JSON.stringify(value)])),
       });

@@ -4,6 +4,7 @@ import type { RootLogger } from '../kernel/kernel.js';
 import type { Config } from './config.js';
 import { printable } from './printable.js';
 import { conceal } from './secrets.js';
+import { withSourceLines } from './source-lines.js';
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -46,7 +47,7 @@ function withoutSecrets(line: string, secrets: readonly string[]): string {
 export function createLogger({ log, secrets = [] }: Config): RootLogger {
   const coloured = process.stderr.isTTY && process.stderr.hasColors();
   const write = (given: string): void => {
-    const line = withoutSecrets(given, secrets);
+    const line = withoutSecrets(withSourceLines(given), secrets);
     process.stderr.write(log.format === 'json' ? line : asText(line, coloured));
   };
   return pino(

@@ -102,7 +102,9 @@ export class PluginFinder {
     const reason = publicApiUrl
       ? ': it is not built in, nor an installed package'
       : ': this one-file broker was built without it';
-    const hint = suggestion(specifier, known) || reason;
+    // All of RabbitMQ's names start alike, which must not make a shovel pass for a misspelt stomp.
+    const most = Math.max(2, specifier.replace(/^rabbitmq_/i, '').length / 3);
+    const hint = suggestion(specifier, known, most) || reason;
     throw new BrokerError('not-found', `unknown plugin '${specifier}'${hint}`);
   }
 }

@@ -1,7 +1,7 @@
 import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
 import { BrokerError } from '../model/errors.js';
 import type { Assembly, Part } from './assembly.js';
-import { canonical } from './built-ins.js';
+import { canonical, needless } from './built-ins.js';
 import { readSwitched, type Switched, writeSwitched } from './plugin-files.js';
 
 export interface PluginChange {
@@ -122,12 +122,22 @@ export class PluginSwitch {
     const { assembly } = this;
     const wanted = new Set(change.all ? await this.usable(warnings) : []);
     for (const specifier of change.plugins) {
-      wanted.add(await assembly.add(specifier, change.directory));
+      if (needless.includes(specifier))
+        warnings.push(`'${specifier}' is not needed, so is ignored`);
+      else wanted.add(await assembly.add(specifier, change.directory));
     }
     if (change.verb === 'set') assembly.flagged.clear();
+    else if (!change.all) warnings.push(...this.notReloaded(wanted));
     const kept = enabled.filter((name) => change.verb === 'enable' || wanted.has(canonical(name)));
     const listed = new Set([...kept.map(canonical), ...assembly.fixed.keys()]);
     return [...kept, ...[...wanted].filter((name) => !listed.has(name))];
+  }
+
+  /** An author who has edited a plugin may well expect `enable` to load it again. */
+  private notReloaded(names: ReadonlySet<string>): string[] {
+    return namesOf(this.runner.parts ?? [])
+      .filter((name) => names.has(name) && this.assembly.finder.paths.has(name))
+      .map((name) => `plugin '${name}' is running already; to load edited code, disable it first`);
   }
 
   /** The known plugins, but for the storages and those that cannot run with this config. */

@@ -19,6 +19,7 @@ export class Publisher implements Destination {
   private readonly connection: LiveConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
+  private hasRefused = false;
 
   constructor(private readonly session: LiveSession) {
     this.connection = session.connection;
@@ -53,7 +54,7 @@ export class Publisher implements Destination {
       if (options.routed) this.routeAtomically(exchange, message, options, receipt);
       else this.route(exchange, message, options, receipt);
     } catch (error) {
-      receipt.refuse(BrokerError.from(error));
+      receipt.refuse(this.noted(BrokerError.from(error), exchange));
     }
     receipt.release();
   }
@@ -87,6 +88,16 @@ export class Publisher implements Destination {
   ): void {
     const route = (): void => this.route(exchange, message, options, receipt);
     this.connection.kernel.logs.atomically(route, receipt);
+  }
+
+  /** A nack gives no reason, so the log does: once for a session, or a busy one would flood it. */
+  private noted(error: BrokerError, { label }: LiveExchange): BrokerError {
+    if (this.hasRefused) return error;
+    this.hasRefused = true;
+    const { kernel, name } = this.connection;
+    const fields = { connection: name, channel: this.session.number, err: error.cause };
+    kernel.log.warn(fields, `a message to ${label} is refused: ${error.message}`);
+    return error;
   }
 
   private intercept(message: Message): Message {

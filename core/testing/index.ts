@@ -1,3 +1,5 @@
+/// <reference types="node" preserve="true" />
+
 export { type AuthSubject, authContract } from './auth-contract.js';
 export { type ExchangeTypeSubject, exchangeTypeContract } from './exchange-type-contract.js';
 export { type StorageSubject, storageContract } from './storage-contract.js';

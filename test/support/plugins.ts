@@ -12,16 +12,6 @@ export function builtInPlugins() {
   return Promise.all(folders.map(async (folder) => ({ folder, plugin: await load(folder) })));
 }
 
-/** The built-in plugins that are no storage and need none, each with options that it starts with. */
-export async function switchablePlugins() {
-  const plugins = (await builtInPlugins()).map(({ plugin }) => plugin);
-  const storages = plugins.filter(({ provides }) => provides).map(({ name }) => name);
-  const required = {};
-  return plugins
-    .filter(({ name, needs = [] }) => ![name, ...needs].some((one) => storages.includes(one)))
-    .map(({ name }) => ({ name, options: required[name] ?? {} }));
-}
-
 /** Writes texts by their relative paths, and returns the folder. */
 export function writeFiles(files, folder = scratchDirectory()) {
   for (const [name, text] of Object.entries(files)) {

@@ -1,5 +1,6 @@
 import { createHook } from 'node:async_hooks';
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import {
@@ -12,10 +13,26 @@ import {
   startBroker,
   texts,
 } from '../support/broker.js';
-import { switchablePlugins } from '../support/plugins.js';
+import { builtInPlugins } from '../support/plugins.js';
 
 const ROUNDS = 50;
 const CARRIERS = ['amqp', 'queue-classic', 'auth-internal'];
+
+// A broker cannot do without its storage, nor a cluster's node without its cluster.
+const switchable = (await builtInPlugins())
+  .map(({ plugin }) => plugin)
+  .filter(({ name, provides }) => !provides && !CARRIERS.includes(name))
+  .map(({ name }) => name);
+
+/** The options that a plugin cannot start without. */
+async function optionsOf(name) {
+  if (name !== 'auth-http') return {};
+  const server = createServer((_, response) => response.end('deny')).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  return { userPath: url, vhostPath: url, resourcePath: url };
+}
 
 /** Counts the process's own timers, referenced or not, and its sockets and signal listeners. */
 function watchHandles() {
@@ -50,9 +67,9 @@ function startTraffic(ch) {
   };
 }
 
-test.each((await switchablePlugins()).filter(({ name }) => !CARRIERS.includes(name)))(
-  `$name is switched ${ROUNDS} times under traffic, and loses and leaves nothing`,
-  async ({ name, options }) => {
+test.each(switchable)(
+  `%s is switched ${ROUNDS} times under traffic, and loses and leaves nothing`,
+  async (name) => {
     let host;
     const setup = (ctx) => {
       ({ host } = ctx);
@@ -60,7 +77,7 @@ test.each((await switchablePlugins()).filter(({ name }) => !CARRIERS.includes(na
     const broker = await startBroker({
       data: scratchDirectory(),
       use: [{ name: 'probe', setup }],
-      plugins: { [name]: { ...options, enabled: false } },
+      plugins: { [name]: { ...(await optionsOf(name)), enabled: false } },
     });
     const [ch, consumer] = [await openChannel(broker), await openChannel(broker)];
     await ch.assertQueue('q');

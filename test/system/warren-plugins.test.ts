@@ -100,6 +100,8 @@ test('is_enabled, directories and mistakes end with the statuses of rabbitmq-plu
     directories: { status: 0, stdout: expect.stringContaining(join(data, 'enabled_plugins')) },
     enable: refusal(64, 'name the plugins'),
     'enable stmop': refusal(70, "did you mean 'stomp'"),
+    'enable rabbitmq_shovel': refusal(70, 'is not built in'),
+    'enable rabbitmq_management_agent': refusal(0, 'Warning: .* not needed'),
     'enable storage-memory': refusal(78, 'one storage'),
     'enable --all mqtt': refusal(65, 'not both'),
     'enable mqtt --online --offline': refusal(65, 'not both'),
@@ -175,6 +177,20 @@ test('an exchange type from a file routes, and its bindings outlast an edit and 
   const second = await startProcess({ data: first.data });
   await output('enable exchange-prefix');
   expect(await routed(await openChannel(second))).toEqual(['ba']);
+});
+
+test("the log gives the reason for a nack, once, and the line of the author's own file", async () => {
+  const broker = await startProcess();
+  const { output, run } = operator(broker.data, { 'prefix.ts': prefixSource('beginsWith') });
+  await output('enable prefix.ts');
+  expect(await run('enable prefix.ts')).toMatchObject(refusal(0, 'disable it first'));
+  const ch = await openChannel(broker);
+  await ch.assertExchange('x', 'x-prefix');
+  await ch.bindExchange('amq.topic', 'x', 'a');
+  for (const key of 'ab') expect(await publish(ch, 'x', key, '')).toBe('nack');
+  await broker.stop();
+  expect(broker.stderr.match(/exchange 'x' .* is refused: .*beginsWith/g)).toHaveLength(1);
+  expect(broker.stderr).toMatch(/prefix\.ts:8:/);
 });
 
 test('a folder and an installed package go by their own names once enabled', async () => {

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { connect, scratchDirectory } from '../support/broker.js';
+import { connect, openChannel, scratchDirectory } from '../support/broker.js';
 import { writeFiles } from '../support/plugins.js';
 import { bin, execute, startProcess } from '../support/process.js';
 
@@ -51,4 +51,15 @@ test.each([
   const outcome = await warren(cwd, 'new', 'exchange-type', name);
   expect(outcome).toMatchObject({ status, stderr: oneLine(reason) });
   expect(readdirSync(cwd, { recursive: true })).toEqual(['taken', 'taken/notes.txt']);
+});
+
+test('a new exchange type passes its own tests, and is enabled from its folder', async () => {
+  const broker = await startProcess();
+  const parent = scratchDirectory();
+  await warren(parent, 'new', 'exchange-type', 'geo');
+  const options = { cwd: join(parent, 'geo'), env: { WARREN_DATA: broker.data } };
+  const tested = await execute(['npm', 'test'], options);
+  expect(tested).toMatchObject({ status: 0, stdout: expect.stringMatching(/pass \d\d/) });
+  await execute(['node_modules/.bin/warren-plugins', 'enable', '.'], options);
+  await (await openChannel(broker)).assertExchange('x', 'x-geo');
 });
