@@ -3,7 +3,7 @@ import type { CommandResult } from '../contracts/commands.js';
 import type { Commands } from '../host/commands.js';
 import { decrypt, encrypt, readPassphrase } from '../host/encryption.js';
 import { BrokerError } from '../model/errors.js';
-import { type Ask, readLines } from './local-side.js';
+import { type Ask, readSecrets } from './local-side.js';
 import { version } from './program.js';
 import { withTimeout } from './timeout.js';
 
@@ -31,7 +31,7 @@ async function awaitStartup(ask: Ask, timeout?: number, launch = LAUNCH_SECONDS)
 
 /** A value and a passphrase. What the arguments lack comes on the standard input, a line each. */
 async function valueAndPassphrase(args: readonly string[]): Promise<[string, string]> {
-  const [value, passphrase] = args.length > 0 ? args : await readLines();
+  const [value, passphrase] = args.length > 0 ? args : await readSecrets('Value');
   if (!value) throw new Error('give a value, as an argument or on the standard input');
   return [value, passphrase || (await readPassphrase())];
 }

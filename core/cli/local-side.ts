@@ -1,4 +1,5 @@
 import { writeFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import type { CommandResult } from '../contracts/commands.js';
 import { wordsOf } from '../host/commands.js';
@@ -19,15 +20,25 @@ async function readInput(): Promise<string> {
   return new TextDecoder('utf-8', { fatal: true }).decode(await buffer(process.stdin));
 }
 
-/** What is piped in. A terminal is not read, as it would show the secrets that are typed. */
-export async function readLines(): Promise<string[]> {
-  return process.stdin.isTTY ? [] : (await readInput()).split(/\r?\n/);
+/** The lines that are piped in or, at a terminal, one that is typed unseen after a prompt. */
+export async function readSecrets(prompt: string): Promise<string[]> {
+  if (!process.stdin.isTTY) return (await readInput()).split(/\r?\n/);
+  // With no output, nothing is echoed.
+  const terminal = createInterface({ input: process.stdin, terminal: true });
+  process.stderr.write(`${prompt}: `);
+  try {
+    for await (const line of terminal) return [line];
+    return [];
+  } finally {
+    terminal.close();
+    process.stderr.write('\n');
+  }
 }
 
 const failedOn =
   (file: string) =>
   (cause: Error): never => {
-    throw new BrokerError('bad-usage', `${file}: ${cause.message}`, { cause });
+    throw new BrokerError('malformed', `${file}: ${cause.message}`, { cause });
   };
 
 /**
@@ -50,6 +61,11 @@ export async function withLocalSide(argv: readonly string[], ask: Ask): Promise<
     return result;
   }
   if (TAKE_PASSWORD.get(name) !== args.length) return ask(argv);
-  const [password] = await readLines();
-  return ask(password ? [...argv, ...(argv.includes('--') ? [] : ['--']), password] : argv);
+  const [password] = await readSecrets('Password');
+  if (!password)
+    throw new BrokerError(
+      'malformed',
+      'give the password as an argument, or on the standard input',
+    );
+  return ask([...argv, ...(argv.includes('--') ? [] : ['--']), password]);
 }

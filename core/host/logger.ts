@@ -1,6 +1,8 @@
 import { styleText } from 'node:util';
 import { pino } from 'pino';
 import type { RootLogger } from '../kernel/kernel.js';
+import { BrokerError } from '../model/errors.js';
+import type { Commands } from './commands.js';
 import type { Config } from './config.js';
 import { printable } from './printable.js';
 import { conceal } from './secrets.js';
@@ -8,7 +10,7 @@ import { withSourceLines } from './source-lines.js';
 
 type Style = Parameters<typeof styleText>[0];
 
-const LEVELS: Record<string, Style> = {
+const COLOURS: Record<string, Style> = {
   debug: 'gray',
   info: 'green',
   warn: 'yellow',
@@ -26,7 +28,7 @@ function asText(line: string, coloured: boolean): string {
   const { time, level, msg = '', err, ...fields } = JSON.parse(line);
   const head = [
     paint('gray', printable(String(time))),
-    paint(LEVELS[level] ?? 'bold', printable(String(level)).padEnd(5)),
+    paint(COLOURS[level] ?? 'bold', printable(String(level)).padEnd(5)),
     printable(String(msg)),
     paint('gray', printable(Object.entries(fields).map(field).join(' '))),
   ];
@@ -42,6 +44,33 @@ function withoutSecrets(line: string, secrets: readonly string[]): string {
   );
   return `${JSON.stringify({ level, time, ...JSON.parse(concealed) })}\n`;
 }
+
+/** Our levels, by their own names and by RabbitMQ's. */
+export const levels = {
+  debug: 'debug',
+  info: 'info',
+  notice: 'info',
+  warn: 'warn',
+  warning: 'warn',
+  error: 'error',
+  critical: 'error',
+  silent: 'silent',
+  none: 'silent',
+};
+
+export const logCommands = (log: RootLogger): Commands => ({
+  set_log_level: {
+    usage: 'debug|info|warning|error|none',
+    description: 'Sets the level of the log, until the broker stops',
+    arity: [1, 1],
+    run({ args: [name] }) {
+      const level = Object.entries(levels).find(([known]) => known === name)?.[1];
+      if (!level) throw new BrokerError('malformed', `'${name}' is not a level of the log`);
+      log.level = level;
+      return { banner: `Setting log level to "${name}" ...` };
+    },
+  },
+});
 
 /** Logs to standard error, as text for people or as JSON lines for collectors. */
 export function createLogger({ log, secrets = [] }: Config): RootLogger {

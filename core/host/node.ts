@@ -14,7 +14,7 @@ import { holdDataDirectory } from './data-directory.js';
 import { loadDefinitions } from './definitions.js';
 import { hostServices } from './host-services.js';
 import { Listeners } from './listeners.js';
-import { createLogger } from './logger.js';
+import { createLogger, logCommands } from './logger.js';
 import { readSwitched, writeSources } from './plugin-files.js';
 import { PluginSwitch, type Runner } from './plugin-switch.js';
 import { concealing, withSecrets } from './secrets.js';
@@ -120,7 +120,7 @@ export class BrokerNode implements Runner {
     const registered = Object.fromEntries(
       commands.names().map((name) => [name, commands.get(name)!]),
     );
-    const own = statusCommands(this, this.assembly.config);
+    const own = { ...statusCommands(this, this.assembly.config), ...logCommands(this.kernel.log) };
     return runCommand({ ...own, ...this.supervisor, ...registered }, request.argv);
   }
 

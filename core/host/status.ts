@@ -113,6 +113,12 @@ export function statusCommands(node: BrokerNode, config: Config): Commands {
         return { text: listeners.map(listenerLine).join('\n'), data };
       },
     },
+    enable_feature_flag: {
+      usage: 'all | NAME',
+      description: 'Succeeds, for the sake of scripts: no feature waits behind a flag',
+      arity: [1, 1],
+      run: () => ({ banner: 'There are no feature flags to enable.' }),
+    },
     check_running: {
       description: 'Fails unless the broker is running',
       run: () => ({ text: `The broker on node ${name} is fully booted and running` }),

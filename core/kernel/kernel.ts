@@ -14,6 +14,8 @@ import { Registries } from './registries.js';
 import { Tally } from './tally.js';
 
 export interface RootLogger extends Logger {
+  /** Its children follow it. */
+  level: string;
   child(fields: object): Logger;
 }
 

@@ -1,3 +1,4 @@
+import { levels } from '../logger.js';
 import {
   choice,
   flag,
@@ -14,15 +15,7 @@ import {
 /** Where in our config a key of RabbitMQ's goes, and how its value is read. */
 export type Rule = readonly [path: string, read: Reader];
 
-const level = choice({
-  debug: 'debug',
-  info: 'info',
-  notice: 'info',
-  warning: 'warn',
-  error: 'error',
-  critical: 'error',
-  none: 'silent',
-});
+const level = choice(levels);
 const format = choice({ plaintext: 'text', json: 'json' });
 const none = choice({ none: false });
 

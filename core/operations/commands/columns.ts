@@ -5,11 +5,11 @@ import type { JsonObject } from '../../contracts/rows.js';
 import { BrokerError } from '../../model/errors.js';
 
 /** What `rabbitmqctl` can show of one kind of row. */
-export interface Columns<Row> {
+export interface Columns<Row, Subject = unknown> {
   readonly byDefault: string;
   /** Those that are fields of the row. These lists have spaces between their names. */
   readonly plain: string;
-  readonly derived?: Readonly<Record<string, (row: Row) => unknown>>;
+  readonly derived?: Readonly<Record<string, (row: Row, subject: Subject) => unknown>>;
   /** Those that tell of Erlang's insides. They stay empty, so that a script that asks still runs. */
   readonly empty?: string;
 }
@@ -31,11 +31,14 @@ export const triples = (table: JsonObject): unknown[] =>
       return [name, type, type === 'table' ? triples(value as JsonObject) : value];
     });
 
+/** Stands in for an Erlang pid. Scripts split lines at spaces, so it has none, unlike the name. */
+export const pidOf = (name: string): string => `<${name.replace(' -> ', '-').replaceAll(' ', '')}>`;
+
 /** A table of the columns that were asked for, with spaces or commas between them. */
 export async function tabulate<Subject, Row extends JsonObject>(
   listing: Listing<Subject, Row>,
   subjects: Iterable<Subject>,
-  { byDefault, plain, derived = {}, empty }: Columns<Row>,
+  { byDefault, plain, derived = {}, empty }: Columns<Row, Subject>,
   asked: readonly string[],
 ): Promise<CommandResult> {
   const known = [...plain.split(' '), ...Object.keys(derived)];
@@ -49,14 +52,17 @@ export async function tabulate<Subject, Row extends JsonObject>(
     const reason = `Info key(s) ${unknown.join(',')} are not supported`;
     throw new BrokerError('bad-usage', `${reason}\nThe columns are ${known.sort().join(', ')}`);
   }
-  const project = (row: Row): JsonObject => {
+  const project = (row: Row, subject: Subject): JsonObject => {
     const cells: Record<string, unknown> = {};
-    for (const column of columns) cells[column] = derived[column]?.(row) ?? row[column] ?? '';
+    for (const column of columns)
+      cells[column] = derived[column]?.(row, subject) ?? row[column] ?? '';
     return cells;
   };
   const rows = await mapPaced(subjects, (subject) => {
     const row = listing.row(subject);
-    return row instanceof Promise ? row.then(project) : project(row);
+    return row instanceof Promise
+      ? row.then((later) => project(later, subject))
+      : project(row, subject);
   });
   return { columns, rows };
 }

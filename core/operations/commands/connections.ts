@@ -3,6 +3,7 @@ import type { Command } from '../../contracts/commands.js';
 import type { Operations } from '../../contracts/operations.js';
 import type { Connection } from '../../contracts/session.js';
 import { BrokerError } from '../../model/errors.js';
+import { pidOf } from './columns.js';
 
 function closeEach(connections: readonly Connection[], reason: string): Promise<void> {
   const error = new BrokerError('connection-forced', reason);
@@ -16,8 +17,16 @@ export function connectionCommands({ connections }: Operations): Record<string, 
       description: 'Closes the connection whose pid, or name, list_connections shows',
       arity: [2, 2],
       async run({ args: [name, reason] }) {
-        await connections.close(name!, reason!);
-        return { banner: `Closing connection ${name}, reason: ${reason}...` };
+        const banner = `Closing connection ${name}, reason: ${reason}...`;
+        const chosen = [...connections.all()].filter((one) =>
+          [one.name, pidOf(one.name)].includes(name!),
+        );
+        // As in RabbitMQ, it is no failure if the connection has gone since it was listed.
+        if (chosen.length === 0 && !/^<.*>$/.test(name!)) {
+          throw new BrokerError('precondition-failed', `no connection '${name}'`);
+        }
+        await closeEach(chosen, reason!);
+        return { banner };
       },
     },
     close_all_connections: {

@@ -9,18 +9,21 @@ import type {
   JsonObject,
   QueueRow,
 } from '../../contracts/rows.js';
-import { type Columns, tabulate, triples } from './columns.js';
+import type { Connection } from '../../contracts/session.js';
+import { type Columns, pidOf, tabulate, triples } from './columns.js';
 
 const args = (row: { arguments: JsonObject }): unknown => triples(row.arguments);
 
 const QUEUES: Columns<QueueRow> = {
   byDefault: 'name messages',
   plain:
-    'name type state durable auto_delete exclusive owner_pid policy operator_policy consumers ' +
-    'messages messages_ready messages_unacknowledged message_bytes_ready',
+    'name type state durable auto_delete exclusive policy operator_policy consumers ' +
+    'messages messages_ready messages_unacknowledged message_bytes message_bytes_ready ' +
+    'message_bytes_unacknowledged',
   derived: {
     arguments: args,
     effective_policy_definition: (row) => Object.entries(row.effective_policy_definition),
+    owner_pid: (row) => row.owner_pid && pidOf(row.owner_pid),
     leader: (row) => row.node,
     members: (row) => [row.node],
     online: (row) => [row.node],
@@ -28,8 +31,8 @@ const QUEUES: Columns<QueueRow> = {
   empty:
     'pid memory exclusive_consumer_pid exclusive_consumer_tag consumer_utilisation ' +
     'consumer_capacity head_message_timestamp disk_reads disk_writes messages_ram ' +
-    'messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes ' +
-    'message_bytes_unacknowledged message_bytes_ram message_bytes_persistent',
+    'messages_ready_ram messages_unacknowledged_ram messages_persistent ' +
+    'message_bytes_ram message_bytes_persistent',
 };
 
 const EXCHANGES: Columns<ExchangeRow> = {
@@ -50,16 +53,21 @@ const BINDINGS: Columns<BindingRow> = {
   },
 };
 
-// A connection or a channel is no process here, so its name serves as its pid.
-const CONNECTIONS: Columns<ConnectionRow> = {
+const CONNECTIONS: Columns<ConnectionRow, Connection> = {
   byDefault: 'user peer_host peer_port state',
   plain:
-    'name user vhost node protocol state host port peer_host peer_port ssl channels connected_at ' +
+    'name user vhost node state host port peer_host peer_port ssl channels connected_at ' +
     'auth_mechanism timeout frame_max channel_max',
-  derived: { pid: (row) => row.name, client_properties: (row) => triples(row.client_properties) },
+  derived: {
+    pid: (row) => pidOf(row.name),
+    protocol: ({ protocol }) => (protocol === 'AMQP 0-9-1' ? '{0,9,1}' : protocol),
+    client_properties: (row) => triples(row.client_properties),
+    recv_oct: (_, { peer }) => peer.transferred?.().received,
+    send_oct: (_, { peer }) => peer.transferred?.().sent,
+  },
   empty:
     'ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject peer_cert_issuer ' +
-    'peer_cert_validity recv_oct recv_cnt send_oct send_cnt send_pend container_id',
+    'peer_cert_validity recv_cnt send_cnt send_pend container_id',
 };
 
 const CHANNELS: Columns<ChannelRow> = {
@@ -67,7 +75,10 @@ const CHANNELS: Columns<ChannelRow> = {
   plain:
     'name number user vhost state transactional confirm consumer_count messages_unacknowledged ' +
     'messages_unconfirmed prefetch_count global_prefetch_count',
-  derived: { pid: (row) => row.name, connection: (row) => row.connection_details.name },
+  derived: {
+    pid: (row) => pidOf(row.name),
+    connection: (row) => pidOf(row.connection_details.name),
+  },
   empty: 'messages_uncommitted acks_uncommitted',
 };
 
@@ -76,7 +87,7 @@ const CONSUMERS: Columns<ConsumerRow> = {
   plain: 'consumer_tag ack_required prefetch_count active activity_status',
   derived: {
     queue_name: (row) => row.queue.name,
-    channel_pid: (row) => row.channel_details.name,
+    channel_pid: (row) => pidOf(row.channel_details.name),
     arguments: args,
   },
 };
@@ -90,10 +101,11 @@ export function listingCommands(operations: Operations): Record<string, Command>
     list_queues: {
       ...inVhost,
       description: 'Lists queues',
-      flags: { online: 'boolean', local: 'boolean' },
-      run: async ({ vhost, args }) => ({
+      flags: { online: 'boolean', offline: 'boolean', local: 'boolean' },
+      run: async ({ vhost, args, flags }) => ({
         banner: `Listing queues for vhost ${vhost} ...`,
-        ...(await tabulate(queues, queues.all(vhost), QUEUES, args)),
+        // A queue never waits for its node to come back, so none is offline.
+        ...(await tabulate(queues, flags.offline ? [] : queues.all(vhost), QUEUES, args)),
       }),
     },
     list_exchanges: {

@@ -1,5 +1,6 @@
 import type { Command, CommandResult } from '../../contracts/commands.js';
 import type { Operations, PolicyOperations } from '../../contracts/operations.js';
+import { BrokerError } from '../../model/errors.js';
 import { parseJson } from '../input.js';
 
 const UNAVAILABLE = 69;
@@ -32,6 +33,12 @@ function policyCommands(
       flags: { priority: 'string', 'apply-to': 'string' },
       async run({ vhost, args: [name, pattern, json], flags }) {
         const priority = Number(flags.priority ?? 0);
+        if (!Number.isInteger(priority)) {
+          throw new BrokerError(
+            'bad-usage',
+            `--priority takes a whole number, not '${flags.priority}'`,
+          );
+        }
         const definition = parseJson(json!, 'the definition');
         await policies.set(vhost, name!, {
           pattern,
@@ -120,6 +127,15 @@ export function parameterCommands(operations: Operations): Record<string, Comman
       async run({ args: [name, json] }) {
         await globalParameters.set(name!, parseJson(json!, 'the value'));
         return { banner: `Setting global runtime parameter "${name}" to "${json}" ...` };
+      },
+    },
+    set_cluster_name: {
+      usage: 'NAME',
+      description: 'Sets the global parameter cluster_name',
+      arity: [1, 1],
+      async run({ args: [name] }) {
+        await globalParameters.set('cluster_name', name);
+        return { banner: `Setting cluster name to ${name} ...` };
       },
     },
     clear_global_parameter: {

@@ -20,7 +20,9 @@ export function queueCommands(book: RuleBook): Record<string, Command> {
       arity: [1, 1],
       flags: { 'if-empty': 'boolean', 'if-unused': 'boolean', force: 'boolean' },
       async run({ vhost, args: [name], flags }) {
-        const banner = `Deleting queue '${name}' on vhost '${vhost}' ...`;
+        const ifs = ['empty', 'unused'].filter((state) => flags[`if-${state}`]);
+        const provided = ifs.map((state) => ` if queue is ${state}`).join(' and');
+        const banner = `Deleting queue '${name}' on vhost '${vhost}'${provided} ...`;
         const target = book.vhost(vhost);
         if (!target.queues.has(name!)) {
           return { banner, failure: { status: USAGE, reason: 'No such queue was found' } };

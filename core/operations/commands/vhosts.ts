@@ -20,14 +20,16 @@ function metadataOf({ description, tags, ...flags }: CommandCall['flags']): Json
 }
 
 export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<string, Command> {
-  const protection = (on: boolean): Command => ({
+  async function update(name: string, metadata: JsonObject): Promise<void> {
+    for (const existing of vhosts.all(name)) await vhosts.set(existing.name, metadata);
+  }
+  const protection = (on: boolean, description: string, doing: string): Command => ({
     usage: 'VHOST',
-    description: on ? 'Protects a vhost from deletion' : 'Lets a protected vhost be deleted again',
+    description,
     arity: [1, 1],
     async run({ args: [name] }) {
-      for (const vhost of vhosts.all(name))
-        await vhosts.set(vhost.name, { protected_from_deletion: on });
-      return { banner: `${on ? 'Protecting' : 'Unprotecting'} virtual host "${name}" ...` };
+      await update(name!, { protected_from_deletion: on });
+      return { banner: `${doing} virtual host "${name}" by updating its metadata...` };
     },
   });
   return {
@@ -52,10 +54,29 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
       ...describing,
       description: 'Changes the description, the tags or the default queue type of a vhost',
       async run({ args: [name], flags }) {
-        for (const existing of vhosts.all(name)) await vhosts.set(existing.name, metadataOf(flags));
+        await update(name!, metadataOf(flags));
         return { banner: `Updating metadata of vhost "${name}" ...` };
       },
     },
+    set_vhost_tags: {
+      usage: 'VHOST [TAG...]',
+      description: 'Replaces the tags of a vhost',
+      arity: [1, Infinity],
+      async run({ args: [name, ...tags] }) {
+        await update(name!, { tags });
+        return { banner: `Setting tags for virtual host "${name}" to [${tags.join(', ')}] ...` };
+      },
+    },
+    enable_vhost_deletion_protection: protection(
+      true,
+      'Makes delete_vhost refuse a vhost',
+      'Protecting',
+    ),
+    disable_vhost_deletion_protection: protection(
+      false,
+      'Lets a vhost be deleted again',
+      'Removing deletion protection from',
+    ),
     delete_vhost: {
       usage: 'VHOST',
       description: 'Deletes a vhost with all that is in it, and closes its connections',

@@ -3,10 +3,12 @@ import type { CommandResult, UserOperations } from 'warrenmq';
 // The statuses of sysexits.h, as `rabbitmqctl` uses them.
 export const DATA_ERROR = 65;
 export const NO_USER = 67;
+export const UNAVAILABLE = 69;
 export const SOFTWARE = 70;
 
-export function noSuchUser(name: string): CommandResult {
-  return { failure: { status: NO_USER, reason: `User ${name} does not exist` } };
+/** `rabbitmqctl` has no one status for this, so some commands name theirs. */
+export function noSuchUser(name: string, status = NO_USER): CommandResult {
+  return { failure: { status, reason: `User ${name} does not exist` } };
 }
 
 /** Changes something about a user, who must exist. */
@@ -15,8 +17,9 @@ export async function forUser(
   name: string,
   banner: string,
   change: () => Promise<unknown>,
+  status?: number,
 ): Promise<CommandResult> {
-  if (!users.get(name)) return { banner, ...noSuchUser(name) };
+  if (!users.get(name)) return { banner, ...noSuchUser(name, status) };
   await change();
   return { banner };
 }

@@ -1,5 +1,5 @@
 import { BrokerError, type Command, parseJson, type UserOperations } from 'warrenmq';
-import { forUser, noSuchUser } from './failures.js';
+import { forUser, noSuchUser, UNAVAILABLE } from './failures.js';
 
 export function limitCommands(users: UserOperations): Record<string, Command> {
   return {
@@ -8,8 +8,12 @@ export function limitCommands(users: UserOperations): Record<string, Command> {
       description: 'Sets max-connections or max-channels; a negative limit is none',
       arity: [2, 2],
       run: ({ args: [name, json] }) =>
-        forUser(users, name!, `Setting user limits to "${json}" for user "${name}" ...`, () =>
-          users.limits.set(name!, parseJson(json!, 'the definition')),
+        forUser(
+          users,
+          name!,
+          `Setting user limits to "${json}" for user "${name}" ...`,
+          () => users.limits.set(name!, parseJson(json!, 'the definition')),
+          UNAVAILABLE,
         ),
     },
     clear_user_limits: {

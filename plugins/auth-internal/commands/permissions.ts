@@ -1,11 +1,12 @@
-import type {
-  Command,
-  CommandResult,
-  JsonObject,
-  PermissionFilter,
-  UserOperations,
+import {
+  BrokerError,
+  type Command,
+  type CommandResult,
+  type JsonObject,
+  type PermissionFilter,
+  type UserOperations,
 } from 'warrenmq';
-import { forUser, noSuchUser } from './failures.js';
+import { forUser, noSuchUser, UNAVAILABLE } from './failures.js';
 
 interface Kind {
   readonly label: string;
@@ -38,7 +39,7 @@ function listOfUser(users: UserOperations, { label, columns, list }: Kind): Comm
     description: `Lists the ${label} of a user`,
     arity: [1, 1],
     run({ args: [user] }) {
-      if (!users.get(user!)) return noSuchUser(user!);
+      if (!users.get(user!)) return noSuchUser(user!, UNAVAILABLE);
       return table(
         `Listing ${label} for user "${user}" ...`,
         ['vhost', ...columns],
@@ -53,6 +54,10 @@ export function permissionCommands(
   vhostNames: () => string[],
 ): Record<string, Command> {
   const { permissions, topicPermissions } = users;
+  const existing = (vhost: string): string => {
+    if (vhostNames().includes(vhost)) return vhost;
+    throw new BrokerError('precondition-failed', `Virtual host '${vhost}' does not exist`);
+  };
   const plain = {
     label: 'permissions',
     columns: ['configure', 'write', 'read'],
@@ -77,7 +82,7 @@ export function permissionCommands(
           users,
           user!,
           `Setting permissions for user "${user}" in vhost "${vhost}" ...`,
-          () => permissions.set(vhost, user!, { configure, write, read }),
+          () => permissions.set(existing(vhost), user!, { configure, write, read }),
         ),
     },
     set_permissions_globally: {
@@ -107,7 +112,7 @@ export function permissionCommands(
           user!,
           `Clearing permissions for user "${user}" in vhost "${vhost}" ...`,
           async () => {
-            if (permissions.list({ user, vhost }).length > 0)
+            if (permissions.list({ user }).some((row) => row.vhost === vhost))
               await permissions.delete(vhost, user!);
           },
         ),

@@ -1,7 +1,7 @@
 import { BrokerError, type Command, type UserOperations } from 'warrenmq';
 import type { Directory } from '../directory.js';
 import { algorithms, hashPassword, passwordMatches } from '../passwords.js';
-import { DATA_ERROR, forUser, SOFTWARE } from './failures.js';
+import { DATA_ERROR, forUser, SOFTWARE, UNAVAILABLE } from './failures.js';
 
 export function userCommands(directory: Directory, users: UserOperations): Record<string, Command> {
   return {
@@ -10,7 +10,10 @@ export function userCommands(directory: Directory, users: UserOperations): Recor
       run: () => ({
         banner: 'Listing users ...',
         columns: ['user', 'tags'],
-        rows: users.list().map(({ name, tags }) => ({ user: name, tags })),
+        rows: users
+          .list()
+          .toSorted((one, other) => (one.name < other.name ? -1 : 1))
+          .map(({ name, tags }) => ({ user: name, tags })),
       }),
     },
     add_user: {
@@ -54,8 +57,12 @@ export function userCommands(directory: Directory, users: UserOperations): Recor
       description: 'Leaves a user with no password, so that none logs in',
       arity: [1, 1],
       run: ({ args: [name] }) =>
-        forUser(users, name!, `Clearing password for user "${name}" ...`, () =>
-          users.set(name!, { password_hash: '' }),
+        forUser(
+          users,
+          name!,
+          `Clearing password for user "${name}" ...`,
+          () => users.set(name!, { password_hash: '' }),
+          UNAVAILABLE,
         ),
     },
     set_user_tags: {

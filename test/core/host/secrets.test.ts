@@ -71,3 +71,15 @@ test("a log line is one line, whatever a client's text holds", async () => {
   );
   expect(logged()).not.toContain('hunter2');
 });
+
+test("set_log_level reaches a plugin's log at once", async () => {
+  const logged = captureLog();
+  let log;
+  const broker = await startWith('', (ctx) => {
+    log = ctx.log;
+  });
+  log.debug('before');
+  await broker.command('set_log_level', 'debug');
+  log.debug('after');
+  expect(logged()).toMatch(/^\S+ debug after plugin=leaky\n$/);
+});

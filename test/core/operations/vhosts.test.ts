@@ -70,3 +70,15 @@ test('tracing is a field of a vhost while its plugin is enabled', async () => {
   await operations.vhosts.set('/', { tracing: true });
   expect(await table('list_vhosts', 'tracing')).toEqual([[true]]);
 });
+
+test('a vhost that is protected from deletion stays, here and where its definitions go', async () => {
+  const { ctl, operations } = await operate();
+  await ctl('add_vhost', 'shop');
+  await ctl('enable_vhost_deletion_protection', 'shop');
+  const other = await operate();
+  await other.operations.definitions.import(await operations.definitions.export());
+  await expect(other.ctl('delete_vhost', 'shop')).rejects.toThrow(/protected from deletion/);
+  await other.ctl('disable_vhost_deletion_protection', 'shop');
+  await other.ctl('delete_vhost', 'shop');
+  expect(await other.table('list_vhosts')).toEqual([['/']]);
+});

@@ -1,0 +1,46 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect } from '../../support/broker.js';
+import { operate } from '../../support/operations.js';
+import { manage, noRabbit, rabbit } from './pair.js';
+
+const sample = new URL('../../core/operations/definitions.json', import.meta.url);
+const SECTIONS =
+  'users vhosts permissions topic_permissions parameters policies queues exchanges bindings';
+
+const id = randomUUID().slice(0, 8);
+const [user, vhost] = [`ann-${id}`, `shop-${id}`];
+
+/** The entries about our user and vhost, since that RabbitMQ may serve others too. */
+function ours(definitions) {
+  const isOurs = (entry) => [user, vhost].includes(entry.vhost ?? entry.name);
+  return Object.fromEntries(
+    SECTIONS.split(' ').map((name) => [name, definitions[name].filter(isOurs)]),
+  );
+}
+
+const asSets = (definitions) => Object.values(ours(definitions)).map((list) => new Set(list));
+
+async function clear() {
+  await manage('DELETE', `vhosts/${vhost}`);
+  await manage('DELETE', `users/${user}`);
+}
+
+test.skipIf(noRabbit)('definitions go from RabbitMQ to us and back, unchanged', async () => {
+  const text = readFileSync(sample, 'utf8').replaceAll('"ann"', `"${user}"`);
+  await manage('POST', 'definitions', ours(JSON.parse(text.replaceAll('"shop"', `"${vhost}"`))));
+  onTestFinished(clear);
+  const before = await (await manage('GET', 'definitions')).json();
+  for (const entries of asSets(before)) expect(entries.size).toBeGreaterThan(0);
+
+  const { broker, operations } = await operate();
+  await operations.definitions.import(ours(before));
+  await connect(broker, { user, password: 'ann', vhost });
+  const exported = await operations.definitions.export();
+
+  await clear();
+  await manage('POST', 'definitions', { ...exported, global_parameters: [], ...ours(exported) });
+  expect(asSets(await (await manage('GET', 'definitions')).json())).toEqual(asSets(before));
+  await connect(rabbit, { user, password: 'ann', vhost });
+});
