@@ -147,12 +147,24 @@ export async function readConfigFile(
       if (exported === undefined) throw new Error('the module has no default export');
       return exported;
     }
-    // JSON is YAML too, and this way its mistakes come with a line and a column.
-    const { parse } = await import('yaml');
-    return parse(text, { logLevel: 'error' });
+    return await parseYaml(text);
   } catch (error) {
-    // A parser's further lines quote the file, which may hold a password.
+    // A compiler's further lines quote the file, which may hold a password.
     const [reason] = BrokerError.from(error).message.split('\n');
     throw mistake(file, [], reason!.replace(/:$/, ''));
+  }
+}
+
+/** JSON is YAML too, and this way its mistakes come with a line and a column. */
+async function parseYaml(text: string): Promise<unknown> {
+  const { parse } = await import('yaml');
+  try {
+    // To the parser a lone CR ends no line, so a comment would swallow the rest of the file.
+    return parse(text.replace(/\r\n?/g, '\n'), { logLevel: 'error' });
+  } catch (error) {
+    const { message } = error as Error;
+    const [place = ''] = / at line \d+, column \d+/.exec(message) ?? [];
+    // After a colon the parser quotes the file.
+    throw new Error(`not valid YAML or JSON${place}: ${message.split(/: | at line /, 1)}`);
   }
 }

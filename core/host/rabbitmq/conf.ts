@@ -25,6 +25,9 @@ export function translate(settings: readonly Setting[], warn: (line: string) => 
     const usual = Object.entries(AS_IT_IS).find(([key]) => key === setting.key.toLowerCase());
     if (usual?.[1].test(setting.value)) conf.read(setting, String);
   }
+  for (const { place } of settings.filter(({ value }) => /^".*"$/.test(value))) {
+    warn(`${place}: as in RabbitMQ, double quotes are part of the value; single ones are not`);
+  }
   for (const line of conf.warnings()) warn(line);
 
   // As in RabbitMQ, a plugin's settings do not switch it on.

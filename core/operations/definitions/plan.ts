@@ -28,6 +28,9 @@ interface Additions {
 /** RabbitMQ's plugins make topic exchanges such as `amq.rabbitmq.event`, which no file lists. */
 export const isSystemExchange = (name: string): boolean => name.startsWith('amq.rabbitmq.');
 
+const INTERNAL_EXCHANGES =
+  "rabbitmqctl leaves internal exchanges out of its export, and RabbitMQ's HTTP API does not";
+
 export async function planImport(operations: NodeOperations, file: DefinitionsFile): Promise<Plan> {
   const { topology } = operations;
   const vhosts = await file.read('vhosts', async ({ name, metadata, ...flat }) => ({
@@ -48,7 +51,8 @@ export async function planImport(operations: NodeOperations, file: DefinitionsFi
     if (within(vhost)[kind].has(name) || topology.get(vhost)?.[`${kind}s`].has(name)) return;
     // A vhost that is yet to be made will have the standard exchanges.
     if (kind === 'exchange' && (isSystemExchange(name) || standard.has(name))) return;
-    throw invalid(`no ${kind} '${name}' in vhost '${vhost}'`);
+    const hint = kind === 'exchange' ? `; ${INTERNAL_EXCHANGES}` : '';
+    throw invalid(`no ${kind} '${name}' in vhost '${vhost}'${hint}`);
   };
   const types = topology.registries.exchangeTypes.values();
   const standard = new Set(types.flatMap((type) => type.standard?.map(({ name }) => name) ?? []));

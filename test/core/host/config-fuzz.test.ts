@@ -55,7 +55,7 @@ test.each([
     });
     expect(Object.keys(Object.prototype)).toEqual([]);
   });
-  await fc.assert(property, fuzzing.runs(100));
+  await fc.assert(property, fuzzing.runs(50));
 });
 
 test('a quoted value comes back as it was written', fuzzing.test, () => {

@@ -3,7 +3,19 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
-import { manage, noRabbit, rabbit } from './pair.js';
+
+const [amqpPort, httpPort] = process.env.RABBITMQ_PORTS?.split(',') ?? [];
+const rabbit = httpPort && { url: `amqp://127.0.0.1:${amqpPort}` };
+
+async function manage(method, path, body) {
+  const response = await fetch(`http://127.0.0.1:${httpPort}/api/${path}`, {
+    method,
+    headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
+    body: body && JSON.stringify(body),
+  });
+  if (!response.ok) throw new Error(`RabbitMQ answers ${await response.text()}`);
+  return response;
+}
 
 const sample = new URL('../../core/operations/definitions.json', import.meta.url);
 const SECTIONS =
@@ -27,10 +39,15 @@ async function clear() {
   await manage('DELETE', `users/${user}`);
 }
 
-test.skipIf(noRabbit)('definitions go from RabbitMQ to us and back, unchanged', async () => {
+test.skipIf(!rabbit)('definitions go from RabbitMQ to us and back, unchanged', async () => {
   const text = readFileSync(sample, 'utf8').replaceAll('"ann"', `"${user}"`);
-  await manage('POST', 'definitions', ours(JSON.parse(text.replaceAll('"shop"', `"${vhost}"`))));
+  const given = ours(JSON.parse(text.replaceAll('"shop"', `"${vhost}"`)));
+  // The sample also has what only an older RabbitMQ, or one with further plugins, would take.
+  given.parameters = given.parameters.filter(({ component }) => !component.startsWith('federation'));
+  given.policies[0].definition = { 'message-ttl': 1000 };
+  given.bindings = given.bindings.filter(({ source }) => source !== 'amq.rabbitmq.event');
   onTestFinished(clear);
+  await manage('POST', 'definitions', given);
   const before = await (await manage('GET', 'definitions')).json();
   for (const entries of asSets(before)) expect(entries.size).toBeGreaterThan(0);
 

@@ -91,6 +91,13 @@ test.each([
   expect(message).not.toContain('hunter2');
 });
 
+test('double quotes stay in a value, with a warning', async () => {
+  expect(await read('default_user = "ann"')).toMatchObject({
+    plugins: { 'auth-internal': { defaultUser: { username: '"ann"' } } },
+    warnings: [expect.stringMatching(/double quotes are part of the value/)],
+  });
+});
+
 test('an Erlang-term config is refused by name', async () => {
   const config = folderWith({ 'rabbitmq.config': '[{rabbit, []}].' })('rabbitmq.config');
   await expect(settled({ config })).rejects.toThrow(/Erlang-term config is not supported/);

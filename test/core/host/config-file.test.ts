@@ -1,0 +1,18 @@
+import { expect, test } from 'vitest';
+import { folderWith, settled } from '../../support/config.js';
+
+const read = (text) => settled({ config: folderWith({ 'warren.yaml': text })('warren.yaml') });
+
+test.each(['\n', '\r\n', '\r'])('lines may end in %j, after a byte order mark', async (end) => {
+  const lines = ['\ufeff# A shop', 'node: shop', '', 'log:', '  level: warn'];
+  expect(await read(lines.join(end))).toMatchObject({ node: 'shop', log: { level: 'warn' } });
+});
+
+test.each(['*hunter2', '>hunter2', '"hunter2', 'hunter2: x', '@hunter2'])(
+  'a password that YAML cannot read, such as %s, is not repeated',
+  async (password) => {
+    const { message } = await read(`node: a\npassword: ${password}\n`).catch((error) => error);
+    expect(message).toMatch(/warren.yaml: not valid YAML or JSON/);
+    expect(message).not.toContain('hunter2');
+  },
+);
