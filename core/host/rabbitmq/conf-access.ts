@@ -30,9 +30,25 @@ function translateAnonymous(conf: Translation): void {
   }
 }
 
+/** Where RabbitMQ would not ask its own users, as with LDAP alone, neither do we. */
+function translateBackends(conf: Translation): void {
+  // RabbitMQ asks with GET unless it is told otherwise.
+  if (conf.get('auth_http.user_path', secret)) conf.set('plugins.auth-http.method', 'get');
+  const backends = conf.under('auth_backends').map(([name, setting]) => {
+    const given = conf.read(setting, text).replace('rabbit_auth_backend_', '');
+    const backend = given === 'cache' ? conf.get('auth_cache.cached_backend', text) : given;
+    const known = /^\d+$/.test(name) && /(?:^|_)(internal|http)$/.exec(backend ?? '')?.[1];
+    if (!known) conf.ignore(setting, 'a backend is internal or http, and decides alone');
+    return known;
+  });
+  if (backends.includes('http')) conf.set('plugins.auth-http.enabled', true);
+  if (backends.length > 0 && !backends.includes('internal')) conf.set(`${INTERNAL}.enabled`, false);
+}
+
 /** Comes before the single keys, as those of one protocol go before these. */
 export function translateAccess(conf: Translation): void {
   translateAnonymous(conf);
+  translateBackends(conf);
   conf.set(`${INTERNAL}.loopbackUsers`, loopbackUsers(conf));
   conf.set(`${INTERNAL}.defaultUser.tags`, chosen(conf, 'default_user_tags'));
 

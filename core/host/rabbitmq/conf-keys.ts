@@ -104,5 +104,12 @@ export const rules: Readonly<Record<string, Rule>> = {
   ...httpListener('web_mqtt', 'web-mqtt'),
   'web_mqtt.ws_path': ['plugins.web-mqtt.path', text],
 
+  'auth_http.http_method': ['plugins.auth-http.method', choice({ get: 'get', post: 'post' })],
+  'auth_http.user_path': ['plugins.auth-http.userPath', secret],
+  'auth_http.vhost_path': ['plugins.auth-http.vhostPath', secret],
+  'auth_http.resource_path': ['plugins.auth-http.resourcePath', secret],
+  'auth_http.topic_path': ['plugins.auth-http.topicPath', secret],
+  'auth_http.request_timeout': ['plugins.auth-http.timeout', integer],
+
   'tracing.dir': ['plugins.tracing.directory', text],
 };

@@ -86,8 +86,6 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
         return { banner: `Deleting vhost "${name}" ...` };
       },
     },
-    enable_vhost_protection_from_deletion: protection(true),
-    disable_vhost_protection_from_deletion: protection(false),
     set_vhost_limits: {
       usage: '[-p VHOST] JSON',
       description: 'Sets max-connections or max-queues; a negative limit is none',

@@ -82,7 +82,7 @@ test('a protected vhost cannot be deleted, here or where its definitions are imp
 
   const command = (name) => to.api.post('commands', { argv: [name, 'v'] });
   await expect(command('delete_vhost')).rejects.toThrow('protected from deletion');
-  await command('disable_vhost_protection_from_deletion');
+  await command('disable_vhost_deletion_protection');
   await command('delete_vhost');
 });
 

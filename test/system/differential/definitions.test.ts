@@ -43,7 +43,9 @@ test.skipIf(!rabbit)('definitions go from RabbitMQ to us and back, unchanged', a
   const text = readFileSync(sample, 'utf8').replaceAll('"ann"', `"${user}"`);
   const given = ours(JSON.parse(text.replaceAll('"shop"', `"${vhost}"`)));
   // The sample also has what only an older RabbitMQ, or one with further plugins, would take.
-  given.parameters = given.parameters.filter(({ component }) => !component.startsWith('federation'));
+  given.parameters = given.parameters.filter(
+    ({ component }) => !component.startsWith('federation'),
+  );
   given.policies[0].definition = { 'message-ttl': 1000 };
   given.bindings = given.bindings.filter(({ source }) => source !== 'amq.rabbitmq.event');
   onTestFinished(clear);

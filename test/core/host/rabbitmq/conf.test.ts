@@ -48,7 +48,7 @@ test.each([
 });
 
 test('each single key leads to an option that exists', async () => {
-  const samples = ['8192', 'true', 'none', 'json', 'info', 'text'];
+  const samples = ['8192', 'true', 'none', 'json', 'info', 'text', 'get'];
   const lines = Object.entries(rules).map(([key, [path, reader]]) => {
     const accepted = (sample) => {
       try {
@@ -57,7 +57,8 @@ test('each single key leads to an option that exists', async () => {
         return false;
       }
     };
-    return `${key} = ${path.endsWith('.path') ? '/ws' : samples.find(accepted)}`;
+    const special = path.endsWith('.path') ? '/ws' : path.endsWith('Path') && 'http://127.0.0.1/';
+    return `${key} = ${special || samples.find(accepted)}`;
   });
   expect((await read(lines.join('\n'))).warnings).toEqual([]);
 });
@@ -157,5 +158,21 @@ test('nobody gets in whom RabbitMQ would have kept out', async () => {
     'auth-internal': { defaultUser: false },
     amqp: { anonymous: false },
     mqtt: { anonymous: false },
+  });
+});
+
+test('auth_backends chooses the plugins, and one that we lack does not fall back on guest', async () => {
+  const paths = ['user', 'vhost', 'resource'].map(
+    (one) => `auth_http.${one}_path = http://127.0.0.1/`,
+  );
+  const http = await read(
+    ['auth_backends.1 = internal', 'auth_backends.2 = http', ...paths].join('\n'),
+  );
+  expect(http.plugins).toEqual({
+    'auth-http': expect.objectContaining({ enabled: true, method: 'get' }),
+  });
+  expect(await read('auth_backends.1 = ldap')).toMatchObject({
+    plugins: { 'auth-internal': { enabled: false } },
+    warnings: [expect.stringMatching(/auth_backends.1: ignored/)],
   });
 });
