@@ -8,6 +8,7 @@ export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export type * from './contracts/auth.js';
+export type * from './contracts/cluster.js';
 export type * from './contracts/commands.js';
 export type * from './contracts/exchange-type.js';
 export type * from './contracts/gate.js';

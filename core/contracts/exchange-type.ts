@@ -22,6 +22,11 @@ export interface Router {
    * `exchange.forward` later. Secure the receipt in a ledger if the message is to be safe.
    */
   hold?(message: Message, receipt: Receipt | undefined): boolean;
+  /**
+   * In a cluster, messages go to the node with the exchange's ledger, and `hold` runs there.
+   * Return false for one that it would not hold, to spare that hop.
+   */
+  mayHold?(message: Message): boolean;
 }
 
 /** An exchange as its own router sees it. `bindings` leaves out those that the router refused. */

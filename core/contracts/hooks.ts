@@ -4,8 +4,10 @@ import type { Connection, Delivery, Session } from './session.js';
 import type { Binding, Exchange, Queue, Vhost } from './topology.js';
 
 /** Something was added to the topology, or taken from it. */
-export type TopologyChange = { readonly action: 'created' | 'deleted' } & (
-  | { readonly kind: 'vhost'; readonly subject: Vhost }
+export type TopologyChange = {
+  readonly action: 'created' | 'deleted';
+} & ( // The node that made a `remote` change has also changed the state that depends on it.
+  | { readonly kind: 'vhost'; readonly subject: Vhost; readonly remote?: boolean }
   | { readonly kind: 'exchange'; readonly subject: Exchange }
   | { readonly kind: 'queue'; readonly subject: Queue }
   | { readonly kind: 'binding'; readonly subject: Binding }
@@ -38,6 +40,11 @@ export interface Hooks {
   /** A message has died in a queue, whether or not the queue has a dead-letter exchange. */
   deadLetter(message: Message, reason: DeathReason, queue: Queue): void;
   topology(change: TopologyChange): void;
+  /**
+   * The messages of a resource have come to this node of a cluster, or left it. Its ledgers are
+   * closed, and can be opened again. An exchange that had any gets a new router next.
+   */
+  moved(resource: Vhost | Exchange | Queue): void;
   /** A log has made a batch of messages durable, whose confirms have waited this long for it. */
   synced(milliseconds: number): void;
 }

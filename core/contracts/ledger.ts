@@ -9,6 +9,8 @@ import type { Receipt } from '../model/receipt.js';
 export interface Ledger {
   /** Resolves once the entries from before a restart, or a disabling, have all been restored. */
   readonly restored: Promise<void>;
+  /** It can move to another node at any time, and only its durable entries go along. */
+  readonly movable: boolean;
   /** Set while the storage cannot write. What is appended meanwhile waits in memory. */
   readonly failure: BrokerError | undefined;
   /**

@@ -1,5 +1,6 @@
 import type { Message, MessageFields } from '../model/message.js';
 import type { AccessControl, AuthBackend } from './auth.js';
+import type { Cluster, Peers } from './cluster.js';
 import type { Command } from './commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from './exchange-type.js';
 import type { GateType } from './gate.js';
@@ -25,8 +26,8 @@ export interface Plugin<Options = any> {
   readonly description?: string;
   /** The plugins that must run first. They are enabled along with this one. */
   readonly needs?: readonly string[];
-  /** A storage plugin says so here: it starts before all others, and replaces the preset's. */
-  readonly provides?: 'storage';
+  /** A storage starts before all others, and replaces the preset's. A cluster starts next. */
+  readonly provides?: 'storage' | 'cluster';
   /** Checks the plugin's options in the config, and fills in their defaults. */
   readonly options?: StandardSchema<Options>;
   /** The version of this API that the plugin is written for. The default, and the only one, is 1. */
@@ -63,6 +64,7 @@ export interface Registrar {
   gate(type: GateType): void;
   protocol(name: string, protocol: Protocol): void;
   storage(storage: Storage): void;
+  cluster(cluster: Cluster): void;
   auth(backend: AuthBackend): void;
   /** Adds a command to `warrenctl`. */
   command(name: string, command: Command): void;
@@ -93,6 +95,7 @@ export interface Services {
   readonly log: Logger;
   /** Its timers are cancelled when the plugin is disabled. */
   readonly clock: Clock;
+  readonly peers: Peers;
   readonly vhosts: Vhosts;
   readonly access: AccessControl;
   readonly operations: Operations;
@@ -109,8 +112,8 @@ export interface Services {
   declarations(visit: Visit): Promise<Declarations>;
   /** Makes a message, for a plugin that imports nothing from `warrenmq`. */
   message(fields: MessageFields): Message;
-  /** The plugin's durable map of this name. */
-  state<Value>(name: string): State<Value>;
+  /** The plugin's durable map of this name. `changed` hears what other nodes do to it. */
+  state<Value>(name: string, changed?: (key: string, value?: Value) => void): State<Value>;
   /**
    * Opens the plugin's ledger for a resource. `restore` gets the entries that are there already.
    * It is closed when the plugin is disabled, and emptied when the resource is deleted.

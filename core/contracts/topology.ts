@@ -34,7 +34,8 @@ export interface Queue extends Resource {
   readonly vhost: Vhost;
   readonly type: string;
   readonly autoDelete: boolean;
-  /** The connection that an exclusive queue belongs to. */
+  readonly exclusive: boolean;
+  /** The connection that an exclusive queue belongs to, if that is on this node. */
   readonly owner: Connection | undefined;
   readonly arguments: Table;
   /** It can change at any time, which `QueueBackend.policyChanged` tells. */

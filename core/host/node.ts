@@ -80,7 +80,10 @@ export class BrokerNode implements Runner {
     const log = { ...assembly.config.log, level: 'silent' } as const;
     const { lifecycle } = new BrokerNode(assembly, { ...assembly.config, data, log }, DEAF);
     try {
-      await lifecycle.start([{ ...memory, options: {} }, ...plan.slice(1)], async () => {});
+      await lifecycle.start(
+        [{ ...memory, options: {} }, ...plan.filter(({ plugin }) => !plugin.provides)],
+        async () => {},
+      );
     } finally {
       await lifecycle.stop();
       await rm(data, { recursive: true });

@@ -1,10 +1,11 @@
+import { peersOf } from '../cluster/peers.js';
 import type { PluginContext, Registrar, Services } from '../contracts/plugin.js';
 import type { Clock } from '../contracts/services.js';
 import { Message } from '../model/message.js';
 import { hookNames } from './hook-table.js';
 import type { Kernel } from './kernel.js';
 import type { Ledgered } from './logs.js';
-import { STORAGE } from './registries.js';
+import { CLUSTER, STORAGE } from './registries.js';
 import type { Scope } from './scope.js';
 
 /** What one plugin sees of the kernel. All that it does through this is noted in its scope. */
@@ -34,6 +35,9 @@ function registrar({ registries, hooks }: Kernel, scope: Scope): Registrar {
     },
     storage(storage) {
       scope.stage('storage', () => registries.storage.add(STORAGE, storage, plugin));
+    },
+    cluster(cluster) {
+      scope.stage('cluster', () => registries.cluster.add(CLUSTER, cluster, plugin));
     },
     auth(backend) {
       scope.stage('auth', () => registries.auth.add(plugin, backend, plugin));
@@ -71,6 +75,12 @@ function services(kernel: Kernel, scope: Scope): Services {
     statistics: kernel.tally,
     log: scope.log,
     clock: scopedClock(kernel.clock, scope),
+    peers: {
+      ...peersOf(kernel.topology, kernel.node.name),
+      answer(question, reply) {
+        scope.register(() => kernel.registries.answers.add(question, reply, scope.plugin));
+      },
+    },
     vhosts: kernel.topology,
     access: kernel.access,
     operations: kernel.operations,
@@ -82,7 +92,11 @@ function services(kernel: Kernel, scope: Scope): Services {
     connect: (request) => connections.connect(request, scope),
     declarations: (visit) => connections.declarations(visit, scope),
     message: (fields) => Message.create(fields),
-    state: (name) => kernel.catalog.state(`state/${scope.plugin}/${name}`),
+    state<Value>(name: string, changed?: (key: string, value?: Value) => void) {
+      const table = kernel.catalog.state<Value>(`state/${scope.plugin}/${name}`);
+      if (changed) scope.hold(table.watch(changed));
+      return table;
+    },
     ledger(resource, restore) {
       const ledger = logs.openLedger(resource as unknown as Ledgered, scope.plugin, { restore });
       ledger.forget = scope.hold(() => logs.closeLedger(ledger));

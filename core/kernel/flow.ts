@@ -1,11 +1,16 @@
 import { perBroker } from './injection.js';
 
+interface Hold {
+  readonly alarm?: string | undefined;
+  readonly forOthers?: boolean;
+}
+
 /** Stops publishers while a log is behind, or an alarm is raised. */
 @perBroker()
 export class Flow {
   /** Set while publishers must wait. When it resolves they look again. */
   gate: Promise<void> | undefined;
-  private readonly holds = new Set<{ readonly alarm: string | undefined }>();
+  private readonly holds = new Set<Hold>();
   private open = (): void => {};
 
   /** The reasons of the alarms that are raised. */
@@ -13,9 +18,22 @@ export class Flow {
     return [...this.holds].flatMap(({ alarm }) => alarm ?? []);
   }
 
+  /** The gate, if this node has a reason of its own to close it. */
+  get strain(): Promise<void> | undefined {
+    return [...this.holds].some(({ forOthers }) => !forOthers) ? this.gate : undefined;
+  }
+
   /** Closes the gate until the returned function is called. Clients hear only of an `alarm`. */
   hold(alarm?: string): () => void {
-    const hold = { alarm };
+    return this.add({ alarm });
+  }
+
+  /** The same for another node that is behind, which is no `strain` on this one. */
+  holdForOthers(): () => void {
+    return this.add({ forOthers: true });
+  }
+
+  private add(hold: Hold): () => void {
     this.holds.add(hold);
     this.renew();
     return () => {

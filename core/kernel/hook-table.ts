@@ -23,6 +23,7 @@ const parameters: Record<Name, string[]> = {
   settle: ['delivery', 'outcome', 'session'],
   deadLetter: ['message', 'reason', 'queue'],
   topology: ['change'],
+  moved: ['resource'],
   synced: ['milliseconds'],
 };
 
@@ -39,6 +40,7 @@ export class HookTable {
   settle: SyncHook<Args<'settle'>> | undefined;
   deadLetter: SyncHook<Args<'deadLetter'>> | undefined;
   topology: SyncHook<Args<'topology'>> | undefined;
+  moved: SyncHook<Args<'moved'>> | undefined;
   synced: SyncHook<Args<'synced'>> | undefined;
 
   private readonly taps = new Map<Name, Set<Tap>>(hookNames.map((name) => [name, new Set()]));

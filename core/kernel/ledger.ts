@@ -29,6 +29,7 @@ export class OwnerLedger implements Ledger {
     readonly owner: string,
     readonly openLog: OpenLog,
     private readonly durable: boolean,
+    readonly movable: boolean,
     restorer: Restorer,
   ) {
     this.restorer = restorer;

@@ -4,6 +4,7 @@ import { BrokerError } from '../model/errors.js';
 import { createContext } from './context.js';
 import { inject, perBroker } from './injection.js';
 import { Kernel } from './kernel.js';
+import { openStorage } from './open-storage.js';
 import { STORAGE } from './registries.js';
 import { Scope } from './scope.js';
 import { within } from './within.js';
@@ -27,6 +28,15 @@ interface Running extends ConfiguredPlugin {
   readonly scope: Scope;
 }
 
+/** A storage and a cluster start before all else, and stop after it. */
+const isFoundation = ({ plugin }: ConfiguredPlugin): boolean => plugin.provides !== undefined;
+
+function assertSwitchable({ plugin }: ConfiguredPlugin): void {
+  if (plugin.provides !== 'cluster') return;
+  const reason = `plugin '${plugin.name}' cannot be switched on a running node; use the config`;
+  throw new BrokerError('plugin-failed', reason);
+}
+
 /** Starts and stops plugins. Callers make one change at a time, in the order of `needs`. */
 @perBroker()
 export class Lifecycle {
@@ -42,16 +52,16 @@ export class Lifecycle {
    * Starts a broker. The storage comes first, and no client gets in before all is restored
    * and `prepare` has run.
    */
-  async start(
-    [storage, ...others]: readonly ConfiguredPlugin[],
-    prepare: () => Promise<void>,
-  ): Promise<void> {
-    await this.setUp(storage!, false);
-    await this.openStorage(storage!.plugin.name);
-    for (const configured of others) await this.setUp(configured, false);
+  async start(plugins: readonly ConfiguredPlugin[], prepare: () => Promise<void>): Promise<void> {
+    for (const configured of plugins.filter(isFoundation)) await this.setUp(configured, false);
+    await openStorage(this.kernel, plugins[0]!.plugin.name);
+    for (const configured of plugins) {
+      if (!isFoundation(configured)) await this.setUp(configured, false);
+    }
     await this.settle();
     await prepare();
     for (const { scope } of this.running.values()) await this.listen(scope);
+    await this.kernel.topology.cluster?.start();
   }
 
   /** Adds plugins to a running broker. If one fails, nothing has changed. */
@@ -59,6 +69,7 @@ export class Lifecycle {
     const started: string[] = [];
     try {
       for (const configured of plugins) {
+        assertSwitchable(configured);
         await this.setUp(configured, true);
         started.unshift(configured.plugin.name);
       }
@@ -70,6 +81,7 @@ export class Lifecycle {
   }
 
   async disable(name: string): Promise<void> {
+    assertSwitchable(this.running.get(name)!);
     const { scope } = this.running.get(name)!;
     this.running.delete(name);
     await this.tearDown(scope, `plugin '${name}' was disabled`);
@@ -77,15 +89,18 @@ export class Lifecycle {
 
   async stop(): Promise<void> {
     const { topology, connections, catalog, logs, registries, clock } = this.kernel;
-    const [storage, ...others] = this.running.values();
+    const [storage, cluster] = [...this.running.values()].filter(isFoundation);
+    const others = [...this.running.values()].filter((one) => !isFoundation(one));
     this.running.clear();
     topology.stopping = true;
     await connections.closeAll("broker forced connection closure with reason 'shutdown'");
+    await topology.cluster?.stop();
     // Queues go first, or one could still dead-letter to an exchange whose type has gone.
     topology.closeQueues();
     for (const { scope } of others.reverse()) await this.tearDown(scope, 'the broker has stopped');
     clock.stop();
     const closed = await Promise.allSettled([catalog.close(), logs.close()]);
+    if (cluster) await this.tearDown(cluster.scope, 'the broker has stopped');
     await registries.storage.get(STORAGE)?.close();
     await storage?.scope.dispose();
     for (const result of closed) if (result.status === 'rejected') throw result.reason;
@@ -106,20 +121,6 @@ export class Lifecycle {
       throw new BrokerError('plugin-failed', reason, { cause });
     }
     this.running.set(name, { plugin, options, scope });
-  }
-
-  private async openStorage(plugin: string): Promise<void> {
-    const { registries, catalog, logs, topology } = this.kernel;
-    const storage = registries.storage.get(STORAGE);
-    if (!storage) throw new BrokerError('plugin-failed', `plugin '${plugin}' gave no storage`);
-    try {
-      await catalog.open(storage.catalog);
-      await logs.open(storage);
-      await topology.restore();
-      await this.kernel.operations.restore();
-    } catch (cause) {
-      throw BrokerError.from(cause, 'storage-failed');
-    }
   }
 
   /** Brings to life the exchanges and queues whose types are now there. */

@@ -6,8 +6,9 @@ import { HookTable } from './hook-table.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { OwnerLedger, type Restorer } from './ledger.js';
 import { OpenLog } from './open-log.js';
+import { Replays, resourceOf } from './replays.js';
 
-/** The log of every resource of a lone node. */
+/** The log of every vhost, and of all else on a lone node. */
 export const MAIN_LOG = 'main';
 
 /** A vhost, an exchange or a queue, as far as its ledgers care. */
@@ -17,23 +18,15 @@ export interface Ledgered {
   readonly durable: boolean;
 }
 
-const resourceOf = (owner: string): string => owner.split('/', 1)[0]!;
-
-/**
- * The open logs and their ledgers. An owner is a resource's id, followed by a plugin's name unless
- * the ledger is a queue's own. One replay serves all the ledgers that wait for their entries.
- */
+/** The logs that are open on this node, and their ledgers. */
 @perBroker()
 export class Logs {
-  private storage: Storage | undefined;
-  private readonly logs = new Map<string, OpenLog>();
+  storage: Storage | undefined;
+  /** Whether they can move between the nodes of a cluster. */
+  shared = false;
+  private readonly logs = new Map<string, Replays>();
   /** The open ledgers of each resource that exists. */
   private readonly resources = new Map<string, readonly OwnerLedger[]>();
-  /** Owners that have entries, but no open ledger. Unknown until the first replay. */
-  private occupied: Set<string> | undefined;
-  private waiting = new Map<string, OwnerLedger>();
-  private replayWanted = true;
-  private replaying: Promise<void> = Promise.resolve();
 
   constructor(
     @inject(Flow) private readonly flow: Flow,
@@ -41,52 +34,53 @@ export class Logs {
     @inject(LOGGER) private readonly logger: Logger,
   ) {}
 
-  async open(storage: Storage): Promise<void> {
-    this.storage = storage;
-    await this.openLog(MAIN_LOG);
+  has(name: string): boolean {
+    return this.logs.has(name);
   }
 
-  async openLog(name: string): Promise<void> {
+  /** Opens a log. `opened` runs before anyone else can find it open. */
+  async openLog(name: string, opened?: () => void): Promise<void> {
     if (this.logs.has(name)) return;
-    this.logs.set(
-      name,
-      await OpenLog.open(name, this.storage!, this.flow, this.hooks, this.logger),
-    );
+    const log = await OpenLog.open(name, this.storage!, this.flow, this.hooks, this.logger);
+    this.logs.set(name, new Replays(log, (id) => this.resources.has(id), this.logger));
+    opened?.();
+  }
+
+  /** Closes a log. While `closing` runs it is no longer here, but its ledgers can still write. */
+  async closeLog(name: string, closing: () => void): Promise<void> {
+    const replays = this.logs.get(name);
+    if (!replays) return;
+    this.logs.delete(name);
+    closing();
+    await Promise.all([replays.stop(), replays.openLog.close()]);
   }
 
   addResource({ id }: Ledgered): void {
     this.resources.set(id, []);
   }
 
-  /** A queue removes its own entries. Those of plugins are swept up by a replay. */
-  removeResource({ id }: Ledgered): void {
+  removeResource({ id, log }: Ledgered): void {
     const ledgers = this.resources.get(id) ?? [];
     this.resources.delete(id);
-    for (const ledger of ledgers) {
-      this.waiting.delete(ledger.owner);
-      ledger.forget?.();
-    }
-    const leftOver = ledgers.some(({ owner, size }) => owner !== id && size > 0);
-    if (leftOver || this.hasUnclaimed(id)) this.replaySoon();
+    for (const ledger of ledgers) ledger.forget?.();
+    this.logs.get(log)?.removed(id, ledgers);
   }
 
+  /** The ledger of a resource on another node is never restored, and has a `failure`. */
   openLedger(resource: Ledgered, plugin: string | undefined, restorer: Restorer): OwnerLedger {
     const owner = plugin === undefined ? resource.id : `${resource.id}/${plugin}`;
     const others = this.resources.get(resource.id);
     if (!others) throw new Error('the resource of a ledger must exist');
     if (others.some((ledger) => ledger.owner === owner)) throw new Error('the ledger is open');
-    const ledger = new OwnerLedger(owner, this.logs.get(resource.log)!, resource.durable, restorer);
+    const log = this.logs.get(resource.log)?.openLog ?? OpenLog.elsewhere(resource.log, this.hooks);
+    const { durable } = resource;
+    const ledger = new OwnerLedger(owner, log, durable, durable && this.shared, restorer);
     this.resources.set(resource.id, [...others, ledger]);
     return ledger;
   }
 
-  /** Gives a ledger its earlier entries: at once if there can be none, else with the next replay. */
   restoreLedger(ledger: OwnerLedger): void {
-    if (this.occupied && !this.occupied.has(ledger.owner)) ledger.finishRestoring();
-    else {
-      this.waiting.set(ledger.owner, ledger);
-      this.replaySoon();
-    }
+    this.logs.get(ledger.openLog.name)?.opened(ledger);
   }
 
   closeLedger(ledger: OwnerLedger): void {
@@ -95,21 +89,28 @@ export class Logs {
     if (!ledgers?.includes(ledger)) return;
     const others = ledgers.filter((other) => other !== ledger);
     this.resources.set(id, others);
-    this.waiting.delete(ledger.owner);
-    if (ledger.size > 0 || ledger.restorer) this.occupied?.add(ledger.owner);
+    if (ledger.openLog.log) this.logs.get(ledger.openLog.name)?.closed(ledger);
     ledger.restorer = undefined;
+    ledger.forget?.();
   }
 
-  /** Resolves once every ledger that was waiting has its entries. */
-  restore(): Promise<void> {
-    const replay = (): Promise<void> | undefined => (this.replayWanted ? this.replay() : undefined);
-    this.replaying = this.replaying.then(replay, replay);
-    return this.replaying;
+  hasLedgers({ id }: Ledgered): boolean {
+    return Boolean(this.resources.get(id)?.length);
+  }
+
+  closeLedgers({ id }: Ledgered): void {
+    for (const ledger of this.resources.get(id) ?? []) this.closeLedger(ledger);
+  }
+
+  /** Resolves once every ledger that was waiting, in one log or in all, has its entries. */
+  async restore(name?: string): Promise<void> {
+    for (const [other, replays] of this.logs)
+      if (other === (name ?? other)) await replays.restore();
   }
 
   /** Makes what `work` does all or nothing in each log, and holds the receipt until it is durable. */
   atomically(work: () => void, receipt: Receipt): void {
-    const logs = [...this.logs.values()];
+    const logs = [...this.logs.values()].map(({ openLog }) => openLog);
     const enter = (index: number): void => {
       const log = logs[index]?.log;
       if (log) log.atomically(() => enter(index + 1));
@@ -120,49 +121,8 @@ export class Logs {
   }
 
   async close(): Promise<void> {
-    this.replayWanted = false;
-    await this.replaying.catch(() => {});
-    await Promise.all([...this.logs.values()].map((log) => log.close()));
-  }
-
-  /** Whether a resource has entries whose queue type or plugin is disabled. */
-  private hasUnclaimed(id: string): boolean {
-    const { occupied = new Set<string>() } = this;
-    return occupied.has(id) || [...occupied].some((owner) => resourceOf(owner) === id);
-  }
-
-  private replaySoon(): void {
-    this.replayWanted = true;
-    // The first replay is left to the start of the broker, once every plugin has its ledgers.
-    if (!this.occupied) return;
-    this.restore().catch((err) => this.logger.error({ err }, 'the log cannot be replayed'));
-  }
-
-  private async replay(): Promise<void> {
-    const { waiting } = this;
-    const unclaimed = new Set<string>();
-    let orphans = 0;
-    this.waiting = new Map();
-    this.replayWanted = false;
-    for (const { log } of this.logs.values()) {
-      await log?.replay((owner, entry) => {
-        const ledger = waiting.get(owner);
-        if (ledger) ledger.restore(entry);
-        else if (this.resources.has(resourceOf(owner))) unclaimed.add(owner);
-        else {
-          log.remove(entry.position);
-          orphans++;
-        }
-      });
-    }
-    if (!this.occupied && orphans > 0) {
-      this.logger.warn(`dropped ${orphans} stored messages whose queue or exchange is gone`);
-    }
-    this.occupied ??= unclaimed;
-    for (const ledger of waiting.values()) {
-      if (ledger.restorer) this.occupied.delete(ledger.owner);
-      ledger.finishRestoring();
-    }
-    if (this.replayWanted) await this.replay();
+    const logs = [...this.logs.values()];
+    for (const replays of logs) await replays.stop();
+    await Promise.all(logs.map(({ openLog }) => openLog.close()));
   }
 }

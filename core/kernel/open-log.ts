@@ -12,6 +12,8 @@ const storageFailure = (cause: unknown): BrokerError =>
     { cause },
   );
 
+const ELSEWHERE = new BrokerError('unavailable', 'the messages are kept by another node');
+
 /** One log of the storage, with the receipts that wait for it and what it has said of itself. */
 export class OpenLog {
   /** Absent once it is closed. */
@@ -21,7 +23,15 @@ export class OpenLog {
   private waiting: Receipt[] = [];
   private releaseFlow: (() => void) | undefined;
 
-  private constructor(private readonly hooks: HookTable) {}
+  private constructor(
+    readonly name: string,
+    private readonly hooks: HookTable,
+  ) {}
+
+  /** Stands for a log that another node has. */
+  static elsewhere(name: string, hooks: HookTable): OpenLog {
+    return Object.assign(new OpenLog(name, hooks), { failure: ELSEWHERE });
+  }
 
   static async open(
     name: string,
@@ -30,11 +40,11 @@ export class OpenLog {
     hooks: HookTable,
     logger: Logger,
   ): Promise<OpenLog> {
-    const open = new OpenLog(hooks);
+    const open = new OpenLog(name, hooks);
     open.log = await storage.openLog(name, {
       congested(congested) {
         open.releaseFlow?.();
-        open.releaseFlow = congested ? flow.hold() : undefined;
+        open.releaseFlow = congested && open.log ? flow.hold() : undefined;
       },
       failing(error) {
         open.failure = error && storageFailure(error);

@@ -1,4 +1,5 @@
 import type { AuthBackend } from '../contracts/auth.js';
+import type { Cluster } from '../contracts/cluster.js';
 import type { Command } from '../contracts/commands.js';
 import type { ExchangeType, ExchangeTypeOptions } from '../contracts/exchange-type.js';
 import type { GateType } from '../contracts/gate.js';
@@ -48,6 +49,7 @@ export interface RegisteredExchangeType extends ExchangeTypeOptions {
 
 /** The name of a broker's one storage. */
 export const STORAGE = 'storage';
+export const CLUSTER = 'cluster';
 
 @perBroker()
 export class Registries {
@@ -60,6 +62,9 @@ export class Registries {
   readonly policyKeys = new Registry<PolicyKey>('policy key');
   readonly vhostSwitches = new Registry<VhostSwitch>('vhost switch');
   readonly storage = new Registry<Storage>('role');
+  readonly cluster = new Registry<Cluster>('role');
+  /** What this node says when another asks it, by question. */
+  readonly answers = new Registry<(input: never) => unknown>('question');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');
   readonly gates = new Registry<GateType>('gate');

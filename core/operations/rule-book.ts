@@ -1,6 +1,6 @@
 import { forEachPaced } from '../collections/paced.js';
 import type { CatalogChange } from '../contracts/storage.js';
-import { change } from '../kernel/catalog.js';
+import { type ChangedRows, change } from '../kernel/catalog.js';
 import { BrokerError } from '../model/errors.js';
 import { compilePattern } from '../model/pattern.js';
 import type { Topology } from '../topology/topology.js';
@@ -40,6 +40,7 @@ export class RuleBook {
       else stale.push(change(PARAMETERS, key));
     }
     void catalog.commit(stale);
+    catalog.follow((rows) => this.follow(rows));
   }
 
   /** The vhost of this name. It throws `not-found` if there is none. */
@@ -88,18 +89,40 @@ export class RuleBook {
     return this.topology.catalog.commit([...changes, change(METADATA, vhost.id)]);
   }
 
+  /** Puts in force what another node has changed. */
+  private async follow(rows: ChangedRows): Promise<void> {
+    const withId = (id: string): LiveVhost | undefined =>
+      [...this.topology].find((vhost) => vhost.id === id);
+    for (const [id, metadata] of rows<Metadata>(METADATA)) {
+      const vhost = withId(id);
+      if (vhost && metadata) this.of(vhost).metadata = metadata;
+    }
+    const governed = new Set<LiveVhost>();
+    for (const [key, value] of rows(PARAMETERS)) {
+      const [id, component, name] = JSON.parse(key) as [string, string, string];
+      const vhost = withId(id);
+      if (!vhost) continue;
+      if (value === undefined) this.of(vhost).delete(component, name);
+      else this.of(vhost).set(await compiled({ component, name, value }));
+      if (isPolicy(component)) governed.add(vhost);
+    }
+    for (const vhost of governed) await applyPolicies(vhost);
+  }
+
   private async enact(
     vhost: LiveVhost,
     parameters: readonly Parameter[],
     changes: readonly CatalogChange[],
   ): Promise<void> {
     const stored = this.topology.catalog.commit(changes);
-    if (parameters.some(({ component }) => isPolicy(component))) {
-      await forEachPaced(vhost.exchanges.values(), (exchange) => exchange.applyPolicy());
-      await forEachPaced(vhost.queues.values(), (queue) => queue.applyPolicy());
-    }
+    if (parameters.some(({ component }) => isPolicy(component))) await applyPolicies(vhost);
     await stored;
   }
+}
+
+async function applyPolicies(vhost: LiveVhost): Promise<void> {
+  await forEachPaced(vhost.exchanges.values(), (exchange) => exchange.applyPolicy());
+  await forEachPaced(vhost.queues.values(), (queue) => queue.applyPolicy());
 }
 
 export async function compiled(parameter: Parameter): Promise<Parameter> {

@@ -58,20 +58,22 @@ export function exchangeRow(exchange: LiveExchange): ExchangeRow {
   };
 }
 
-export async function queueRow(queue: LiveQueue, node: string): Promise<QueueRow> {
-  const { serving } = queue;
-  const stats = (await serving?.stats()) ?? IDLE;
+export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow> {
+  const { cluster } = queue.vhost.env;
+  const node = cluster ? cluster.holderOf(queue.log) : self;
+  const known = node === undefined ? undefined : await queue.serving?.stats().catch(() => {});
+  const stats = known ?? IDLE;
   const { unackedBytes = 0 } = stats;
   return {
     vhost: queue.vhost.name,
     name: queue.name,
     type: queue.type,
-    node,
-    state: serving ? 'running' : 'down',
+    node: node ?? '',
+    state: known ? 'running' : 'down',
     durable: queue.durable,
     auto_delete: queue.autoDelete,
-    exclusive: queue.owner !== undefined,
-    owner_pid: queue.owner?.name ?? null,
+    exclusive: queue.exclusive,
+    owner_pid: queue.ownerName ?? null,
     arguments: queueArguments(queue),
     policy: queue.policy?.name ?? null,
     operator_policy: queue.policy?.operatorName ?? null,

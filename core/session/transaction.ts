@@ -11,10 +11,15 @@ import type { LiveSession } from './session.js';
 /** What a waiting message costs besides its bytes, so that empty ones count too. */
 const OVERHEAD = 200;
 
+interface Settlement {
+  readonly delivery: OpenDelivery;
+  readonly outcome: Outcome;
+}
+
 /** Gathers publishes and settlements, and applies them in one atomic step of the log. */
 export class LiveTransaction implements Transaction, Destination {
   private publishes: { exchange: LiveExchange; message: Message; options: PublishOptions }[] = [];
-  private settlements: { delivery: OpenDelivery; outcome: Outcome }[] = [];
+  private settlements: Settlement[] = [];
   private bytes = 0;
 
   constructor(private readonly session: LiveSession) {}
@@ -52,9 +57,15 @@ export class LiveTransaction implements Transaction, Destination {
       return Promise.reject(new BrokerError('not-found', reason));
     }
     this.reset();
+    const { logs } = session.connection.kernel;
     return new Promise((resolve, reject) => {
-      const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve()));
-      session.connection.kernel.logs.atomically(() => {
+      const receipt = new Receipt(({ error }) => {
+        // The logs of a cluster share no atomic step, so the messages are made safe first.
+        if (logs.shared) this.conclude(settlements, error);
+        if (error) reject(error);
+        else resolve();
+      });
+      logs.atomically(() => {
         for (const { exchange, message, options } of publishes) {
           try {
             session.publisher.route(exchange, message, options, receipt);
@@ -62,9 +73,7 @@ export class LiveTransaction implements Transaction, Destination {
             receipt.refuse(BrokerError.from(error));
           }
         }
-        // What was consumed to make these messages must not be lost if they have been refused.
-        if (receipt.error) session.deliveries.restore(settlements.map(({ delivery }) => delivery));
-        else for (const { delivery, outcome } of settlements) session.finish(delivery, outcome);
+        if (!logs.shared) this.conclude(settlements, receipt.error);
       }, receipt);
       receipt.release();
     });
@@ -73,6 +82,15 @@ export class LiveTransaction implements Transaction, Destination {
   rollback(): void {
     this.session.deliveries.restore(this.settlements.map(({ delivery }) => delivery));
     this.reset();
+  }
+
+  /** What was consumed to make the messages must not be lost if they have been refused. */
+  private conclude(settlements: readonly Settlement[], error: BrokerError | undefined): void {
+    const { session } = this;
+    const deliveries = settlements.map(({ delivery }) => delivery);
+    if (!error) for (const { delivery, outcome } of settlements) session.finish(delivery, outcome);
+    else if (session.closed) for (const delivery of deliveries) session.finish(delivery, 'release');
+    else session.deliveries.restore(deliveries);
   }
 
   private reset(): void {

@@ -24,8 +24,8 @@ export class LiveBinding implements Binding {
     this.identity = [destination.id, fieldIdentity(args), key].join('');
   }
 
-  get durable(): boolean {
-    return this.source.durable && this.destination.stored;
+  get catalogued(): boolean {
+    return this.source.catalogued && this.destination.catalogued;
   }
 
   link(): void {
@@ -40,7 +40,7 @@ export class LiveBinding implements Binding {
 
   /** The catalog changes that store it or, if not `present`, delete it. */
   changes(present: boolean): CatalogChange[] {
-    if (!this.durable) return [];
+    if (!this.catalogued) return [];
     return [change('binding', this.source.id + this.identity, present ? this.record() : undefined)];
   }
 

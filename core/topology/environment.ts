@@ -1,3 +1,4 @@
+import type { Cluster } from '../contracts/cluster.js';
 import type { Logger } from '../contracts/services.js';
 import type { Catalog } from '../kernel/catalog.js';
 import type { Flow } from '../kernel/flow.js';
@@ -11,6 +12,8 @@ import type { Routing } from './routing.js';
 export interface Environment {
   readonly catalog: Catalog;
   readonly logs: Logs;
+  /** Absent on a lone node. */
+  readonly cluster: Cluster | undefined;
   readonly hooks: HookTable;
   readonly registries: Registries;
   readonly routing: Routing;

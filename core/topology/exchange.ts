@@ -1,5 +1,6 @@
 import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
 import type { EffectivePolicy } from '../contracts/policy.js';
+import type { QueueBackend } from '../contracts/queue-type.js';
 import type { CatalogChange } from '../contracts/storage.js';
 import type { Admit, Binding, ExchangeDeclaration } from '../contracts/topology.js';
 import { change } from '../kernel/catalog.js';
@@ -33,14 +34,21 @@ export class LiveExchange implements RoutingExchange {
   readonly incoming = new Set<LiveBinding>();
   readonly traffic = new Traffic();
   deleted = false;
+  /** Another node has stored an exchange of this name first. */
+  overruled = false;
   router: Router | undefined;
   policy: EffectivePolicy | undefined;
   gates: Gates | undefined;
+  /** Every message has to pass a gate on another node. */
+  gatedElsewhere = false;
   unroutable: Unroutable | undefined;
   /** The number of the last routing that reached it. */
   visit = 0;
   /** The types that the router is made of. */
   private readonly types = new Map<string, RegisteredExchangeType>();
+  /** Whether the router has a ledger, which is on another node. */
+  private heldElsewhere = false;
+  private relay: QueueBackend | undefined;
   private readonly accepted = new Set<LiveBinding>();
 
   constructor(
@@ -63,6 +71,11 @@ export class LiveExchange implements RoutingExchange {
 
   get stored(): boolean {
     return this.durable;
+  }
+
+  /** The catalog of a cluster has transient resources too. */
+  get catalogued(): boolean {
+    return this.stored || this.vhost.env.cluster !== undefined;
   }
 
   get bindings(): Iterable<Binding> {
@@ -109,13 +122,31 @@ export class LiveExchange implements RoutingExchange {
       this.types.clear();
       throw refusal(error);
     }
-    for (const binding of this.outgoing.values()) {
-      try {
-        this.accept(binding);
-      } catch (error) {
-        const where = `'${binding.key}' from ${this.label} to ${binding.destination.label}`;
-        this.vhost.env.log.warn(`the binding ${where} is inactive: ${refusal(error).message}`);
-      }
+    const { logs } = this.vhost.env;
+    this.heldElsewhere = !logs.has(this.log) && logs.hasLedgers(this);
+    for (const binding of this.outgoing.values()) this.offer(binding);
+  }
+
+  /** Lets the router take a message over, on whichever node has its ledger. */
+  hold(message: Message, receipt: Receipt | undefined): boolean {
+    const { router } = this;
+    if (!this.gatedElsewhere) {
+      if (!router?.hold) return false;
+      if (!this.heldElsewhere) return router.hold(message, receipt);
+      if (router.mayHold?.(message) === false) return false;
+    }
+    this.relay ??= this.vhost.env.cluster!.reference(this, this.log);
+    this.relay.enqueue(message, receipt);
+    return true;
+  }
+
+  /** Offers the router a binding that exists already. */
+  offer(binding: LiveBinding): void {
+    try {
+      this.accept(binding);
+    } catch (error) {
+      const where = `'${binding.key}' from ${this.label} to ${binding.destination.label}`;
+      this.vhost.env.log.warn(`the binding ${where} is inactive: ${refusal(error).message}`);
     }
   }
 
@@ -181,10 +212,11 @@ export class LiveExchange implements RoutingExchange {
 
   /** The catalog changes that store it or, if not `present`, delete it. */
   changes(present: boolean): CatalogChange[] {
-    if (!this.stored) return [];
+    if (!this.catalogued) return [];
     const { name, type, autoDelete, internal, log } = this;
     const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
-    const record: ExchangeRecord = { name, type, autoDelete, internal, log, ...stored };
+    const transient = this.durable ? undefined : true;
+    const record: ExchangeRecord = { name, type, autoDelete, internal, log, transient, ...stored };
     return [change('exchange', this.id, present ? record : undefined)];
   }
 

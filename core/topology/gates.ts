@@ -14,14 +14,23 @@ type Occasion = 'declared' | 'started' | 'policy';
 
 /** Gives a resource that is in service the gates that the running plugins want for it. */
 export function fitGates(resource: Resource, occasion: Occasion): void {
-  const { registries, log } = resource.vhost.env;
+  const { registries, log, logs } = resource.vhost.env;
   resource.gates?.review(occasion);
-  const serves = resource.kind === 'queue' ? resource.active && !resource.hidden : resource.router;
+  const here = logs.has(resource.log);
+  const opened = resource.kind === 'queue' && (here ? resource.active : occasion === 'declared');
+  const serves = resource.kind === 'queue' ? opened && !resource.hidden : resource.router;
+  if (resource.kind === 'exchange') resource.gatedElsewhere = false;
   for (const plugin of serves ? registries.gates.names() : []) {
     if (resource.gates?.plugins.includes(plugin)) continue;
     try {
       const open = new OpenGate(resource, plugin, registries.gates.get(plugin)!);
       if (!open.gate) continue;
+      // The gate that counts is on the node with the log. This one has only checked the arguments.
+      if (!here && (resource.kind === 'queue' || open.ledger)) {
+        open.close(false);
+        if (resource.kind === 'exchange') resource.gatedElsewhere = true;
+        continue;
+      }
       resource.gates ??= new Gates(resource);
       resource.gates.add(open, occasion === 'started');
     } catch (error) {
@@ -55,6 +64,10 @@ export class Gates {
     ready
       .catch((err) => log.error({ err }, `the gate of ${this.resource.label} is incomplete`))
       .then(() => this.stopAwaiting(open));
+  }
+
+  ready(): Promise<void> {
+    return new Promise((resolve) => this.loading?.waiting.push(resolve) ?? resolve());
   }
 
   /** Closes the gates that have lost their plugin, or no longer suit the policy. */

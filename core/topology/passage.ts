@@ -44,7 +44,8 @@ export class Passage {
       return held || queues.length > 0;
     };
     const together = queues.every(({ log }) => this.logs.every((other) => other === log));
-    if (together) this.run(enter);
+    // In a cluster even a queue of the same log may keep a message waiting.
+    if (together && !this.ledger?.movable) this.run(enter);
     else this.runApart(enter);
   }
 

@@ -40,8 +40,13 @@ export class LiveQueue implements Queue {
   visit = 0;
   /** Its declaration may not be durable yet. */
   uncommitted = false;
-  /** Set once the backend has its stored messages. */
+  /** Another node has stored a queue of this name first. */
+  overruled = false;
+  /** The backend on this node, once it has its stored messages. */
+  local: QueueBackend | undefined;
+  /** What callers use: that backend or, in a cluster, a reference that finds it on any node. */
   serving: QueueBackend | undefined;
+  private readonly reference: QueueBackend | undefined;
   private opened: { type: QueueType; backend: QueueBackend; ledger: OwnerLedger } | undefined;
 
   constructor(
@@ -50,21 +55,33 @@ export class LiveQueue implements Queue {
     readonly log: string,
     declaration: QueueDeclaration,
     readonly owner: Connection | undefined,
+    /** The name of that connection, which may be on another node. */
+    readonly ownerName = owner?.name,
   ) {
     this.name = declaration.name;
     this.type = queueTypeOf(declaration);
     this.durable = declaration.durable ?? false;
     this.autoDelete = declaration.autoDelete ?? false;
     this.arguments = declaration.arguments ?? NO_ARGUMENTS;
+    this.serving = this.reference = vhost.env.cluster?.reference(this, log);
   }
 
   get label(): string {
     return `queue '${this.name}' in vhost '${this.vhost.name}'`;
   }
 
+  get exclusive(): boolean {
+    return this.ownerName !== undefined;
+  }
+
   /** An exclusive queue ends with its connection, so there is no point in storing it. */
   get stored(): boolean {
-    return this.durable && !this.owner;
+    return this.durable && !this.exclusive;
+  }
+
+  /** The catalog of a cluster has transient resources too. */
+  get catalogued(): boolean {
+    return this.stored || this.reference !== undefined;
   }
 
   get bindings(): Iterable<Binding> {
@@ -73,6 +90,12 @@ export class LiveQueue implements Queue {
 
   get backend(): QueueBackend {
     if (this.serving) return this.serving;
+    throw this.outOfService();
+  }
+
+  /** The same, for a caller that knows the messages to be on this node. */
+  get here(): QueueBackend {
+    if (this.local) return this.local;
     throw this.outOfService();
   }
 
@@ -98,8 +121,14 @@ export class LiveQueue implements Queue {
       );
     }
     this.traffic.published++;
-    if (this.gates) this.gates.enqueue(this.serving, message, receipt);
-    else this.serving.enqueue(message, receipt);
+    if (this.reference) this.reference.enqueue(message, receipt);
+    else this.receive(message, receipt);
+  }
+
+  /** Takes a message in on the node that has the messages, and so the gates. */
+  receive(message: Message, receipt: Receipt | undefined): void {
+    if (this.gates) this.gates.enqueue(this.here, message, receipt);
+    else this.here.enqueue(message, receipt);
   }
 
   /** The backend on this node, once it has its stored messages. */
@@ -112,13 +141,15 @@ export class LiveQueue implements Queue {
   async committed(): Promise<void> {
     if (this.uncommitted) await this.vhost.env.catalog.flush();
     this.uncommitted = false;
+    if (!this.overruled) return;
+    throw new BrokerError('unavailable', `${this.label} was declared on another node meanwhile`);
   }
 
   applyPolicy(): void {
     const policy = this.hidden ? undefined : this.vhost.rules.policyFor(this);
     if (policy === this.policy) return;
     this.policy = policy;
-    this.serving?.policyChanged?.();
+    this.local?.policyChanged?.();
     fitGates(this, 'policy');
   }
 
@@ -128,10 +159,12 @@ export class LiveQueue implements Queue {
     const { policy } = this;
     const { logs } = this.vhost.env;
     const { id, log, stored } = this;
+    if (!logs.has(log)) return;
     const ledger = logs.openLedger({ id, log, durable: stored }, undefined, {
       restore: (entry) => backend.restore?.(entry),
       done: () => {
-        this.serving = backend;
+        this.local = backend;
+        this.serving = this.reference ?? backend;
         backend.start?.();
         if (this.policy !== policy) backend.policyChanged?.();
       },
@@ -150,7 +183,8 @@ export class LiveQueue implements Queue {
   deactivate(): void {
     const { opened } = this;
     if (!opened) return;
-    this.opened = this.serving = undefined;
+    this.opened = this.local = undefined;
+    this.serving = this.reference;
     this.gates?.close();
     opened.backend.close();
     this.vhost.env.logs.closeLedger(opened.ledger);
@@ -159,14 +193,15 @@ export class LiveQueue implements Queue {
   /** Ends the backend of a queue that has left the topology. Resolves with its ready messages. */
   async discard(): Promise<number> {
     const { opened } = this;
-    this.opened = this.serving = undefined;
+    this.opened = this.local = this.serving = undefined;
+    this.reference?.close();
     return (await opened?.backend.delete({})) ?? 0;
   }
 
   /** Refuses a connection that this queue is locked against. */
   assertAccessible(connection: Connection | undefined, exclusive?: boolean): void {
-    const locked = this.owner !== undefined && this.owner !== connection;
-    if (!locked && (exclusive === undefined || exclusive === (this.owner !== undefined))) return;
+    const locked = this.exclusive && (!this.owner || this.owner !== connection);
+    if (!locked && (exclusive === undefined || exclusive === this.exclusive)) return;
     throw new BrokerError(
       'resource-locked',
       `cannot obtain exclusive access to locked ${this.label}. It could be originally declared ` +
@@ -180,7 +215,8 @@ export class LiveQueue implements Queue {
     if (!this.owner) assertSame('durable', label, declaration.durable ?? false, this.durable);
     assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
     // Of several that differ, the first in the type's own order is named.
-    const names = [...(this.opened?.type.significantArguments ?? []), 'x-queue-type'];
+    const type = this.vhost.env.registries.queueTypes.get(this.type);
+    const names = [...(type?.significantArguments ?? []), 'x-queue-type'];
     for (const name of names) {
       if (name === 'x-queue-type') assertSame(name, label, queueTypeOf(declaration), this.type);
       else
@@ -190,10 +226,11 @@ export class LiveQueue implements Queue {
 
   /** The catalog changes that store it or, if not `present`, delete it. */
   changes(present: boolean): CatalogChange[] {
-    if (!this.stored) return [];
-    const { name, type, autoDelete, log } = this;
+    if (!this.catalogued) return [];
+    const { name, type, autoDelete, log, ownerName: owner } = this;
     const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
-    const record: QueueRecord = { name, type, autoDelete, log, ...stored };
+    const transient = this.durable ? undefined : true;
+    const record: QueueRecord = { name, type, autoDelete, log, transient, owner, ...stored };
     return [change('queue', this.id, present ? record : undefined)];
   }
 

@@ -17,13 +17,18 @@ interface ResourceRecord {
   readonly arguments: string;
   /** The name of the log that holds its messages. */
   readonly log: string;
+  /** It is not durable, and stored only for the other nodes of a cluster to know. */
+  readonly transient?: true | undefined;
 }
 
 export interface ExchangeRecord extends ResourceRecord {
   readonly internal: boolean;
 }
 
-export type QueueRecord = ResourceRecord;
+export interface QueueRecord extends ResourceRecord {
+  /** The name of the connection that an exclusive queue belongs to. */
+  readonly owner?: string | undefined;
+}
 
 export interface BindingRecord {
   /** The ids of the two ends. */
@@ -45,5 +50,7 @@ export const loadArguments = (stored: string): Table =>
 export const ownArguments = (table: Table = NO_ARGUMENTS): Table =>
   loadArguments(storeArguments(table));
 
+export const ID_LENGTH = 12;
+
 /** Random, so that nodes need not agree on a counter. */
-export const newId = (): string => randomBytes(9).toString('base64url');
+export const newId = (): string => randomBytes((ID_LENGTH * 3) / 4).toString('base64url');

@@ -29,14 +29,9 @@ export async function restoreVhosts(env: Environment): Promise<LiveVhost[]> {
         stray(kind, record.name);
         continue;
       }
-      const declaration = { ...record, durable: true, arguments: loadArguments(record.arguments) };
-      const resource =
-        kind === 'exchange'
-          ? new LiveExchange(vhost, id, record.log, declaration)
-          : new LiveQueue(vhost, id, record.log, declaration, undefined);
-      if (resource.kind === 'exchange') vhost.exchanges.set(resource.name, resource);
-      else vhost.queues.set(resource.name, resource);
-      resources.set(id, resource);
+      if (env.cluster || !(record.transient || 'owner' in record)) {
+        resources.set(id, restoreResource(vhost, kind, id, record));
+      }
     }
   }
   for (const record of catalog.take<BindingRecord>('binding').values()) {
@@ -46,8 +41,28 @@ export async function restoreVhosts(env: Environment): Promise<LiveVhost[]> {
     else new LiveBinding(source, destination, record.key, loadArguments(record.arguments)).link();
   }
 
-  const all = [...vhosts.values(), ...resources.values()];
-  for (const resource of all) logs.addResource(resource);
-  for (const name of new Set(all.map(({ log }) => log))) await logs.openLog(name);
+  for (const vhost of vhosts.values()) logs.addResource(vhost);
+  for (const { log } of resources.values()) {
+    if (!env.cluster && !logs.has(log)) await logs.openLog(log);
+  }
   return [...vhosts.values()];
+}
+
+/** Adds a stored exchange or queue to its vhost, idle. */
+export function restoreResource(
+  vhost: LiveVhost,
+  kind: 'exchange' | 'queue',
+  id: string,
+  record: QueueRecord,
+): LiveExchange | LiveQueue {
+  const args = loadArguments(record.arguments);
+  const declaration = { ...record, durable: !record.transient, arguments: args };
+  const resource =
+    kind === 'exchange'
+      ? new LiveExchange(vhost, id, record.log, declaration)
+      : new LiveQueue(vhost, id, record.log, declaration, undefined, record.owner);
+  if (resource.kind === 'exchange') vhost.exchanges.set(resource.name, resource);
+  else vhost.queues.set(resource.name, resource);
+  vhost.env.logs.addResource(resource);
+  return resource;
 }

@@ -96,7 +96,7 @@ export class Routing {
         this.current = exchange;
         const mayHold = !released || index > 0;
         if (mayHold && exchange.gates && this.drops(exchange.gates, message, receipt)) held = true;
-        else if (mayHold && exchange.router?.hold?.(message, receipt)) held = true;
+        else if (mayHold && exchange.hold(message, receipt)) held = true;
         else this.route(exchange, message);
       }
       if (!held && this.queueCount === queueCount) this.countUnroutable(message);

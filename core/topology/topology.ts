@@ -1,3 +1,4 @@
+import type { Cluster } from '../contracts/cluster.js';
 import type { Logger } from '../contracts/services.js';
 import type { Vhosts } from '../contracts/topology.js';
 import { Catalog, change } from '../kernel/catalog.js';
@@ -10,7 +11,9 @@ import { Tally } from '../kernel/tally.js';
 import { BrokerError } from '../model/errors.js';
 import { shortString } from '../model/field-encoding.js';
 import type { Environment } from './environment.js';
+import type { LiveExchange } from './exchange.js';
 import { fitGates } from './gates.js';
+import type { LiveQueue } from './queue.js';
 import { newId, type VhostRecord } from './records.js';
 import { Removal } from './removal.js';
 import { restoreVhosts } from './restore.js';
@@ -21,6 +24,7 @@ import { LiveVhost } from './vhost.js';
 @perBroker()
 export class Topology implements Vhosts, Environment {
   stopping = false;
+  cluster: Cluster | undefined;
   private readonly vhosts = new Map<string, LiveVhost>();
 
   constructor(
@@ -45,12 +49,18 @@ export class Topology implements Vhosts, Environment {
   async declare(name: string): Promise<LiveVhost> {
     const vhost = this.vhosts.get(name) ?? this.create(name);
     await this.catalog.flush();
-    return vhost;
+    // Another node may have stored one of this name first.
+    return this.vhosts.get(name) ?? vhost;
   }
 
   async delete(name: string): Promise<void> {
     const vhost = this.vhosts.get(name);
     if (!vhost) throw new BrokerError('not-found', `vhost ${name} not found`);
+    await this.remove(vhost, false);
+  }
+
+  async remove(vhost: LiveVhost, remote: boolean): Promise<void> {
+    const { name } = vhost;
     this.vhosts.delete(name);
     vhost.deleted = true;
     this.tally.vhostDeleted(vhost);
@@ -63,7 +73,7 @@ export class Topology implements Vhosts, Environment {
     for (const exchange of vhost.exchanges.values()) if (exchange.name) removal.exchange(exchange);
     const stored = removal.commit(change('vhost', vhost.id));
     this.logs.removeResource(vhost);
-    this.hooks.topology?.call({ action: 'deleted', kind: 'vhost', subject: vhost });
+    this.hooks.topology?.call({ action: 'deleted', kind: 'vhost', subject: vhost, remote });
     await Promise.all([stored, ...closed, ...queues.map((queue) => queue.discard())]);
   }
 
@@ -77,19 +87,21 @@ export class Topology implements Vhosts, Environment {
 
   /** Puts in service whatever has its type now, and adds the types' standard exchanges. */
   matchTypes(): void {
-    const { exchangeTypes, queueTypes } = this.registries;
     for (const vhost of this.vhosts.values()) {
-      for (const exchange of vhost.exchanges.values()) {
-        if (exchange.name === '' || exchange.router || !exchangeTypes.get(exchange.type)) continue;
-        this.attempt(exchange.label, () => exchange.activate());
-      }
-      for (const queue of vhost.queues.values()) {
-        const type = queueTypes.get(queue.type);
-        if (type && !queue.active) this.attempt(queue.label, () => queue.activate(type));
-      }
+      for (const resource of vhost.resources()) this.matchType(resource);
       this.addStandardExchanges(vhost);
-      for (const resource of vhost.resources()) fitGates(resource, 'started');
     }
+  }
+
+  matchType(resource: LiveExchange | LiveQueue): void {
+    const { exchangeTypes, queueTypes } = this.registries;
+    if (resource.kind === 'queue') {
+      const type = queueTypes.get(resource.type);
+      if (type && !resource.active) this.attempt(resource.label, () => resource.activate(type));
+    } else if (resource.name !== '' && !resource.router && exchangeTypes.get(resource.type)) {
+      this.attempt(resource.label, () => resource.activate());
+    }
+    fitGates(resource, 'started');
   }
 
   /** Takes out of service whatever has lost its type. Its bindings and messages stay. */
@@ -113,12 +125,16 @@ export class Topology implements Vhosts, Environment {
     if (name === '') throw new BrokerError('precondition-failed', 'a vhost needs a name');
     shortString(name, 'the name of the vhost');
     const vhost = new LiveVhost(this, newId(), name);
-    this.vhosts.set(name, vhost);
-    this.logs.addResource(vhost);
     void this.catalog.commit([change('vhost', vhost.id, { name } satisfies VhostRecord)]);
-    this.hooks.topology?.call({ action: 'created', kind: 'vhost', subject: vhost });
+    this.add(vhost);
     this.addStandardExchanges(vhost);
     return vhost;
+  }
+
+  add(vhost: LiveVhost): void {
+    this.vhosts.set(vhost.name, vhost);
+    this.logs.addResource(vhost);
+    this.hooks.topology?.call({ action: 'created', kind: 'vhost', subject: vhost });
   }
 
   private addStandardExchanges(vhost: LiveVhost): void {

@@ -82,8 +82,8 @@ export class LiveVhost implements Vhost {
     this.exchangeType(declaration.type);
     const exchange = this.exchanges.get(declaration.name) ?? this.createExchange(declaration);
     exchange.assertEquivalent(declaration);
-    if (exchange.stored) await this.env.catalog.flush();
-    return exchange;
+    if (exchange.catalogued) await this.env.catalog.flush();
+    return exchange.overruled ? this.declareExchange(declaration) : exchange;
   }
 
   async deleteExchange(name: string, { ifUnused }: DeleteConditions = {}): Promise<void> {
@@ -103,6 +103,9 @@ export class LiveVhost implements Vhost {
       queue.assertEquivalent(declaration);
       queue.backend.touch?.();
     } else queue = this.createQueue(declaration, connection);
+    // The node that has made the queue may still be waiting for a third to hear of it.
+    if (this.env.cluster) await this.env.catalog.flush();
+    if (queue.overruled) return this.declareQueue(asked, connection);
     await queue.committed();
     return queue;
   }
@@ -110,9 +113,10 @@ export class LiveVhost implements Vhost {
   async deleteQueue(name: string, conditions: DeleteConditions = {}): Promise<number> {
     const queue = this.queues.get(name);
     if (!queue) return this.env.catalog.flush().then(() => 0);
+    if (!this.env.logs.has(queue.log)) return queue.backend.delete(conditions);
     // Only the backend can judge a condition. Without one, the queue is gone before any wait.
     const conditional = conditions.ifEmpty || conditions.ifUnused;
-    const judged = conditional ? await queue.backend.delete(conditions) : 0;
+    const judged = conditional ? await queue.here.delete(conditions) : 0;
     if (queue.deleted) return judged;
     const stored = new Removal(this.env).queue(queue).commit();
     const [dropped] = await Promise.all([queue.discard(), stored]);
@@ -122,11 +126,10 @@ export class LiveVhost implements Vhost {
   async bind(declaration: BindingDeclaration): Promise<void> {
     const wanted = this.bindingOf(declaration);
     const existing = wanted.source.outgoing.get(wanted.identity);
-    if (existing) {
-      if (!existing.active) existing.source.accept(existing);
-      return existing.durable ? this.env.catalog.flush() : undefined;
-    }
-    return this.createBinding(wanted);
+    if (existing?.active === false) existing.source.accept(existing);
+    if (!existing) await this.createBinding(wanted);
+    else if (existing.catalogued) await this.env.catalog.flush();
+    if (wanted.source.overruled || wanted.destination.overruled) await this.bind(declaration);
   }
 
   /** Adds a binding that does not exist yet. A refusal is thrown at once. */
@@ -154,7 +157,8 @@ export class LiveVhost implements Vhost {
   /** Adds an exchange that does not exist yet, and starts to store it. */
   createExchange(declaration: ExchangeDeclaration): LiveExchange {
     const { env } = this;
-    const exchange = new LiveExchange(this, newId(), MAIN_LOG, this.admit(declaration));
+    const log = env.cluster?.place(false) ?? MAIN_LOG;
+    const exchange = new LiveExchange(this, newId(), log, this.admit(declaration));
     const { [ALTERNATE]: alternate = '' } = exchange.arguments;
     if (typeof alternate !== 'string') {
       const type = fieldType(exchange.arguments, ALTERNATE);
@@ -190,14 +194,15 @@ export class LiveVhost implements Vhost {
     const owner = declaration.exclusive ? connection : undefined;
     const owned = owner && this.connections.get(owner);
     if (declaration.exclusive && !owned) throw invalid('an exclusive queue needs a connection');
-    const queue = new LiveQueue(this, newId(), MAIN_LOG, this.admit(declaration), owner);
+    const log = this.env.cluster?.place(!declaration.durable || owner !== undefined) ?? MAIN_LOG;
+    const queue = new LiveQueue(this, newId(), log, this.admit(declaration), owner);
     const type = this.queueType(queue, declaration.type !== undefined);
     if (!type.hidden) this.assertRoomFor(queue);
     this.install(queue, () => {
       type.validate?.(queue);
       queue.activate(type);
     });
-    queue.uncommitted = queue.stored;
+    queue.uncommitted = queue.catalogued;
     this.queues.set(queue.name, queue);
     owned?.add(queue);
     this.env.tally.churn.queuesCreated++;

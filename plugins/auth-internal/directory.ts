@@ -42,15 +42,25 @@ export class Directory {
   }
 
   async delete(name: string): Promise<void> {
-    const { ctx } = this;
     const account = this.account(name);
     const stored = this.accounts.delete(name);
-    const reason = new BrokerError('connection-forced', `user '${name}' is deleted`);
-    const closed = [...ctx.connections]
-      .filter(({ user }) => user.name === name && this.admitted.has(user))
-      .map((connection) => connection.close(reason));
+    const closed = this.disconnect(name);
     this.changed(name, account);
-    await Promise.all([stored, ...closed]);
+    await Promise.all([stored, closed]);
+  }
+
+  /** Another node has changed an account, or deleted it. */
+  follow(name: string): void {
+    if (!this.accounts.get(name)) void this.disconnect(name);
+    this.ctx.access.changed(name);
+  }
+
+  private disconnect(name: string): Promise<unknown> {
+    const reason = new BrokerError('connection-forced', `user '${name}' is deleted`);
+    const theirs = [...this.ctx.connections].filter(
+      ({ user }) => user.name === name && this.admitted.has(user),
+    );
+    return Promise.all(theirs.map((connection) => connection.close(reason)));
   }
 
   private changed(name: string, { configured }: Account): void {

@@ -15,6 +15,7 @@ export default {
   setup(ctx, options) {
     const accounts = openAccounts(ctx, options);
     const directory = new Directory(ctx, accounts);
+    ctx.state('users', (name) => directory.follow(name));
     const backend = new InternalBackend(directory, options.loopbackUsers);
     ctx.auth(backend);
     const commands = {
@@ -27,8 +28,9 @@ export default {
       tag: 'administrator',
       handle: ({ params }) => ({ ok: hashPassword(params.password!, 'sha256') }),
     });
-    ctx.on('topology', ({ action, kind, subject }) => {
-      if (action === 'deleted' && kind === 'vhost') forgetVhost(accounts, subject.name);
+    ctx.on('topology', (change) => {
+      if (change.action !== 'deleted' || change.kind !== 'vhost' || change.remote) return;
+      forgetVhost(accounts, change.subject.name);
     });
   },
 } satisfies Plugin<Options>;

@@ -32,9 +32,10 @@ export class DeduplicationGate implements Gate {
     this.ledger = services.ledger(({ position, deadline: time }) => {
       stored.push({ id: undefined, time, position });
     });
+    const storesAll = resource.type === 'quorum' || this.ledger.movable;
     this.cache = settings.whileQueued
       ? new Queued(services, settings)
-      : new Window(this.ledger, stored, clock, resource.type === 'quorum', settings);
+      : new Window(this.ledger, stored, clock, storesAll, settings);
     this.ready = this.cache.ready;
   }
 

@@ -50,7 +50,7 @@ export class Backlog {
 
   add(message: Message, delay: number, receipt: Receipt | undefined): void {
     const { ledger } = this;
-    const { persistent } = message;
+    const persistent = message.persistent || ledger.movable;
     if (ledger.failure) throw ledger.failure;
     // The clock rounds down, so without one more millisecond a message could be a fraction early.
     const due = Math.ceil(this.ctx.clock.now() + delay) + 1;

@@ -30,6 +30,7 @@ export default {
           backlog.add(message, delay, receipt);
           return true;
         },
+        mayHold: (message) => delayOf(message) > 0 || inner.hold !== undefined,
         route: (message, to) => inner.route(message, to),
         bind: (binding) => inner.bind?.(binding),
         unbind: (binding) => inner.unbind?.(binding),
@@ -44,6 +45,9 @@ export default {
       if (change.kind === 'exchange' && change.action === 'deleted') {
         backlogs.delete(change.subject);
       }
+    });
+    ctx.on('moved', (resource) => {
+      if (resource.kind === 'exchange') backlogs.delete(resource);
     });
     ctx.command('list_delayed_messages', listCommand(ctx.vhosts, backlogs));
     ctx.command('cancel_delayed_messages', cancelCommand(ctx.vhosts, backlogs));

@@ -235,7 +235,8 @@ export class Contents implements Source {
     const deadline = ttl === Infinity ? ttl : this.shared.clock.now() + ttl;
     const entry = this.newEntry(UNSTORED, message, deadline);
     entry.message = message;
-    const lasting = queue.durable && !queue.owner && (settings.quorum || message.persistent);
+    const wanted = settings.quorum || message.persistent || this.store.ledger.movable;
+    const lasting = wanted && queue.durable && !queue.owner;
     if (lasting && !this.store.persist(entry, receipt)) return undefined;
     this.census?.entered(entry, message);
     return entry;

@@ -1,5 +1,5 @@
 import type { Plugin } from 'warrenmq';
-import { z } from 'zod';
+import * as z from 'zod';
 import { PostgresStorage } from './storage.js';
 
 export type { MemberRow, Roster, View } from './roster.js';

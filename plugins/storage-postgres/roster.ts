@@ -104,11 +104,11 @@ export class Roster<Status> {
     await this.database.run('delete from warren.members where id = $1', [this.self]);
   }
 
-  /** Creates those of the logs that are not there, with no holder. */
-  async provide(logs: readonly string[]): Promise<void> {
+  /** Creates those of the logs that are not there. */
+  async provide(logs: readonly string[], holder: number | null = null): Promise<void> {
     const provide =
-      'insert into warren.logs (name) select unnest($1::text[]) on conflict do nothing';
-    await this.database.run(provide, [logs]);
+      'insert into warren.logs (name, holder) select unnest($1::text[]), $2 on conflict do nothing';
+    await this.database.run(provide, [logs, holder]);
   }
 
   /** Takes up to `most` of these logs, of those that nobody holds. */

@@ -32,7 +32,7 @@ export class Tracer implements Observer {
   ) {
     this.history = new History(options.history);
     this.firehose = new Firehose(ctx);
-    this.storedSwitches = ctx.state('switches-v1');
+    this.storedSwitches = ctx.state('switches-v1', () => this.retap());
     this.storedFiles = ctx.state('files-v1');
     this.configured = new Set(options.vhosts);
     for (const file of options.files) this.open(file);

@@ -29,6 +29,7 @@ const replies: Partial<Record<ErrorCode, ReplyName>> = {
   malformed: 'FRAME_ERROR',
   'connection-forced': 'CONNECTION_FORCED',
   'storage-failed': 'RESOURCE_ERROR',
+  unavailable: 'RESOURCE_ERROR',
 };
 
 /** A reason to close a channel or a connection, in the protocol's own terms. */

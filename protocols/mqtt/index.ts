@@ -16,11 +16,17 @@ export default {
       port: 1883,
       tlsPort: 8883,
       listen: options,
-      accept: (stream, peer) => void new Link(service, stream, peer),
+      accept(stream, peer) {
+        // In a cluster, the node with the sessions and retained messages serves every client.
+        if (!ctx.peers.pass('mqtt', stream, peer)) new Link(service, stream, peer);
+      },
     });
     ctx.on('topology', (change) => {
       if (change.kind === 'vhost' && change.action === 'deleted')
         service.vhostDeleted(change.subject);
+    });
+    ctx.on('moved', (resource) => {
+      if (resource.kind === 'vhost') service.vhostMoved(resource);
     });
     ctx.defer(() => service.close());
   },

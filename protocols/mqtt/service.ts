@@ -40,6 +40,12 @@ export class Service {
     this.forgetSessions((record) => record.vhost === vhost.id);
   }
 
+  vhostMoved(vhost: Vhost): void {
+    this.realms.get(vhost)?.abandon();
+    this.realms.delete(vhost);
+    this.realm(vhost);
+  }
+
   compose(publication: Publication): Message {
     if (!this.addsLevelKeys && publication.topic.includes('.')) {
       // A hook runs after the topic permissions, which are written for the first key alone.

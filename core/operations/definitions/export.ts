@@ -8,7 +8,7 @@ import { bindingRow, queueArguments } from '../topology-rows.js';
 
 const isDefault = ({ name }: Exchange): boolean => name === '';
 const isExclusive = (resource: Exchange | Queue): boolean =>
-  resource.kind === 'queue' && resource.owner !== undefined;
+  resource.kind === 'queue' && resource.exclusive;
 
 export async function exportDefinitions(
   operations: NodeOperations,

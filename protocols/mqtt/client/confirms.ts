@@ -59,6 +59,8 @@ export class Confirms {
       answer.reason = Refusal.from(error).reason;
       // MQTT 3 can say no only by hanging up, after which the client sends the message again.
       if (link.writer.version < 5) link.fail(error);
+    } else if (answer.header === Header.pubrec && !state.qos2.inStep && link.open) {
+      state.qos2.receive(answer.packetId);
     }
     this.flush();
   }

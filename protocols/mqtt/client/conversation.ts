@@ -71,6 +71,10 @@ export class Conversation implements Occupant {
     this.link.fail(new Refusal(Reason.sessionTakenOver, 'another connection has this client id'));
   }
 
+  dismiss(): void {
+    this.link.fail(new Refusal(Reason.shuttingDown, 'the session has moved; connect again'));
+  }
+
   /** The link has closed. */
   end(): void {
     const { realm, clientId } = this.state;

@@ -106,7 +106,7 @@ export class Inbound {
     const { state } = this.conversation;
     return (message) => {
       if (retain) state.realm.retained.keep(message);
-      if (qos === 2) state.qos2.receive(packetId);
+      if (qos === 2 && state.qos2.inStep) state.qos2.receive(packetId);
     };
   }
 

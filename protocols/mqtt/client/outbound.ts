@@ -104,11 +104,11 @@ export class Outbound {
 
   /** A queue would deliver it again under another id, so the session keeps a QoS 2 message. */
   private takeOver({ tag, message }: Delivery, flags: number, ids: Buffer): void {
-    const { session, state } = this.conversation;
+    const { link, session, state } = this.conversation;
     const packetId = this.takeId(false);
     const publish = { message: message.retained(), flags, ids };
     this.inFlight.set(packetId, TAKEN_OVER);
-    state.qos2.send(packetId, publish, () => session.settle(tag, 'ack'));
+    state.qos2.send(packetId, publish, () => link.open && session.settle(tag, 'ack'));
     this.proceed(packetId, 0);
   }
 

@@ -22,6 +22,14 @@ export class Qos2 {
     private readonly journal: Journal | undefined,
   ) {}
 
+  /**
+   * Whether the journal and the queues survive a crash together. In a cluster they do not, so a
+   * message is made safe first: a failover may then repeat it, and never loses it.
+   */
+  get inStep(): boolean {
+    return !this.journal?.ledger.movable;
+  }
+
   receive(packetId: number): void {
     const entry = { kind: 'received', session: this.session, packetId } as const;
     this.received.set(packetId, this.journal?.append(entry, NO_MESSAGE));
@@ -39,7 +47,8 @@ export class Qos2 {
     this.atomically(() => {
       const entry = { kind: 'sent', session: this.session, packetId, flags, ids } as const;
       this.flights.set(packetId, { publish, position: this.journal?.append(entry, message) });
-      settle();
+      if (this.inStep) settle();
+      else this.whenDurable((error) => error || settle());
     });
   }
 

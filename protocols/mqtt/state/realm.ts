@@ -1,4 +1,4 @@
-import type { Message, PluginContext, State, Vhost } from 'warrenmq';
+import type { Clock, Message, PluginContext, State, Vhost } from 'warrenmq';
 import { withLevelKey } from '../mapping/compose.js';
 import { annotate, notesOf } from '../mapping/notes.js';
 import { Journal } from './journal.js';
@@ -10,6 +10,8 @@ import type { MqttSession, SessionRecord } from './session.js';
 export class Realm {
   readonly journal: Journal;
   readonly retained: Retained;
+  /** Its tasks lapse once another node has taken over. */
+  readonly clock: Clock;
   /** By client id. */
   readonly sessions = new Map<string, MqttSession>();
   /** Resolves once what was stored is back in memory. */
@@ -17,6 +19,7 @@ export class Realm {
   /** The members of each shared subscription, by its queue. */
   private readonly groups = new Map<string, Set<MqttSession>>();
   private readonly turns = new Map<string, Promise<unknown>>();
+  private abandoned = false;
 
   constructor(
     readonly ctx: PluginContext,
@@ -25,7 +28,11 @@ export class Realm {
     readonly records: State<SessionRecord>,
   ) {
     this.journal = new Journal(ctx, vhost);
-    this.retained = new Retained(this.journal, ctx.clock);
+    this.clock = {
+      now: () => ctx.clock.now(),
+      at: (time, task) => ctx.clock.at(time, () => this.abandoned || task()),
+    };
+    this.retained = new Retained(this.journal, this.clock);
     this.ready = this.journal.ledger.restored.then(() => restore(this));
     this.background(this.ready);
   }
@@ -39,6 +46,12 @@ export class Realm {
     const turn = result.then(finish, finish);
     this.turns.set(clientId, turn);
     return result;
+  }
+
+  /** The journal has left this node, so the clients have to connect again. */
+  abandon(): void {
+    this.abandoned = true;
+    for (const { occupant } of this.sessions.values()) occupant?.dismiss();
   }
 
   /** Resolves when no session is being changed. */

@@ -21,6 +21,8 @@ export interface SessionRecord {
 export interface Occupant {
   /** Another connection has come with the same client id. */
   evict(): void;
+  /** The session has moved to another node. */
+  dismiss(): void;
 }
 
 /** What MQTT calls a session: the state of one client id, which can outlive a connection. */
@@ -72,16 +74,16 @@ export class MqttSession {
     const expire = async (): Promise<void> => {
       if (!this.occupant && realm.sessions.get(this.clientId) === this) await this.end();
     };
-    this.expiry = realm.ctx.clock.at(leftAt + expiry * 1000, () => {
+    this.expiry = realm.clock.at(leftAt + expiry * 1000, () => {
       realm.background(realm.inTurn(this.clientId, expire));
     });
   }
 
   /** Holds a will until it is due or the session ends. One that is restored has a position. */
   holdWill(message: Message, dueAt: number, stored?: number): void {
-    const { journal, ctx } = this.realm;
+    const { journal, clock } = this.realm;
     const position = stored ?? journal.append({ kind: 'will', session: this.id, dueAt }, message);
-    this.will = { message, position, timer: ctx.clock.at(dueAt, () => this.sendWill()) };
+    this.will = { message, position, timer: clock.at(dueAt, () => this.sendWill()) };
   }
 
   async end(): Promise<void> {

@@ -1,0 +1,65 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PluginContext } from 'warrenmq';
+import { Holding } from './forwarding/holding.js';
+import type { Routes } from './forwarding/routes.js';
+import type { Link } from './link/link.js';
+import type { Mesh } from './link/mesh.js';
+
+/** How long consumers get to settle what they have, before their queue moves. */
+const GRACE = 2000;
+const GRACE_POLL = 20;
+
+/** Opens and closes logs on this node, and tells the others where to forward. */
+export class Holdings {
+  constructor(
+    private readonly ctx: PluginContext,
+    private readonly routes: Routes,
+    private readonly mesh: Mesh,
+  ) {}
+
+  get logs(): string[] {
+    return [...this.routes.holdings.keys()];
+  }
+
+  async open(log: string): Promise<void> {
+    const { routes, ctx } = this;
+    await routes.member.openLog(log);
+    const holding = new Holding(ctx.node.name, routes.member, routes.lease);
+    routes.holdings.set(log, holding);
+    routes.set(holding, [log]);
+    for (const link of this.mesh.all) void this.announce(link);
+    ctx.log.debug({ log }, 'the log is served here');
+  }
+
+  /** Closes a log once all that is on its way to it has arrived, so that no message is refused. */
+  async handOver(log: string): Promise<void> {
+    const holding = this.routes.holdings.get(log);
+    if (!holding) return;
+    holding.state = 'leaving';
+    this.routes.set(holding, []);
+    await Promise.all(this.mesh.all.map((link) => this.announce(link)));
+    for (let left = GRACE; left > 0 && holding.unsettled > 0; left -= GRACE_POLL) {
+      await sleep(GRACE_POLL);
+    }
+    await this.close(log);
+  }
+
+  async close(log: string): Promise<void> {
+    const { routes } = this;
+    const holding = routes.holdings.get(log);
+    if (!holding) return;
+    holding.state = 'closed';
+    routes.holdings.delete(log);
+    routes.set(holding, []);
+    for (const link of this.mesh.all) void this.announce(link);
+    // If its last write fails, the next holder delivers some messages again, and loses none.
+    await routes.member.closeLog(log).catch(() => {});
+  }
+
+  /** Resolves once the other node forwards accordingly, or cannot be reached. */
+  async announce(link: Link): Promise<void> {
+    const served = [...this.routes.holdings].filter(([, { state }]) => state === 'serving');
+    const logs = served.map(([log]) => log);
+    await link.call('serving', logs).catch(() => {});
+  }
+}

@@ -1,0 +1,84 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { Postgres } from '../../support/postgres.mjs';
+import { bin, execute, startProcess } from '../../support/process.js';
+
+/** One server for all the tests of a file. They stop processes, and never the machine. */
+export function sharedServer() {
+  const shared = {};
+  beforeAll(async () => {
+    shared.server = await Postgres.start({ fsync: 'off' });
+  });
+  afterAll(() => shared.server.remove());
+  return async () => shared.server.url(await shared.server.createDatabase());
+}
+
+/** A node in a process of its own. `restart` gives another with the same name and data. */
+export async function startNode(name, url, { cluster, plugins, ...config } = {}) {
+  const node = await startProcess({
+    node: name,
+    ...config,
+    plugins: {
+      'storage-postgres': { url },
+      cluster: { secret: 'ours', ...cluster },
+      ...plugins,
+    },
+  });
+  const run = (...args) => execute([...bin('warrenctl'), '--data', node.data, '-n', name, ...args]);
+  return Object.assign(node, {
+    name,
+    run,
+    async ctl(...args) {
+      const { status, stdout, stderr } = await run(...args, '--formatter', 'json');
+      expect(stderr).toBe('');
+      expect(status).toBe(0);
+      return stdout.trim() ? JSON.parse(stdout) : undefined;
+    },
+    restart: () => startNode(name, url, { cluster, plugins, ...config, data: node.data }),
+  });
+}
+
+/** Forwards a port, until `cut` makes it swallow all that is sent, as a broken network does. */
+export async function startProxy(target) {
+  const pairs = new Set();
+  let broken = false;
+  const server = createServer((near) => {
+    const far = connect(proxy.target, '127.0.0.1');
+    const pair = { near, far, dead: broken };
+    pairs.add(pair);
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      from.setNoDelay().on('error', () => {});
+      from.on('data', (bytes) => pair.dead || to.write(bytes));
+      from.on('close', () => pair.dead || to.end());
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const hangUp = (test) => {
+    for (const pair of [...pairs].filter(test)) {
+      pair.near.destroy();
+      pair.far.destroy();
+      pairs.delete(pair);
+    }
+  };
+  onTestFinished(() => {
+    server.close();
+    hangUp(() => true);
+  });
+  const proxy = {
+    target,
+    port: server.address().port,
+    cut() {
+      broken = true;
+      for (const pair of pairs) pair.dead = true;
+    },
+    mend() {
+      broken = false;
+      hangUp(({ dead }) => dead);
+    },
+  };
+  return proxy;
+}
