@@ -122,6 +122,7 @@ try {
   execFileSync('gcc', ['-O2', '-o', load, join(root, 'test/bench/mqtt-load.c')]);
   const table = {};
   for (const name of flags.brokers.split(',')) {
+    console.error(`measuring ${name}`);
     if (!flags.idle) table[name] = await withBroker(name, throughput);
     else if (name !== 'rabbitmq') {
       table[name] = {

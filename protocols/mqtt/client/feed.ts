@@ -46,7 +46,7 @@ export class Feed implements ConsumeOptions {
     }
     const own = notes.publisher === state.clientId;
     const terms = this.filters.match(outgoing, own);
-    if (terms) return this.goesFromOtherQueue(terms, own) ? null : terms;
+    if (terms) return this.goesFromOtherQueue(terms, queue, outgoing, own) ? null : terms;
     return !own && isFedByOthers(queue, outgoing) ? AT_LEAST_ONCE : null;
   }
 
@@ -56,10 +56,26 @@ export class Feed implements ConsumeOptions {
   }
 
   /** A message that has reached both queues of a session goes from that of its highest QoS. */
-  private goesFromOtherQueue({ qos }: Terms, own: boolean): boolean {
+  private goesFromOtherQueue(
+    { qos }: Terms,
+    queue: Queue,
+    outgoing: Outgoing,
+    own: boolean,
+  ): boolean {
     if (this.shared) return false;
-    return this.noAck ? qos > 0 : own && qos === 0;
+    if (this.noAck) return qos > 0;
+    // Unless it has strayed here, it was queued before its subscription went down to QoS 0.
+    return qos === 0 && mayHaveStrayed(queue, outgoing, own);
   }
+}
+
+/** Whether a binding of the queue may have matched a message that its subscription does not. */
+function mayHaveStrayed(queue: Queue, { topic }: Outgoing, own: boolean): boolean {
+  const ambiguous = own || topic.startsWith('$') || topic.includes('.');
+  for (const binding of queue.bindings) {
+    if (ambiguous || subscriptionOf(binding)?.filter.includes('*')) return true;
+  }
+  return false;
 }
 
 /** Whether a message may have come by a way that someone made on purpose, outside MQTT. */

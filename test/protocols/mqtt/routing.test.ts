@@ -77,6 +77,17 @@ describe('subscriptions', () => {
     expect(await client.leftOver()).toEqual([]);
   });
 
+  test.each([
+    ['#', '$SYS/a'],
+    ['a/#', 'a.b'],
+    ['a/*', 'a/b'],
+  ])('give no second copy for %s, whose binding alone matches %s', async (other, topic) => {
+    const client = await subscriber(await startMqtt(), other);
+    await client.subscribe(topic, { qos: 0 });
+    await client.publish(topic, 'x');
+    expect(await client.leftOver()).toMatchObject([{ topic, qos: 0 }]);
+  });
+
   test('leave out local messages only where they ask to', async () => {
     const client = await subscriber(await startMqtt(), 'a/#', { nl: true });
     await client.subscribe('a/echo', { qos: 0 });
