@@ -1,18 +1,18 @@
-import {
-  type Clock,
-  type Exchange,
-  type Gate,
-  type GateServices,
-  type Ledger,
-  type Message,
-  type Queue,
-  type Receipt,
-  Ring,
+import type {
+  Clock,
+  Exchange,
+  Gate,
+  GateServices,
+  Ledger,
+  Message,
+  Queue,
+  Receipt,
 } from 'warrenmq';
 import type { Cache } from './cache.js';
+import type { StoredMarks } from './marks.js';
 import { Queued } from './queued.js';
 import { type Settings, settingsOf } from './settings.js';
-import { type Sighting, Window } from './window.js';
+import { Window } from './window.js';
 
 /** Drops the duplicates that come to one queue or exchange. */
 export class DeduplicationGate implements Gate {
@@ -28,9 +28,10 @@ export class DeduplicationGate implements Gate {
     private readonly settings: Settings,
     private readonly whenClosed: () => void,
   ) {
-    const stored = new Ring<Sighting>();
-    this.ledger = services.ledger(({ position, deadline: time }) => {
-      stored.push({ id: undefined, time, position });
+    const stored: StoredMarks = { positions: [], times: [] };
+    this.ledger = services.ledger(({ position, deadline }) => {
+      stored.positions.push(position);
+      stored.times.push(deadline);
     });
     const storesAll = resource.type === 'quorum' || this.ledger.movable;
     this.cache = settings.whileQueued

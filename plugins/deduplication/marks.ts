@@ -5,6 +5,12 @@ import { copyBytes, Message } from 'warrenmq';
 const VERSION = '1';
 const { data: EMPTY } = Message.create({ routingKey: VERSION });
 
+/** The marks that a ledger has from before, the oldest first. */
+export interface StoredMarks {
+  readonly positions: number[];
+  readonly times: number[];
+}
+
 /** The body comes last in a message's encoding, which makes this much quicker than `create`. */
 export function markOf(id: string): Message {
   const data = Buffer.allocUnsafe(EMPTY.length + Buffer.byteLength(id));

@@ -4,7 +4,7 @@ import type { Exchange, PolicyKey, Queue } from 'warrenmq';
 export const EXCHANGE_TYPE = 'x-message-deduplication';
 
 const DEFAULT_SIZE = 1_000_000;
-/** A `Map` that is added to and deleted from can hold little more. */
+/** The `Map` of a queue's ids, which is added to and deleted from, can hold little more. */
 const LARGEST_SIZE = 8_000_000;
 
 export interface Settings {

@@ -1,34 +1,26 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Clock, type Ledger, type Message, type Receipt, Ring, type Timer } from 'warrenmq';
+import type { Clock, Ledger, Message, Receipt, Timer } from 'warrenmq';
 import type { Cache } from './cache.js';
 import { visitOf } from './identity.js';
-import { idIn, markOf } from './marks.js';
+import { idIn, markOf, type StoredMarks } from './marks.js';
 import type { Settings } from './settings.js';
+import { Sightings } from './sightings.js';
 
 const UNSTORED = -1;
 const READ_AT_ONCE = 8192;
 const TIDY_INTERVAL = 1000;
 
-export interface Sighting {
-  /** Absent until its mark has been read, and if that is damaged. */
-  id: string | undefined;
-  readonly time: number;
-  readonly position: number;
-}
-
 /** The ids that were seen lately. Those of stored messages are in the ledger too. */
 export class Window implements Cache {
   readonly ready: Promise<void>;
-  private readonly ids = new Set<string>();
-  /** The oldest first. */
-  private readonly sightings = new Ring<Sighting>();
+  private readonly sightings = new Sightings();
   private timer: Timer | undefined;
   private closed = false;
 
   /** `stored` fills as the ledger is restored. `storesAll` is for transient messages too. */
   constructor(
     private readonly ledger: Ledger,
-    stored: Ring<Sighting>,
+    stored: StoredMarks,
     private readonly clock: Clock,
     private readonly storesAll: boolean,
     private settings: Settings,
@@ -37,18 +29,20 @@ export class Window implements Cache {
   }
 
   get size(): number {
-    return this.ids.size;
+    return this.sightings.length;
   }
 
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
+    const { sightings } = this;
     const id = visitOf(message);
     if (id === undefined) return true;
-    if (this.ids.has(id)) {
+    const hash = sightings.hashOf(id);
+    if (sightings.has(id, hash)) {
       this.trim();
       // An operator who moves or replays a message wants it back, though it has been here before.
-      if (this.ids.has(id)) return message.annotations.moved === true;
+      if (sightings.has(id, hash)) return message.annotations.moved === true;
     }
-    return () => this.note(id, this.storesAll || message.persistent, receipt);
+    return () => this.note(id, hash, this.storesAll || message.persistent, receipt);
   }
 
   configure(settings: Settings): void {
@@ -59,38 +53,34 @@ export class Window implements Cache {
   close(forGood: boolean): void {
     this.closed = true;
     this.timer?.cancel();
-    if (forGood) while (this.sightings.length > 0) this.forget(this.sightings.shift()!);
+    if (forGood) while (this.size > 0) this.forgetOldest();
   }
 
   /** An id lasts as its message does. If it lasted longer, a lost message could not be sent again. */
-  private note(id: string, lasting: boolean, receipt: Receipt | undefined): void {
+  private note(id: string, hash: number, lasting: boolean, receipt: Receipt | undefined): void {
     if (this.closed) return;
     const { ledger } = this;
     const time = this.clock.now();
     const position = lasting ? ledger.append(markOf(id), true, time) : UNSTORED;
     if (lasting && receipt) ledger.secure(receipt);
-    this.add({ id, time, position });
+    this.add(id, hash, time, position);
   }
 
-  private add(sighting: Sighting): void {
-    const { ids, sightings } = this;
-    if (sighting.id !== undefined) ids.add(sighting.id);
-    sightings.push(sighting);
-    if (sightings.length > this.settings.size) this.forget(sightings.shift()!);
+  private add(id: string, hash: number, time: number, position: number): void {
+    if (this.size >= this.settings.size) this.forgetOldest();
+    this.sightings.push(id, hash, time, position);
     if (!this.timer) this.arm();
   }
 
-  private forget({ id, position }: Sighting): void {
-    if (id !== undefined) this.ids.delete(id);
+  private forgetOldest(): void {
+    const position = this.sightings.shift();
     if (position !== UNSTORED) this.ledger.remove(position);
   }
 
   private trim(): void {
-    const { sightings, settings } = this;
-    const oldest = this.clock.now() - settings.ttl;
-    while (sightings.length > settings.size || (sightings.at(0)?.time ?? oldest) < oldest) {
-      this.forget(sightings.shift()!);
-    }
+    const { ttl, size } = this.settings;
+    const since = this.clock.now() - ttl;
+    while (this.size > size || this.sightings.oldestTime < since) this.forgetOldest();
   }
 
   private tidy(): void {
@@ -101,27 +91,26 @@ export class Window implements Cache {
   }
 
   private arm(): void {
-    const due = (this.sightings.at(0)?.time ?? Infinity) + this.settings.ttl;
+    const due = this.sightings.oldestTime + this.settings.ttl;
     if (due !== Infinity) this.timer = this.clock.at(due + TIDY_INTERVAL, () => this.tidy());
   }
 
-  private async load(stored: Ring<Sighting>): Promise<void> {
-    await this.ledger.restored;
-    while (stored.length > 0 && !this.closed) {
-      const oldest = this.clock.now() - this.settings.ttl;
-      const batch: Sighting[] = [];
-      for (let left = Math.min(stored.length, READ_AT_ONCE); left > 0; left--) {
-        const sighting = stored.shift()!;
-        if (sighting.time < oldest) this.forget(sighting);
-        else batch.push(sighting);
-      }
-      const reading = this.ledger.read(batch.map(({ position }) => position));
-      const [marks] = await Promise.all([reading, nextTurn()]);
-      if (this.closed) return;
-      for (const [at, sighting] of batch.entries()) {
-        sighting.id = idIn(marks[at]);
-        this.add(sighting);
+  private async load({ positions, times }: StoredMarks): Promise<void> {
+    const { ledger, sightings } = this;
+    await ledger.restored;
+    const since = this.clock.now() - this.settings.ttl;
+    let from = 0;
+    while (!this.closed && from < times.length && times[from]! < since)
+      ledger.remove(positions[from++]!);
+    for (; !this.closed && from < positions.length; from += READ_AT_ONCE) {
+      const batch = positions.slice(from, from + READ_AT_ONCE);
+      const [marks] = await Promise.all([ledger.read(batch), nextTurn()]);
+      for (const [at, position] of this.closed ? [] : batch.entries()) {
+        const id = idIn(marks[at]);
+        if (id === undefined) ledger.remove(position);
+        else this.add(id, sightings.hashOf(id), times[from + at]!, position);
       }
     }
+    positions.length = times.length = 0;
   }
 }

@@ -1,4 +1,4 @@
-// Publishers and consumers. A body starts with its publisher, its lane (a channel or a priority),
+// Publishers and consumers. A body starts with its publisher, its lane (a channel, priority or key),
 // its number in that lane and its time, so a lost, repeated or reordered message fails the run.
 enum { SAMPLES = 1 << 22 };
 
@@ -24,6 +24,11 @@ static void put_headers(Client *c) {
     if (h % 2) put_number_field(w, names[h % 10], c->sent + h);
     else put_text_field(w, names[h % 10], "a value of a usual length");
   }
+  if (keys) {
+    char key[32];
+    sprintf(key, "account-%lu", c->sent % keys);
+    put_text_field(w, "key", key);
+  }
   if (matches) {
     put_text_field(w, "queue", queue_names[c->index]);
     put_number_field(w, "tenant", c->sent % matches);
@@ -33,8 +38,8 @@ static void put_headers(Client *c) {
 
 static void publish(Client *c, uint64_t now) {
   Wire *w = &c->wire;
-  int lane = c->sent % (priorities ? priorities : channels);
-  int channel = priorities ? 1 : lane + 1;
+  int lane = c->sent % (keys ? keys : priorities ? priorities : channels);
+  int channel = keys || priorities ? 1 : lane + 1;
   char text[64];
   if (topics) sprintf(text, "p%d.eu.k%lu.s%lu", c->index, c->sent % topics, c->sent % 100003);
   method(w, channel, ID(60, 40));
@@ -47,12 +52,17 @@ static void publish(Client *c, uint64_t now) {
   begin(w, HEADER, channel);
   put(w, ID(60, 0), 4);
   put(w, size, 8);
-  put(w, (headers || matches ? 0x2000 : 0) | 0x1000 | (priorities ? 0x800 : 0) | !!ttl << 8, 2);
-  if (headers || matches) put_headers(c);
+  int table = headers || matches || keys;
+  put(w, table << 13 | 1 << 12 | !!priorities << 11 | !!ttl << 8 | !!ids << 7, 2);
+  if (table) put_headers(c);
   put(w, persistent ? 2 : 1, 1);
   if (priorities) put(w, lane, 1);
   if (ttl) {
     sprintf(text, "%lu", ttl + c->sent * 7919 % 10000);
+    put_name(w, text);
+  }
+  if (ids) {
+    sprintf(text, "%016lx-%02x-%016lx", c->sent * 0x9e3779b97f4a7c15, c->index & 0xff, c->sent);
     put_name(w, text);
   }
   end(w);
@@ -62,8 +72,8 @@ static void publish(Client *c, uint64_t now) {
     begin(w, BODY, channel);
     if (at == 0) {
       put(w, c->index, 2);
-      put(w, lane, 1);
-      put(w, c->lanes[lane].next++, 5);
+      put(w, lane, 2);
+      put(w, c->lanes[lane].next++, 4);
       put(w, now, 8);
       length -= STAMP;
     }
@@ -98,7 +108,7 @@ static void on_body(Client *c, int channel, const uint8_t *body, uint32_t length
   struct Lane *own = c->lanes + channel - 1;
   if (own->body_left == (uint64_t)size) {
     int intact = length >= STAMP && get(body, 2) == (fanout ? 0u : (unsigned)c->index);
-    if (!intact || get(body + 3, 5) != c->lanes[body[2]].next++) {
+    if (!intact || get(body + 4, 4) != c->lanes[get(body + 2, 2) % MOST_LANES].next++) {
       die("a message was lost, repeated or reordered");
     }
     if (measuring && sample_count < SAMPLES && (rate || c->received % 16 == 0)) {

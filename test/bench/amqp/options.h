@@ -1,9 +1,9 @@
 // The load generator's options, given as name=number.
-enum { STAMP = 16, MOST_LANES = 256 };
+enum { STAMP = 16, MOST_LANES = 1024 };
 
 static long port = 5672, pairs = 1, size = 16, seconds = 5, persistent, confirm, ack,
             prefetch = 1000, fanout, topics, rate, window = 5000, fill, drain, quorum, headers,
-            channels = 1, reverse, priorities, ttl, matches, churn;
+            channels = 1, reverse, priorities, ttl, matches, churn, keys, group, ids, dedup;
 
 static const struct {
   const char *name;
@@ -32,6 +32,10 @@ static const struct {
     {"ttl", &ttl, "N: each message has an expiration of its own, of N ms or more"},
     {"matches", &matches, "N: a headers exchange with N bindings, each matched in turn"},
     {"churn", &churn, "N: N clients that each connect, publish once and close, over and over"},
+    {"keys", &keys, "N: a header with N values used in turn; order is checked within each"},
+    {"group", &group, "1: the queue orders by that header"},
+    {"ids", &ids, "1: each message has a message-id of its own, as long as a UUID"},
+    {"dedup", &dedup, "1: the queue deduplicates; N: with an x-cache-ttl of N ms"},
 };
 
 static void read_options(int argc, char **argv) {
@@ -49,7 +53,8 @@ static void read_options(int argc, char **argv) {
     exit(2);
   }
   if (size < STAMP) die("size is 16 at least");
-  if (channels > MOST_LANES || priorities > MOST_LANES) die("256 channels or priorities at most");
+  if (channels > 256 || priorities > 256) die("256 channels or priorities at most");
+  if (keys > MOST_LANES || (keys && (priorities || channels > 1))) die("1024 keys at most, alone");
   if (channels > 1 && (confirm || fill || priorities)) die("channels goes with ack alone");
   if (fill && !confirm) confirm = 5000;
   if (fill || drain || fanout) pairs = 1;

@@ -43,6 +43,12 @@ static void declare_queue(Wire *w, int queue) {
   size_t table = begin_sized(w);
   if (quorum) put_text_field(w, "x-queue-type", "quorum");
   if (priorities) put_number_field(w, "x-max-priority", priorities - 1);
+  if (group) put_text_field(w, "x-group-header", "key");
+  if (dedup > 1) put_number_field(w, "x-cache-ttl", dedup);
+  if (dedup) {
+    put_name(w, "x-message-deduplication");
+    put(w, 't' << 8 | 1, 2);
+  }
   end_sized(w, table);
   call(w, ID(50, 11));
   for (long k = 0; k < (fanout ? 1 : topics + matches); k++) bind_queue(w, queue, k);
