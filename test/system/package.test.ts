@@ -1,0 +1,111 @@
+import { spawnSync } from 'node:child_process';
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { scratchDirectory } from '../support/broker.js';
+import { codeBlocks, pluginSnippets } from '../support/docs.js';
+import { writeFiles } from '../support/plugins.js';
+import { bin, execute, launchBroker, root } from '../support/process.js';
+
+const PATIENCE = 600_000;
+
+/** Packing builds afresh, so it is done in a copy: other tests are running this tree's dist. */
+function copyOfSources() {
+  const copy = scratchDirectory();
+  for (const name of readdirSync(root)) {
+    if (['.git', 'dist', 'node_modules', 'test'].includes(name)) continue;
+    cpSync(join(root, name), join(copy, name), { recursive: true });
+  }
+  return copy;
+}
+
+/** Runs shell lines that must succeed, for a user whose nodes live in a scratch folder. */
+function shell() {
+  const env = {
+    XDG_DATA_HOME: scratchDirectory(),
+    npm_config_prefer_offline: 'true',
+    npm_config_audit: 'false',
+    // `npx` must find the commands in the installed package, and never fetch one.
+    npm_config_yes: 'false',
+  };
+  async function run(cwd, line) {
+    const { status, stdout, stderr } = await execute(['bash', '-ec', line], { cwd, env });
+    expect(status, `${line}\n${stdout}${stderr}`).toBe(0);
+    return stdout;
+  }
+  return { env, run };
+}
+
+test('the tutorial works as written, installed from a git URL', { timeout: PATIENCE }, async () => {
+  const { env, run } = shell();
+  const clone = copyOfSources();
+  await run(clone, 'git init -q; git add -A; git -c user.name=t -c user.email=t@test commit -qm t');
+  let cwd = scratchDirectory();
+
+  async function startDetached(line) {
+    const ready = await run(cwd, `${line} --port-offset free`);
+    const [, address, data] = /amqp (\S+) .*data in (.*)\)/.exec(ready);
+    env.AMQP_URL = `amqp://${address}`;
+    const [node, warrenctl] = bin('warrenctl');
+    onTestFinished(() => void spawnSync(node, [warrenctl, '--data', data, 'stop', '--idempotent']));
+  }
+  async function type(line) {
+    if (line.startsWith('cd ')) cwd = join(cwd, line.slice(3));
+    else if (line.endsWith('--detached')) await startDetached(line);
+    else await run(cwd, line.replace('/path/to/warrenmq', clone));
+  }
+
+  const seen = new Set();
+  for (const { language, code } of codeBlocks('tutorial')) {
+    const [, first, rest] = /^(?:\S+ )(.*?)\n(.*)$/s.exec(code);
+    if (language === 'sh') for (const line of code.trim().split('\n')) await type(line);
+    else if (language === 'console') expect(await run(cwd, first)).toBe(rest);
+    // The first time that the page shows a generated file, it only quotes it.
+    else if (!seen.has(first) && existsSync(join(cwd, first)))
+      expect(readFileSync(join(cwd, first), 'utf8')).toBe(rest);
+    else writeFiles({ [first]: rest }, cwd);
+    seen.add(first);
+  }
+  expect(seen).toContain('tiny.yaml');
+  await run(join(cwd, 'prefix'), `${join(root, 'node_modules/.bin/tsc')}`);
+});
+
+test('installed from npm pack, the snippets of the docs run and type-check', {
+  timeout: PATIENCE,
+}, async () => {
+  const { env, run } = shell();
+  const sources = copyOfSources();
+  symlinkSync(join(root, 'node_modules'), join(sources, 'node_modules'));
+  const compilerOptions = { module: 'NodeNext', target: 'ES2023', strict: true, noEmit: true };
+  const cwd = writeFiles({
+    'package.json': '{ "type": "module" }',
+    'tsconfig.json': JSON.stringify({ compilerOptions }),
+    'wrong.ts': `import { createTestBroker } from 'warrenmq/testing';
+      // @ts-expect-error The declarations are real ones, which refuse a mistake.
+      await createTestBroker({ preset: 'all' });`,
+  });
+  await run(sources, `npm pack --pack-destination ${cwd}`);
+  await run(cwd, 'npm install ./warrenmq-*.tgz amqplib');
+
+  for (const page of ['assembling', 'testing']) {
+    for (const { code } of codeBlocks(page, 'js')) {
+      await run(writeFiles({ 'snippet.js': code }, cwd), 'node snippet.js');
+    }
+  }
+  for (const { code } of ['assembling', 'plugins'].flatMap((page) => codeBlocks(page, 'yaml'))) {
+    await run(writeFiles({ 'snippet.yaml': code }, cwd), 'npx warren check --config snippet.yaml');
+  }
+
+  const config = 'node_modules/warrenmq/examples/assemblies/full.yaml';
+  const start = ['node_modules/.bin/warren', 'start', '--config', config, '--port-offset', 'free'];
+  await launchBroker(start, { cwd, env });
+  for (const [index, code] of pluginSnippets().entries()) {
+    writeFiles({ [`${index}.ts`]: code }, cwd);
+    await run(
+      cwd,
+      `node_modules/.bin/warren-plugins disable --all; node_modules/.bin/warren-plugins enable ${index}.ts`,
+    );
+  }
+  expect(await run(cwd, 'npx warrenctl list_exchanges')).toMatch('amq.topic');
+  await run(cwd, join(root, 'node_modules/.bin/tsc'));
+});
