@@ -12,6 +12,8 @@ export interface Router {
    * each of the message's keys. If it throws, the message goes nowhere and is refused.
    */
   route(message: Message, to: (binding: Binding) => void): void;
+  /** Says that `route` does not look at the key, so that it runs only once for a message. */
+  readonly ignoresKey?: boolean;
   /** A binding is about to be added, or is replayed after a restart. Throw to refuse it. */
   bind?(binding: Binding): void;
   unbind?(binding: Binding): void;

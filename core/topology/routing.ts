@@ -132,7 +132,9 @@ export class Routing {
     }
     this.matched = false;
     exchange.ask(message, this.to);
-    if (copyKeys) for (const key of copyKeys) exchange.ask(message.underKey(key), this.to);
+    if (copyKeys && !exchange.router?.ignoresKey) {
+      for (const key of copyKeys) exchange.ask(message.underKey(key), this.to);
+    }
     if (this.matched) return;
     const { alternate } = exchange;
     // As in RabbitMQ, the default exchange is nobody's alternate.

@@ -2,6 +2,7 @@ import type { ExchangeType, Plugin } from 'warrenmq';
 import * as z from 'zod';
 
 const fanoutRouter: ExchangeType = (exchange) => ({
+  ignoresKey: true,
   route(_message, to) {
     for (const binding of exchange.bindings) to(binding);
   },

@@ -8,6 +8,7 @@ type Rules = Set<Rule>;
  * only against rules that share a header with it. An `all` rule is filed under its rarest one.
  */
 export class HeadersRouter implements Router {
+  readonly ignoresKey = true;
   private readonly filed = new Map<Binding, { rule: Rule; under: readonly Condition[] }>();
   private readonly index = new Map<string, Map<string | undefined, Rules>>();
   private readonly unconditional = new Set<Binding>();

@@ -49,8 +49,9 @@ function recover(channel: OpenChannel, { requeue }: Fields<'basic.recover'>): vo
 export const consumingCommands: Commands = {
   'basic.qos'(channel, { size, count, global }) {
     if (size !== 0) throw new AmqpError('NOT_IMPLEMENTED', `prefetch_size!=0 (${size})`);
-    if (global) channel.session.sharedPrefetch = count;
-    else channel.prefetch = count;
+    // As in RabbitMQ, a limit for each consumer ends the channel's shared one.
+    channel.session.sharedPrefetch = global ? count : 0;
+    if (!global) channel.prefetch = count;
     channel.send('basic.qos-ok', {});
   },
 

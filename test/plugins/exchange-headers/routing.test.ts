@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Message } from 'warrenmq';
 import { HeadersRouter } from '../../../plugins/exchange-headers/router.js';
 import { fuzzing } from '../../support/fuzz.js';
@@ -24,6 +24,14 @@ test('a binding with an unknown x-match is refused', async () => {
   await expect(ch.bindQueue('q', 'amq.headers', '', { 'x-match': 'most' })).rejects.toThrow(
     /406.*Invalid x-match field value/,
   );
+});
+
+test('a message is matched once, however many keys its CC adds', async () => {
+  const { reached } = await bindAll('amq.headers', { q: { a: 1 } });
+  const route = vi.spyOn(HeadersRouter.prototype, 'route');
+  onTestFinished(() => route.mockRestore());
+  expect(await reached({ a: 1, CC: ['b', 'c'] })).toEqual(['q']);
+  expect(route).toHaveBeenCalledOnce();
 });
 
 function fits({ 'x-match': mode, ...wanted }, headers) {

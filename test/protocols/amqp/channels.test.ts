@@ -95,6 +95,16 @@ test('when both sides close a channel at once, each is answered', async () => {
   expect(brief(await client.call(1, 'channel.open'))).toBe('channel.open-ok');
 });
 
+test('a client that closes is left to hang up first, and its queues are gone by then', async () => {
+  const { broker, ch } = await setUp();
+  const client = await openRaw(broker);
+  await client.call(1, 'queue.declare', { queue: 'q', exclusive: true });
+  for (const _ of [1, 2]) {
+    expect(brief(await client.call(0, 'connection.close'))).toBe('connection.close-ok');
+  }
+  await expect(ch.checkQueue('q')).rejects.toThrow('404');
+});
+
 test('a commit to an exchange that has been deleted applies nothing', async () => {
   const { broker, ch } = await setUp();
   await ch.assertExchange('x', 'fanout');

@@ -126,8 +126,11 @@ export class Moves {
       args['x-dead-letter-exchange'] = random.pick(['', '', ...exchanges]);
       if (!random.oneIn(3)) args['x-dead-letter-routing-key'] = random.pick([...queues, 'a']);
     }
-    if (wrong)
-      args[random.pick([...Object.keys(choices), ...Object.keys(args)])] = random.pick(ODD);
+    // RabbitMQ does not check the type of this one.
+    const checked = Object.keys({ ...choices, ...args }).filter(
+      (one) => one !== 'x-delivery-limit',
+    );
+    if (wrong) args[random.pick(checked)] = random.pick(ODD);
     const fields = {
       queue,
       durable: quorum ? !random.oneIn(20) : random.oneIn(2),
