@@ -1,17 +1,12 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import { settle } from '../../core/cli/settings.js';
 import { Assembly } from '../../core/host/assembly.js';
-import { scratchDirectory } from './broker.js';
+import { writeFiles } from './plugins.js';
 
 /** Writes files to a new folder, and returns a function that gives the path of one. */
 export function folderWith(files) {
-  const folder = scratchDirectory();
-  for (const [name, text] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), text);
-  }
+  const folder = writeFiles(files);
   return (name = '') => join(folder, name);
 }
 

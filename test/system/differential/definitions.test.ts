@@ -3,19 +3,7 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
-
-const [amqpPort, httpPort] = process.env.RABBITMQ_PORTS?.split(',') ?? [];
-const rabbit = httpPort && { url: `amqp://127.0.0.1:${amqpPort}` };
-
-async function manage(method, path, body) {
-  const response = await fetch(`http://127.0.0.1:${httpPort}/api/${path}`, {
-    method,
-    headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
-    body: body && JSON.stringify(body),
-  });
-  if (!response.ok) throw new Error(`RabbitMQ answers ${await response.text()}`);
-  return response;
-}
+import { manage, rabbit } from './rabbit.js';
 
 const sample = new URL('../../core/operations/definitions.json', import.meta.url);
 const SECTIONS =

@@ -9,13 +9,14 @@ const [amqpPort, httpPort] = process.env.RABBITMQ_PORTS?.split(',') ?? [];
 export const rabbit = httpPort && { url: `amqp://127.0.0.1:${amqpPort}` };
 export const ALL_RIGHTS = { configure: '.*', write: '.*', read: '.*' };
 
-async function manage(method, path, body) {
+export async function manage(method, path, body) {
   const response = await fetch(`http://127.0.0.1:${httpPort}/api/${path}`, {
     method,
     headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
     body: body && JSON.stringify(body),
   });
   if (!response.ok) throw new Error(`RabbitMQ answers ${method} ${path} with ${response.status}`);
+  return response;
 }
 
 async function borrow(kind, fields) {
