@@ -31,10 +31,10 @@ async function statsOf(queue: Queue): Promise<QueueStats> {
   }
 }
 
-async function countBindings({ bindings }: Exchange): Promise<number> {
-  let count = 0;
-  await forEachPaced(bindings, () => count++);
-  return count;
+export async function count(items: Iterable<unknown>): Promise<number> {
+  let seen = 0;
+  await forEachPaced(items, () => seen++);
+  return seen;
 }
 
 export async function* objectMetrics(operations: Operations, selection: Selection): Text {
@@ -93,5 +93,9 @@ export async function* topologyMetrics(selection: Selection): Text {
     }),
   };
   yield* section(selection, { ...exchanges, groups: exchangeNameGroups, measure: itself });
-  yield* section(selection, { ...exchanges, groups: bindingGroups, measure: countBindings });
+  yield* section(selection, {
+    ...exchanges,
+    groups: bindingGroups,
+    measure: ({ bindings }) => count(bindings),
+  });
 }

@@ -8,7 +8,7 @@ import {
 import { type Labels, labelText, render, type Text } from './family.js';
 import type { Instruments } from './instruments.js';
 import { clientFamilies, nodeGroups, protocolFamilies, totalFamilies } from './node-families.js';
-import { objectMetrics, topologyMetrics } from './objects.js';
+import { count, objectMetrics, topologyMetrics } from './objects.js';
 import { chosen, type Selection } from './selection.js';
 
 /** As in `amqp091` or `mqtt311`. */
@@ -79,9 +79,9 @@ export class Scraper {
     const { operations, connections, statistics } = this.ctx;
     const totals = {
       connections: connections.size,
-      channels: [...operations.channels.all()].length,
-      consumers: [...operations.consumers.all()].length,
-      queues: [...operations.queues.all()].length,
+      channels: await count(operations.channels.all()),
+      consumers: await count(operations.consumers.all()),
+      queues: await count(operations.queues.all()),
     };
     yield* render('rabbitmq_', totalFamilies, [['', [totals]]]);
 

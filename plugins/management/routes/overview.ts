@@ -1,4 +1,10 @@
-import { type JsonObject, type PluginContext, RABBITMQ_VERSION, type Vhost } from 'warrenmq';
+import {
+  forEachPaced,
+  type JsonObject,
+  type PluginContext,
+  RABBITMQ_VERSION,
+  type Vhost,
+} from 'warrenmq';
 import type { FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Caller } from '../http/caller.js';
@@ -36,7 +42,7 @@ export function overviewRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
       is_op_policy_updating_enabled: true,
       exchange_types: exchangeTypes(ctx),
       message_stats: figures.traffic(vhosts),
-      object_totals: objectTotals(ctx, call.caller, vhosts),
+      object_totals: await objectTotals(ctx, call.caller, vhosts),
       queue_totals: await figures.depth(vhosts),
       ...(call.caller.is('monitoring') && {
         node: node.name,
@@ -62,21 +68,24 @@ export function overviewRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
   }
 }
 
-function objectTotals(
+async function objectTotals(
   { operations }: PluginContext,
   caller: Caller,
   vhosts: readonly Vhost[],
-): JsonObject {
+): Promise<JsonObject> {
   const totals = { exchanges: 0, queues: 0, consumers: 0, connections: 0, channels: 0 };
-  for (const { name, exchanges } of vhosts.filter(({ deleted }) => !deleted)) {
+  await forEachPaced(vhosts, async ({ name, exchanges, deleted }) => {
+    if (deleted) return;
+    // They are opened now, as the vhost may be deleted during a pause.
+    const [queues, consumers] = [operations.queues.all(name), operations.consumers.all(name)];
     totals.exchanges += exchanges.size;
-    totals.queues += [...operations.queues.all(name)].length;
-    totals.consumers += [...operations.consumers.all(name)].length;
-    for (const connection of operations.connections.all(name)) {
-      if (!caller.monitors(connection)) continue;
+    await forEachPaced(operations.connections.all(name), (connection) => {
+      if (!caller.monitors(connection)) return;
       totals.connections++;
       totals.channels += connection.sessions.size;
-    }
-  }
+    });
+    await forEachPaced(queues, () => totals.queues++);
+    await forEachPaced(consumers, () => totals.consumers++);
+  });
   return totals;
 }
