@@ -43,6 +43,8 @@ export class DeduplicationGate implements Gate {
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
     const verdict = this.cache.check(message, receipt);
     if (verdict) return verdict;
+    // What an operator moves or replays leaves its old place, so dropping it would lose it.
+    if (message.annotations.moved) return true;
     this.dropped++;
     // The first may not be on disk yet, and this confirm speaks for it.
     if (receipt) this.ledger.secure(receipt);

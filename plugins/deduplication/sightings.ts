@@ -11,6 +11,8 @@ const POSITION = 3;
 const ID_END = 4;
 const FIELDS = 5;
 
+const bitOf = (hash: number): number => 1 << (hash >>> 27);
+
 interface Page {
   readonly fields: Float64Array;
   /** Joined into one text once the page is full. */
@@ -24,8 +26,11 @@ interface Page {
  */
 export class Sightings {
   private readonly pages = new Ring<Page>();
-  /** The number of the newest sighting with each hash. Numbers start above 0, which is none. */
-  private buckets = new Float64Array(FEWEST_BUCKETS);
+  /**
+   * Pairs: the number of a bucket's newest sighting, and the `bitOf` each hash in its chain. The
+   * bits spare most new ids the walk, and its cache misses. Numbers start above 0, which is none.
+   */
+  private buckets = new Float64Array(2 * FEWEST_BUCKETS);
   private first = PAGE;
   private next = PAGE;
   /** The number that the first page starts with. */
@@ -52,8 +57,13 @@ export class Sightings {
   }
 
   has(id: string, hash: number): boolean {
-    let number = this.buckets[hash & (this.buckets.length - 1)]!;
-    for (; number >= this.first; number = this.field(number, EARLIER)) {
+    const bucket = this.bucketOf(hash);
+    if ((this.buckets[bucket + 1]! & bitOf(hash)) === 0) return false;
+    for (
+      let number = this.buckets[bucket]!;
+      number >= this.first;
+      number = this.field(number, EARLIER)
+    ) {
       if (this.field(number, HASH) === hash && this.idOf(number) === id) return true;
     }
     return false;
@@ -88,18 +98,26 @@ export class Sightings {
 
   private fitBuckets(): void {
     const { length } = this;
-    const size = this.buckets.length;
+    const size = this.buckets.length / 2;
     if (length < size && (length * 16 > size || size === FEWEST_BUCKETS)) return;
-    this.buckets = new Float64Array(Math.max(2 ** (33 - Math.clz32(length)), FEWEST_BUCKETS));
+    this.buckets = new Float64Array(2 * Math.max(2 ** (32 - Math.clz32(length)), FEWEST_BUCKETS));
     for (let number = this.first; number < this.next; number++) this.link(number);
   }
 
   private link(number: number): void {
     const { fields } = this.pageOf(number);
     const at = this.slotOf(number) * FIELDS;
-    const bucket = fields[at + HASH]! & (this.buckets.length - 1);
-    fields[at + EARLIER] = this.buckets[bucket]!;
-    this.buckets[bucket] = number;
+    const { buckets } = this;
+    const hash = fields[at + HASH]!;
+    const bucket = this.bucketOf(hash);
+    const earlier = buckets[bucket]!;
+    fields[at + EARLIER] = earlier;
+    buckets[bucket] = number;
+    buckets[bucket + 1] = bitOf(hash) | (earlier >= this.first ? buckets[bucket + 1]! : 0);
+  }
+
+  private bucketOf(hash: number): number {
+    return (hash << 1) & (this.buckets.length - 1);
   }
 
   private idOf(number: number): string {

@@ -39,8 +39,7 @@ export class Window implements Cache {
     const hash = sightings.hashOf(id);
     if (sightings.has(id, hash)) {
       this.trim();
-      // An operator who moves or replays a message wants it back, though it has been here before.
-      if (sightings.has(id, hash)) return message.annotations.moved === true;
+      if (sightings.has(id, hash)) return false;
     }
     return () => this.note(id, hash, this.storesAll || message.persistent, receipt);
   }

@@ -1,18 +1,9 @@
-import type {
-  BrokerError,
-  DeathReason,
-  Message,
-  Outcome,
-  Queue,
-  QueueServices,
-  Receipt,
-  StoredEntry,
-} from 'warrenmq';
+import type { BrokerError, DeathReason, Message, Queue, QueueServices } from 'warrenmq';
 import { Backlog } from './backlog/backlog.js';
-import { Entry, UNSTORED } from './backlog/entry.js';
+import type { Entry } from './backlog/entry.js';
 import { Store } from './backlog/store.js';
 import type { Dispatcher, Source } from './consumers/dispatcher.js';
-import { Returns } from './consumers/returns.js';
+import type { Returns } from './consumers/returns.js';
 import { Unsettled } from './consumers/unsettled.js';
 import type { Shared, Waiting } from './context.js';
 import { DeadLetters } from './dead-letters/dead-letters.js';
@@ -26,14 +17,10 @@ import {
 import { Expiry } from './features/expiry.js';
 import { LengthLimit } from './features/length-limit.js';
 import { prioritiesFor } from './features/priority.js';
-import { retryTime } from './features/retry.js';
 import { type Settings, settingsOf } from './settings.js';
 import { Sidings } from './sidings.js';
 
-/**
- * The messages of a queue, from their arrival until they leave. It composes the features, and
- * makes each only if it is used.
- */
+/** The messages of a queue, and the features that act on them. Each is made only if it is used. */
 export class Contents implements Source {
   settings: Settings;
   readonly store: Store;
@@ -47,9 +34,9 @@ export class Contents implements Source {
   census: Census | undefined;
   /** Why it no longer serves. */
   ended: BrokerError | undefined;
-  private lengthLimit: LengthLimit | undefined;
-  private returns: Returns | undefined;
-  private expiry: Expiry | undefined;
+  lengthLimit: LengthLimit | undefined;
+  returns: Returns | undefined;
+  expiry: Expiry | undefined;
   private deadLetters: DeadLetters | undefined;
 
   constructor(
@@ -79,17 +66,6 @@ export class Contents implements Source {
     return this.returning ?? this.browsing?.pending;
   }
 
-  restore(stored: StoredEntry): void {
-    const entry = this.newEntry(stored.position, stored, stored.deadline);
-    entry.deliveries = stored.deliveries;
-    entry.doubtful = stored.doubtful;
-    if (stored.notBefore <= this.openedAt) this.backlog.push(entry, false);
-    else {
-      entry.notBefore = stored.notBefore;
-      this.openSidings().restored.push(entry);
-    }
-  }
-
   start(): void {
     this.sidings?.start();
     // Nothing dies before now, as the queues that dead letters go to were not serving either.
@@ -101,44 +77,6 @@ export class Contents implements Source {
     const { groupHeader } = this.settings;
     this.settings = settingsOf(this.queue);
     this.fitFeatures(groupHeader);
-  }
-
-  enqueue(message: Message, receipt: Receipt | undefined): void {
-    const { dispatcher, lengthLimit } = this;
-    dispatcher?.catchUp();
-    if (this.ended) return;
-    if (lengthLimit?.exceededBy(1, message.bodySize)) {
-      this.expiry?.catchUp();
-      if (lengthLimit.refuses(message, receipt)) return;
-    }
-    const consumer = dispatcher?.claim();
-    const groups = this.sidings?.groups;
-    if (consumer?.noAck && !groups) {
-      dispatcher!.deliver(consumer, message, undefined);
-      return;
-    }
-    const entry = this.admit(message, receipt);
-    if (!entry) return;
-    const free = !groups?.holdsBack(entry);
-    if (free && consumer) {
-      dispatcher!.deliver(consumer, this.checkOut(entry, consumer.noAck), entry);
-      return;
-    }
-    if (!groups) this.backlog.push(entry, this.consumers > 0);
-    else if (free) this.backlog.putBack(entry);
-    this.watch(entry.deadline);
-    lengthLimit?.trim();
-    dispatcher?.noticeArrival();
-  }
-
-  settle(entry: Entry, outcome: Outcome): void {
-    if (outcome === 'ack' || outcome === 'reject') {
-      this.conclude(entry, outcome);
-      return;
-    }
-    if (outcome === 'requeue') entry.notBefore = retryTime(entry, this);
-    this.returns ??= new Returns(this.shared.chores, (one) => this.conclude(one, 'requeue'));
-    this.returns.add(entry);
   }
 
   head(): Entry | undefined {
@@ -182,6 +120,18 @@ export class Contents implements Source {
     };
   }
 
+  openSidings(): Sidings {
+    this.sidings ??= new Sidings(this);
+    return this.sidings;
+  }
+
+  /** An entry with this deadline has begun to wait. */
+  watch(deadline: number): void {
+    if (deadline === Infinity) return;
+    this.expiry ??= new Expiry(this);
+    this.expiry.watch(deadline);
+  }
+
   countReady(): number {
     this.dispatcher?.catchUp();
     this.expiry?.catchUp();
@@ -210,62 +160,6 @@ export class Contents implements Source {
     const limited = maxLength !== Infinity || maxBytes !== Infinity;
     this.lengthLimit = limited ? (this.lengthLimit ?? new LengthLimit(this)) : undefined;
     this.lengthLimit?.trim();
-  }
-
-  private openSidings(): Sidings {
-    this.sidings ??= new Sidings(this);
-    return this.sidings;
-  }
-
-  private newEntry(
-    position: number,
-    message: Pick<Message, 'bodySize' | 'priority'>,
-    deadline: number,
-  ): Entry {
-    const level = this.backlog.priorities?.levelOf(message.priority) ?? 0;
-    const entry = new Entry(position, message.bodySize, deadline, level);
-    entry.serial = ++this.arrivals;
-    return entry;
-  }
-
-  /** Makes the entry of a new message and stores it if it is to last, or refuses the receipt. */
-  private admit(message: Message, receipt: Receipt | undefined): Entry | undefined {
-    const { queue, settings } = this;
-    const ttl = Math.min(settings.messageTtl, message.ttl);
-    const deadline = ttl === Infinity ? ttl : this.shared.clock.now() + ttl;
-    const entry = this.newEntry(UNSTORED, message, deadline);
-    entry.message = message;
-    const wanted = settings.quorum || message.persistent || this.store.ledger.movable;
-    const lasting = wanted && queue.durable && !queue.owner;
-    if (lasting && !this.store.persist(entry, receipt)) return undefined;
-    this.census?.entered(entry, message);
-    return entry;
-  }
-
-  private conclude(entry: Entry, outcome: Outcome): void {
-    if (!this.unsettled.delete(entry)) return;
-    if (outcome === 'ack' || this.ended) this.store.remove(entry);
-    else if (outcome === 'reject') this.bury(entry, 'rejected');
-    else this.requeue(entry);
-    // After the last ack, a single active consumer may take over from its predecessor.
-    if (outcome === 'requeue' || this.unsettled.length === 0) this.wake();
-  }
-
-  private requeue(entry: Entry): void {
-    countDelivery(entry, this);
-    if (isPastDeliveryLimit(entry, this.settings)) {
-      this.bury(entry, 'delivery_limit');
-      return;
-    }
-    (entry.notBefore ? this.openSidings() : this.backlog).putBack(entry);
-    this.watch(entry.deadline);
-    this.lengthLimit?.trim();
-  }
-
-  private watch(deadline: number): void {
-    if (deadline === Infinity) return;
-    this.expiry ??= new Expiry(this);
-    this.expiry.watch(deadline);
   }
 
   private end(reason: BrokerError): void {

@@ -18,9 +18,11 @@ import {
   type WithdrawalReport,
 } from 'warrenmq';
 import { invalid } from './arguments.js';
+import { enqueue, restore } from './arrival.js';
 import type { Entry } from './backlog/entry.js';
 import { Dispatcher } from './consumers/dispatcher.js';
 import { fetchOne } from './consumers/fetch.js';
+import { settle } from './consumers/settling.js';
 import { assertMayGet } from './consumers/single-active.js';
 import { Contents } from './contents.js';
 import type { Shared } from './context.js';
@@ -28,7 +30,7 @@ import { Browsing } from './features/browsing.js';
 import { Census } from './features/census.js';
 import { IdleExpiry } from './features/idle-expiry.js';
 
-/** A classic or quorum queue as the kernel sees it. `Contents` has what befalls each message. */
+/** A classic or quorum queue as the kernel sees it. */
 export class ClassicQueue implements QueueBackend {
   private readonly contents: Contents;
   private idleExpiry: IdleExpiry | undefined;
@@ -42,7 +44,7 @@ export class ClassicQueue implements QueueBackend {
   }
 
   restore(stored: StoredEntry): void {
-    this.contents.restore(stored);
+    restore(this.contents, stored);
   }
 
   start(): void {
@@ -61,11 +63,11 @@ export class ClassicQueue implements QueueBackend {
   }
 
   enqueue(message: Message, receipt: Receipt | undefined): void {
-    this.contents.enqueue(message, receipt);
+    enqueue(this.contents, message, receipt);
   }
 
   settle(token: unknown, outcome: Outcome): void {
-    this.contents.settle(token as Entry, outcome);
+    settle(this.contents, token as Entry, outcome);
   }
 
   credit(consumer: Consumer): void {

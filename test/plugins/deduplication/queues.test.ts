@@ -129,7 +129,10 @@ describe.each([
     await declare(ch, 'q', { ...args, ...into('wait') });
     await send(ch, 'a');
     for (let round = 0; round < 3; round++) ch.reject(await take(ch, 'q'), false);
-    await take(ch, 'q');
+    ch.ack(await take(ch, 'q'));
+    await send(ch, 'c', { headers: { 'x-death': [{ queue: 'q' }] } });
+    await ctl('replay_messages', 'q');
+    expect(await drain(ch, 'q')).toEqual(['c']);
 
     await ch.deleteQueue('q');
     await declareWithGrave(ch, args);

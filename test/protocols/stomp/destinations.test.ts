@@ -15,6 +15,15 @@ test('/queue declares a durable queue with the arguments among its headers', asy
   expect(await drain(ch, 'a/b')).toEqual(['2', '3']);
 });
 
+test('/queue takes the arguments of retries and of order by key', async () => {
+  const { client, ch } = await setUpStomp();
+  const args = { 'x-group-header': 'key', 'x-retry-delay': 50, 'x-retry-multiplier': 1.5 };
+  await ch.assertQueue('q', { arguments: args });
+  await client.send('/queue/q', '12', { ...args, key: 'a' });
+  expect(await ch.get('q')).toBeTruthy();
+  expect(await ch.get('q')).toBe(false);
+});
+
 test('/queue declares its queue again once that has been deleted', async () => {
   const { client, ch } = await setUpStomp();
   await client.subscribe('/queue/q');
