@@ -20,9 +20,10 @@ const WILL_PATIENCE = 1000;
 /** A client that has logged in, from its CONNACK to its end. */
 export class Conversation implements Occupant {
   readonly session: Session;
-  readonly outbound: Outbound;
-  readonly subscriber: Subscriber;
   readonly feeds = new Feeds(this);
+  private readonly subscriber: Subscriber;
+  // Each direction is made at its first message, so that an idle client does not pay for it.
+  private sending: Outbound | undefined;
   private inbound: Inbound | undefined;
   private will: Will | undefined;
 
@@ -37,14 +38,19 @@ export class Conversation implements Occupant {
     const { prefetch } = link.service.options;
     const window = Math.min(connect.properties?.receiveMaximum ?? prefetch, prefetch);
     this.session = connection.openSession();
-    this.outbound = new Outbound(this, window);
+    this.session.sharedPrefetch = window;
     this.subscriber = new Subscriber(this, connect.bridgeMode ?? false);
+  }
+
+  get outbound(): Outbound {
+    this.sending ??= new Outbound(this, this.session.sharedPrefetch);
+    return this.sending;
   }
 
   /** The client has been accepted: its will counts, and deliveries start. */
   begin(will: Will | undefined): Promise<void> {
     this.will = will;
-    this.outbound.resume();
+    if (this.state.qos2IfUsed) this.outbound.resume();
     return this.feeds.resume();
   }
 
@@ -79,7 +85,7 @@ export class Conversation implements Occupant {
   end(): void {
     const { realm, clientId } = this.state;
     const leftAt = this.link.service.now();
-    this.outbound.suspend();
+    this.sending?.suspend();
     realm.background(realm.inTurn(clientId, () => this.leave(leftAt)));
   }
 

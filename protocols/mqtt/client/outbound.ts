@@ -20,9 +20,7 @@ export class Outbound {
   constructor(
     private readonly conversation: Conversation,
     private readonly window: number,
-  ) {
-    conversation.session.sharedPrefetch = window;
-  }
+  ) {}
 
   /** `unsettled` says that the delivery is still to be settled, whatever its QoS comes to. */
   send(delivery: Delivery, outgoing: Outgoing, terms: Terms, unsettled: boolean): void {

@@ -34,7 +34,8 @@ export class Filters {
 
   add(subscription: Subscription): void {
     for (const path of pathsOf(subscription)) {
-      this.tree.set(path, [...(this.tree.get(path) ?? []), subscription]);
+      // Unlike a spread, `concat` leaves no spare room in the array.
+      this.tree.set(path, (this.tree.get(path) ?? []).concat(subscription));
     }
     this.recent = undefined;
   }
