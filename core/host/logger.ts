@@ -65,7 +65,8 @@ export const logCommands = (log: RootLogger): Commands => ({
     arity: [1, 1],
     run({ args: [name] }) {
       const level = Object.entries(levels).find(([known]) => known === name)?.[1];
-      if (!level) throw new BrokerError('malformed', `'${name}' is not a level of the log`);
+      if (!level)
+        throw new BrokerError('precondition-failed', `'${name}' is not a level of the log`);
       log.level = level;
       return { banner: `Setting log level to "${name}" ...` };
     },

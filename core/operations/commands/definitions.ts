@@ -3,6 +3,8 @@ import type { Operations } from '../../contracts/operations.js';
 import { BrokerError } from '../../model/errors.js';
 import { parseJson } from '../input.js';
 
+const DATA_ERROR = 65;
+
 /** Without `-p` these commands cover the whole broker. */
 function scopeOf({ flags }: CommandCall): string | undefined {
   if ((flags.format ?? 'json') === 'json') return flags.vhost as string | undefined;
@@ -30,11 +32,18 @@ export function definitionCommands({ definitions }: Operations): Record<string, 
       async run(call) {
         const [file = '-'] = call.args;
         const source = file === '-' ? 'standard input' : `a file at "${file}"`;
-        await definitions.import(
-          parseJson(String(call.flags.json ?? ''), `the text from ${source}`),
-          scopeOf(call),
-        );
-        return { banner: `Importing definitions in JSON from ${source} ...` };
+        const banner = `Importing definitions in JSON from ${source} ...`;
+        let given: unknown;
+        try {
+          given = parseJson(String(call.flags.json ?? ''), `the text from ${source}`);
+        } catch (error) {
+          return {
+            banner,
+            failure: { status: DATA_ERROR, reason: BrokerError.from(error).message },
+          };
+        }
+        await definitions.import(given, scopeOf(call));
+        return { banner };
       },
     },
   };

@@ -28,8 +28,12 @@ export function limitCommands(users: UserOperations): Record<string, Command> {
           );
         }
         const what = limit === 'all' ? 'all limits' : `"${limit}" limit`;
-        return forUser(users, name!, `Clearing ${what} for user "${name}" ...`, () =>
-          users.limits.clear(name!, limit === 'all' ? undefined : limit),
+        return forUser(
+          users,
+          name!,
+          `Clearing ${what} for user "${name}" ...`,
+          () => users.limits.clear(name!, limit === 'all' ? undefined : limit),
+          UNAVAILABLE,
         );
       },
     },
@@ -41,7 +45,7 @@ export function limitCommands(users: UserOperations): Record<string, Command> {
         if (!flags.global) {
           const name = String(flags.user ?? 'guest');
           const data = users.get(name)?.limits;
-          if (!data) return noSuchUser(name);
+          if (!data) return noSuchUser(name, UNAVAILABLE);
           return {
             banner: `Listing limits for user "${name}" ...`,
             text: JSON.stringify(data),

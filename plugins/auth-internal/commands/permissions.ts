@@ -106,16 +106,11 @@ export function permissionCommands(
       usage: '[-p VHOST] USER',
       description: 'Takes away the permissions of a user in a vhost',
       arity: [1, 1],
-      run: ({ vhost, args: [user] }) =>
-        forUser(
-          users,
-          user!,
-          `Clearing permissions for user "${user}" in vhost "${vhost}" ...`,
-          async () => {
-            if (permissions.list({ user }).some((row) => row.vhost === vhost))
-              await permissions.delete(vhost, user!);
-          },
-        ),
+      async run({ vhost, args: [user] }) {
+        const isThere = permissions.list().some((row) => row.user === user && row.vhost === vhost);
+        if (isThere) await permissions.delete(vhost, user!);
+        return { banner: `Clearing permissions for user "${user}" in vhost "${vhost}" ...` };
+      },
     },
     set_topic_permissions: {
       usage: '[-p VHOST] USER EXCHANGE WRITE READ',
@@ -124,7 +119,7 @@ export function permissionCommands(
       run({ vhost, args: [user, exchange, write, read] }) {
         const banner = `Setting topic permissions on "${exchange}" for user "${user}" in vhost "${vhost}" ...`;
         return forUser(users, user!, banner, () =>
-          topicPermissions.set(vhost, user!, { exchange, write, read }),
+          topicPermissions.set(existing(vhost), user!, { exchange, write, read }),
         );
       },
     },
@@ -132,14 +127,16 @@ export function permissionCommands(
       usage: '[-p VHOST] USER [EXCHANGE]',
       description: "Lifts a user's topic permissions for one exchange, or for all",
       arity: [1, 2],
-      run({ vhost, args: [user, exchange] }) {
+      async run({ vhost, args: [user, exchange] }) {
         const on = exchange === undefined ? '' : ` on "${exchange}"`;
         const banner = `Clearing topic permissions${on} for user "${user}" in vhost "${vhost}" ...`;
-        return forUser(users, user!, banner, async () => {
-          const rows = topicPermissions.list({ user, vhost });
-          if (!rows.some((row) => row.exchange === (exchange ?? row.exchange))) return;
+        const rows = topicPermissions
+          .list()
+          .filter((row) => row.user === user && row.vhost === vhost);
+        if (rows.some((row) => row.exchange === (exchange ?? row.exchange))) {
           await topicPermissions.delete(vhost, user!, exchange);
-        });
+        }
+        return { banner };
       },
     },
   };

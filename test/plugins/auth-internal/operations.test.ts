@@ -136,3 +136,12 @@ test('users survive a restart, and a deleted guest stays away', async () => {
   await connect(restarted, ann);
   await expect(connect(restarted)).rejects.toThrow('403');
 });
+
+test('clearing rights that are not there succeeds, as scripts that run twice expect', async () => {
+  const { ctl, table } = await operate();
+  for (const command of ['clear_permissions', 'clear_topic_permissions']) {
+    await ctl(command, 'nobody');
+    await ctl(command, '-p', 'nowhere', 'guest');
+  }
+  expect(await table('list_user_permissions', 'guest')).toEqual([['/', '.*', '.*', '.*']]);
+});
