@@ -2,6 +2,7 @@ import { copyBytes } from 'warrenmq';
 import type { File } from '../files/disk.js';
 import { HEADER, isIntact } from '../files/framing.js';
 import { RecordBuffer } from '../files/record-buffer.js';
+import { DoubleBuffer } from '../files/windows.js';
 import { State } from './entries.js';
 import { firstTarget, nextTarget, positionOf } from './message-record.js';
 import type { Reader } from './reader.js';
@@ -37,14 +38,15 @@ export class Compaction {
   }
 
   async write(file: File, progress: Progress, reader: Reader): Promise<void> {
+    const space = new DoubleBuffer();
     for (const [index, source] of this.sources.entries()) {
       const states = this.states[index]!;
       const isLive = (slot: number): boolean => states[slot] !== State.removed;
-      let window = await readWindow(source, 0, states.length, isLive);
+      let window = await readWindow(source, space, 0, states.length, isLive);
       while (window) {
         for (const slot of this.copy(source, states, window)) await reader.condemn(source, slot);
         await this.drain(file);
-        window = await readWindow(source, window.to, states.length, isLive);
+        window = await readWindow(source, space, window.to, states.length, isLive);
       }
       writeAnnotations(this.out, this.annotations[index]!);
     }

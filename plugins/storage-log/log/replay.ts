@@ -1,5 +1,6 @@
 import { readName, type StoredEntry } from 'warrenmq';
 import { isIntact } from '../files/framing.js';
+import { DoubleBuffer } from '../files/windows.js';
 import { State } from './entries.js';
 import {
   bodySizeOf,
@@ -27,16 +28,17 @@ export interface Replay {
 
 /** Visits the live entries. It goes by position, so that compaction can carry on meanwhile. */
 export async function replay(segments: Segments, reader: Reader, job: Replay): Promise<void> {
+  const space = new DoubleBuffer();
   for (let position = 0; position < job.stop; ) {
     const segment = segments.reaching(position);
     if (!segment) return;
     const { entries } = segment;
     const stop = entries.slotFrom(job.stop);
     if (entries.slotFrom(position) >= stop) return;
-    let reading = readWindow(segment, entries.slotFrom(position), stop);
+    let reading = readWindow(segment, space, entries.slotFrom(position), stop);
     for (let window = await reading; window && !segment.retired; window = await reading) {
       // The next window is read while this one is visited.
-      reading = readWindow(segment, window.to, stop);
+      reading = readWindow(segment, space, window.to, stop);
       reading.catch(() => {});
       for (const slot of visitWindow(segment, window, job)) await reader.condemn(segment, slot);
       position = entries.positionAt(window.to - 1) + 1;

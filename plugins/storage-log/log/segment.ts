@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import type { Folder } from '../files/folder.js';
+import type { DoubleBuffer } from '../files/windows.js';
 import { Entries } from './entries.js';
 import type { Tail } from './tail.js';
 
@@ -72,8 +73,8 @@ export class Segment {
   }
 
   /** A copy of the bytes `[start, end)`, from the file as far as it is durable, then from memory. */
-  async read(start: number, end: number): Promise<Buffer> {
-    const bytes = Buffer.allocUnsafeSlow(end - start);
+  async read(start: number, end: number, space?: DoubleBuffer): Promise<Buffer> {
+    const bytes = space?.next(end - start) ?? Buffer.allocUnsafeSlow(end - start);
     const split = Math.min(Math.max(this.synced, start), end);
     let at = split - start;
     for (const part of this.tail?.buffer.slice(split, end) ?? []) at += part.copy(bytes, at);

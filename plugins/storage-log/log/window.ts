@@ -1,4 +1,4 @@
-import { WINDOW } from '../files/windows.js';
+import { type DoubleBuffer, WINDOW } from '../files/windows.js';
 import { State } from './entries.js';
 import type { Segment } from './segment.js';
 
@@ -13,6 +13,7 @@ export interface Window {
 /** Reads one turn's worth of records, starting with the first live one at or after `slot`. */
 export async function readWindow(
   segment: Segment,
+  space: DoubleBuffer,
   slot: number,
   stop: number,
   isLive = (one: number): boolean => segment.entries.stateAt(one) !== State.removed,
@@ -26,6 +27,6 @@ export async function readWindow(
   for (let next = from + 1; next < stop && entries.offsetAt(next) < base + WINDOW; next++) {
     if (isLive(next)) last = next;
   }
-  const data = await segment.read(base, entries.limitAt(last));
+  const data = await segment.read(base, entries.limitAt(last), space);
   return { data, base, from, to: last + 1 };
 }
