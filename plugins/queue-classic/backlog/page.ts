@@ -1,13 +1,15 @@
 import { Entry } from './entry.js';
 import type { Selection } from './selection.js';
 
-/** A run of stored entries, packed into columns: 12 bytes each, and no object for the collector. */
+/** A run of stored entries, packed into columns: 8 bytes each, and no object for the collector. */
 export class Page {
   /** No entry here expires before this. */
   earliest = Infinity;
   private start = 0;
   private end = 0;
-  private readonly positions: Float64Array;
+  /** Counted from `origin`, which is the first. They get twice the room if one lies too far off. */
+  private positions: Int32Array | Float64Array;
+  private origin = 0;
   private readonly sizes: Uint32Array;
   // These exist only once an entry needs them.
   private deadlines: Float64Array | undefined;
@@ -23,7 +25,7 @@ export class Page {
     private readonly capacity: number,
     private readonly level: number,
   ) {
-    this.positions = new Float64Array(capacity);
+    this.positions = new Int32Array(capacity);
     this.sizes = new Uint32Array(capacity);
   }
 
@@ -37,7 +39,12 @@ export class Page {
 
   push(entry: Entry): void {
     const at = this.end++;
-    this.positions[at] = entry.position;
+    if (at === 0) this.origin = entry.position;
+    const distance = entry.position - this.origin;
+    if (distance !== (distance | 0) && this.positions instanceof Int32Array) {
+      this.positions = Float64Array.from(this.positions);
+    }
+    this.positions[at] = distance;
     this.sizes[at] = entry.size;
     if (entry.deadline !== Infinity || this.deadlines) {
       this.deadlines ??= new Float64Array(this.capacity).fill(Infinity);
@@ -126,7 +133,7 @@ export class Page {
   private unpack(at: number): Entry {
     const deadline = this.deadlines ? this.deadlines[at]! : Infinity;
     const level = this.levels ? this.levels[at]! : this.level;
-    const entry = new Entry(this.positions[at]!, this.sizes[at]!, deadline, level);
+    const entry = new Entry(this.origin + this.positions[at]!, this.sizes[at]!, deadline, level);
     entry.serial = this.serialAt(at);
     if (this.histories) {
       entry.deliveries = this.histories[at]! >>> 1;
