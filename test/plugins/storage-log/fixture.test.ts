@@ -93,7 +93,9 @@ describe('a data directory of format 1', () => {
     await ch.checkQueue('due');
     expect(all.flat()).toEqual([]);
     await broker.clock.advance(10 * MINUTE);
-    await expect.poll(() => all.map(texts)).toEqual([['delayed'], ['waits for a retry'], ['expires']]);
+    await expect
+      .poll(() => all.map(texts))
+      .toEqual([['delayed'], ['waits for a retry'], ['expires']]);
   });
 
   it('has the ids that were seen', async () => {
