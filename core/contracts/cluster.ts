@@ -9,7 +9,7 @@ import type { Exchange, Queue, Vhost } from './topology.js';
 /** A node of the broker. */
 export interface NodeState {
   readonly name: string;
-  /** Whether this node can talk to it now. */
+  /** Whether this node can talk to it now; of this node, whether it is in touch with the rest. */
   readonly reachable: boolean;
   /** Whether an operator has taken it out of service. */
   readonly drained: boolean;

@@ -18,7 +18,7 @@ import { createLogger, logCommands } from './logger.js';
 import { readSwitched, writeSources } from './plugin-files.js';
 import { PluginSwitch, type Runner } from './plugin-switch.js';
 import { concealing, withSecrets } from './secrets.js';
-import { statusCommands } from './status.js';
+import { answerForStatus, statusCommands } from './status.js';
 import { wireKernel } from './wiring.js';
 
 const DEAF: Transport = { listen: async () => {}, unlisten: () => async () => {} };
@@ -45,6 +45,7 @@ export class BrokerNode implements Runner {
     const { kernel, lifecycle } = wireKernel(config, log, transport ?? this.listeners, host);
     this.kernel = kernel;
     this.lifecycle = lifecycle;
+    answerForStatus(this);
     this.plugins = new PluginSwitch(assembly, this);
     this.alarms = new Alarms(config, kernel.flow, log);
     for (const [name, command] of Object.entries(alarmCommands(this.alarms))) {
@@ -119,7 +120,6 @@ export class BrokerNode implements Runner {
       return this.plugins.change(request.change).catch(concealing(this.assembly.config));
     await this.plugins.inTurn(async () => {});
     const { commands } = this.kernel.registries;
-    // A plugin's command wins, as the `cluster_status` of a cluster must.
     const registered = Object.fromEntries(
       commands.names().map((name) => [name, commands.get(name)!]),
     );

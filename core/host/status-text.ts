@@ -1,7 +1,8 @@
 // Scripts search this text, so its headings and labels are those of rabbitmqctl.
 
+import type { NodeState } from '../contracts/cluster.js';
 import { printable } from './printable.js';
-import type { Alarm, Listener, Status } from './status.js';
+import type { Alarm, Listener, Report, Status } from './status.js';
 
 const gigabytes = (bytes: number): string => `${Number((bytes / 1e9).toFixed(4))} gb`;
 const bullets = (items: readonly string[]): string[] => items.map((item) => ` * ${item}`);
@@ -58,18 +59,24 @@ export function statusText(status: Status): string {
   });
 }
 
+export const maintenanceOf = ({ drained }: NodeState): string =>
+  drained ? 'marked for maintenance' : 'not under maintenance';
+
 export function clusterText(
   cluster: string,
-  node: string,
-  alarms: readonly Alarm[],
-  listeners: readonly Listener[],
+  nodes: readonly NodeState[],
+  running: readonly Report[],
 ): string {
   return sections({
     Basics: [`Cluster name: ${cluster}`],
-    'Disk Nodes': [node],
-    'Running Nodes': [node],
-    Alarms: alarms.map(alarmLine),
+    'Disk Nodes': nodes.map(({ name }) => name),
+    'Running Nodes': running.map(({ name }) => name),
+    Versions: running.map(({ name, version }) => `${name}: WarrenMQ ${version}`),
+    'Maintenance status': nodes.map((one) => `Node: ${one.name}, status: ${maintenanceOf(one)}`),
+    Alarms: running.flatMap(({ alarms }) => alarms.map(alarmLine)),
     'Network Partitions': [],
-    Listeners: listeners.map(listenerLine),
+    Listeners: running.flatMap(({ name, listeners }) =>
+      listeners.map((listener) => `Node: ${name}, ${listenerLine(listener).replace('I', 'i')}`),
+    ),
   });
 }

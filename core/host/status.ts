@@ -1,4 +1,5 @@
 import { type } from 'node:os';
+import { peersOf } from '../cluster/peers.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { RABBITMQ_VERSION } from '../model/compatibility.js';
 import type { Commands } from './commands.js';
@@ -6,7 +7,7 @@ import type { Config } from './config.js';
 import { ping } from './life-commands.js';
 import type { BrokerNode } from './node.js';
 import { enabledPluginsFile } from './plugin-files.js';
-import { alarmLine, clusterText, listenerLine, statusText } from './status-text.js';
+import { alarmLine, clusterText, listenerLine, maintenanceOf, statusText } from './status-text.js';
 
 const UNAVAILABLE = 69;
 
@@ -44,12 +45,13 @@ async function statusOf(node: BrokerNode, config: Config) {
   const { uptime, memory, disk, files } = await host.resources();
   const { heapUsed, external } = process.memoryUsage();
   const vhosts = [...topology];
+  const nodes = peersOf(topology, config.node).nodes();
   return {
     node: config.node,
     pid: process.pid,
     os: type(),
     uptime: Math.floor(uptime / 1000),
-    is_under_maintenance: false,
+    is_under_maintenance: nodes.some(({ name, drained }) => drained && name === config.node),
     product_name: 'WarrenMQ',
     product_version: node.kernel.node.version,
     rabbitmq_version: RABBITMQ_VERSION,
@@ -73,19 +75,51 @@ async function statusOf(node: BrokerNode, config: Config) {
   };
 }
 
-function loneCluster(node: BrokerNode): CommandResult {
-  const { name } = node.kernel.node;
-  const parameters = node.kernel.operations.globalParameters.list();
-  const data = {
-    cluster_name: String(parameters.find((one) => one.name === 'cluster_name')?.value ?? name),
-    disk_nodes: [name],
-    ram_nodes: [],
-    running_nodes: [name],
-    partitions: {},
+const REPORT = 'core/status';
+
+/** What a node adds to the status of its cluster. */
+export interface Report {
+  readonly name: string;
+  readonly version: string;
+  readonly alarms: Alarm[];
+  readonly listeners: Listener[];
+}
+
+export function answerForStatus(node: BrokerNode): void {
+  const { name, version } = node.kernel.node;
+  const report = (): Report => ({
+    name,
+    version,
     alarms: alarmsOf(node),
-    listeners: { [name]: listenersOf(node) },
+    listeners: listenersOf(node),
+  });
+  node.kernel.registries.answers.add(REPORT, report, 'core');
+}
+
+async function clusterStatus({ kernel }: BrokerNode): Promise<CommandResult> {
+  const { name } = kernel.node;
+  const peers = peersOf(kernel.topology, name);
+  const nodes = peers.nodes();
+  const reports = [await peers.ask<Report>(name, REPORT), ...(await peers.gather<Report>(REPORT))];
+  reports.sort((a, b) => a.name.localeCompare(b.name));
+  const named = kernel.operations.globalParameters
+    .list()
+    .find((one) => one.name === 'cluster_name');
+  const clusterName = String(named?.value ?? name);
+  const byNode = <Value>(pick: (report: Report) => Value): Record<string, Value> =>
+    Object.fromEntries(reports.map((report) => [report.name, pick(report)]));
+  const data = {
+    cluster_name: clusterName,
+    disk_nodes: nodes.map((one) => one.name),
+    ram_nodes: [],
+    running_nodes: reports.map((report) => report.name),
+    versions: byNode(({ version }) => ({ rabbitmq_version: RABBITMQ_VERSION, version })),
+    maintenance_status: Object.fromEntries(nodes.map((one) => [one.name, maintenanceOf(one)])),
+    partitions: {},
+    alarms: reports.flatMap(({ alarms }) => alarms),
+    listeners: byNode(({ listeners }) => listeners),
   };
-  const text = clusterText(data.cluster_name, name, data.alarms, listenersOf(node));
+  const text = clusterText(clusterName, nodes, reports);
   return { banner: `Cluster status of node ${name} ...`, text, data };
 }
 
@@ -102,8 +136,8 @@ export function statusCommands(node: BrokerNode, config: Config): Commands {
       },
     },
     cluster_status: {
-      description: 'Shows this node as a cluster of one',
-      run: () => loneCluster(node),
+      description: 'Shows the nodes, with their versions, alarms and listeners',
+      run: () => clusterStatus(node),
     },
     listeners: {
       description: 'Lists the addresses that the node listens on',

@@ -1,3 +1,5 @@
+import { peersOf } from '../cluster/peers.js';
+import type { Peers } from '../contracts/cluster.js';
 import type { DefinitionOperations, Operations, UserOperations } from '../contracts/operations.js';
 import { inject, perBroker } from '../kernel/injection.js';
 import type { StoredOperations } from '../kernel/kernel.js';
@@ -28,6 +30,7 @@ import { VhostRegister } from './vhosts.js';
 @perBroker()
 export class NodeOperations implements StoredOperations {
   readonly book: RuleBook;
+  readonly peers: Omit<Peers, 'answer'>;
   readonly vhosts: VhostRegister;
   readonly exchanges: Operations['exchanges'];
   readonly queues: Operations['queues'];
@@ -54,6 +57,7 @@ export class NodeOperations implements StoredOperations {
     const book = new RuleBook(topology);
     const node = clients.node.name;
     this.book = book;
+    this.peers = peersOf(topology, node);
     this.vhosts = new VhostRegister(topology, book, node);
     this.exchanges = listing(book, (vhost) => vhost.exchanges.values(), exchangeRow);
     this.queues = listing(book, queuesIn, (queue: LiveQueue) => queueRow(queue, node));

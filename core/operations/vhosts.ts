@@ -22,6 +22,7 @@ export class VhostRegister implements VhostOperations {
   row(vhost: LiveVhost): VhostRow {
     const { metadata } = this.book.of(vhost);
     const { vhostSwitches } = this.topology.registries;
+    const nodes = this.topology.cluster?.nodes() ?? [{ name: this.node }];
     const switches = vhostSwitches
       .names()
       .map((name) => [name, vhostSwitches.get(name)!.isOn(vhost)]);
@@ -31,7 +32,7 @@ export class VhostRegister implements VhostOperations {
       ...metadata,
       metadata,
       tracing: false,
-      cluster_state: { [this.node]: 'running' },
+      cluster_state: Object.fromEntries(nodes.map(({ name }) => [name, 'running'])),
       ...Object.fromEntries(switches),
     };
   }

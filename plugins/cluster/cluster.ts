@@ -62,7 +62,9 @@ export class PostgresCluster implements Cluster {
 
   nodes(): NodeState[] {
     const { mesh, membership } = this.node;
-    const self = { name: this.ctx.node.name, reachable: true, drained: membership.status.drained };
+    const { drained, isolated } = membership.status;
+    const reachable = membership.lease.valid && !isolated;
+    const self = { name: this.ctx.node.name, reachable, drained };
     const others = mesh.others.map((one) => {
       return { name: one.name, reachable: mesh.to(one) !== undefined, drained: one.status.drained };
     });

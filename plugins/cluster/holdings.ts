@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PluginContext } from 'warrenmq';
+import type { PostgresStorage } from '../storage-postgres/index.js';
 import { Holding } from './forwarding/holding.js';
-import type { Routes } from './forwarding/routes.js';
+import type { Epochs, Routes } from './forwarding/routes.js';
 import type { Link } from './link/link.js';
 import type { Mesh } from './link/mesh.js';
 
@@ -13,6 +14,7 @@ const GRACE_POLL = 20;
 export class Holdings {
   constructor(
     private readonly ctx: PluginContext,
+    private readonly fences: PostgresStorage['fences'],
     private readonly routes: Routes,
     private readonly mesh: Mesh,
   ) {}
@@ -26,7 +28,7 @@ export class Holdings {
     await routes.member.openLog(log);
     const holding = new Holding(ctx.node.name, routes.member, routes.lease);
     routes.holdings.set(log, holding);
-    routes.set(holding, [log]);
+    routes.set(holding, this.epochsOf([log]));
     for (const link of this.mesh.all) void this.announce(link);
     ctx.log.debug({ log }, 'the log is served here');
   }
@@ -36,7 +38,7 @@ export class Holdings {
     const holding = this.routes.holdings.get(log);
     if (!holding) return;
     holding.state = 'leaving';
-    this.routes.set(holding, []);
+    this.routes.set(holding, {});
     await Promise.all(this.mesh.all.map((link) => this.announce(link)));
     for (let left = GRACE; left > 0 && holding.unsettled > 0; left -= GRACE_POLL) {
       await sleep(GRACE_POLL);
@@ -50,7 +52,7 @@ export class Holdings {
     if (!holding) return;
     holding.state = 'closed';
     routes.holdings.delete(log);
-    routes.set(holding, []);
+    routes.set(holding, {});
     for (const link of this.mesh.all) void this.announce(link);
     // If its last write fails, the next holder delivers some messages again, and loses none.
     await routes.member.closeLog(log).catch(() => {});
@@ -58,8 +60,11 @@ export class Holdings {
 
   /** Resolves once the other node forwards accordingly, or cannot be reached. */
   async announce(link: Link): Promise<void> {
-    const served = [...this.routes.holdings].filter(([, { state }]) => state === 'serving');
-    const logs = served.map(([log]) => log);
-    await link.call('serving', logs).catch(() => {});
+    const served = this.logs.filter((log) => this.routes.holdings.get(log)!.state === 'serving');
+    await link.call('serving', this.epochsOf(served)).catch(() => {});
+  }
+
+  private epochsOf(logs: readonly string[]): Epochs {
+    return Object.fromEntries(logs.map((log) => [log, this.fences.get(log)!.epoch]));
   }
 }

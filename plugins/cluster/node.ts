@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import type { Member, PluginContext, SharedCatalog } from 'warrenmq';
+import { BrokerError, type Member, type PluginContext, type SharedCatalog } from 'warrenmq';
 import type { PostgresStorage } from '../storage-postgres/index.js';
 import { Conditions } from './conditions.js';
 import { Forwarder } from './forwarding/forwarder.js';
@@ -48,7 +48,7 @@ export class ClusterNode {
     this.mesh = new Mesh(ctx, options, membership, replica, events);
     this.tunnels = new Tunnels(ctx, options);
     this.service = new Service(ctx, membership, this.mesh, this.tunnels);
-    this.holdings = new Holdings(ctx, this.routes, this.mesh);
+    this.holdings = new Holdings(ctx, storage.fences, this.routes, this.mesh);
     this.steward = new Steward(storage, member, membership, replica, this.holdings, this.mesh);
     this.routines = {
       renew: new Routine('renew its lease', ctx.log, () => this.renew()),
@@ -85,6 +85,12 @@ export class ClusterNode {
     const bound = this.ctx.host.addresses().find(({ name }) => name.split('/')[0] === 'cluster')!;
     const host = ['0.0.0.0', '::'].includes(bound.host) ? hostname() : bound.host;
     const address = { host: advertise.host ?? host, port: advertise.port ?? bound.port };
+    await this.meetOthers();
+    // Without a name of its own, the cluster would go by that of whichever node is asked.
+    const { globalParameters } = this.ctx.operations;
+    if (!globalParameters.list().some(({ name }) => name === 'cluster_name')) {
+      await globalParameters.set('cluster_name', this.ctx.node.name);
+    }
     await this.become({ phase: 'running', address });
     await this.balanced().catch(({ message }) => this.ctx.log.warn(message));
   }
@@ -127,6 +133,17 @@ export class ClusterNode {
       (!takesLogs(membership.status) || steward.hasShare) &&
       Object.keys(replica.holders).every(served);
     return this.conditions.until(holds, 'some queues are not yet served by their share of nodes');
+  }
+
+  /** A node with the wrong secret must stop before it has taken any log. */
+  private async meetOthers(): Promise<void> {
+    const { mesh } = this;
+    const tried = (): boolean =>
+      mesh.others.every((one) => !one.status.address || mesh.to(one) || mesh.troubleWith(one));
+    await this.conditions.until(tried, 'the other nodes do not answer');
+    const troubles = mesh.others.map((one) => mesh.troubleWith(one));
+    const refusal = troubles.find((trouble) => trouble?.code === 'access-refused');
+    if (refusal) throw new BrokerError('invalid-config', refusal.message);
   }
 
   private settled(): Promise<void> {

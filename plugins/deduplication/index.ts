@@ -1,4 +1,4 @@
-import type { Plugin } from 'warrenmq';
+import type { JsonObject, Plugin } from 'warrenmq';
 import * as z from 'zod';
 import { DeduplicationGate } from './gate.js';
 import { CHECKS, EXCHANGE_TYPE, settingsOf } from './settings.js';
@@ -26,20 +26,22 @@ export default {
       },
     }));
 
+    const rowsIn = (vhost: string): JsonObject[] =>
+      [...gates]
+        .filter(({ resource }) => resource.vhost.name === vhost)
+        .map(({ resource: { kind, name }, cache, dropped }) => {
+          return { kind, name, ids: cache.size, dropped };
+        });
+    ctx.peers.answer('deduplication/list', rowsIn);
     ctx.command('list_deduplication', {
       usage: '[-p VHOST]',
       description:
         'Lists what deduplicates, with the ids it remembers and the duplicates it dropped',
-      run: ({ vhost }) => ({
+      run: async ({ vhost }) => ({
         columns: ['kind', 'name', 'ids', 'dropped'],
-        rows: [...gates]
-          .filter(({ resource }) => resource.vhost.name === vhost)
-          .map(({ resource: { kind, name }, cache, dropped }) => ({
-            kind,
-            name,
-            ids: cache.size,
-            dropped,
-          })),
+        rows: rowsIn(vhost).concat(
+          ...(await ctx.peers.gather<JsonObject[]>('deduplication/list', vhost)),
+        ),
       }),
     });
   },

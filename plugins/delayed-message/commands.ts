@@ -5,6 +5,7 @@ import {
   type CommandResult,
   type Exchange,
   type Message,
+  type Services,
   type Vhost,
   type Vhosts,
 } from 'warrenmq';
@@ -20,15 +21,15 @@ const HIGHEST_LIMIT = 100_000;
 
 const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
 
-export function listCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
+export function listCommand(ctx: Services, backlogs: Backlogs): Command {
   return {
     usage: '[-p VHOST] [EXCHANGE] [--limit N]',
     description: "Lists an exchange's next delayed messages, or counts those of each exchange",
     arity: [0, 1],
     flags: { limit: 'string' },
     async run({ args: [name], vhost: vhostName, flags }): Promise<CommandResult> {
-      const vhost = vhostOf(vhosts, vhostName);
-      if (name === undefined) return summary(vhost, backlogs);
+      const vhost = vhostOf(ctx.vhosts, vhostName);
+      if (name === undefined) return summary(ctx, vhost, backlogs);
       const limit = wholeNumber(flags.limit ?? DEFAULT_LIMIT, '--limit');
       if (limit > HIGHEST_LIMIT) throw invalid(`--limit can be at most ${HIGHEST_LIMIT}`);
       const backlog = backlogOf(vhost.exchange(name), backlogs);
@@ -77,9 +78,9 @@ export function cancelCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
   };
 }
 
-function summary(vhost: Vhost, backlogs: Backlogs): CommandResult {
+function summary({ peers, node }: Services, vhost: Vhost, backlogs: Backlogs): CommandResult {
   const rows = [...backlogs.values()]
-    .filter(({ exchange }) => exchange.vhost === vhost)
+    .filter(({ exchange }) => exchange.vhost === vhost && peers.holder(exchange) === node.name)
     .map(({ exchange, length }) => ({ exchange: exchange.name, messages: length }));
   const banner = `Listing delayed messages for vhost ${vhost.name} ...`;
   return { banner, columns: ['exchange', 'messages'], rows };

@@ -1,5 +1,6 @@
 import type { Exchange, Plugin, Router, RoutingExchange } from 'warrenmq';
 import * as z from 'zod';
+import { atHolder } from './at-holder.js';
 import { Backlog } from './backlog.js';
 import { cancelCommand, listCommand } from './commands.js';
 import { delayOf } from './delay.js';
@@ -49,9 +50,11 @@ export default {
     ctx.on('moved', (resource) => {
       if (resource.kind === 'exchange') backlogs.delete(resource);
     });
-    ctx.command('list_delayed_messages', listCommand(ctx.vhosts, backlogs));
-    ctx.command('cancel_delayed_messages', cancelCommand(ctx.vhosts, backlogs));
-    addWeb(ctx, backlogs);
+    const list = atHolder(ctx, 'list', listCommand(ctx, backlogs));
+    const cancel = atHolder(ctx, 'cancel', cancelCommand(ctx.vhosts, backlogs));
+    ctx.command('list_delayed_messages', list);
+    ctx.command('cancel_delayed_messages', cancel);
+    addWeb(ctx, backlogs, { list, cancel });
     // A message that is on its way must leave the ledger first, or it would be sent twice.
     ctx.defer(() => Promise.all([...backlogs.values()].map((backlog) => backlog.quiet())));
   },

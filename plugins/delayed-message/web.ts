@@ -1,5 +1,6 @@
 import {
   BrokerError,
+  type Command,
   type CommandResult,
   type Exchange,
   type JsonObject,
@@ -7,15 +8,15 @@ import {
   type RouteRequest,
 } from 'warrenmq';
 import type { Backlog } from './backlog.js';
-import { cancelCommand, listCommand } from './commands.js';
 
 const DEFAULT_LIMIT = '100';
 
 /** Offers the commands over HTTP and in the console, to users who may read from the exchange. */
-export function addWeb(ctx: PluginContext, backlogs: ReadonlyMap<Exchange, Backlog>): void {
-  const list = listCommand(ctx.vhosts, backlogs);
-  const cancel = cancelCommand(ctx.vhosts, backlogs);
-
+export function addWeb(
+  ctx: PluginContext,
+  backlogs: ReadonlyMap<Exchange, Backlog>,
+  { list, cancel }: Record<'list' | 'cancel', Command>,
+): void {
   const waiting = async (
     { vhost, query }: RouteRequest,
     exchange: string,

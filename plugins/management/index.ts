@@ -1,6 +1,7 @@
 import type { Plugin } from 'warrenmq';
 import { History } from './history/history.js';
 import { startSampling } from './history/sampler.js';
+import { openView } from './nodes/view.js';
 import { type Options, options } from './options.js';
 
 export default {
@@ -9,10 +10,11 @@ export default {
   options,
   async setup(ctx, options): Promise<void> {
     const history = new History(ctx.clock, options.samples);
-    await startSampling(ctx, history);
+    const view = openView(ctx, history);
+    await startSampling(ctx, history, view.survey);
     // Listing the plugins loads this file, and should not have to load fastify.
     const { openSite } = await import('./site.js');
-    const { accept } = await openSite(ctx, options, history);
+    const { accept } = await openSite(ctx, options, view);
     ctx.protocol('http', {
       port: 15672,
       tlsPort: 15671,

@@ -1,8 +1,8 @@
 import type { PluginContext } from 'warrenmq';
-import type { History } from './history/history.js';
 import { Api } from './http/api.js';
 import { addContributedRoutes } from './http/contributed.js';
 import { createServer, type Server } from './http/server.js';
+import type { BrokerView } from './nodes/view.js';
 import type { Options } from './options.js';
 import { addRoutes } from './routes/index.js';
 import { serveConsole } from './serve-console.js';
@@ -11,11 +11,11 @@ import { serveConsole } from './serve-console.js';
 export async function openSite(
   ctx: PluginContext,
   options: Options,
-  history: History,
+  view: BrokerView,
 ): Promise<Server> {
   const server = createServer(ctx, options);
   const api = new Api(server, ctx, options);
-  addRoutes(api, ctx, history);
+  addRoutes(api, ctx, view);
   addContributedRoutes(server, api, ctx);
   serveConsole(server.app);
   await server.open();

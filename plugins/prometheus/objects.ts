@@ -1,7 +1,7 @@
 import {
   type Exchange,
   forEachPaced,
-  type Operations,
+  type PluginContext,
   type Queue,
   type QueueStats,
   type Vhost,
@@ -23,7 +23,16 @@ const OUT_OF_SERVICE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consum
 
 const itself = <Item>(item: Item): Item => item;
 
-async function statsOf(queue: Queue): Promise<QueueStats> {
+/** Only the node that has a queue's messages reports them, so that sums over nodes are right. */
+const isHeld = ({ peers, node }: PluginContext, queue: Queue): boolean =>
+  peers.holder(queue) === node.name;
+
+export function* heldOf(ctx: PluginContext, queues: Iterable<Queue>): Iterable<Queue> {
+  for (const queue of queues) if (isHeld(ctx, queue)) yield queue;
+}
+
+async function statsOf(ctx: PluginContext, queue: Queue): Promise<QueueStats> {
+  if (!isHeld(ctx, queue)) return OUT_OF_SERVICE;
   try {
     return await queue.backend.stats();
   } catch {
@@ -37,17 +46,17 @@ export async function count(items: Iterable<unknown>): Promise<number> {
   return seen;
 }
 
-export async function* objectMetrics(operations: Operations, selection: Selection): Text {
-  const { queues, channels, connections } = operations;
+export async function* objectMetrics(ctx: PluginContext, selection: Selection): Text {
+  const { queues, channels, connections } = ctx.operations;
   yield* section(selection, {
     groups: queueGroups,
     within: ({ name }) => queues.all(name),
-    measure: async (queue) => ({ stats: await statsOf(queue), traffic: queue.traffic }),
+    measure: async (queue) => ({ stats: await statsOf(ctx, queue), traffic: queue.traffic }),
     labels: ({ vhost, name }) => ({ vhost: vhost.name, queue: name }),
   });
   yield* section(selection, {
     groups: selection.labelled ? queueInfoGroups : {},
-    within: ({ name }) => queues.all(name),
+    within: ({ name }) => heldOf(ctx, queues.all(name)),
     measure: itself,
     labels: ({ vhost, name, type }) => ({
       vhost: vhost.name,

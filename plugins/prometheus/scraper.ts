@@ -8,7 +8,7 @@ import {
 import { type Labels, labelText, render, type Text } from './family.js';
 import type { Instruments } from './instruments.js';
 import { clientFamilies, nodeGroups, protocolFamilies, totalFamilies } from './node-families.js';
-import { count, objectMetrics, topologyMetrics } from './objects.js';
+import { count, heldOf, objectMetrics, topologyMetrics } from './objects.js';
 import { chosen, type Selection } from './selection.js';
 
 /** As in `amqp091` or `mqtt311`. */
@@ -35,7 +35,7 @@ export class Scraper {
     yield* this.identity(endpoint);
     yield* this.node(selection);
     yield* this.totals();
-    yield* objectMetrics(this.ctx.operations, selection);
+    yield* objectMetrics(this.ctx, selection);
     yield await this.instruments.registry.metrics();
   }
 
@@ -49,7 +49,7 @@ export class Scraper {
     const selection = { prefix: 'rabbitmq_detailed_', vhosts, labelled: true, wants };
     yield* this.identity('detailed');
     yield* this.node(selection);
-    yield* objectMetrics(this.ctx.operations, selection);
+    yield* objectMetrics(this.ctx, selection);
     yield* topologyMetrics({ ...selection, prefix: 'rabbitmq_cluster_' });
   }
 
@@ -81,7 +81,7 @@ export class Scraper {
       connections: connections.size,
       channels: await count(operations.channels.all()),
       consumers: await count(operations.consumers.all()),
-      queues: await count(operations.queues.all()),
+      queues: await count(heldOf(this.ctx, operations.queues.all())),
     };
     yield* render('rabbitmq_', totalFamilies, [['', [totals]]]);
 

@@ -1,9 +1,12 @@
 // Starts the brokers that are measured, each on loopback with an empty data directory.
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { root, scratch } from './bench.mjs';
+
+const cookie = randomUUID();
 
 /** Resolves once the program has printed `ready`. It and its children end with this process. */
 async function launch(command, args, ready, env) {
@@ -42,7 +45,7 @@ export async function startWarren({ offset = 700, enable, data, flags = [] } = {
 }
 
 /** The `rabbitmq-server` on the PATH, with its defaults and no plugin but those of `enable`. */
-export async function startRabbitMQ({ offset = 800, enable = '' } = {}) {
+export async function startRabbitMQ({ offset = 800, enable = '', seed = offset } = {}) {
   const home = mkdtempSync(join(scratch, 'rabbitmq-'));
   const settings = [
     `listeners.tcp.1 = 127.0.0.1:${5672 + offset}`,
@@ -50,6 +53,15 @@ export async function startRabbitMQ({ offset = 800, enable = '' } = {}) {
     enable.includes('stomp') ? `stomp.listeners.tcp.1 = 127.0.0.1:${61613 + offset}` : '',
     enable.includes('mqtt') ? `mqtt.listeners.tcp.1 = 127.0.0.1:${1883 + offset}` : '',
   ];
+  // It joins the node that runs at the offset `seed`, and uses that one's port mapper.
+  if (seed !== offset) {
+    settings.push(
+      'cluster_formation.peer_discovery_backend = classic_config',
+      `cluster_formation.classic_config.nodes.1 = bench${seed}@localhost`,
+      `cluster_formation.classic_config.nodes.2 = bench${offset}@localhost`,
+    );
+  }
+  writeFileSync(join(home, '.erlang.cookie'), cookie, { mode: 0o400 });
   writeFileSync(join(home, 'rabbitmq.conf'), `${settings.join('\n')}\n`);
   writeFileSync(join(home, 'enabled_plugins'), `[${enable}].\n`);
   const env = {
@@ -57,7 +69,7 @@ export async function startRabbitMQ({ offset = 800, enable = '' } = {}) {
     HOME: home,
     LANG: 'C.UTF-8',
     ERL_EPMD_ADDRESS: '127.0.0.1',
-    ERL_EPMD_PORT: 4369 + offset,
+    ERL_EPMD_PORT: 4369 + seed,
     RABBITMQ_NODENAME: `bench${offset}@localhost`,
     RABBITMQ_DIST_PORT: 25672 + offset,
     RABBITMQ_CONFIG_FILE: join(home, 'rabbitmq.conf'),
@@ -67,8 +79,8 @@ export async function startRabbitMQ({ offset = 800, enable = '' } = {}) {
     RABBITMQ_PID_FILE: join(home, 'pid'),
   };
   // Left to Erlang, the port mapper would become a daemon and outlive the benchmark.
-  const script = 'epmd & exec rabbitmq-server';
+  const script = `${seed === offset ? 'epmd &' : ''} exec rabbitmq-server`;
   const broker = await launch('sh', ['-c', script], 'completed with', env);
   const pid = Number(readFileSync(env.RABBITMQ_PID_FILE, 'utf8'));
-  return { ...broker, pid, offset, port: 5672 + offset };
+  return { ...broker, pid, env, offset, port: 5672 + offset };
 }

@@ -1,5 +1,4 @@
-import type { Command } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
+import type { Command, CommandCall, CommandResult } from '../../contracts/commands.js';
 import type {
   BindingRow,
   ChannelRow,
@@ -10,6 +9,8 @@ import type {
   QueueRow,
 } from '../../contracts/rows.js';
 import type { Connection } from '../../contracts/session.js';
+import type { Queue } from '../../contracts/topology.js';
+import type { NodeOperations } from '../operations.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
 
 const args = (row: { arguments: JsonObject }): unknown => triples(row.arguments);
@@ -92,20 +93,39 @@ const CONSUMERS: Columns<ConsumerRow> = {
   },
 };
 
-export function listingCommands(operations: Operations): Record<string, Command> {
+export function listingCommands(operations: NodeOperations): Record<string, Command> {
   const { queues, exchanges, bindings, connections, channels, consumers } = operations;
   const arity = [0, Infinity] as const;
   const inVhost = { usage: '[-p VHOST] [COLUMN...]', arity };
   const everywhere = { usage: '[COLUMN...]', arity };
+  const { peers, topology, clients } = operations;
+
+  /** Runs on every node, as each has only its own clients. */
+  const onEachNode = (name: string, run: Command['run']): Command['run'] => {
+    topology.registries.answers.add(`core/${name}`, run, 'core');
+    return async (call: CommandCall) => {
+      const own = await run(call);
+      const others = await peers.gather<CommandResult>(`core/${name}`, call);
+      return { ...own, rows: [own, ...others].flatMap(({ rows = [] }) => rows) };
+    };
+  };
+
+  function* queuesFor({ vhost, flags }: CommandCall): Iterable<Queue> {
+    for (const queue of queues.all(vhost)) {
+      const holder = peers.holder(queue);
+      if (flags.local && holder !== clients.node.name) continue;
+      if (!(holder === undefined ? flags.online : flags.offline)) yield queue;
+    }
+  }
+
   return {
     list_queues: {
       ...inVhost,
       description: 'Lists queues',
       flags: { online: 'boolean', offline: 'boolean', local: 'boolean' },
-      run: async ({ vhost, args, flags }) => ({
-        banner: `Listing queues for vhost ${vhost} ...`,
-        // A queue never waits for its node to come back, so none is offline.
-        ...(await tabulate(queues, flags.offline ? [] : queues.all(vhost), QUEUES, args)),
+      run: async (call) => ({
+        banner: `Listing queues for vhost ${call.vhost} ...`,
+        ...(await tabulate(queues, queuesFor(call), QUEUES, call.args)),
       }),
     },
     list_exchanges: {
@@ -127,26 +147,26 @@ export function listingCommands(operations: Operations): Record<string, Command>
     list_consumers: {
       ...inVhost,
       description: 'Lists consumers',
-      run: async ({ vhost, args }) => ({
+      run: onEachNode('consumers', async ({ vhost, args }) => ({
         banner: `Listing consumers in vhost ${vhost} ...`,
         ...(await tabulate(consumers, consumers.all(vhost), CONSUMERS, args)),
-      }),
+      })),
     },
     list_connections: {
       ...everywhere,
       description: 'Lists the connections of every protocol',
-      run: async ({ args }) => ({
+      run: onEachNode('connections', async ({ args }) => ({
         banner: 'Listing connections ...',
         ...(await tabulate(connections, connections.all(), CONNECTIONS, args)),
-      }),
+      })),
     },
     list_channels: {
       ...everywhere,
       description: 'Lists channels',
-      run: async ({ args }) => ({
+      run: onEachNode('channels', async ({ args }) => ({
         banner: 'Listing channels ...',
         ...(await tabulate(channels, channels.all(), CHANNELS, args)),
-      }),
+      })),
     },
   };
 }

@@ -3,7 +3,7 @@ import { type Frame, Type } from '../link/frames.js';
 import type { Link, LinkUser } from '../link/link.js';
 import { Inbound } from './inbound.js';
 import { Outbound } from './outbound.js';
-import type { Routes } from './routes.js';
+import type { Epochs, Routes } from './routes.js';
 
 const FOR_INBOUND: readonly number[] = [Type.enqueue, Type.settle, Type.credit, Type.select];
 
@@ -25,7 +25,7 @@ export class Forwarder implements LinkUser {
     this.outbound = new Outbound(link, routes);
     this.answers = {
       ...own,
-      serving: (logs: string[]) => routes.set(this.outbound, logs),
+      serving: (logs: Epochs) => routes.set(this.outbound, logs),
       consume: inbound.consume.bind(inbound),
       cancel: inbound.cancel.bind(inbound),
       get: inbound.get.bind(inbound),

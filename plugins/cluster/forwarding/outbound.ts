@@ -81,7 +81,7 @@ export class Outbound implements Place {
 
   /** What became of the messages that are on their way is not known, so they are refused. */
   close(reason: BrokerError): void {
-    this.routes.set(this, []);
+    this.routes.set(this, {});
     this.releasePublishers?.();
     for (const receipt of this.receipts.values()) receipt.release(reason);
     this.receipts.clear();

@@ -7,6 +7,9 @@ import type { Place } from './place.js';
 /** Beyond this many bytes of messages that wait for a holder, publishers wait too. */
 const MOST_WAITING = 32 * 1024 * 1024;
 
+/** Logs by name, each with the epoch in which it is open. */
+export type Epochs = Readonly<Record<string, number>>;
+
 /** Where each log is served, as its holder has announced, and who waits for one that is not. */
 export class Routes {
   /** The logs that are open here, including those that are about to leave. */
@@ -16,7 +19,8 @@ export class Routes {
   generation = 0;
   /** How many exchanges on other nodes the message that is being routed has come through. */
   hops = 0;
-  private readonly places = new Map<string, Place>();
+  private readonly announced = new Map<Place, Epochs>();
+  private places = new Map<string, { readonly place: Place; readonly epoch: number }>();
   private waitingBytes = 0;
   private releasePublishers: (() => void) | undefined;
 
@@ -29,13 +33,20 @@ export class Routes {
   ) {}
 
   placeOf(log: string): Place | undefined {
-    return this.places.get(log);
+    return this.places.get(log)?.place;
   }
 
-  /** From now on, a place serves these logs and no others. */
-  set(place: Place, logs: readonly string[]): void {
-    for (const [log, other] of this.places) if (other === place) this.places.delete(log);
-    for (const log of logs) this.places.set(log, place);
+  /** From now on, a place serves these logs and no others. Of two claims, the later epoch holds. */
+  set(place: Place, logs: Epochs): void {
+    const { announced } = this;
+    if (Object.keys(logs).length > 0) announced.set(place, logs);
+    else announced.delete(place);
+    this.places = new Map();
+    for (const [place, logs] of announced) {
+      for (const [log, epoch] of Object.entries(logs)) {
+        if (epoch > (this.places.get(log)?.epoch ?? 0)) this.places.set(log, { place, epoch });
+      }
+    }
     this.generation++;
     for (const lobby of this.lobbies) lobby.proceed();
     this.changed();

@@ -1,5 +1,6 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { Duplex } from 'node:stream';
+import { BrokerError } from 'warrenmq';
 
 // Each side sends a challenge, and proves with it that it knows the secret. The proofs cover the
 // caller's hello, which says who calls whom and what for.
@@ -19,7 +20,8 @@ const proofOf = (secret: string, role: string, ...parts: Buffer[]): Buffer =>
   createHmac('sha256', secret).update(role).update(Buffer.concat(parts)).digest();
 
 function assertProof(given: Buffer, expected: Buffer): void {
-  if (!timingSafeEqual(given, expected)) throw new Error("the two do not have the same 'secret'");
+  if (timingSafeEqual(given, expected)) return;
+  throw new BrokerError('access-refused', "the two do not have the same 'secret'");
 }
 
 function read(stream: Duplex, size: number): Promise<Buffer> {

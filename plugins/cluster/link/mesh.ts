@@ -21,7 +21,7 @@ export interface MeshEvents {
 export class Mesh {
   private readonly links = new Map<number, Link>();
   private readonly dialling = new Set<number>();
-  private readonly troubles = new Map<number, string>();
+  private readonly troubles = new Map<number, BrokerError>();
   private ticksWithout = new Map<number, number>();
   private closed = false;
 
@@ -49,6 +49,11 @@ export class Mesh {
   to({ id }: Node): Link | undefined {
     const link = this.links.get(id);
     return link?.failure ? undefined : link;
+  }
+
+  /** Why the latest call to a node has failed. */
+  troubleWith({ id }: Node): BrokerError | undefined {
+    return this.troubles.get(id);
   }
 
   /** The replica has changed. */
@@ -99,17 +104,20 @@ export class Mesh {
       troubles.delete(node.id);
     } catch (error) {
       const { host, port } = node.status.address!;
-      const { message } = BrokerError.from(error);
+      const { code, message } = BrokerError.from(error);
       const trouble = `node '${node.name}' cannot be reached at ${host}:${port}: ${message}`;
-      if (troubles.get(node.id) !== trouble) ctx.log.warn(trouble);
-      troubles.set(node.id, trouble);
+      if (troubles.get(node.id)?.message !== trouble) ctx.log.warn(trouble);
+      troubles.set(node.id, new BrokerError(code, trouble));
     } finally {
       this.dialling.delete(node.id);
     }
   }
 
   private add(node: Node, stream: Duplex): void {
-    if (this.closed || stream.destroyed) return void stream.destroy();
+    // Either may have been expelled during the handshake.
+    const ids = this.replica.members.map(({ id }) => id);
+    const members = ids.includes(node.id) && ids.includes(this.membership.id!);
+    if (!members || this.closed || stream.destroyed) return void stream.destroy();
     this.links.get(node.id)?.close('it has called again');
     const link = new Link(node, stream, this.replica, () => this.events.heard());
     this.links.set(node.id, link);

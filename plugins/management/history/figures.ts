@@ -11,6 +11,7 @@ import {
   type Vhost,
 } from 'warrenmq';
 import type { Call, Query } from '../http/call.js';
+import type { Survey } from '../nodes/survey.js';
 import type { Chart, History, Scale } from './history.js';
 import * as readings from './readings.js';
 import { type Reading, sum } from './series.js';
@@ -22,20 +23,23 @@ export class Figures {
   constructor(
     private readonly ctx: PluginContext,
     private readonly history: History,
+    private readonly survey: Survey,
     private readonly query: Query,
   ) {}
 
   exchange(exchange: Exchange): JsonObject {
-    return this.messageStats([exchange], readings.exchangeTraffic(exchange.traffic), 'objects');
+    const traffic = this.survey.trafficOf(exchange, exchange.traffic);
+    return this.messageStats([exchange], readings.exchangeTraffic(traffic), 'objects');
   }
 
   queue(queue: Queue, row: QueueRow): JsonObject {
     const depth = readings.depth(row.messages_ready, row.messages_unacknowledged);
     const fields = this.detail([queue], depth, 'lengths', 'objects');
-    if (!readings.isUsed(queue.traffic)) return fields;
+    const traffic = this.survey.trafficOf(queue, queue.traffic);
+    if (!readings.isUsed(traffic)) return fields;
     return {
       ...fields,
-      ...this.messageStats([queue], readings.queueTraffic(queue.traffic), 'objects'),
+      ...this.messageStats([queue], readings.queueTraffic(traffic), 'objects'),
     };
   }
 
@@ -50,12 +54,12 @@ export class Figures {
   traffic(vhosts: readonly Vhost[]): JsonObject {
     this.byVhost ??= this.ctx.statistics.trafficByVhost();
     const total = new Traffic();
-    for (const vhost of vhosts) total.add(this.byVhost.get(vhost) ?? new Traffic());
+    for (const vhost of vhosts) total.add(this.survey.trafficOf(vhost, this.byVhost.get(vhost)));
     return this.detail(vhosts, readings.sessionTraffic(total), 'msg_rates', 'totals');
   }
 
   async depth(vhosts: readonly Vhost[]): Promise<JsonObject> {
-    const depths = await mapPaced(vhosts, ({ queues }) => readings.totalDepth(queues.values()));
+    const depths = await mapPaced(vhosts, (vhost) => readings.totalDepth(vhost, this.survey));
     return this.detail(vhosts, sum([readings.depth(0, 0), ...depths]), 'lengths', 'totals');
   }
 
@@ -92,4 +96,4 @@ export class Figures {
   }
 }
 
-export type FiguresFor = (call: Call) => Figures;
+export type FiguresFor = (call: Pick<Call, 'query'>) => Figures;

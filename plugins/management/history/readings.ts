@@ -1,11 +1,17 @@
 // The kernel's counts, under RabbitMQ's names.
 
-import { type Churn, type Connection, forEachPaced, type Queue, type Traffic } from 'warrenmq';
+import {
+  type Churn,
+  type Connection,
+  forEachPaced,
+  type Queue,
+  type Traffic,
+  type Vhost,
+} from 'warrenmq';
+import type { Survey } from '../nodes/survey.js';
 import type { Reading } from './series.js';
 
 type Counts = Readonly<Traffic>;
-
-const EMPTY = { ready: 0, unacked: 0 };
 
 /** Whether a queue has been published to or read since the broker started. */
 export function isUsed(traffic: Counts): boolean {
@@ -44,18 +50,16 @@ export function depth(ready: number, unacked: number): Reading {
   return { messages: ready + unacked, messages_ready: ready, messages_unacknowledged: unacked };
 }
 
-/** Sums the depths of queues, and shows each to `visit`. One that is out of service is empty. */
+/** Sums the depths of a vhost's queues, and shows each to `visit`. */
 export async function totalDepth(
-  queues: Iterable<Queue>,
+  { queues }: Vhost,
+  survey: Survey,
   visit?: (queue: Queue, ready: number, unacked: number) => void,
 ): Promise<Reading> {
   const total = { ready: 0, unacked: 0 };
-  await forEachPaced(queues, async (queue) => {
+  await forEachPaced(queues.values(), async (queue) => {
     if (queue.hidden) return;
-    let stats = EMPTY;
-    try {
-      stats = await queue.backend.stats();
-    } catch {}
+    const stats = await survey.depthOf(queue);
     total.ready += stats.ready;
     total.unacked += stats.unacked;
     visit?.(queue, stats.ready, stats.unacked);

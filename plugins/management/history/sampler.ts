@@ -1,4 +1,5 @@
-import { forEachPaced, type PluginContext, Traffic, type Vhost } from 'warrenmq';
+import { forEachPaced, type PluginContext, type Traffic, type Vhost } from 'warrenmq';
+import type { Survey } from '../nodes/survey.js';
 import type { History } from './history.js';
 import {
   churn,
@@ -12,26 +13,31 @@ import {
 } from './readings.js';
 
 /** Takes a round of samples now, and one at every interval until the plugin is disabled. */
-export async function startSampling(ctx: PluginContext, history: History): Promise<void> {
+export async function startSampling(
+  ctx: PluginContext,
+  history: History,
+  survey: Survey,
+): Promise<void> {
   ctx.on('synced', (milliseconds) => {
     history.syncs.count++;
     history.syncs.milliseconds += milliseconds;
   });
   const round = async (): Promise<void> => {
     history.nextRound();
-    await sample(ctx, history).catch((err) => ctx.log.error({ err }, 'sampling failed'));
+    await sample(ctx, history, survey).catch((err) => ctx.log.error({ err }, 'sampling failed'));
     ctx.clock.at(history.nextDue, () => void round());
   };
   await round();
 }
 
-async function sample(ctx: PluginContext, history: History): Promise<void> {
+async function sample(ctx: PluginContext, history: History, survey: Survey): Promise<void> {
   const { statistics, operations } = ctx;
+  await survey.refresh();
   const traffic = statistics.trafficByVhost();
   history.record(statistics, churn(statistics.churn), 'totals');
 
   await forEachPaced([...ctx.vhosts], (vhost) =>
-    sampleVhost(vhost, traffic.get(vhost) ?? new Traffic(), history),
+    sampleVhost(vhost, survey.trafficOf(vhost, traffic.get(vhost)), history, survey),
   );
   await forEachPaced([...ctx.connections], (connection) => {
     history.record(connection, octets(connection), 'objects');
@@ -41,13 +47,23 @@ async function sample(ctx: PluginContext, history: History): Promise<void> {
   });
 }
 
-async function sampleVhost(vhost: Vhost, traffic: Traffic, history: History): Promise<void> {
+async function sampleVhost(
+  vhost: Vhost,
+  traffic: Traffic,
+  history: History,
+  survey: Survey,
+): Promise<void> {
   await forEachPaced(vhost.exchanges.values(), (exchange) => {
-    history.record(exchange, exchangeTraffic(exchange.traffic), 'objects');
+    history.record(
+      exchange,
+      exchangeTraffic(survey.trafficOf(exchange, exchange.traffic)),
+      'objects',
+    );
   });
-  const total = await totalDepth(vhost.queues.values(), (queue, ready, unacked) => {
-    if (ready + unacked === 0 && !isUsed(queue.traffic) && !history.knows(queue)) return;
-    const reading = Object.assign(queueTraffic(queue.traffic), depth(ready, unacked));
+  const total = await totalDepth(vhost, survey, (queue, ready, unacked) => {
+    const counts = survey.trafficOf(queue, queue.traffic);
+    if (ready + unacked === 0 && !isUsed(counts) && !history.knows(queue)) return;
+    const reading = Object.assign(queueTraffic(counts), depth(ready, unacked));
     history.record(queue, reading, 'objects');
   });
   history.record(vhost, Object.assign(sessionTraffic(traffic), total), 'totals');

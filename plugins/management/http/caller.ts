@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { AccessControl, Connection, Peer, Tag, User, Vhost } from 'warrenmq';
+import type { AccessControl, Peer, Tag, User, Vhost } from 'warrenmq';
 import { namesThisMachine } from './browsers.js';
 import { HttpError, notAuthorised } from './errors.js';
 
@@ -59,13 +59,5 @@ export class Caller {
   /** The vhosts whose totals the user may read. */
   async monitored(vhosts: Iterable<Vhost>): Promise<Vhost[]> {
     return this.is('monitoring') ? [...vhosts] : this.seen(vhosts);
-  }
-
-  owns(connection: Connection): boolean {
-    return connection.user.name === this.user.name;
-  }
-
-  monitors(connection: Connection): boolean {
-    return this.is('monitoring') || this.owns(connection);
   }
 }

@@ -1,94 +1,74 @@
-import {
-  type Connection,
-  type JsonObject,
-  mapPaced,
-  type PluginContext,
-  type Session,
-} from 'warrenmq';
-import type { FiguresFor } from '../history/figures.js';
+import type { JsonObject, PluginContext } from 'warrenmq';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, notAuthorised } from '../http/errors.js';
 import { list } from '../http/listing.js';
+import type { Choice, Client, Clients } from '../nodes/clients.js';
+import type { BrokerView } from '../nodes/view.js';
 
-const nameOf = ({ connection, number }: Session): string => `${connection.name} (${number})`;
-
-/** Only AMQP has these, but rabbitmqadmin refuses a list in which any channel lacks them. */
-const PLAIN_CHANNEL = { confirm: false, transactional: false, prefetch_count: 0 };
+const notYours = (): Error => notAuthorised('User not authorised to access object');
 
 /** Connections, channels and consumers. Without the tag `monitoring`, users see only their own. */
-export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
-  const { connections, channels, consumers } = ctx.operations;
+export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: BrokerView): void {
+  type Kind = Parameters<Clients['find']>[0];
 
-  const connectionRow = async (call: Call, connection: Connection): Promise<JsonObject> => ({
-    type: 'network',
-    ...(await connections.row(connection)),
-    ...figuresFor(call).connection(connection),
-  });
-  const channelRow = async (call: Call, session: Session): Promise<JsonObject> => ({
-    ...PLAIN_CHANNEL,
-    ...(await channels.row(session)),
-    ...figuresFor(call).channel(session),
-  });
-  const listConnections = (call: Call, all: Iterable<Connection>): Promise<unknown> => {
-    const visible = [...all].filter((connection) => call.caller.monitors(connection));
-    return list(call.query, visible, {
-      vhost: (one) => one.vhost.name,
-      name: (one) => one.name,
-      alias: (one) => one.properties.connection_name,
-      row: (one) => connectionRow(call, one),
+  const listed = async (call: Call, kind: Kind, choice: Choice): Promise<unknown> => {
+    const { caller, query } = call;
+    const own = caller.is('monitoring') ? {} : { user: caller.user.name };
+    return list(query, await clients.find(kind, { ...choice, ...own }, query), {
+      vhost: ({ vhost }) => vhost,
+      name: ({ name }) => name,
+      alias: ({ alias }) => alias,
+      row: ({ row }) => row(),
     });
   };
-  const listChannels = (call: Call, all: Iterable<Session>): Promise<unknown> => {
-    const visible = [...all].filter(({ connection }) => call.caller.monitors(connection));
-    return list(call.query, visible, {
-      vhost: (one) => one.connection.vhost.name,
-      name: nameOf,
-      row: (one) => channelRow(call, one),
-    });
+  const monitored = async (call: Call, kind: Kind, choice: Choice): Promise<Client> => {
+    const client = found((await clients.find(kind, choice, call.query))[0]);
+    assertMay(call, 'monitoring', client.user);
+    return client;
   };
-  const named = (call: Call): Connection =>
-    found([...ctx.connections].find(({ name }) => name === call.params.name));
-  const ofUser = ({ caller, params }: Call): Connection[] => {
-    if (!caller.is('monitoring') && caller.user.name !== params.user) throw notYours();
-    return [...ctx.connections].filter(({ user }) => user.name === params.user);
-  };
-  const close = (call: Call, connection: Connection): Promise<void> => {
-    const { caller, request } = call;
-    if (!caller.is('administrator') && !caller.owns(connection)) throw notYours();
-    const reason = request.headers['x-reason'] ?? 'Closed via management plugin';
-    return connections.close(connection.name, String(reason));
-  };
+  const close = (call: Call, choice: Choice): Promise<void> =>
+    clients.close(
+      choice,
+      String(call.request.headers['x-reason'] ?? 'Closed via management plugin'),
+    );
 
   for (const prefix of ['', '/vhosts/:vhost'] as const) {
-    routes.add(`GET ${prefix}/connections`, 'management', (call) =>
-      listConnections(call, connections.all(call.params.vhost)),
-    );
-    routes.add(`GET ${prefix}/channels`, 'management', (call) =>
-      listChannels(call, channels.all(call.params.vhost)),
-    );
+    for (const kind of ['connections', 'channels'] as const) {
+      routes.add(`GET ${prefix}/${kind}`, 'management', (call) =>
+        listed(call, kind, { vhost: call.params.vhost }),
+      );
+    }
   }
-  routes.add('GET /connections/:name', 'management', (call) =>
-    connectionRow(call, monitored(call, named(call))),
+  routes.add('GET /connections/:name', 'management', async (call) =>
+    (await monitored(call, 'connections', { connection: call.param('name') })).row(),
   );
-  routes.add('GET /connections/:name/channels', 'management', (call) =>
-    listChannels(call, monitored(call, named(call)).sessions),
-  );
-  routes.add('DELETE /connections/:name', 'management', (call) => close(call, named(call)));
-  routes.add('GET /connections/username/:user', 'management', (call) =>
-    listConnections(call, ofUser(call)),
-  );
-  routes.add('DELETE /connections/username/:user', 'management', async (call) => {
-    await Promise.all(ofUser(call).map((connection) => close(call, connection)));
+  routes.add('GET /connections/:name/channels', 'management', async (call) => {
+    const choice = { connection: call.param('name') };
+    await monitored(call, 'connections', choice);
+    return listed(call, 'channels', choice);
+  });
+  routes.add('DELETE /connections/:name', 'management', async (call) => {
+    const choice = { connection: call.param('name') };
+    const { user } = await monitored(call, 'connections', choice);
+    assertMay(call, 'administrator', user);
+    await close(call, { ...choice, user });
+  });
+  routes.add('GET /connections/username/:user', 'management', (call) => {
+    assertMay(call, 'monitoring', call.param('user'));
+    return listed(call, 'connections', { user: call.param('user') });
+  });
+  routes.add('DELETE /connections/username/:user', 'management', (call) => {
+    assertMay(call, 'administrator', call.param('user'));
+    return close(call, { user: call.param('user') });
   });
 
-  routes.add('GET /channels/:name', 'management', async (call) => {
-    const session = found([...channels.all()].find((one) => nameOf(one) === call.params.name));
-    monitored(call, session.connection);
-    const own = [...session.subscriptions.values()].filter(({ queue }) => !queue.hidden);
+  routes.add('GET /channels/:name', 'management', async (call): Promise<JsonObject> => {
+    const choice = { channel: call.param('name') };
+    const channel = await monitored(call, 'channels', choice);
     return {
-      ...(await channelRow(call, session)),
-      consumer_details: await mapPaced(own, consumers.row),
+      ...(await channel.row()),
+      consumer_details: await clients.consumers(choice),
       // RabbitMQ fills these only in its detailed rates mode.
       publishes: [],
       deliveries: [],
@@ -96,18 +76,16 @@ export function clientRoutes(routes: Routes, ctx: PluginContext, figuresFor: Fig
   });
 
   for (const path of ['/consumers', '/consumers/:vhost'] as const) {
-    routes.add(`GET ${path}`, 'management', async (call) =>
-      list(call.query, await call.across(consumers.all), {
-        vhost: (one) => one.queue.vhost.name,
-        row: consumers.row,
-      }),
-    );
+    routes.add(`GET ${path}`, 'management', async (call) => {
+      const seen = new Set((await call.vhosts()).map(({ name }) => name));
+      const all = await clients.consumers({ vhost: call.params.vhost });
+      const visible = all.filter(({ queue }) => seen.has(queue.vhost));
+      return list(call.query, visible, { vhost: ({ queue }) => queue.vhost, row: (row) => row });
+    });
   }
 }
 
-const notYours = (): Error => notAuthorised('User not authorised to access object');
-
-function monitored({ caller }: Call, connection: Connection): Connection {
-  if (!caller.monitors(connection)) throw notYours();
-  return connection;
+/** It takes the tag to deal with the clients of another user. */
+function assertMay({ caller }: Call, tag: 'monitoring' | 'administrator', user: string): void {
+  if (!caller.is(tag) && caller.user.name !== user) throw notYours();
 }

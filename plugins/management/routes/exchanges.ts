@@ -1,10 +1,11 @@
 import { type Exchange, type JsonObject, type PluginContext, parseInput } from 'warrenmq';
 import * as z from 'zod';
-import type { Figures, FiguresFor } from '../history/figures.js';
+import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found } from '../http/errors.js';
 import { list } from '../http/listing.js';
+import type { BrokerView } from '../nodes/view.js';
 import { exchangeName, flag, table } from './fields.js';
 
 const declaration = z.object({
@@ -18,7 +19,11 @@ const declaration = z.object({
 export const exchangeOf = (call: Call): Exchange =>
   found(call.vhost.exchanges.get(exchangeName(call.param('exchange'))));
 
-export function exchangeRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
+export function exchangeRoutes(
+  routes: Routes,
+  ctx: PluginContext,
+  { figuresFor }: BrokerView,
+): void {
   const { exchanges } = ctx.operations;
   const row = async (exchange: Exchange, figures: Figures): Promise<JsonObject> => ({
     ...(await exchanges.row(exchange)),

@@ -35,7 +35,6 @@ const liveness = [
   '/aliveness-test/:vhost',
   '/healthchecks/node',
   '/healthchecks/node/:name',
-  '/health/checks/is-in-service',
   '/health/checks/below-node-connection-limit',
   '/health/checks/virtual-hosts',
   '/health/checks/node-is-quorum-critical',
@@ -64,11 +63,20 @@ export function healthRoutes(routes: Routes, ctx: PluginContext): void {
     });
   }
 
+  const outOfService = (call: Call): JsonObject | undefined => {
+    const { drained, reachable } = ctx.peers.nodes().find(({ name }) => name === ctx.node.name)!;
+    if (drained) return failed(call, 'The node is drained');
+    return reachable ? undefined : failed(call, 'The node has lost touch with its cluster');
+  };
+  routes.add('GET /health/checks/is-in-service', 'management', (call) => outOfService(call) ?? OK);
+
   routes.add('GET /health/checks/ready-to-serve-clients', 'management', (call) => {
     const serving = listeners(ctx).some(
       ({ protocol }) => !/^https?(\/prometheus)?$/.test(protocol),
     );
-    return serving ? OK : failed(call, 'No messaging protocol has a listener');
+    return serving
+      ? (outOfService(call) ?? OK)
+      : failed(call, 'No messaging protocol has a listener');
   });
 
   routes.add('GET /health/checks/port-listener/:port', 'management', (call) => {

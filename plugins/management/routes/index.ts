@@ -1,8 +1,6 @@
 import type { PluginContext } from 'warrenmq';
-import { Figures } from '../history/figures.js';
-import type { History } from '../history/history.js';
 import type { Routes } from '../http/api.js';
-import type { Call } from '../http/call.js';
+import type { BrokerView } from '../nodes/view.js';
 import { bindingRoutes } from './bindings.js';
 import { clientRoutes } from './clients.js';
 import { definitionRoutes } from './definitions.js';
@@ -41,7 +39,21 @@ const groups = [
   hostRoutes,
 ];
 
-export function addRoutes(routes: Routes, ctx: PluginContext, history: History): void {
-  const figuresFor = ({ query }: Call): Figures => new Figures(ctx, history, query);
-  for (const addGroup of groups) addGroup(routes, ctx, figuresFor);
+/** The groups whose rows have counts from every node. */
+const counting = new Set<unknown>([
+  overviewRoutes,
+  exchangeRoutes,
+  queueRoutes,
+  topologyRoutes,
+  vhostRoutes,
+]);
+
+export function addRoutes(routes: Routes, ctx: PluginContext, view: BrokerView): void {
+  const surveyed: Routes = {
+    add(name, tag, handler, body) {
+      const current: typeof handler = (call) => view.survey.refresh().then(() => handler(call));
+      routes.add(name, tag, name.startsWith('GET ') ? current : handler, body);
+    },
+  };
+  for (const addGroup of groups) addGroup(counting.has(addGroup) ? surveyed : routes, ctx, view);
 }

@@ -5,10 +5,10 @@ import {
   RABBITMQ_VERSION,
   type Vhost,
 } from 'warrenmq';
-import type { FiguresFor } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Caller } from '../http/caller.js';
-import { listeners } from './listeners.js';
+import type { Tally } from '../nodes/survey.js';
+import type { BrokerView } from '../nodes/view.js';
 import { clusterName } from './parameters.js';
 
 export function exchangeTypes(ctx: PluginContext): JsonObject[] {
@@ -18,7 +18,11 @@ export function exchangeTypes(ctx: PluginContext): JsonObject[] {
     .map((name) => ({ name, description: '', enabled: true }));
 }
 
-export function overviewRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
+export function overviewRoutes(
+  routes: Routes,
+  ctx: PluginContext,
+  { figuresFor, survey }: BrokerView,
+): void {
   const { node } = ctx;
 
   routes.add('GET /overview', 'management', async (call) => {
@@ -42,13 +46,13 @@ export function overviewRoutes(routes: Routes, ctx: PluginContext, figuresFor: F
       is_op_policy_updating_enabled: true,
       exchange_types: exchangeTypes(ctx),
       message_stats: figures.traffic(vhosts),
-      object_totals: await objectTotals(ctx, call.caller, vhosts),
+      object_totals: await objectTotals(ctx, call.caller, vhosts, await survey.tallies()),
       queue_totals: await figures.depth(vhosts),
       ...(call.caller.is('monitoring') && {
         node: node.name,
         churn_rates: figures.churn(),
         statistics_db_event_queue: 0,
-        listeners: listeners(ctx),
+        listeners: survey.listeners,
         contexts: [],
       }),
     };
@@ -72,20 +76,20 @@ async function objectTotals(
   { operations }: PluginContext,
   caller: Caller,
   vhosts: readonly Vhost[],
+  tallies: readonly Tally[],
 ): Promise<JsonObject> {
   const totals = { exchanges: 0, queues: 0, consumers: 0, connections: 0, channels: 0 };
   await forEachPaced(vhosts, async ({ name, exchanges, deleted }) => {
     if (deleted) return;
-    // They are opened now, as the vhost may be deleted during a pause.
-    const [queues, consumers] = [operations.queues.all(name), operations.consumers.all(name)];
     totals.exchanges += exchanges.size;
-    await forEachPaced(operations.connections.all(name), (connection) => {
-      if (!caller.monitors(connection)) return;
-      totals.connections++;
-      totals.channels += connection.sessions.size;
-    });
-    await forEachPaced(queues, () => totals.queues++);
-    await forEachPaced(consumers, () => totals.consumers++);
+    await forEachPaced(operations.queues.all(name), () => totals.queues++);
   });
+  const seen = new Set(vhosts.map(({ name }) => name));
+  for (const tally of tallies.filter(({ vhost }) => seen.has(vhost))) {
+    totals.consumers += tally.consumers;
+    if (!caller.is('monitoring') && caller.user.name !== tally.user) continue;
+    totals.connections += tally.connections;
+    totals.channels += tally.channels;
+  }
   return totals;
 }

@@ -1,17 +1,17 @@
 import {
   type Connection,
   type JsonObject,
-  mapPaced,
   type PluginContext,
   parseInput,
   type Queue,
 } from 'warrenmq';
 import * as z from 'zod';
-import type { Figures, FiguresFor } from '../history/figures.js';
+import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { badRequest, found } from '../http/errors.js';
 import { list } from '../http/listing.js';
+import type { BrokerView } from '../nodes/view.js';
 import { flag, table } from './fields.js';
 
 const declaration = z.object({
@@ -31,8 +31,12 @@ const endOf = ({ name, peer }: Connection): JsonObject => ({
   peer_port: peer.port,
 });
 
-export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
-  const { queues, consumers } = ctx.operations;
+export function queueRoutes(
+  routes: Routes,
+  ctx: PluginContext,
+  { figuresFor, clients }: BrokerView,
+): void {
+  const { queues } = ctx.operations;
   const row = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
     const fields = await queues.row(queue);
     return Object.assign(fields, figures.queue(queue, fields));
@@ -51,14 +55,13 @@ export function queueRoutes(routes: Routes, ctx: PluginContext, figuresFor: Figu
 
   routes.add('GET /queues/:vhost/:queue', 'management', async (call) => {
     const queue = queueOf(call);
-    const own = [...consumers.all(queue.vhost.name)].filter((one) => one.queue === queue);
-    const details = await mapPaced(own, consumers.row);
+    const details = await clients.consumers({ vhost: queue.vhost.name, queue: queue.name });
     const single = details.find(({ activity_status }) => activity_status === 'single_active');
     return {
       ...(await row(queue, figuresFor(call))),
       consumer_details: details,
       ...(queue.owner && { owner_pid_details: endOf(queue.owner) }),
-      exclusive_consumer_tag: own.find(({ exclusive }) => exclusive)?.tag ?? null,
+      exclusive_consumer_tag: details.find(({ exclusive }) => exclusive)?.consumer_tag ?? null,
       single_active_consumer_tag: single?.consumer_tag ?? null,
       // RabbitMQ fills these only in its detailed rates mode.
       incoming: [],

@@ -1,14 +1,15 @@
 import type { JsonObject, PluginContext, Vhost } from 'warrenmq';
-import type { Figures, FiguresFor } from '../history/figures.js';
+import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, HttpError } from '../http/errors.js';
 import { list } from '../http/listing.js';
+import type { BrokerView } from '../nodes/view.js';
 import { isInternal } from './users.js';
 
 const EVERYTHING = { configure: '.*', write: '.*', read: '.*' };
 
-export function vhostRoutes(routes: Routes, ctx: PluginContext, figuresFor: FiguresFor): void {
+export function vhostRoutes(routes: Routes, ctx: PluginContext, { figuresFor }: BrokerView): void {
   const { operations } = ctx;
   const named = (call: Call): Vhost => found(ctx.vhosts.get(call.param('name')));
   const row = async (vhost: Vhost, figures: Figures): Promise<JsonObject> => ({

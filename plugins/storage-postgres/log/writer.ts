@@ -121,7 +121,7 @@ export class Writer {
       throw new BrokerError('storage-failed', `the log '${this.fence.log}' ${reason}`);
     } catch (thrown) {
       const error = BrokerError.from(thrown);
-      if (!this.failure || this.fence.lost) this.events.failing(error);
+      if (!this.closing && (!this.failure || this.fence.lost)) this.events.failing(error);
       this.failure = Promise.reject(error);
       this.failure.catch(() => {});
       outcome.reject(error);

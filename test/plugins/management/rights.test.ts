@@ -33,7 +33,7 @@ test('the manual lists every route, with its tag', async () => {
     needs: Object.keys(plugins),
     setup(ctx) {
       const add = (name, tag) => served.push(`${name} ${tag}`);
-      addRoutes({ add }, ctx, undefined);
+      addRoutes({ add }, ctx, {});
       for (const name of ctx.routes.names()) add(name, ctx.routes.get(name).tag);
     },
   };

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFailed, onTestFinished } from 'vitest';
+import { openChannel, startBroker } from '../../support/broker.js';
 import { Postgres } from '../../support/postgres.mjs';
 import { bin, execute, startProcess } from '../../support/process.js';
 
@@ -25,6 +26,7 @@ export async function startNode(name, url, { cluster, plugins, ...config } = {})
       ...plugins,
     },
   });
+  onTestFailed(() => console.error(`=== ${name}\n${node.stdout}${node.stderr}`));
   const run = (...args) => execute([...bin('warrenctl'), '--data', node.data, '-n', name, ...args]);
   return Object.assign(node, {
     name,
@@ -81,4 +83,28 @@ export async function startProxy(target) {
     },
   };
   return proxy;
+}
+
+/** Nodes in this process, which is quicker for tests that kill none. */
+export async function startCluster(url, names, { cluster, plugins, ...config } = {}) {
+  const all = { 'storage-postgres': { url }, cluster: { secret: 'ours', ...cluster }, ...plugins };
+  const nodes = await Promise.all(
+    [...names].map((node) => startBroker({ ...config, node, plugins: all })),
+  );
+  const rows = async (node, ...argv) => (await node.command(...argv)).rows;
+  const holders = async (node) => new Set((await rows(node, 'list_shards')).map((row) => row.node));
+  for (const node of nodes) {
+    await expect.poll(() => holders(node), { timeout: 60_000 }).toEqual(new Set(names));
+  }
+  const channels = await Promise.all(nodes.map((node) => openChannel(node)));
+
+  /** Declares a durable queue that this node holds. Each new queue goes to the next shard. */
+  async function queueOn(holder, queue, options) {
+    for (const [ch] = channels; ; await ch.deleteQueue(queue)) {
+      await ch.assertQueue(queue, options);
+      const listed = await rows(nodes[0], 'list_queues', 'name', 'leader');
+      if (listed.some(({ name, leader }) => name === queue && leader === holder)) return;
+    }
+  }
+  return { nodes, channels, queueOn, rows };
 }

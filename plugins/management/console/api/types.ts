@@ -59,6 +59,7 @@ export interface Listener {
 export interface BrokerNode {
   name: string;
   running: boolean;
+  being_drained?: boolean;
   uptime?: number;
   mem_used?: number;
   mem_limit?: number;
@@ -168,6 +169,7 @@ export interface Vhost extends Traffic, Depth {
   tags?: string[];
   default_queue_type?: string;
   protected_from_deletion?: boolean;
+  cluster_state?: Record<string, string>;
 }
 
 export interface User {

@@ -1,4 +1,6 @@
 import { type Counter, type Depth, rate, type Traffic } from '../api/types.js';
+import { useStore } from '../state/store.js';
+import { clustered } from '../state/vhosts.js';
 import { Count, Rate, State } from './labels.js';
 import type { Column } from './table.js';
 
@@ -15,6 +17,12 @@ export const STATE: Column<{ state?: string }> = {
   sort: 'state',
   cell: (row) => <State of={row.state} />,
 };
+
+/** In a cluster, adds each row's node after its name and its vhost. */
+export function useNodeColumn<Row extends { node: string }>(columns: Column<Row>[]): Column<Row>[] {
+  const node: Column<Row> = { title: 'Node', sort: 'node', cell: (row) => row.node };
+  return useStore(clustered) ? [...columns.slice(0, 2), node, ...columns.slice(2)] : columns;
+}
 
 export function countColumn<Field extends string>(
   title: string,

@@ -32,6 +32,7 @@ const STATE_TONES = new Map([
   ['off', 'quiet'],
   ['flow', 'warn'],
   ['blocking', 'warn'],
+  ['drained', 'warn'],
 ]);
 
 export function State({ of = 'running' }: { of?: string }): VNode {

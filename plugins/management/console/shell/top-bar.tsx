@@ -6,7 +6,7 @@ import { setQuery } from '../state/route.js';
 import { chosenVhost, logOut } from '../state/session.js';
 import { useStore } from '../state/store.js';
 import { switchTheme, theme } from '../state/theme.js';
-import { vhostNames } from '../state/vhosts.js';
+import { clustered, vhostNames } from '../state/vhosts.js';
 import { overlay } from './keyboard.js';
 
 export function TopBar({ user }: { user: string }): VNode {
@@ -35,12 +35,13 @@ export function TopBar({ user }: { user: string }): VNode {
 }
 
 function VhostChoice(): VNode {
-  const { data } = useResource<Vhost[]>('vhosts?columns=name', false);
+  const { data } = useResource<Vhost[]>('vhosts?columns=name,cluster_state', false);
   const chosen = useStore(chosenVhost);
 
   useEffect(() => {
     if (!data) return;
     vhostNames.set(data.map(({ name }) => name));
+    clustered.set(Object.keys(data[0]?.cluster_state ?? {}).length > 1);
     if (!vhostNames.value.includes(chosenVhost.value)) chosenVhost.set('');
   }, [data]);
 

@@ -5,6 +5,9 @@ import { Store, useStore } from './store.js';
 /** The vhosts that the user sees. The top bar keeps them up to date. */
 export const vhostNames = new Store<readonly string[]>([]);
 
+/** Whether they are on more than one node. */
+export const clustered = new Store(false);
+
 /** The path of a list of the API, narrowed to the chosen vhost if there is one. */
 export function useListPath(list: string): string {
   const vhost = useStore(chosenVhost);

@@ -3,7 +3,7 @@ import { path } from '../../api/client.js';
 import type { Channel, Connection } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { bytes, dateTime, duration, valueText } from '../../format.js';
-import { countColumn, STATE, VHOST } from '../../parts/columns.js';
+import { countColumn, STATE, useNodeColumn, VHOST } from '../../parts/columns.js';
 import { Badge, FieldList, Link, State } from '../../parts/labels.js';
 import { Card, Facts, Loaded, Page } from '../../parts/layout.js';
 import { PagedList } from '../../parts/paged-list.js';
@@ -61,7 +61,7 @@ export function ConnectionList(): VNode {
       <PagedList
         source={useListPath('connections')}
         noun="connection"
-        columns={COLUMNS}
+        columns={useNodeColumn(COLUMNS)}
         identify={(connection) => [connection.name]}
       />
     </Page>

@@ -7,6 +7,7 @@ import { type Column, Table } from '../../parts/table.js';
 
 function stateOf(node: BrokerNode): string {
   if (!node.running) return 'down';
+  if (node.being_drained) return 'drained';
   if (node.mem_alarm) return 'memory alarm';
   return node.disk_free_alarm ? 'disk alarm' : 'running';
 }

@@ -8,6 +8,7 @@ import {
   READY,
   STATE,
   UNACKED,
+  useNodeColumn,
   VHOST,
 } from '../../parts/columns.js';
 import { FieldEditor, type Suggestions } from '../../parts/field-editor.js';
@@ -84,7 +85,7 @@ export function QueueList(): VNode {
       <PagedList
         source={useListPath('queues')}
         noun="queue"
-        columns={COLUMNS}
+        columns={useNodeColumn(COLUMNS)}
         identify={(queue) => [queue.vhost, queue.name]}
       />
     </Page>

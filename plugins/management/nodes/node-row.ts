@@ -1,0 +1,67 @@
+import { availableParallelism } from 'node:os';
+import { type JsonObject, type PluginContext, RABBITMQ_VERSION } from 'warrenmq';
+import type { FiguresFor } from '../history/figures.js';
+import type { Query } from '../http/call.js';
+import { exchangeTypes } from '../routes/overview.js';
+
+export const NODE_ROW = 'management/node';
+export const NODE_MEMORY = 'management/memory';
+
+/** rabbitmqadmin, and several monitoring agents, refuse a node that lacks these. */
+const NO_ERLANG = { run_queue: 0, proc_used: 0, proc_total: 1, sockets_used: 0, sockets_total: 0 };
+
+const ERLANG_MEMORY = `allocated_unused atom code connection_channels connection_other
+  connection_readers connection_writers metadata_store metadata_store_ets metrics mgmt_db mnesia
+  msg_index other_ets plugins queue_procs quorum_ets quorum_queue_procs reserved_unallocated
+  stream_queue_coordinator_procs stream_queue_procs stream_queue_replica_reader_procs`.split(/\s+/);
+
+export function answerForNode(ctx: PluginContext, figuresFor: FiguresFor): void {
+  ctx.peers.answer<Query>(NODE_ROW, async (query) => {
+    const figures = figuresFor({ query });
+    return { ...(await nodeRow(ctx)), ...figures.syncs(), ...figures.churn() };
+  });
+  ctx.peers.answer(NODE_MEMORY, memoryBreakdown);
+}
+
+/** The heap and the buffers, in the nearest of RabbitMQ's categories. */
+function memoryBreakdown(): JsonObject {
+  const { rss, heapUsed, heapTotal, external } = process.memoryUsage();
+  return {
+    ...Object.fromEntries(ERLANG_MEMORY.map((category) => [category, 0])),
+    other_proc: heapUsed,
+    binary: external,
+    other_system: Math.max(0, rss - heapUsed - external),
+    strategy: 'rss',
+    total: { rss, allocated: heapTotal + external, erlang: heapUsed + external },
+  };
+}
+
+async function nodeRow(ctx: PluginContext): Promise<JsonObject> {
+  const { node, host } = ctx;
+  const { memory, disk, files, uptime } = await host.resources();
+  const plugins = (await host.plugins()).filter(({ running }) => running);
+  return {
+    name: node.name,
+    type: 'disc',
+    running: true,
+    cluster_links: [],
+    os_pid: String(process.pid),
+    processors: availableParallelism(),
+    uptime,
+    rabbitmq_version: RABBITMQ_VERSION,
+    ...NO_ERLANG,
+    mem_used: memory.used,
+    mem_limit: memory.limit,
+    mem_alarm: memory.alarm,
+    disk_free: disk.free,
+    disk_free_limit: disk.limit,
+    disk_free_alarm: disk.alarm,
+    fd_used: files.open,
+    fd_total: files.limit,
+    mem_calculation_strategy: 'rss',
+    db_dir: node.dataDirectory ?? '',
+    rates_mode: 'basic',
+    exchange_types: exchangeTypes(ctx),
+    enabled_plugins: plugins.map(({ name }) => name),
+  };
+}
