@@ -40,7 +40,7 @@ export async function startWarren({ offset = 700, enable, data, flags = [] } = {
   const directory = data ?? mkdtempSync(join(scratch, 'warren-'));
   const args = ['dist/core/cli/warren.js', 'start', '--data', directory, '--port-offset', offset];
   if (enable) args.push('--enable', enable);
-  const broker = await launch(process.execPath, [...args, ...flags], 'ready', process.env);
+  const broker = await launch(process.execPath, [...args, ...flags], 'ready');
   return { ...broker, data: directory, offset, port: 5672 + offset };
 }
 
@@ -83,4 +83,28 @@ export async function startRabbitMQ({ offset = 800, enable = '', seed = offset }
   const broker = await launch('sh', ['-c', script], 'completed with', env);
   const pid = Number(readFileSync(env.RABBITMQ_PID_FILE, 'utf8'));
   return { ...broker, pid, env, offset, port: 5672 + offset };
+}
+
+export function startAedes(port) {
+  const script = `
+    import { createServer } from 'node:net';
+    import { Aedes } from 'aedes';
+    const { handle } = await Aedes.createBroker();
+    createServer({ noDelay: true }, handle).listen(${port}, '127.0.0.1', () => console.log('ready'));`;
+  return launch(process.execPath, ['--input-type=module', '--eval', script], 'ready\n');
+}
+
+/** The `mosquitto` on the PATH, with the same window as ours and a queue that drops nothing. */
+export function startMosquitto(port) {
+  const settings = [
+    `listener ${port} 127.0.0.1`,
+    'allow_anonymous true',
+    'connection_messages false',
+    'set_tcp_nodelay true',
+    'max_inflight_messages 128',
+    'max_queued_messages 100000',
+  ];
+  const file = join(scratch, 'mosquitto.conf');
+  writeFileSync(file, `${settings.join('\n')}\n`);
+  return launch('mosquitto', ['-c', file], 'running');
 }

@@ -1,55 +1,29 @@
-// Memory and punctuality of delayed messages, on the built broker. Linux only, as it reads /proc.
-// node test/bench/delayed.mjs [--pending N] [--rate N] [--seconds N] [--port-offset N]
-
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
+// The memory that pending delayed messages take, and how late they come when many are due.
+//
+//   npm run bench -- delayed [--pending N] [--rate N] [--seconds N]
 import { parseArgs } from 'node:util';
 import amqp from 'amqplib';
+import { resident } from './bench.mjs';
+import { startWarren } from './brokers.mjs';
 
 const { values } = parseArgs({
   options: {
     pending: { type: 'string', default: '1000000' },
     rate: { type: 'string', default: '10000' },
     seconds: { type: 'string', default: '20' },
-    'port-offset': { type: 'string', default: '2500' },
   },
 });
 const pending = Number(values.pending);
 const rate = Number(values.rate);
 const comingDue = rate * Number(values.seconds);
-const portOffset = values['port-offset'];
 
 const BODY_SIZE = 1024;
 const DAY = 24 * 60 * 60 * 1000;
-const warren = fileURLToPath(new URL('../../dist/core/cli/warren.js', import.meta.url));
 const now = () => performance.timeOrigin + performance.now();
 
-async function startBroker(data) {
-  const flags = ['--data', data, '--port-offset', portOffset, '--enable', 'delayed-message'];
-  const broker = spawn(process.execPath, [warren, 'start', ...flags], {
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  for await (const line of createInterface(broker.stdout)) {
-    if (!line.includes('ready')) continue;
-    broker.stdout.resume();
-    return broker;
-  }
-  throw new Error('the broker did not start');
-}
-
-async function kill(broker) {
-  if (broker.kill('SIGKILL')) await once(broker, 'exit');
-}
-
-async function memoryOf({ pid }) {
-  const status = await readFile(`/proc/${pid}/status`, 'utf8');
-  const megabytes = (field) => Math.round(status.match(`${field}:\\s+(\\d+)`)[1] * 1.024e-3);
-  return `${megabytes('VmRSS')} MB resident, ${megabytes('VmHWM')} MB at most`;
+function memoryOf({ pid }) {
+  const [present, peak] = ['VmRSS', 'VmHWM'].map((field) => Math.round(resident(pid, field)));
+  return `${present} MB resident, ${peak} MB at most`;
 }
 
 /** Publishes with at most `window` unconfirmed. Each body starts with the time that it is due. */
@@ -98,7 +72,7 @@ function shuffled(count) {
 }
 
 async function measure(broker) {
-  const connection = await amqp.connect(`amqp://127.0.0.1:${5672 + Number(portOffset)}`, {
+  const connection = await amqp.connect(`amqp://127.0.0.1:${broker.port}`, {
     noDelay: true,
   });
   const channel = await connection.createConfirmChannel();
@@ -111,7 +85,7 @@ async function measure(broker) {
   await publish(channel, pending, 2000, () => began + DAY * (1 + Math.random()));
   const eachTook = (now() - began) / pending;
   console.log(`${pending} pending: ${Math.round(1000 / eachTook)} confirmed a second`);
-  console.log(`  ${await memoryOf(broker)}`);
+  console.log(`  ${memoryOf(broker)}`);
 
   // They come due in random order, so that no read from the disk is next to the one before.
   // The small window keeps down the time on the way to the broker, which counts as lateness.
@@ -123,20 +97,14 @@ async function measure(broker) {
   const at = (share) => lateness[Math.floor(share * (comingDue - 1))].toFixed(1);
   console.log(`${comingDue} more came due at ${rate} a second. Lateness in ms:`);
   console.log(`  least ${at(0)}, median ${at(0.5)}, 99% ${at(0.99)}, most ${at(1)}`);
-  console.log(`  ${await memoryOf(broker)}`);
+  console.log(`  ${memoryOf(broker)}`);
   await connection.close();
 }
 
-const data = await mkdtemp(join(tmpdir(), 'warren-delayed-'));
-let broker = await startBroker(data);
-try {
-  await measure(broker);
-  await kill(broker);
-  const killedAt = now();
-  broker = await startBroker(data);
-  console.log(`ready ${((now() - killedAt) / 1000).toFixed(1)} s after kill -9`);
-  console.log(`  ${await memoryOf(broker)}`);
-} finally {
-  await kill(broker);
-  await rm(data, { recursive: true });
-}
+const first = await startWarren({ enable: 'delayed-message' });
+await measure(first);
+await first.stop();
+const second = await startWarren({ enable: 'delayed-message', data: first.data });
+console.log(`ready ${(second.startedIn / 1000).toFixed(1)} s after kill -9`);
+console.log(`  ${memoryOf(second)}`);
+await second.stop();

@@ -2,16 +2,38 @@
 //
 //   npm run bench -- [NAME [FLAGS]]
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
-const published = ['amqp', 'footprint'];
+const published = [
+  'amqp',
+  'amqp --with management,prometheus --only transient,acked,durable,fanout,topic',
+  'footprint',
+  'mqtt',
+  'mqtt --brokers warren --idle 10000',
+  'mqtt --brokers warren --idle 10000 --persistent',
+  'mqtt-codec',
+  'stomp',
+  'features',
+  'delayed',
+  'backlog',
+  'scale',
+  'stalls',
+  'management',
+  'cluster',
+  'soak',
+];
+
+const names = new Set(published.map((line) => line.split(' ')[0]));
 
 const asked = process.argv.slice(2);
 for (const [name, ...flags] of asked.length > 0 ? [asked] : published.map((it) => it.split(' '))) {
   const script = fileURLToPath(new URL(`${name}.mjs`, import.meta.url));
-  if (!existsSync(script)) throw new Error(`'${name}' is none of: ${published.join(', ')}`);
+  if (!names.has(name)) throw new Error(`'${name}' is none of: ${[...names].join(', ')}`);
   console.log(`\n${[name, ...flags].join(' ')}`);
-  const { status } = spawnSync(process.execPath, [script, ...flags], { stdio: 'inherit' });
+  // This one times modules of the source, which are TypeScript.
+  const loader = name === 'mqtt-codec' ? ['--import', 'tsx'] : [];
+  const { status } = spawnSync(process.execPath, [...loader, script, ...flags], {
+    stdio: 'inherit',
+  });
   if (status !== 0) process.exitCode = 1;
 }

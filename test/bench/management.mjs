@@ -1,5 +1,7 @@
 // What listings and scrapes of a large broker cost, and the longest that they keep another client
-// waiting. After a build: node test/bench/management.mjs [QUEUES]. Each has 10 bindings.
+// waiting.
+//
+//   npm run bench -- management [QUEUES]. Each has 10 bindings.
 import { execFile } from 'node:child_process';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';

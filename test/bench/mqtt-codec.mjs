@@ -1,6 +1,6 @@
 // What reading and writing one PUBLISH costs with mqtt-packet, and on the plugin's own fast path.
 //
-//   node build.mjs && node --import tsx test/bench/mqtt-codec.mjs
+//   npm run bench -- mqtt-codec
 import mqttPacket from 'mqtt-packet';
 import { Composer } from '../../protocols/mqtt/mapping/compose.ts';
 import { Presenter } from '../../protocols/mqtt/mapping/outgoing.ts';

@@ -1,95 +1,42 @@
-// MQTT throughput and memory, beside other brokers. It needs `npm run build`, gcc and Linux.
+// MQTT deliveries a second beside other brokers or, with `--idle`, the memory of idle subscribers.
 //
-//   node test/bench/mqtt.mjs [--brokers warren,aedes,mosquitto,rabbitmq] [--rabbitmq-port 1883]
-//                            [--seconds 3] [--rounds 3] [--persistent] [--idle 10000] [--port 4883]
-//
-// RabbitMQ must be running with its MQTT plugin. The others are started here, on `--port`.
-
+//   npm run bench -- mqtt [--brokers warren,rabbitmq,mosquitto,aedes] [--seconds 2] [--rounds 3]
+//                         [--persistent] [--idle 10000]
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { connect } from 'node:net';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { compile, resident } from './bench.mjs';
+import { startAedes, startMosquitto, startRabbitMQ, startWarren } from './brokers.mjs';
+
+const offset = 900;
+const port = 1883 + offset;
+const starters = {
+  warren: () => startWarren({ offset, enable: 'mqtt' }),
+  rabbitmq: () => startRabbitMQ({ offset, enable: 'rabbitmq_mqtt' }),
+  mosquitto: () => startMosquitto(port),
+  aedes: () => startAedes(port),
+};
 
 const { values: flags } = parseArgs({
   options: {
-    brokers: { type: 'string', default: 'warren,aedes,mosquitto,rabbitmq' },
-    'rabbitmq-port': { type: 'string', default: '1883' },
-    port: { type: 'string', default: '4883' },
-    seconds: { type: 'string', default: '3' },
+    brokers: { type: 'string', default: Object.keys(starters).join() },
+    seconds: { type: 'string', default: '2' },
     rounds: { type: 'string', default: '3' },
     persistent: { type: 'boolean', default: false },
     idle: { type: 'string' },
   },
 });
+const load = compile('mqtt-load.c');
 
-const root = fileURLToPath(new URL('../..', import.meta.url));
-const scratch = mkdtempSync(join(tmpdir(), 'warren-bench-'));
-const load = join(scratch, 'mqtt-load');
-
-function write(name, text) {
-  writeFileSync(join(scratch, name), text);
-  return join(scratch, name);
-}
-
-const commands = {
-  warren(port) {
-    const config = { portOffset: 'free', plugins: { mqtt: { port: Number(port) } } };
-    const file = write('warren.json', JSON.stringify(config));
-    const data = mkdtempSync(join(scratch, 'data-'));
-    return ['node', 'dist/core/cli/warren.js', 'start', '--config', file, '--data', data];
-  },
-  aedes(port) {
-    const script = `
-      import { createServer } from 'node:net';
-      import { Aedes } from 'aedes';
-      const aedes = await Aedes.createBroker();
-      createServer({ noDelay: true }, aedes.handle).listen(${port}, '127.0.0.1');`;
-    return ['node', '--input-type=module', '--eval', script];
-  },
-  mosquitto(port) {
-    // The same window as ours, and a queue that drops nothing.
-    const settings = [
-      `listener ${port} 127.0.0.1`,
-      'allow_anonymous true',
-      'set_tcp_nodelay true',
-      'max_inflight_messages 128',
-      'max_queued_messages 100000',
-    ];
-    return ['mosquitto', '-c', write('mosquitto.conf', `${settings.join('\n')}\n`)];
-  },
-};
-
-async function listens(port) {
-  const socket = connect(port, '127.0.0.1');
-  const connected = await once(socket, 'connect').catch(() => false);
-  socket.destroy();
-  return connected;
-}
-
-/** Runs `measure` against a fresh broker, with its port and its process id. */
 async function withBroker(name, measure) {
-  if (name === 'rabbitmq') return measure(flags['rabbitmq-port']);
-  const [command, ...args] = commands[name](flags.port);
-  const broker = spawn(command, args, { cwd: root, stdio: 'ignore' });
-  const exited = once(broker, 'exit');
-  try {
-    while (!(await listens(flags.port))) {
-      if (broker.exitCode !== null) throw new Error(`${name} did not start`);
-      await sleep(50);
-    }
-    return await measure(flags.port, broker.pid);
-  } finally {
-    broker.kill('SIGKILL');
-    await exited;
-  }
+  const broker = await starters[name]();
+  const result = await measure(broker);
+  await broker.stop();
+  return result;
 }
 
-function throughput(port) {
+function throughput() {
   const row = {};
   for (const qos of flags.persistent ? [1] : [0, 1]) {
     for (const subscribers of [1, 100]) {
@@ -106,32 +53,24 @@ function throughput(port) {
 }
 
 /** The growth of the resident set for each idle subscriber, in kB. */
-async function memory(port, pid, qos) {
-  const resident = () => /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1];
-  const before = resident();
+async function memory({ pid }, qos) {
+  const before = resident(pid);
   const args = [port, qos, flags.idle, 0, ...(flags.persistent ? [0, 'persistent'] : [])];
   const clients = spawn(load, args, { stdio: ['pipe', 'pipe', 'inherit'] });
   await once(clients.stdout, 'data');
   await sleep(Number(flags.seconds) * 1000);
-  const grown = (resident() - before) * 1.024;
+  const grown = (resident(pid) - before) * 1000;
   clients.kill();
-  return (grown / flags.idle).toFixed(1);
+  return Number((grown / flags.idle).toFixed(1));
 }
 
-try {
-  execFileSync('gcc', ['-O2', '-o', load, join(root, 'test/bench/mqtt-load.c')]);
-  const table = {};
-  for (const name of flags.brokers.split(',')) {
-    console.error(`measuring ${name}`);
-    if (!flags.idle) table[name] = await withBroker(name, throughput);
-    else if (name !== 'rabbitmq') {
-      table[name] = {
-        'kB each, QoS 0': await withBroker(name, (port, pid) => memory(port, pid, 0)),
-        'kB each, QoS 1': await withBroker(name, (port, pid) => memory(port, pid, 1)),
-      };
-    }
-  }
-  console.table(table);
-} finally {
-  rmSync(scratch, { recursive: true });
+const idle = async (name) => ({
+  'kB each, QoS 0': await withBroker(name, (broker) => memory(broker, 0)),
+  'kB each, QoS 1': await withBroker(name, (broker) => memory(broker, 1)),
+});
+
+const rows = {};
+for (const name of flags.brokers.split(',')) {
+  rows[name] = await (flags.idle ? idle(name) : withBroker(name, throughput));
 }
+console.table(rows);

@@ -1,13 +1,11 @@
-// Compares STOMP brokers that are running on this machine, taking turns so that noise hits all.
+// STOMP deliveries a second beside RabbitMQ's. The two take turns; each figure is a median.
 //
-//   node test/bench/stomp.mjs [--rounds 3] [--seconds 3] [--only TEXT] warren=61613 rabbitmq=62613
+//   npm run bench -- stomp [--only TEXT] [--rounds 3] [--seconds 2]
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { compile, median } from './bench.mjs';
+import { startRabbitMQ, startWarren } from './brokers.mjs';
 
 const SCENARIOS = {
   'queue, 100 B': ['/queue', 1, 100],
@@ -19,34 +17,34 @@ const SCENARIOS = {
 };
 
 const text = (fallback) => ({ type: 'string', default: fallback });
-const { values, positionals } = parseArgs({
-  options: { rounds: text('3'), seconds: text('3'), only: text('') },
-  allowPositionals: true,
+const { values: flags } = parseArgs({
+  options: { rounds: text('3'), seconds: text('2'), only: text('') },
 });
-const brokers = positionals.map((broker) => broker.split('='));
+const load = compile('stomp-load.c');
+const brokers = [
+  await startWarren({ enable: 'stomp' }),
+  await startRabbitMQ({ enable: 'rabbitmq_stomp' }),
+];
 
-const directory = mkdtempSync(join(tmpdir(), 'stomp-bench-'));
-process.on('exit', () => rmSync(directory, { recursive: true }));
-const load = join(directory, 'stomp-load');
-execFileSync('cc', ['-O2', '-o', load, fileURLToPath(new URL('stomp-load.c', import.meta.url))]);
-
-function measure(port, [kind, ...rest]) {
-  const argv = [port, values.seconds, `${kind}/bench-${randomUUID().slice(0, 8)}`, ...rest];
-  const [rate, cpu] = execFileSync(load, argv.map(String), { encoding: 'utf8' }).split(' ');
-  return { rate: Number(rate), cpu: Number(cpu) };
+function measure({ offset }, [kind, ...rest]) {
+  const args = [
+    61613 + offset,
+    flags.seconds,
+    `${kind}/bench-${randomUUID().slice(0, 8)}`,
+    ...rest,
+  ];
+  const [rate, cpu] = execFileSync(load, args, { encoding: 'utf8' }).split(' ').map(Number);
+  return { rate, cpu };
 }
 
+const rows = {};
 for (const [scenario, shape] of Object.entries(SCENARIOS)) {
-  if (!scenario.includes(values.only)) continue;
-  const round = () => brokers.map(([, port]) => measure(port, shape));
-  const rounds = Array.from({ length: Number(values.rounds) }, round);
-  console.log(scenario);
-  for (const [index, [name]] of brokers.entries()) {
-    const runs = rounds.map((results) => results[index]).sort((a, b) => a.rate - b.rate);
-    const { rate, cpu } = runs[runs.length >> 1];
-    const range = `${runs[0].rate} to ${runs.at(-1).rate}`;
-    console.log(
-      `  ${name}: ${rate} deliveries/s (${range}), generator at ${Math.round(cpu * 100)}% of a core`,
-    );
-  }
+  if (!scenario.includes(flags.only)) continue;
+  const round = () => brokers.map((broker) => measure(broker, shape));
+  const rounds = Array.from({ length: Number(flags.rounds) }, round);
+  const [ours, peer] = [0, 1].map((side) => median(rounds.map((both) => both[side].rate)));
+  const busiest = Math.round(100 * Math.max(...rounds.flat().map(({ cpu }) => cpu)));
+  rows[scenario] = { ours, peer, ratio: Number((ours / peer).toFixed(1)), 'generator, %': busiest };
 }
+console.table(rows);
+await Promise.all(brokers.map((broker) => broker.stop()));
