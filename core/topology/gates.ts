@@ -96,10 +96,7 @@ export class Gates {
       const verdict = gate!.check(message, receipt);
       if (verdict === false) return false;
       if (verdict === true) continue;
-      own ??= new Passage(receipt);
-      own.whenTaken.push(verdict);
-      own.logs.push(this.resource.log);
-      own.ledger ??= ledger;
+      own = new Passage(receipt, verdict, this.resource.log, ledger ?? own?.ledger, own);
     }
     return own;
   }

@@ -8,16 +8,19 @@ import type { LiveQueue } from './queue.js';
 
 /** One message's way from the gates that want to hear if it is taken, to its queues. */
 export class Passage {
-  readonly whenTaken: (() => void)[] = [];
-  /** That of one of the gates. */
-  ledger: Ledger | undefined = undefined;
-  /** The logs of the gates' resources. */
-  readonly logs: string[] = [];
   private refused = false;
   private readonly earlierError: BrokerError | undefined;
   private outcome: Receipt | undefined = undefined;
 
-  constructor(private readonly receipt: Receipt | undefined) {
+  /** It is made at one gate, and leads back to those before it. There is seldom more than one. */
+  constructor(
+    private readonly receipt: Receipt | undefined,
+    private readonly whenTaken: () => void,
+    /** The log of the gate's resource, and the ledger of this gate or an earlier one. */
+    private readonly log: string,
+    readonly ledger: Ledger | undefined,
+    private readonly earlier: Passage | undefined,
+  ) {
     this.earlierError = receipt?.error;
   }
 
@@ -43,7 +46,7 @@ export class Passage {
       }
       return held || queues.length > 0;
     };
-    const together = queues.every(({ log }) => this.logs.every((other) => other === log));
+    const together = queues.every(({ log }) => this.isWithin(log));
     // In a cluster even a queue of the same log may keep a message waiting.
     if (together && !this.ledger?.movable) this.run(enter);
     else this.runApart(enter);
@@ -92,6 +95,15 @@ export class Passage {
 
   private report(taken: boolean): void {
     if (!taken || this.refused || this.receipt?.error !== this.earlierError) return;
-    for (const tell of this.whenTaken) tell();
+    this.tell();
+  }
+
+  private tell(): void {
+    this.earlier?.tell();
+    this.whenTaken();
+  }
+
+  private isWithin(log: string): boolean {
+    return this.log === log && (this.earlier?.isWithin(log) ?? true);
   }
 }

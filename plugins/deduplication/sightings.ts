@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { Ring } from 'warrenmq';
 
-const PAGE = 128;
+const PAGE = 256;
 const FEWEST_BUCKETS = 64;
 // The fields of a sighting. `EARLIER` is the number of the one before it in its bucket.
 const HASH = 0;

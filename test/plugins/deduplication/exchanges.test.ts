@@ -67,6 +67,16 @@ test('an exchange behind another drops duplicates on its own branch only', async
   expect((await ctl('explain_route', 'amq.fanout')).text).toContain('deduplication may drop');
 });
 
+test('two exchanges on its way each remember a message', async () => {
+  const { ch, table } = await setUp();
+  await fanOut(ch, { q: {} });
+  await ch.assertExchange('front', 'fanout', { arguments: FOR_AN_HOUR });
+  await ch.bindExchange('x', 'front', '');
+  for (const exchange of ['front', 'x', 'front']) await send(ch, 'a', { exchange });
+  expect(await drain(ch, 'q')).toEqual(['a']);
+  expect((await table('list_deduplication')).map((row) => row[3])).toEqual([1, 1]);
+});
+
 test('a delayed message is checked as it arrives, and not again when it is due', async () => {
   const { broker, ch } = await setUp({ plugins: { 'delayed-message': {} } });
   await fanOut(ch, { q: {} }, 'x-delayed-message', { ...FOR_AN_HOUR, 'x-delayed-type': 'direct' });
