@@ -75,7 +75,6 @@ test.each(switchable)(
       ({ host } = ctx);
     };
     const broker = await startBroker({
-      data: scratchDirectory(),
       use: [{ name: 'probe', setup }],
       plugins: { [name]: { ...(await optionsOf(name)), enabled: false } },
     });
@@ -88,6 +87,8 @@ test.each(switchable)(
     const stopTraffic = startTraffic(ch);
     for (let round = 1; round <= ROUNDS; round++) {
       await broker.enable(name);
+      // A round trip lets the traffic move while the plugin is on.
+      await consumer.checkQueue('q');
       const listeners =
         round < ROUNDS ? [] : host.addresses().filter(({ name }) => name !== 'amqp');
       const idlers = listeners.map((address) =>
@@ -100,6 +101,7 @@ test.each(switchable)(
       await expect.poll(() => idlers.every((socket) => socket.destroyed)).toBe(true);
     }
     const sent = await stopTraffic();
+    expect(sent.length).toBeGreaterThan(ROUNDS);
 
     await expect.poll(() => received.length).toBe(sent.length);
     expect(texts(received)).toEqual(sent);
