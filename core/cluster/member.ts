@@ -64,8 +64,13 @@ export class LiveMember implements Member {
   }
 
   receive(resource: Resource, message: Message, receipt: Receipt | undefined): void {
-    if (resource.kind === 'queue') resource.receive(message, receipt);
-    else this.kernel.topology.routing.publish(resource, message, receipt);
+    if (resource.kind === 'queue') {
+      resource.receive(message, receipt);
+      return;
+    }
+    this.kernel.topology.routing.publish(resource, message, receipt);
+    // The node that it was published to has counted it.
+    resource.traffic.published--;
   }
 
   holdPublishers(): () => void {

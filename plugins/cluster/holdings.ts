@@ -5,6 +5,7 @@ import { Holding } from './forwarding/holding.js';
 import type { Epochs, Routes } from './forwarding/routes.js';
 import type { Link } from './link/link.js';
 import type { Mesh } from './link/mesh.js';
+import type { Membership } from './membership/membership.js';
 
 /** How long consumers get to settle what they have, before their queue moves. */
 const GRACE = 2000;
@@ -15,6 +16,7 @@ export class Holdings {
   constructor(
     private readonly ctx: PluginContext,
     private readonly fences: PostgresStorage['fences'],
+    private readonly membership: Membership,
     private readonly routes: Routes,
     private readonly mesh: Mesh,
   ) {}
@@ -23,9 +25,21 @@ export class Holdings {
     return [...this.routes.holdings.keys()];
   }
 
+  /** Whether a log that this node has opened is no longer its own. */
+  isLost(log: string): boolean {
+    const { lost, holder } = this.fences.get(log)!;
+    return lost || this.membership.expelled || holder !== this.membership.id;
+  }
+
   async open(log: string): Promise<void> {
     const { routes, ctx } = this;
-    await routes.member.openLog(log);
+    try {
+      await routes.member.openLog(log);
+      if (this.isLost(log)) throw new Error(`'${log}' was taken over while it was being opened`);
+    } catch (error) {
+      await routes.member.closeLog(log).catch(() => {});
+      throw error;
+    }
     const holding = new Holding(ctx.node.name, routes.member, routes.lease);
     routes.holdings.set(log, holding);
     routes.set(holding, this.epochsOf([log]));

@@ -48,7 +48,7 @@ export class ClusterNode {
     this.mesh = new Mesh(ctx, options, membership, replica, events);
     this.tunnels = new Tunnels(ctx, options);
     this.service = new Service(ctx, membership, this.mesh, this.tunnels);
-    this.holdings = new Holdings(ctx, storage.fences, this.routes, this.mesh);
+    this.holdings = new Holdings(ctx, storage.fences, membership, this.routes, this.mesh);
     this.steward = new Steward(storage, member, membership, replica, this.holdings, this.mesh);
     this.routines = {
       renew: new Routine('renew its lease', ctx.log, () => this.renew()),

@@ -49,11 +49,7 @@ export class Steward {
   }
 
   private lost(): string[] {
-    const { expelled, id } = this.membership;
-    return this.holdings.logs.filter((log) => {
-      const { lost, holder } = this.storage.fences.get(log)!;
-      return expelled || lost || holder !== id;
-    });
+    return this.holdings.logs.filter((log) => this.holdings.isLost(log));
   }
 
   private plan(): Step[] {

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../support/broker.js';
+import { connect, openChannel } from '../../support/broker.js';
 import { Postgres } from '../../support/postgres.mjs';
 import { Load, PATIENTLY } from './load.js';
 import { sharedServer, startNode, startProxy } from './rig.js';
@@ -64,13 +64,19 @@ test('a node that is cut from the database is taken over from, and comes back', 
   const proxy = await startProxy(Number(url.port));
   const detour = Object.assign(new URL(url), { port: proxy.port });
   const { load, nodes } = await setUp(url.href, { url: detour.href });
+  const ch = await openChannel(nodes[1]);
+  await ch.assertExchange('deleted', 'fanout');
   proxy.cut();
   await expectShares(nodes[1], { b: 6, c: 6 });
+  await ch.deleteExchange('deleted');
   await load.served();
   await expect.poll(() => load.interruptions, PATIENTLY).toEqual(['a']);
+  // So many that the database forgets the deletion which the node has missed.
+  for (let count = 0; count < 260; count++) await ch.assertExchange(`new-${count}`, 'fanout');
   proxy.mend();
   await evenShares(nodes[1]);
   await load.servedBy(nodes[0]);
+  expect(await nodes[0].ctl('list_exchanges')).toEqual(await nodes[1].ctl('list_exchanges'));
   await load.check();
   expect(new Set(load.interruptions)).toEqual(new Set(['a']));
 });

@@ -14,6 +14,7 @@ import {
   texts,
 } from '../../support/broker.js';
 import { issue } from '../../support/certificates.js';
+import { bodies, connectStomp } from '../../support/stomp.js';
 import { sharedServer, startCluster, startNode } from './rig.js';
 
 const newDatabase = sharedServer();
@@ -30,10 +31,10 @@ test('messages of any size keep their order and their bytes through two hops', a
   await expect.poll(() => received.length).toBe(20_000);
   expect(texts(received.splice(0))).toEqual(numbers(20_000));
 
-  const bodies = [0, 70_000, 12_000_000, 1].map((size) => randomBytes(size));
-  await put(a, 'jobs', bodies, { headers: { text: 'grün' } });
+  const sent = [0, 70_000, 12_000_000, 1].map((size) => randomBytes(size));
+  await put(a, 'jobs', sent, { headers: { text: 'grün' } });
   await expect.poll(() => received.length).toBe(4);
-  expect(received.map(({ content }, at) => content.equals(bodies[at]))).not.toContain(false);
+  expect(received.map(({ content }, at) => content.equals(sent[at]))).not.toContain(false);
   expect(received[0].properties.headers).toEqual({ text: 'grün' });
 });
 
@@ -152,6 +153,19 @@ test('delays and deduplication hold for the whole cluster, also after a handover
   expect(await drain(a, 'sink')).toEqual(['once', 'delayed', 'delayed', 'delayed']);
   expect(await drain(a, 'unique')).toEqual(['u']);
   await expect(nodes[0].command('drain')).rejects.toThrow('no other node is in service');
+});
+
+test('STOMP clients use a queue on a third node', async () => {
+  const { nodes, channels, queueOn } = await setUp({ plugins: { stomp: {} } });
+  await queueOn('b', 'jobs');
+  const [sender, receiver] = await Promise.all([connectStomp(nodes[0]), connectStomp(nodes[2])]);
+  await sender.send('/amq/queue/jobs', 'xyz');
+  await receiver.subscribe('/amq/queue/jobs', { ack: 'client' });
+  const frames = await receiver.messages(3);
+  expect(bodies(frames)).toEqual(['x', 'y', 'z']);
+  await receiver.request('ACK', { id: frames[1].headers.ack });
+  await receiver.request('DISCONNECT');
+  expect(await drain(channels[2], 'jobs')).toEqual(['z']);
 });
 
 test('an MQTT session is the same on every node, and outlives the node that had it', async () => {
