@@ -29,6 +29,11 @@ export interface Gate {
    * writes to the ledger survives a crash together with the message.
    */
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void);
+  /**
+   * In a cluster, the function from an exchange's `check` is called only once the message is safe.
+   * This says that such a wait begins. What it returns is called when that ends, either way.
+   */
+  underWay?(message: Message): ((taken: boolean) => void) | undefined;
   /** Return false to be closed for good, and to have the gate type asked anew. */
   policyChanged?(): boolean;
   /** Unless it is `forGood`, another gate will find the ledger as this one leaves it. */

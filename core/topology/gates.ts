@@ -96,7 +96,7 @@ export class Gates {
       const verdict = gate!.check(message, receipt);
       if (verdict === false) return false;
       if (verdict === true) continue;
-      own = new Passage(receipt, verdict, this.resource.log, ledger ?? own?.ledger, own);
+      own = new Passage(receipt, gate!, verdict, this.resource.log, ledger ?? own?.ledger, own);
     }
     return own;
   }

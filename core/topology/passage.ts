@@ -1,3 +1,4 @@
+import type { Gate } from '../contracts/gate.js';
 import type { Ledger } from '../contracts/ledger.js';
 import type { QueueBackend } from '../contracts/queue-type.js';
 import type { Admit } from '../contracts/topology.js';
@@ -15,6 +16,7 @@ export class Passage {
   /** It is made at one gate, and leads back to those before it. There is seldom more than one. */
   constructor(
     private readonly receipt: Receipt | undefined,
+    private readonly gate: Gate,
     private readonly whenTaken: () => void,
     /** The log of the gate's resource, and the ledger of this gate or an earlier one. */
     private readonly log: string,
@@ -49,7 +51,7 @@ export class Passage {
     const together = queues.every(({ log }) => this.isWithin(log));
     // In a cluster even a queue of the same log may keep a message waiting.
     if (together && !this.ledger?.movable) this.run(enter);
-    else this.runApart(enter);
+    else this.runApart(message, enter);
   }
 
   /** `enter` hands the message on, and returns whether it had anywhere to go. */
@@ -79,11 +81,13 @@ export class Passage {
   }
 
   /** Two logs share no step, so the gates hear only once the message is safe. */
-  private runApart(enter: () => boolean): void {
+  private runApart(message: Message, enter: () => boolean): void {
+    const listeners = this.gates().map((gate) => gate.underWay?.(message));
     let taken = false;
     this.receipt?.hold();
     this.outcome = new Receipt(() => {
-      this.report(taken);
+      const told = this.report(taken);
+      for (const listener of listeners) listener?.(told);
       this.receipt?.release();
     });
     try {
@@ -93,9 +97,14 @@ export class Passage {
     }
   }
 
-  private report(taken: boolean): void {
-    if (!taken || this.refused || this.receipt?.error !== this.earlierError) return;
+  private report(taken: boolean): boolean {
+    if (!taken || this.refused || this.receipt?.error !== this.earlierError) return false;
     this.tell();
+    return true;
+  }
+
+  private gates(): Gate[] {
+    return [...(this.earlier?.gates() ?? []), this.gate];
   }
 
   private tell(): void {

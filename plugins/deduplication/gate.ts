@@ -12,6 +12,7 @@ import type { Cache } from './cache.js';
 import type { StoredMarks } from './marks.js';
 import { Queued } from './queued.js';
 import { type Settings, settingsOf } from './settings.js';
+import { UnderWay } from './under-way.js';
 import { Window } from './window.js';
 
 /** Drops the duplicates that come to one queue or exchange. */
@@ -20,6 +21,7 @@ export class DeduplicationGate implements Gate {
   readonly ready: Promise<void>;
   dropped = 0;
   private readonly ledger: Ledger;
+  private travelling: UnderWay | undefined;
 
   constructor(
     readonly resource: Queue | Exchange,
@@ -41,7 +43,8 @@ export class DeduplicationGate implements Gate {
   }
 
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
-    const verdict = this.cache.check(message, receipt);
+    const verdict =
+      !this.travelling?.follow(message, receipt) && this.cache.check(message, receipt);
     if (verdict) return verdict;
     // What an operator moves or replays leaves its old place, so dropping it would lose it.
     if (message.annotations.moved) return true;
@@ -49,6 +52,11 @@ export class DeduplicationGate implements Gate {
     // The first may not be on disk yet, and this confirm speaks for it.
     if (receipt) this.ledger.secure(receipt);
     return false;
+  }
+
+  underWay(message: Message): ((taken: boolean) => void) | undefined {
+    this.travelling ??= new UnderWay();
+    return this.travelling.begin(message);
   }
 
   policyChanged(): boolean {

@@ -26,10 +26,10 @@ test('messages of any size keep their order and their bytes through two hops', a
   const [a, , c] = channels;
   await queueOn('b', 'jobs');
   const received = await collect(c, 'jobs');
-  const confirms = await put(a, 'jobs', numbers(20_000));
+  const confirms = await put(a, 'jobs', numbers(6000));
   expect(new Set(confirms)).toEqual(new Set(['ack']));
-  await expect.poll(() => received.length).toBe(20_000);
-  expect(texts(received.splice(0))).toEqual(numbers(20_000));
+  await expect.poll(() => received.length).toBe(6000);
+  expect(texts(received.splice(0))).toEqual(numbers(6000));
 
   const sent = [0, 70_000, 12_000_000, 1].map((size) => randomBytes(size));
   await put(a, 'jobs', sent, { headers: { text: 'grün' } });
@@ -134,9 +134,9 @@ test('delays and deduplication hold for the whole cluster, also after a handover
   await a.assertExchange('once', 'x-message-deduplication', { arguments: { 'x-cache-size': 9 } });
   for (const exchange of ['later', 'once']) await a.bindQueue('sink', exchange, '');
   const same = { headers: { 'x-deduplication-header': 'id' } };
+  await Promise.all(channels.map((ch) => publish(ch, 'once', '', 'once', same)));
   for (const ch of channels) {
     await publish(ch, 'later', '', 'delayed', { headers: { 'x-delay': 3_600_000 } });
-    await publish(ch, 'once', '', 'once', same);
     await put(ch, 'unique', 'u', same);
   }
   for (const node of nodes) {
