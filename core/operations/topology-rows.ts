@@ -70,7 +70,7 @@ export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow
     type: queue.type,
     node: node ?? '',
     state: known ? 'running' : 'down',
-    durable: queue.durable,
+    durable: queue.stored,
     auto_delete: queue.autoDelete,
     exclusive: queue.exclusive,
     owner_pid: queue.ownerName ?? null,

@@ -1,11 +1,10 @@
-import {
-  BrokerError,
-  type Command,
-  type CommandResult,
-  type Exchange,
-  type JsonObject,
-  type PluginContext,
-  type RouteRequest,
+import type {
+  Command,
+  CommandResult,
+  Exchange,
+  JsonObject,
+  PluginContext,
+  RouteRequest,
 } from 'warrenmq';
 import type { Backlog } from './backlog.js';
 
@@ -73,9 +72,8 @@ const byDue = (a: JsonObject, b: JsonObject): number =>
   Date.parse(String(a.due)) - Date.parse(String(b.due));
 
 /** The exchange of the path. To look at its messages or to drop them takes `read`, as for a queue. */
-async function readable({ params, may, user, vhost }: RouteRequest): Promise<string> {
-  const name = params.exchange!;
-  if (await may('read', 'exchange', name)) return name;
-  const reason = `read access to exchange '${name}' in ${vhost.label} refused for user '${user.name}'`;
-  throw new BrokerError('access-refused', reason);
+async function readable(request: RouteRequest): Promise<string> {
+  const name = request.params.exchange!;
+  await request.require('read', 'exchange', name);
+  return name;
 }

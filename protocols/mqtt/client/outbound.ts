@@ -1,9 +1,11 @@
 import { type Delivery, Ring } from 'warrenmq';
 import type { Outgoing } from '../mapping/outgoing.js';
 import type { Terms } from '../state/filters.js';
+import type { Flight } from '../state/qos2.js';
 import { DUP, Header, RETAIN } from '../wire/header.js';
 import { Reason } from '../wire/reasons.js';
 import type { Conversation } from './conversation.js';
+import { Resends } from './resends.js';
 
 const HIGHEST_ID = 0xffff;
 /** In place of a delivery tag: a QoS 2 message, which the session has taken from its queue. */
@@ -15,6 +17,7 @@ export class Outbound {
   private readonly inFlight = new Map<number, number>();
   /** What is to be sent when the window has room. The prefetch bounds it. */
   private readonly held = new Ring<() => void>();
+  private resends: Resends | undefined;
   private lastId = 0;
 
   constructor(
@@ -31,8 +34,13 @@ export class Outbound {
     if (qos === 0) {
       const sent = this.write(outgoing, flags, 0, terms.ids);
       if (unsettled) this.conversation.session.settle(delivery.tag, sent ? 'ack' : 'reject');
-    } else if (this.inFlight.size < this.window) this.start(delivery, outgoing, flags, terms.ids);
+      return;
+    }
+    const again = qos === 1 && delivery.redelivered;
+    if (!again) this.resends?.flush();
+    if (this.inFlight.size < this.window) this.start(delivery, outgoing, flags, terms.ids);
     else this.hold(delivery, outgoing, flags, terms.ids);
+    if (again) this.resends?.advance();
   }
 
   /** A PUBACK. */
@@ -51,7 +59,7 @@ export class Outbound {
     else if (!flight) link.writer.acknowledge(Header.pubrel, packetId, Reason.packetIdNotFound);
     else {
       if (flight.publish) state.qos2.release(packetId);
-      this.proceed(packetId, 0);
+      this.proceed(packetId);
     }
   }
 
@@ -65,22 +73,29 @@ export class Outbound {
 
   /** Takes up the QoS 2 exchanges that an earlier connection has left. */
   resume(): void {
-    const flights = this.conversation.state.qos2IfUsed?.flights;
-    for (const packetId of flights?.keys() ?? []) {
+    const { qos2, realm } = this.conversation.state;
+    this.resends = new Resends(qos2.flights, realm.clock, (packetId, flight) => {
       this.held.push(() => {
-        if (!flights?.has(packetId)) return;
+        if (qos2.flights.get(packetId) !== flight) return;
         this.inFlight.set(packetId, TAKEN_OVER);
-        this.proceed(packetId, DUP);
+        // The handshake has waited until it was durable.
+        this.writeStep(packetId, flight, DUP);
       });
-    }
-    this.fill();
+      this.fill();
+    });
   }
 
   /** The connection has ended, and its QoS 1 messages go back to their queue. */
   suspend(): void {
     const { state } = this.conversation;
-    const ids = [...this.inFlight].filter(([, tag]) => tag !== TAKEN_OVER).map(([id]) => id);
+    const ids: number[] = [];
+    for (const [packetId, tag] of this.inFlight) {
+      const flight = state.qos2IfUsed?.flights.get(packetId);
+      if (tag !== TAKEN_OVER) ids.push(packetId);
+      else if (flight?.publish) flight.behind = ids.length;
+    }
     state.unacknowledged = [...ids, ...state.unacknowledged].slice(0, this.window);
+    this.resends?.stop();
   }
 
   /** Apart from `send`, so that only a message that waits pays for a closure. */
@@ -107,21 +122,33 @@ export class Outbound {
     const publish = { message: message.retained(), flags, ids };
     this.inFlight.set(packetId, TAKEN_OVER);
     state.qos2.send(packetId, publish, () => link.open && session.settle(tag, 'ack'));
-    this.proceed(packetId, 0);
+    this.proceed(packetId);
   }
 
-  /** Sends the PUBLISH or the PUBREL that a QoS 2 exchange has come to. */
-  private proceed(packetId: number, dup: number): void {
+  private proceed(packetId: number): void {
     const { link, state } = this.conversation;
-    const { publish } = state.qos2.flights.get(packetId)!;
+    const flight = state.qos2.flights.get(packetId)!;
     state.qos2.whenDurable((error) => {
       if (error) link.fail(error);
       if (!link.open) return;
-      if (!publish) return link.writer.acknowledge(Header.pubrel, packetId);
-      const outgoing = link.service.presenter.present(publish.message);
-      if (!this.write(outgoing, publish.flags | dup, packetId, publish.ids))
-        this.completed(packetId);
+      // QoS 1 messages may have left meanwhile, and the order that counts is that on the wire.
+      if (this.inFlight.get(packetId) === TAKEN_OVER) {
+        this.inFlight.delete(packetId);
+        this.inFlight.set(packetId, TAKEN_OVER);
+      }
+      this.writeStep(packetId, flight, 0);
     });
+  }
+
+  /** Sends the PUBLISH or the PUBREL that a QoS 2 exchange has come to. */
+  private writeStep(packetId: number, { publish }: Flight, dup: number): void {
+    const { writer, service } = this.conversation.link;
+    if (!publish) {
+      writer.acknowledge(Header.pubrel, packetId);
+      return;
+    }
+    const outgoing = service.presenter.present(publish.message);
+    if (!this.write(outgoing, publish.flags | dup, packetId, publish.ids)) this.completed(packetId);
   }
 
   private write(outgoing: Outgoing, flags: number, packetId: number, ids: Buffer): boolean {

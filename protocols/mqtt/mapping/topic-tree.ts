@@ -9,9 +9,9 @@ class Level<T> {
     return this.value === undefined && this.below === undefined;
   }
 
-  children(): Iterable<Level<T>> {
+  children(): Iterator<Level<T>> {
     if (this.below instanceof Map) return this.below.values();
-    return this.below ? [this.below] : [];
+    return (this.below ? [this.below] : []).values();
   }
 
   child(name: string): Level<T> | undefined {
@@ -81,31 +81,29 @@ export class TopicTree<T> {
       if (reached.length === 0) break;
     }
     for (const level of reached) found.push(level, level.child('#'));
-    return valuesOf(found);
+    return found.map((level) => level?.value).filter((value) => value !== undefined);
   }
 
-  /** In a tree of topics, the values of those that a filter matches. */
-  topicsMatching(filter: string): T[] {
-    let reached = [this.root];
-    for (const name of filter.split('/')) {
-      // With `#` the list grows as it is walked, and so takes in every level below.
-      const next: Level<T>[] = name === '#' ? reached : [];
-      for (const level of reached) {
-        if (name !== '+' && name !== '#') {
-          const named = level.child(name);
-          if (named) next.push(named);
-          continue;
-        }
-        for (const child of level.children()) {
-          if (level !== this.root || !isReserved(child.name)) next.push(child);
-        }
+  /**
+   * In a tree of topics, the values of those that a filter matches. Each other level that it passes
+   * yields `undefined`, so the caller can rest at any point, while the tree goes on changing.
+   */
+  *topicsMatching(filter: string): Generator<T | undefined> {
+    const names = filter.split('/');
+    const open = names.at(-1) === '#';
+    if (open) names.pop();
+    const trail: Iterator<Level<T>>[] = [[this.root].values()];
+    while (trail.length > 0) {
+      const depth = trail.length - 1;
+      const level: Level<T> | undefined = trail[depth]!.next().value;
+      if (!level) trail.pop();
+      else if (depth !== 1 || !isReserved(level.name) || level.name === names[0]) {
+        yield depth >= names.length ? level.value : undefined;
+        const name = names[depth] ?? (open ? '+' : undefined);
+        const named = name === undefined ? undefined : level.child(name);
+        if (name === '+') trail.push(level.children());
+        else if (named) trail.push([named].values());
       }
-      reached = next;
     }
-    return valuesOf(reached);
   }
-}
-
-function valuesOf<T>(levels: readonly (Level<T> | undefined)[]): T[] {
-  return levels.map((level) => level?.value).filter((value) => value !== undefined);
 }

@@ -8,6 +8,8 @@ export interface Flight {
   /** Absent once the client has it, and only PUBCOMP is awaited. */
   readonly publish?: { readonly message: Message; readonly flags: number; readonly ids: Buffer };
   readonly position: number | undefined;
+  /** How many unacknowledged QoS 1 messages were ahead of it when its connection ended. */
+  behind?: number;
 }
 
 /** The unfinished QoS 2 exchanges of a session, by packet id. */

@@ -1,4 +1,4 @@
-import type { Clock, Message, Timer } from 'warrenmq';
+import { type Clock, forEachPaced, type Message, type Timer } from 'warrenmq';
 import { notesOf } from '../mapping/notes.js';
 import { TopicTree } from '../mapping/topic-tree.js';
 import { topicOf } from '../mapping/topics.js';
@@ -20,6 +20,7 @@ const topicOfMessage = (message: Message): string =>
 /** The retained messages of a vhost. Memory holds their topics, and the journal the rest. */
 export class Retained {
   private readonly topics = new TopicTree<Kept>();
+  private latestPosition = -1;
 
   constructor(
     private readonly journal: Journal,
@@ -39,6 +40,7 @@ export class Retained {
     this.clear(topic);
     const expire = (): void => this.clear(topic);
     const expiry = expiresAt === undefined ? undefined : this.clock.at(expiresAt, expire);
+    this.latestPosition = position;
     this.topics.set(topic, { position, size: message.bodySize, expiry, gone: false });
   }
 
@@ -48,7 +50,7 @@ export class Retained {
     take: (message: Message) => void,
     ready: () => Promise<boolean>,
   ): Promise<void> {
-    for (const batch of batches(this.topics.topicsMatching(filter))) {
+    for (const batch of batches(await this.matching(filter))) {
       if (!(await ready())) return;
       const messages = await this.journal.ledger.read(batch.map(({ position }) => position));
       for (const [index, message] of messages.entries()) {
@@ -56,6 +58,16 @@ export class Retained {
         if (message && !batch[index]!.gone) take(message);
       }
     }
+  }
+
+  /** What is retained during the search is left out, as the subscriber gets that as it comes. */
+  private async matching(filter: string): Promise<Kept[]> {
+    const { latestPosition } = this;
+    const found: Kept[] = [];
+    await forEachPaced(this.topics.topicsMatching(filter), (kept) => {
+      if (kept && kept.position <= latestPosition) found.push(kept);
+    });
+    return found;
   }
 
   private clear(topic: string): void {

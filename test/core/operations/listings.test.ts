@@ -24,6 +24,12 @@ test('queues, channels and consumers show what clients are doing', async () => {
   ]);
 });
 
+test('an exclusive queue is not listed as durable, whatever was asked for', async () => {
+  const { ch, table } = await operate();
+  await ch.assertQueue('mine', { durable: true, exclusive: true });
+  expect(await table('list_queues', 'durable', 'exclusive')).toEqual([[false, true]]);
+});
+
 test("bindings include the default exchange's, and a protocol's own queues stay hidden", async () => {
   const { ch, table } = await operate();
   await ch.assertQueue('jobs');

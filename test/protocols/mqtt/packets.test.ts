@@ -182,9 +182,25 @@ test('a tree matches topics and filters as the specification does, from either s
       }
       for (const filter of filters) {
         const expected = topics.filter((topic) => matches(filter, topic));
-        expect(byTopic.topicsMatching(filter).sort()).toEqual(expected.sort());
+        const found = [...byTopic.topicsMatching(filter)].filter((one) => one !== undefined);
+        expect(found.sort()).toEqual(expected.sort());
       }
     },
   );
   fc.assert(property, runs);
+});
+
+test('a search of topics can rest at each level, and misses none that stays meanwhile', () => {
+  const tree = new TopicTree();
+  const topics = Array.from({ length: 100 }, (_, n) => `r/${n}/v`);
+  for (const topic of topics) tree.set(topic, topic);
+  expect([...tree.topicsMatching('r/+/none')].length).toBeGreaterThan(topics.length);
+  const found = [];
+  for (const topic of tree.topicsMatching('r/#')) {
+    if (topic === undefined) continue;
+    found.push(topic);
+    tree.delete(topic);
+    tree.delete(topics.pop());
+  }
+  expect(found).toEqual(topics);
 });

@@ -135,6 +135,35 @@ describe('QoS 2', () => {
       { cmd: 'publish', messageId: b.messageId, payload: b.payload, dup: true },
     ]);
   });
+
+  test('is sent again in its first order among QoS 1 messages, on each connection', async () => {
+    const broker = await startMqtt();
+    const publisher = await logIn(broker);
+    const first = await subscriber(broker, 't', { qos: 2 }, lasting('c'));
+    const sent = [];
+    for (const qos of [2, 1, 2, 2, 1, 1, 2]) {
+      await publisher.publish('t', `${sent.length}`, { qos });
+      const { messageId, payload } = await first.take('publish');
+      sent.push({ qos, messageId, payload, dup: true });
+    }
+    for (let round = 0; round < 2; round++) {
+      const next = await logIn(broker, lasting('c'));
+      for (const packet of sent) expect(await next.take('publish')).toMatchObject(packet);
+    }
+    const narrow = await logIn(broker, lasting('c', { receiveMaximum: 2 }));
+    expect(await narrow.texts(7)).toEqual([...'0123456']);
+  });
+
+  test('is sent again though a QoS 1 message ahead of it has expired', async () => {
+    const broker = await startMqtt();
+    const first = await subscriber(broker, 't', { qos: 2 }, lasting('c'));
+    await first.publish('t', 'brief', { properties: { messageExpiryInterval: 5 } });
+    await first.publish('t', 'lasting', { qos: 2 });
+    for (const _ of 'ab') await first.take('publish');
+    await first.disconnect();
+    await broker.clock.advance(6000);
+    expect(await (await logIn(broker, lasting('c'))).texts(1)).toEqual(['lasting']);
+  });
 });
 
 describe('a will', () => {
