@@ -64,14 +64,15 @@ export class ContentAssembler {
     }
     if (this.flags & IMMEDIATE) throw new AmqpError('NOT_IMPLEMENTED', 'immediate=true', PUBLISH);
     const size = readLong(data, start + 4) * 2 ** 32 + readLong(data, start + 8);
-    if (this.fits(size)) {
-      const { route, routeAt } = this;
-      const nesting = this.link.options.tableNesting;
-      this.message = Message.fromWire(route!, routeAt, data, start + 12, end, size, nesting);
-    }
+    const { route, routeAt } = this;
+    // This comes first, as a refusal may close the channel at once, and that resets it all.
     this.route = undefined;
     this.missing = size;
     this.expects = 'body';
+    if (this.fits(size)) {
+      const nesting = this.link.options.tableNesting;
+      this.message = Message.fromWire(route!, routeAt, data, start + 12, end, size, nesting);
+    }
     this.bodyEnd();
   }
 

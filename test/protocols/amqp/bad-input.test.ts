@@ -12,7 +12,9 @@ import {
   onlyHeaders,
 } from '../../support/amqp-frames.js';
 import {
+  connect,
   drain,
+  failureOf,
   openChannel,
   put,
   scratchDirectory,
@@ -75,6 +77,19 @@ test('a message over the limit is refused by its header, and the connection live
   expect(brief(await client.call(1, 'channel.open'))).toBe('channel.open-ok');
   expect(await client.call(2, 'queue.purge', { queue: 'q' })).toMatchObject({ messages: 1 });
 });
+
+test.each([10_001, 300_000])(
+  'a message of %i bytes over the limit closes an idle channel, and no more',
+  async (size) => {
+    const broker = await startBroker({ limits: { messageSize: 10_000 } });
+    const connection = await connect(broker);
+    const [ch, other] = [await connection.createChannel(), await connection.createChannel()];
+    ch.sendToQueue('q', Buffer.alloc(size));
+    expect((await failureOf(ch)).code).toBe(406);
+    await other.assertQueue('q');
+    expect(await (await connection.createChannel()).checkQueue('q')).toMatchObject({ queue: 'q' });
+  },
+);
 
 test('headers on many channels cannot claim more memory than the limit', async () => {
   const client = await openRaw(await startBroker({ plugins: { amqp: { unfinishedBytes: 2e6 } } }));
