@@ -27,6 +27,8 @@ export class LiveConnection implements Connection {
   blocked = false;
   private closed = false;
   private closing = Promise.resolve();
+  /** What resumes each publish that waits for the flow. */
+  private waiting: Set<() => void> | undefined;
 
   constructor(
     readonly kernel: Connections,
@@ -76,9 +78,9 @@ export class LiveConnection implements Connection {
   /** Resolves when the client may publish again. Only a client that publishes hears of an alarm. */
   async awaitFlow(): Promise<void> {
     const { flow } = this.kernel;
-    while (flow.gate) {
+    while (flow.gate && !this.closed) {
       this.announce(flow.alarms[0]);
-      await flow.gate;
+      await this.untilOpenOrClosed(flow.gate);
     }
     this.announce(undefined);
   }
@@ -87,12 +89,26 @@ export class LiveConnection implements Connection {
     if (this.closed) return this.closing;
     this.closed = true;
     this.closing = this.end();
+    for (const resume of this.waiting ?? []) resume();
     try {
       if (reason) this.client.closed(reason);
     } catch (err) {
       this.kernel.log.error({ err, connection: this.name }, 'a protocol failed to hang up');
     }
     return this.closing;
+  }
+
+  /** Were it only the gate, the messages of clients that gave up could keep a memory alarm raised. */
+  private async untilOpenOrClosed(gate: Promise<void>): Promise<void> {
+    let resume!: () => void;
+    const resumed = new Promise<void>((resolve) => {
+      resume = resolve;
+    });
+    this.waiting ??= new Set();
+    this.waiting.add(resume);
+    void gate.then(resume);
+    await resumed;
+    this.waiting.delete(resume);
   }
 
   private announce(alarm: string | undefined): void {

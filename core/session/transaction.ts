@@ -50,6 +50,11 @@ export class LiveTransaction implements Transaction, Destination {
 
   commit(): Promise<void> {
     const { session, publishes, settlements } = this;
+    if (session.closed) {
+      // The close has taken back its settlements, and may have dropped a message that waited.
+      this.reset();
+      return Promise.reject(new BrokerError('connection-forced', 'the session is closed'));
+    }
     const gone = publishes.find(({ exchange }) => exchange.deleted)?.exchange;
     if (gone) {
       this.rollback();
