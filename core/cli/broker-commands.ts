@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { Extras } from '../host/assembly.js';
-import type { NodeConfig } from '../host/config.js';
-import { withSecrets } from '../host/secrets.js';
+import type { Extras } from '../host/assembly/assembly.js';
+import type { NodeConfig } from '../host/config/config.js';
+import { withSecrets } from '../host/config/secrets.js';
 import { check } from './check.js';
 import { type AssemblyFlags, settle, withAssemblyFlags } from './settings.js';
 import { start, startDetached } from './start.js';

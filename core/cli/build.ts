@@ -1,11 +1,11 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Assembly } from '../host/assembly.js';
+import { Assembly } from '../host/assembly/assembly.js';
+import { compile, requireBanner } from '../host/assembly/import-file.js';
+import { entryPoint } from '../host/assembly/plugin-finder.js';
 import { builtIns, publicApiUrl } from '../host/built-ins.js';
-import { checkConfig, readConfigFile } from '../host/config.js';
-import { compile, requireBanner } from '../host/import-file.js';
-import { entryPoint } from '../host/plugin-finder.js';
+import { checkConfig, readConfigFile } from '../host/config/config.js';
 
 const quoted = (text: string): string => JSON.stringify(text);
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { Assembly, type Extras, type Part } from '../host/assembly.js';
-import type { NodeConfig } from '../host/config.js';
+import { Assembly, type Extras, type Part } from '../host/assembly/assembly.js';
+import { readSwitched } from '../host/assembly/plugin-files.js';
+import type { NodeConfig } from '../host/config/config.js';
 import { reachHolder } from '../host/data-directory.js';
-import { readSwitched } from '../host/plugin-files.js';
 import { BrokerError } from '../model/errors.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */

@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import type { CommandResult } from '../contracts/commands.js';
-import { wordsOf } from '../host/commands.js';
+import { wordsOf } from '../host/control/commands.js';
 import { readText } from '../host/text-file.js';
 import { BrokerError } from '../model/errors.js';
 

@@ -1,11 +1,11 @@
 import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
-import { Assembly } from '../host/assembly.js';
-import type { NodeConfig } from '../host/config.js';
-import { askNode, type ControlRequest } from '../host/control.js';
+import { Assembly } from '../host/assembly/assembly.js';
+import { readSwitched } from '../host/assembly/plugin-files.js';
+import { type PluginChange, PluginSwitch } from '../host/assembly/plugin-switch.js';
+import type { NodeConfig } from '../host/config/config.js';
+import { withSecrets } from '../host/config/secrets.js';
+import { askNode, type ControlRequest } from '../host/control/control.js';
 import { BrokerNode } from '../host/node.js';
-import { readSwitched } from '../host/plugin-files.js';
-import { type PluginChange, PluginSwitch } from '../host/plugin-switch.js';
-import { withSecrets } from '../host/secrets.js';
 import { BrokerError } from '../model/errors.js';
 import type { NodeFlags } from './program.js';
 import { settle } from './settings.js';

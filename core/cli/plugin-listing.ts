@@ -1,6 +1,6 @@
 import type { PluginStatus } from '../contracts/host.js';
+import { PluginFinder } from '../host/assembly/plugin-finder.js';
 import { aliases } from '../host/built-ins.js';
-import { PluginFinder } from '../host/plugin-finder.js';
 import { version } from '../host/wiring.js';
 import { BrokerError } from '../model/errors.js';
 import { compilePattern } from '../model/pattern.js';

@@ -6,7 +6,7 @@ import {
   isRabbitmqConf,
   type NodeConfig,
   readConfigFile,
-} from '../host/config.js';
+} from '../host/config/config.js';
 import { defaultDataDirectory } from '../host/data-directory.js';
 import type { Environment } from '../host/rabbitmq/environment.js';
 import type { NodeFlags } from './program.js';

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { fileURLToPath } from 'node:url';
+import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
+import type { PluginChange } from '../host/assembly/plugin-switch.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';
-import { enabledPluginsFile } from '../host/plugin-files.js';
-import type { PluginChange } from '../host/plugin-switch.js';
 import { BrokerError } from '../model/errors.js';
 import { conflict, type ModeFlags, PluginClient } from './plugin-client.js';
 import { type ListFlags, listPlugins } from './plugin-listing.js';

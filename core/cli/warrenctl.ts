@@ -2,8 +2,8 @@
 import { resolve } from 'node:path';
 import { Option } from 'commander';
 import type { CommandResult } from '../contracts/commands.js';
-import { commandName, help, runCommand, wordsOf } from '../host/commands.js';
-import { askNode } from '../host/control.js';
+import { commandName, help, runCommand, wordsOf } from '../host/control/commands.js';
+import { askNode } from '../host/control/control.js';
 import { printable } from '../host/printable.js';
 import { BrokerError } from '../model/errors.js';
 import { clientCommands } from './client-commands.js';

@@ -1,6 +1,6 @@
 import type { Address } from '../contracts/protocol.js';
 import { BrokerError } from '../model/errors.js';
-import { type BrokerConfig, checkConfig } from './config.js';
+import { type BrokerConfig, checkConfig } from './config/config.js';
 import { BrokerNode } from './node.js';
 
 /** A broker that runs in this process. */

@@ -3,9 +3,9 @@ import { join, resolve } from 'node:path';
 import type { Kernel } from '../kernel/kernel.js';
 import { BrokerError } from '../model/errors.js';
 import { parseJson } from '../operations/input.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
+import { mistake } from './config/validation.js';
 import { readText } from './text-file.js';
-import { mistake } from './validation.js';
 
 async function filesAt(path: string): Promise<string[]> {
   if (!(await stat(path)).isDirectory()) return [path];

@@ -1,10 +1,10 @@
 import type { CommandResult } from '../contracts/commands.js';
 import type { Host } from '../contracts/host.js';
 import { BrokerError } from '../model/errors.js';
+import { measureResources } from './alarms/resources.js';
+import type { PluginFinder } from './assembly/plugin-finder.js';
 import { builtIns, canonical } from './built-ins.js';
 import type { BrokerNode } from './node.js';
-import type { PluginFinder } from './plugin-finder.js';
-import { measureResources } from './resources.js';
 
 /** What plugins may ask of their node. Its callers may be remote, so no name becomes a path. */
 export function hostServices(node: BrokerNode, finder: PluginFinder): Host {

@@ -2,11 +2,11 @@ import { styleText } from 'node:util';
 import { pino } from 'pino';
 import type { RootLogger } from '../kernel/kernel.js';
 import { BrokerError } from '../model/errors.js';
-import type { Commands } from './commands.js';
-import type { Config } from './config.js';
+import { withSourceLines } from './assembly/source-lines.js';
+import type { Config } from './config/config.js';
+import { conceal } from './config/secrets.js';
+import type { Commands } from './control/commands.js';
 import { printable } from './printable.js';
-import { conceal } from './secrets.js';
-import { withSourceLines } from './source-lines.js';
 
 type Style = Parameters<typeof styleText>[0];
 

@@ -1,14 +1,14 @@
 import type { Command } from '../contracts/commands.js';
 import { BrokerError } from '../model/errors.js';
-import { Assembly, type Extras } from './assembly.js';
-import { commandName, runCommand } from './commands.js';
-import type { NodeConfig } from './config.js';
-import { type ControlRequest, createControlServer } from './control.js';
+import { Assembly, type Extras } from './assembly/assembly.js';
+import { readSwitched } from './assembly/plugin-files.js';
+import type { NodeConfig } from './config/config.js';
+import { commandName, runCommand } from './control/commands.js';
+import { type ControlRequest, createControlServer } from './control/control.js';
+import { lifeCommands } from './control/life-commands.js';
 import { holdDataDirectory } from './data-directory.js';
-import { lifeCommands } from './life-commands.js';
 import { createLogger } from './logger.js';
 import { BrokerNode } from './node.js';
-import { readSwitched } from './plugin-files.js';
 
 /** Time for the answer to leave, before the listener that carries it is closed. */
 const LAST_WORD = 100;

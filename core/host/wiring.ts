@@ -5,7 +5,7 @@ import { container, HOST, LOGGER, NODE, OPERATIONS } from '../kernel/injection.j
 import { Kernel, type RootLogger } from '../kernel/kernel.js';
 import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
 import { NodeOperations } from '../operations/operations.js';
-import type { Config } from './config.js';
+import type { Config } from './config/config.js';
 
 export const { version } = manifest;
 

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { PluginContext } from '../contracts/plugin.js';
 import type { Vhost } from '../contracts/topology.js';
-import { type BrokerConfig, checkConfig } from '../host/config.js';
+import { type BrokerConfig, checkConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';
 import type { Subject } from './subject.js';
 import { footprintOf } from './test-broker.js';

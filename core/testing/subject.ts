@@ -1,4 +1,4 @@
-import type { BrokerConfig } from '../host/config.js';
+import type { BrokerConfig } from '../host/config/config.js';
 
 /** The `test` of any runner: node:test, Vitest, Jest or Mocha. */
 export type DefineTest = (name: string, body: () => Promise<void>) => unknown;

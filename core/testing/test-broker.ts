@@ -1,6 +1,6 @@
 import type { CommandResult } from '../contracts/commands.js';
 import { type Broker, brokerOf } from '../host/broker.js';
-import { type BrokerConfig, checkConfig } from '../host/config.js';
+import { type BrokerConfig, checkConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';
 
 /** A broker for tests, with a clock that can be moved. */

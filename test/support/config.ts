@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import { settle } from '../../core/cli/settings.js';
-import { Assembly } from '../../core/host/assembly.js';
+import { Assembly } from '../../core/host/assembly/assembly.js';
 import { writeFiles } from './plugins.js';
 
 /** Writes files to a new folder, and returns a function that gives the path of one. */

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { BrokerError } from '../../model/errors.js';
+import { mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
-import { mistake } from '../validation.js';
 
 /** One `key = value` of a rabbitmq.conf. */
 export interface Setting {

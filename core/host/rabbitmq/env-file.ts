@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { mistake } from '../validation.js';
+import { mistake } from '../config/validation.js';
 
 /** One `NAME=value` of a rabbitmq-env.conf. It has no value if only a shell could work that out. */
 export interface Assignment {

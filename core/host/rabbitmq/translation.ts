@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { BrokerError } from '../../model/errors.js';
-import { isMap } from '../secrets.js';
-import { mistake, suggestion } from '../validation.js';
+import { isMap } from '../config/secrets.js';
+import { mistake, suggestion } from '../config/validation.js';
 import type { Setting } from './conf-lines.js';
 import { type Reader, secret, text } from './values.js';
 

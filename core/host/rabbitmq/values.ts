@@ -1,6 +1,6 @@
 // Readers for the values of RabbitMQ's settings. None repeats the text, which may be a secret.
 
-import { parseSize } from '../watermark.js';
+import { parseSize } from '../config/watermark.js';
 
 export type Reader<Value = unknown> = (text: string) => Value;
 

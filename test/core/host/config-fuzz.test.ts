@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatEnabled, parseEnabled } from '../../../core/host/plugin-files.js';
+import { formatEnabled, parseEnabled } from '../../../core/host/assembly/plugin-files.js';
 import { rules } from '../../../core/host/rabbitmq/conf-keys.js';
 import { parseConf } from '../../../core/host/rabbitmq/conf-lines.js';
 import { parseEnvFile } from '../../../core/host/rabbitmq/env-file.js';

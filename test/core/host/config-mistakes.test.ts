@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { settle } from '../../../core/cli/settings.js';
-import { Assembly } from '../../../core/host/assembly.js';
-import { parseEnabled } from '../../../core/host/plugin-files.js';
+import { Assembly } from '../../../core/host/assembly/assembly.js';
+import { parseEnabled } from '../../../core/host/assembly/plugin-files.js';
 import { versioned, writeFiles } from '../../support/plugins.js';
 
 /** The plugins that the first of these files would start. */

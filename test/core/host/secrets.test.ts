@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { decrypt, encrypt } from '../../../core/host/encryption.js';
+import { decrypt, encrypt } from '../../../core/host/config/encryption.js';
 import { connect, startBroker } from '../../support/broker.js';
 import { folderWith, setVariables } from '../../support/config.js';
 

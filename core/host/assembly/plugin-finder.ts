@@ -1,12 +1,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
-import type { Plugin } from '../contracts/plugin.js';
-import { within } from '../kernel/within.js';
-import { BrokerError } from '../model/errors.js';
-import { aliases, builtIns, canonical, publicApiUrl } from './built-ins.js';
+import type { Plugin } from '../../contracts/plugin.js';
+import { within } from '../../kernel/within.js';
+import { BrokerError } from '../../model/errors.js';
+import { aliases, builtIns, canonical, publicApiUrl } from '../built-ins.js';
+import { suggestion } from '../config/validation.js';
+import { readText, unlessMissing } from '../text-file.js';
 import { importFile, type Module, resolvePackage } from './import-file.js';
-import { readText, unlessMissing } from './text-file.js';
-import { suggestion } from './validation.js';
 
 export interface FoundPlugin {
   readonly plugin: Plugin;

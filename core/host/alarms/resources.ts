@@ -1,5 +1,5 @@
 import { readdir, readFile, statfs } from 'node:fs/promises';
-import type { Resources } from '../contracts/host.js';
+import type { Resources } from '../../contracts/host.js';
 
 export async function freeSpace(directory: string): Promise<number> {
   const { bavail, bsize } = await statfs(directory);

@@ -1,7 +1,7 @@
-import type { Command } from '../contracts/commands.js';
-import { BrokerError } from '../model/errors.js';
+import type { Command } from '../../contracts/commands.js';
+import { BrokerError } from '../../model/errors.js';
+import { parseSize, shareOfMemory } from '../config/watermark.js';
 import type { Alarms } from './alarms.js';
-import { parseSize, shareOfMemory } from './watermark.js';
 
 function size(text: string): number {
   const bytes = parseSize(text);

@@ -1,9 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BrokerError } from '../model/errors.js';
-import type { Config } from './config.js';
-import { readText, unlessMissing, writeText } from './text-file.js';
-import { mistake } from './validation.js';
+import { BrokerError } from '../../model/errors.js';
+import type { Config } from '../config/config.js';
+import { mistake } from '../config/validation.js';
+import { readText, unlessMissing, writeText } from '../text-file.js';
 
 const VERSION = 1;
 

@@ -2,11 +2,11 @@ import type { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import type { Address, Peer, Protocol } from '../contracts/protocol.js';
-import type { Logger } from '../contracts/services.js';
-import type { Transport } from '../kernel/lifecycle.js';
-import { BrokerError } from '../model/errors.js';
-import type { Config } from './config.js';
+import type { Address, Peer, Protocol } from '../../contracts/protocol.js';
+import type { Logger } from '../../contracts/services.js';
+import type { Transport } from '../../kernel/lifecycle.js';
+import { BrokerError } from '../../model/errors.js';
+import type { Config } from '../config/config.js';
 
 /** How long clients get to read the reason why their protocol has gone. */
 const FAREWELL = 500;

@@ -1,4 +1,4 @@
-import type { Command } from '../contracts/commands.js';
+import type { Command } from '../../contracts/commands.js';
 import type { Commands } from './commands.js';
 
 export type Life = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;

@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
-import type { Command, CommandResult } from '../contracts/commands.js';
-import { BrokerError } from '../model/errors.js';
-import { suggestion } from './validation.js';
+import type { Command, CommandResult } from '../../contracts/commands.js';
+import { BrokerError } from '../../model/errors.js';
+import { suggestion } from '../config/validation.js';
 
 export type Commands = Readonly<Record<string, Command>>;
 

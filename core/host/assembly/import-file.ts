@@ -4,7 +4,7 @@ import { isBuiltin } from 'node:module';
 import { dirname, extname, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { BuildFailure, BuildOptions, Plugin as BuildPlugin } from 'esbuild';
-import { publicApiUrl } from './built-ins.js';
+import { publicApiUrl } from '../built-ins.js';
 import { noteSourceMap } from './source-lines.js';
 
 export interface Module {

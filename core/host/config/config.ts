@@ -1,10 +1,10 @@
 import { dirname, extname, resolve } from 'node:path';
 import * as z from 'zod';
-import type { Plugin } from '../contracts/plugin.js';
-import type { Limits } from '../contracts/services.js';
-import { BrokerError } from '../model/errors.js';
-import { importFile } from './import-file.js';
-import { readText } from './text-file.js';
+import type { Plugin } from '../../contracts/plugin.js';
+import type { Limits } from '../../contracts/services.js';
+import { BrokerError } from '../../model/errors.js';
+import { importFile } from '../assembly/import-file.js';
+import { readText } from '../text-file.js';
 import { mistake, validate } from './validation.js';
 import { type Watermark, watermark } from './watermark.js';
 
@@ -132,7 +132,7 @@ export async function readConfigFile(
 ): Promise<unknown> {
   const extension = extname(file).toLowerCase();
   if (isRabbitmqConf(file)) {
-    const { readRabbitmqConf } = await import('./rabbitmq/conf.js');
+    const { readRabbitmqConf } = await import('../rabbitmq/conf.js');
     return readRabbitmqConf(file, warn);
   }
   try {

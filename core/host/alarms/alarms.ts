@@ -1,9 +1,9 @@
-import type { Logger } from '../contracts/services.js';
-import type { Flow } from '../kernel/flow.js';
-import type { Config } from './config.js';
+import type { Logger } from '../../contracts/services.js';
+import type { Flow } from '../../kernel/flow.js';
+import type { Config } from '../config/config.js';
+import { bytesOf } from '../config/watermark.js';
 import { collectGarbage, memoryHeadroom } from './memory-use.js';
 import { freeSpace } from './resources.js';
-import { bytesOf } from './watermark.js';
 
 type Resource = 'memory' | 'disk';
 

@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { copyBytes, viewOf } from '../collections/bytes.js';
+import { copyBytes, viewOf } from '../../collections/bytes.js';
 
 const SMALL = 4 * 1024;
 const LARGE = 128 * 1024;

@@ -1,7 +1,7 @@
-import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
-import { BrokerError } from '../model/errors.js';
+import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
+import { BrokerError } from '../../model/errors.js';
+import { canonical, needless } from '../built-ins.js';
 import type { Assembly, Part } from './assembly.js';
-import { canonical, needless } from './built-ins.js';
 import { readSwitched, type Switched, writeSwitched } from './plugin-files.js';
 
 export interface PluginChange {

@@ -9,10 +9,10 @@ import {
   type SecureContextOptions,
   type Server,
 } from 'node:tls';
-import type { TlsOptions } from '../contracts/protocol.js';
-import type { Logger } from '../contracts/services.js';
-import { BrokerError } from '../model/errors.js';
-import type { Config } from './config.js';
+import type { TlsOptions } from '../../contracts/protocol.js';
+import type { Logger } from '../../contracts/services.js';
+import { BrokerError } from '../../model/errors.js';
+import type { Config } from '../config/config.js';
 
 /** A TLS server that takes up renewed certificates by itself. */
 export async function createTlsServer(

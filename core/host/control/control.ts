@@ -1,10 +1,10 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { jsonPieces } from '../collections/json-pieces.js';
-import { BrokerError, type ErrorCode } from '../model/errors.js';
-import { reachHolder } from './data-directory.js';
-import type { PluginChange } from './plugin-switch.js';
+import { jsonPieces } from '../../collections/json-pieces.js';
+import { BrokerError, type ErrorCode } from '../../model/errors.js';
+import type { PluginChange } from '../assembly/plugin-switch.js';
+import { reachHolder } from '../data-directory.js';
 
 /** What the command line asks of a running node: one JSON document in, and one out. */
 export type ControlRequest =

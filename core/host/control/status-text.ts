@@ -1,7 +1,7 @@
 // Scripts search this text, so its headings and labels are those of rabbitmqctl.
 
-import type { NodeState } from '../contracts/cluster.js';
-import { printable } from './printable.js';
+import type { NodeState } from '../../contracts/cluster.js';
+import { printable } from '../printable.js';
 import type { Alarm, Listener, Report, Status } from './status.js';
 
 const gigabytes = (bytes: number): string => `${Number((bytes / 1e9).toFixed(4))} gb`;

@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, pbkdf2, randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
-import { readText } from './text-file.js';
+import { readText } from '../text-file.js';
 
 // Version 1 is `v1.SALT.NONCE.TAG.TEXT` in base64url, made with these settings.
 const CIPHER = 'aes-256-gcm';

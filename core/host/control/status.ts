@@ -1,12 +1,12 @@
 import { type } from 'node:os';
-import { peersOf } from '../cluster/peers.js';
-import type { CommandResult } from '../contracts/commands.js';
-import { RABBITMQ_VERSION } from '../model/compatibility.js';
+import { peersOf } from '../../cluster/peers.js';
+import type { CommandResult } from '../../contracts/commands.js';
+import { RABBITMQ_VERSION } from '../../model/compatibility.js';
+import { enabledPluginsFile } from '../assembly/plugin-files.js';
+import type { Config } from '../config/config.js';
+import type { BrokerNode } from '../node.js';
 import type { Commands } from './commands.js';
-import type { Config } from './config.js';
 import { ping } from './life-commands.js';
-import type { BrokerNode } from './node.js';
-import { enabledPluginsFile } from './plugin-files.js';
 import { alarmLine, clusterText, listenerLine, maintenanceOf, statusText } from './status-text.js';
 
 const UNAVAILABLE = 69;

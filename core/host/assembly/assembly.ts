@@ -1,12 +1,12 @@
-import type { Plugin } from '../contracts/plugin.js';
-import type { ConfiguredPlugin } from '../kernel/lifecycle.js';
-import { BrokerError } from '../model/errors.js';
-import { builtIns, canonical, presets } from './built-ins.js';
-import type { Config } from './config.js';
+import type { Plugin } from '../../contracts/plugin.js';
+import type { ConfiguredPlugin } from '../../kernel/lifecycle.js';
+import { BrokerError } from '../../model/errors.js';
+import { builtIns, canonical, presets } from '../built-ins.js';
+import type { Config } from '../config/config.js';
+import { concealing, refersToSecret } from '../config/secrets.js';
+import { mistake, validate } from '../config/validation.js';
 import { enabledPluginsFile, type Switched } from './plugin-files.js';
 import { asPlugin, type FoundPlugin, PluginFinder } from './plugin-finder.js';
-import { concealing, refersToSecret } from './secrets.js';
-import { mistake, validate } from './validation.js';
 
 export interface Part extends ConfiguredPlugin, FoundPlugin {}
 
