@@ -8,6 +8,10 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 process.chdir(dirname(fileURLToPath(import.meta.url)));
 // npm prepares a linked package again, and an installed copy is built already and has no sources.
 if (!existsSync('core')) process.exit();
+// So does the first `npx warrenctl` in a clone, where a broker may be running from dist/.
+if (process.env.npm_command === 'exec' && process.env.npm_lifecycle_event === 'prepare') {
+  if (existsSync('dist/core')) process.exit();
+}
 const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -32,7 +36,9 @@ const consoleAssets = {
 };
 
 const { build } = await import('esbuild');
-rmSync('dist', { recursive: true, force: true });
+const withTypes = process.argv.includes('--types');
+const stale = withTypes ? ['dist'] : ['dist/core', 'dist/plugins', 'dist/protocols'];
+for (const folder of stale) rmSync(folder, { recursive: true, force: true });
 await build({
   entryPoints: [
     ...[...exported, ...Object.values(manifest.bin)].map(source),
@@ -54,4 +60,4 @@ await build({
   logLevel: 'warning',
 });
 
-if (process.argv.includes('--types')) run('npx tsc --project tsconfig.types.json');
+if (withTypes) run('npx tsc --project tsconfig.types.json');

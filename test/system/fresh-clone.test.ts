@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import amqp from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
 import { scratchDirectory } from '../support/broker.js';
-import { launchBroker, root } from '../support/process.js';
+import { execute, launchBroker, root } from '../support/process.js';
 
 /** The working tree as a clone would have it: with nothing installed, and nothing built. */
 function freshClone() {
@@ -29,5 +29,13 @@ test('in a fresh clone, npm start installs, builds, and runs a broker with the f
   const connection = await amqp.connect(broker.url);
   expect(connection.connection.serverProperties.product).toBeTypeOf('string');
   await connection.close();
+
+  // The first npx links the clone into its cache, which runs the script `prepare`.
+  const builtAt = () => statSync(join(cwd, 'dist/core/index.js')).mtimeMs;
+  const before = builtAt();
+  const npx = ['npx', '--offline', '--cache', scratchDirectory()];
+  const ping = await execute([...npx, 'warrenctl', '--data', 'data', 'ping'], { cwd });
+  expect(ping).toMatchObject({ status: 0, stdout: expect.stringContaining('succeeded') });
+  expect(builtAt()).toBe(before);
   expect(await broker.stop()).toBe(0);
 });
