@@ -14,6 +14,7 @@ import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { fitGates, type Gates } from './gates.js';
 import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
+import { LiveResource } from './resource.js';
 import type { Unroutable } from './unroutable.js';
 import type { LiveVhost } from './vhost.js';
 
@@ -22,7 +23,7 @@ export const ALTERNATE = 'alternate-exchange';
 const refusal = (error: unknown): BrokerError => BrokerError.from(error, 'precondition-failed');
 
 /** An exchange. It owns its bindings; its router, while its type is there, only picks among them. */
-export class LiveExchange implements RoutingExchange {
+export class LiveExchange extends LiveResource implements RoutingExchange {
   readonly kind = 'exchange';
   readonly name: string;
   readonly type: string;
@@ -57,16 +58,13 @@ export class LiveExchange implements RoutingExchange {
     readonly log: string,
     declaration: ExchangeDeclaration,
   ) {
+    super();
     this.name = declaration.name;
     this.type = declaration.type;
     this.durable = declaration.durable ?? false;
     this.autoDelete = declaration.autoDelete ?? false;
     this.internal = declaration.internal ?? false;
     this.arguments = declaration.arguments ?? NO_ARGUMENTS;
-  }
-
-  get label(): string {
-    return `exchange '${this.name}' in vhost '${this.vhost.name}'`;
   }
 
   get stored(): boolean {

@@ -14,6 +14,7 @@ import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { fitGates, type Gates } from './gates.js';
 import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
+import { LiveResource } from './resource.js';
 import type { LiveVhost } from './vhost.js';
 
 export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string {
@@ -23,7 +24,7 @@ export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string
 }
 
 /** A queue's place in the topology. Its messages are with its backend, while its type is there. */
-export class LiveQueue implements Queue {
+export class LiveQueue extends LiveResource implements Queue {
   readonly kind = 'queue';
   readonly name: string;
   readonly type: string;
@@ -58,16 +59,13 @@ export class LiveQueue implements Queue {
     /** The name of that connection, which may be on another node. */
     readonly ownerName = owner?.name,
   ) {
+    super();
     this.name = declaration.name;
     this.type = queueTypeOf(declaration);
     this.durable = declaration.durable ?? false;
     this.autoDelete = declaration.autoDelete ?? false;
     this.arguments = declaration.arguments ?? NO_ARGUMENTS;
     this.serving = this.reference = vhost.env.cluster?.reference(this, log);
-  }
-
-  get label(): string {
-    return `queue '${this.name}' in vhost '${this.vhost.name}'`;
   }
 
   get exclusive(): boolean {

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { drain, openChannel, publish, scratchDirectory } from '../../support/broker.js';
 import { startWith } from '../../support/plugins.js';
@@ -72,4 +73,13 @@ test('a binding that is refused on replay is kept for a type that takes it again
     await publish(ch, 'x', '', `strict ${strict}`);
   }
   expect(await drain(ch, 'q')).toEqual(['strict false']);
+});
+
+test('the ends of a binding print as their names, and not as the broker behind them', async () => {
+  const seen = [];
+  await withRouter((exchange) => toAll(exchange, { bind: (binding) => seen.push(binding) }));
+  const [binding] = seen;
+  expect(`${binding.source} to ${binding.destination}`).toBe('x to q');
+  expect(JSON.parse(JSON.stringify(binding))).toMatchObject({ key: 'key', destination: 'q' });
+  expect(inspect(binding)).toContain("destination: [queue 'q' in vhost '/']");
 });
