@@ -10,14 +10,12 @@ interface Wide {
 }
 
 function wide(buffer: Buffer & { [WIDE]?: Wide }): Wide {
-  return buffer[WIDE] ?? widen(buffer);
+  buffer[WIDE] ??= widen(buffer);
+  return buffer[WIDE];
 }
 
-function widen(buffer: Buffer): Wide {
-  const { buffer: memory, byteOffset: offset, length } = buffer;
-  const value = { view: new DataView(memory, offset, length), memory, offset };
-  Object.defineProperty(buffer, WIDE, { value });
-  return value;
+function widen({ buffer: memory, byteOffset: offset, length }: Buffer): Wide {
+  return { view: new DataView(memory, offset, length), memory, offset };
 }
 
 /** A view of the buffer, which is made once and kept with it. */

@@ -29,6 +29,8 @@ function flushDue(): void {
 export class Outbox {
   /** Where to put the bytes that `reserve` has made room for. */
   buffer: Buffer = NOTHING;
+  /** A view of `buffer`, for writing numbers. */
+  view = viewOf(NOTHING);
   /** Whether to hold back deliveries, until `drained` is called. */
   congested = false;
   private flushed = 0;
@@ -47,11 +49,6 @@ export class Outbox {
     private readonly events: { drained(): void; beforeFlush?(): void },
   ) {}
 
-  /** A view of `buffer`, for writing numbers. */
-  get view(): DataView {
-    return viewOf(this.buffer);
-  }
-
   /** Makes room for `size` bytes, which the caller writes at the returned offset of `buffer`. */
   reserve(size: number): number {
     if (this.used + size > this.buffer.length) this.renew(size);
@@ -69,7 +66,9 @@ export class Outbox {
     }
     this.cut();
     this.parts.push(source.subarray(start, end));
-    this.count(end - start);
+    // These bytes take little time. Counted in full, large messages would leave more slowly than
+    // a socket brings them in, and wait long enough to burden the garbage collector.
+    this.count((end - start) >>> 2);
   }
 
   /** Asks for `beforeFlush` to be called at the end of this turn. */
@@ -122,6 +121,7 @@ export class Outbox {
     const kind = this.busy || this.thisTurn + size > SMALL ? LARGE : SMALL;
     const reused = size <= kind ? spare[kind]?.pop() : undefined;
     this.buffer = reused ?? Buffer.allocUnsafeSlow(Math.max(kind, size));
+    this.view = viewOf(this.buffer);
     this.flushed = this.used = 0;
   }
 
@@ -130,6 +130,7 @@ export class Outbox {
     const { stream, parts, buffer } = this;
     this.parts = [];
     this.buffer = NOTHING;
+    this.view = viewOf(NOTHING);
     this.flushed = this.used = 0;
     if (parts.length === 0 || !stream.writable) return;
     const last = parts.pop()!;
