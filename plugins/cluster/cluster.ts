@@ -15,7 +15,7 @@ import type { PostgresStorage } from '../storage-postgres/index.js';
 import type { Resource } from './forwarding/place.js';
 import { Reference } from './forwarding/reference.js';
 import { receive } from './link/handshake.js';
-import { isShard, pinnedLog } from './membership/shares.js';
+import { inTurns, pinnedLog } from './membership/shares.js';
 import type { Status } from './membership/status.js';
 import { ClusterNode } from './node.js';
 import type { Options } from './options.js';
@@ -48,7 +48,7 @@ export class PostgresCluster implements Cluster {
   place(pinned: boolean): string {
     const { membership, replica, member } = this.node;
     if (pinned) return pinnedLog(membership.id!);
-    const shards = Object.keys(replica.holders).filter(isShard).sort();
+    const shards = inTurns(replica.holders);
     return shards[this.placed++ % shards.length] ?? member.mainLog;
   }
 

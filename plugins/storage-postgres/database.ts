@@ -22,7 +22,12 @@ const BYTES_PER_MILLISECOND = 2048;
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
+// Planning costs more than a small write, so each statement is planned once. That may be while its
+// table is still empty, and must not lead to scanning the table ever after.
 const PREPARE_SESSION = `
+  set plan_cache_mode = force_generic_plan;
+  set enable_seqscan = off;
+  set jit = off;
   select set_config('synchronous_commit', 'on', false)
   where current_setting('synchronous_commit') = 'off'`;
 

@@ -157,7 +157,8 @@ export class Assembly {
 
   private storageFirst(parts: Part[]): Part[] {
     const [storage, second] = parts.filter(({ plugin }) => plugin.provides === 'storage');
-    if (storage && !second) return [storage, ...parts.filter((part) => part !== storage)];
+    const clusters = parts.filter(({ plugin }) => plugin.provides === 'cluster');
+    if (storage && !second) return [...new Set([storage, ...clusters, ...parts])];
     const reason = second
       ? `a broker has one storage, not both '${storage!.plugin.name}' and '${second.plugin.name}'`
       : "a broker needs a storage; add 'storage-log' or 'storage-memory'";

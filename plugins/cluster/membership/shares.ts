@@ -21,3 +21,18 @@ export function shareOf(
   const rank = takers.findIndex(({ id }) => id === self);
   return Math.floor(shards / takers.length) + (rank < shards % takers.length ? 1 : 0);
 }
+
+/** The shards in an order in which their holders take turns, so that even a few queues spread. */
+export function inTurns(holders: View<Status>['holders']): string[] {
+  const counts = new Map<number, number>();
+  const ranked = Object.keys(holders)
+    .filter(isShard)
+    .sort()
+    .map((log) => {
+      const holder = holders[log] ?? 0;
+      const round = counts.get(holder) ?? 0;
+      counts.set(holder, round + 1);
+      return { log, round, holder };
+    });
+  return ranked.sort((a, b) => a.round - b.round || a.holder - b.holder).map(({ log }) => log);
+}

@@ -30,10 +30,11 @@ export const WRITE = statement(
     on conflict (log, first) do update set removed = excluded.removed, notes = excluded.notes,
       owners = excluded.owners, entries = excluded.entries, data = excluded.data
   ), noted as (
-    update warren.batches
-    set removed = ($16::bytea[])[array_position($15::bigint[], first)],
-      notes = ($17::text[])[array_position($15, first)]
-    where log = (select name from fence) and first = any($15)
+    -- These rows exist. Unlike a join, an upsert is sure to find each by the index.
+    insert into warren.batches (log, first, removed, notes, owners, entries, data)
+    select name, first, removed, notes, '[]', '', ''
+    from fence, unnest($15::bigint[], $16::bytea[], $17::text[]) as batch (first, removed, notes)
+    on conflict (log, first) do update set removed = excluded.removed, notes = excluded.notes
   ), dropped as (
     delete from warren.batches where log = (select name from fence) and first = any($18::bigint[])
   ) select from fence`,

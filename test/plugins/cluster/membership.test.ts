@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { shardName, shareOf } from '../../../plugins/cluster/membership/shares.js';
+import { inTurns, shardName, shareOf } from '../../../plugins/cluster/membership/shares.js';
 import { mustStandAside } from '../../../plugins/cluster/membership/status.js';
 
 const running = { phase: 'running', drained: false, isolated: false, unreachable: [] };
@@ -31,4 +31,9 @@ test('the shares of the nodes in service are as even as can be, and add up', () 
   const holders = Object.fromEntries(Array.from({ length: 11 }, (_, at) => [shardName(at), null]));
   const members = membersOf([{}, { drained: true }, {}, { phase: 'starting' }, {}]);
   expect([1, 3, 5].map((id) => shareOf(id, members, { main: 1, ...holders }))).toEqual([4, 4, 3]);
+});
+
+test('queues that are declared one after another go to different nodes', () => {
+  const holders = Object.fromEntries([7, 7, 8, 9, 9, 8].map((id, at) => [shardName(at), id]));
+  expect(inTurns({ main: 7, ...holders }).map((log) => holders[log])).toEqual([7, 8, 9, 7, 8, 9]);
 });
