@@ -57,7 +57,7 @@ class FieldWriter {
       assertShort(length, 'a field name');
       this.bytes[at] = length;
       const encoded = exact?.get(name);
-      if (encoded) this.raw(encoded);
+      if (encoded) this.raw(Buffer.from(encoded, 'latin1'));
       else this.field(value);
     }
   }
@@ -125,7 +125,7 @@ export function encodeTable(table: Table): Buffer {
 /** RabbitMQ's name for the type that a field has on the wire, such as `signedint` or `longstr`. */
 export function fieldType(table: Table, name: string): string {
   const exact = exactFields.get(table)?.get(name);
-  return fieldTypes[exact ? String.fromCharCode(exact[0]!) : tagOf(table[name] ?? null)]![0];
+  return fieldTypes[exact?.[0] ?? tagOf(table[name] ?? null)]![0];
 }
 
 /** A text that is the same for equal values, whatever their integer widths and field order. */

@@ -41,8 +41,11 @@ for (const [tag, [, width]] of Object.entries(fieldTypes)) widths[tag.charCodeAt
 const ARRAY = 0x41;
 const TABLE = 0x46;
 
-/** The encoded values of tables that were decoded with `exact`, by table and then by name. */
-export const exactFields = new WeakMap<Table, Map<string, Buffer>>();
+/**
+ * The encoded values of tables that were decoded with `exact`, by table and then by name. They are
+ * Latin-1 text, as a small buffer would keep a whole slab of Node's pool alive.
+ */
+export const exactFields = new WeakMap<Table, Map<string, string>>();
 
 const overrun = (): BrokerError =>
   new BrokerError('malformed', 'a field runs past the end of its table');
@@ -158,14 +161,14 @@ export function nextField(data: Buffer, at: number): number {
 /** Decodes the checked entries between `start` and `end`. Of two with one name, the first counts. */
 export function readEntries(data: Buffer, start: number, end: number, exact = false): Table {
   const table: Record<string, FieldValue> = Object.create(null);
-  const encoded = exact ? new Map<string, Buffer>() : undefined;
+  const encoded = exact ? new Map<string, string>() : undefined;
   for (let at = start; at < end; ) {
     const valueAt = at + 1 + data[at]!;
     const name = readFieldName(data, at + 1, valueAt);
     at = nextField(data, valueAt);
     if (name in table) continue;
     table[name] = readField(data, valueAt);
-    encoded?.set(name, Buffer.from(data.subarray(valueAt, at)));
+    encoded?.set(name, data.toString('latin1', valueAt, at));
   }
   if (encoded?.size) exactFields.set(table, encoded);
   return table;

@@ -3,8 +3,8 @@ import type { Account } from './accounts.js';
 
 /** The accounts as operators change them. A change is in force before it is stored. */
 export class Directory {
-  /** The users that this plugin has let in. Another backend may have its own of the same name. */
-  private readonly admitted = new WeakSet<User>();
+  /** One for all the logins of a name. Another backend may have its own user of that name. */
+  private readonly admitted = new Map<string, User>();
 
   constructor(
     private readonly ctx: PluginContext,
@@ -13,13 +13,13 @@ export class Directory {
 
   admit(name: string): User {
     const { accounts } = this;
-    const user = {
+    const user = this.admitted.get(name) ?? {
       name,
       get tags(): readonly string[] {
         return accounts.get(name)?.tags ?? [];
       },
     };
-    this.admitted.add(user);
+    this.admitted.set(name, user);
     return user;
   }
 
@@ -57,9 +57,9 @@ export class Directory {
 
   private disconnect(name: string): Promise<unknown> {
     const reason = new BrokerError('connection-forced', `user '${name}' is deleted`);
-    const theirs = [...this.ctx.connections].filter(
-      ({ user }) => user.name === name && this.admitted.has(user),
-    );
+    const deleted = this.admitted.get(name);
+    this.admitted.delete(name);
+    const theirs = [...this.ctx.connections].filter(({ user }) => user === deleted);
     return Promise.all(theirs.map((connection) => connection.close(reason)));
   }
 

@@ -9,13 +9,9 @@ import type { Shared, Waiting } from './context.js';
 import { DeadLetters } from './dead-letters/dead-letters.js';
 import type { Browsing } from './features/browsing.js';
 import type { Census } from './features/census.js';
-import {
-  countDelivery,
-  isPastDeliveryLimit,
-  withDeliveryCount,
-} from './features/delivery-limit.js';
+import { isPastDeliveryLimit, withDeliveryCount } from './features/delivery-limit.js';
 import { Expiry } from './features/expiry.js';
-import { LengthLimit } from './features/length-limit.js';
+import type { LengthLimit } from './features/length-limit.js';
 import { prioritiesFor } from './features/priority.js';
 import { type Settings, settingsOf } from './settings.js';
 import { Sidings } from './sidings.js';
@@ -37,7 +33,7 @@ export class Contents implements Source {
   lengthLimit: LengthLimit | undefined;
   returns: Returns | undefined;
   expiry: Expiry | undefined;
-  private deadLetters: DeadLetters | undefined;
+  deadLetters: DeadLetters | undefined;
 
   constructor(
     readonly queue: Queue,
@@ -64,19 +60,6 @@ export class Contents implements Source {
 
   get pause(): Promise<unknown> | undefined {
     return this.returning ?? this.browsing?.pending;
-  }
-
-  start(): void {
-    this.sidings?.start();
-    // Nothing dies before now, as the queues that dead letters go to were not serving either.
-    if (this.waiting.length > 0) this.watch(0);
-    this.fitFeatures(undefined);
-  }
-
-  reconfigure(): void {
-    const { groupHeader } = this.settings;
-    this.settings = settingsOf(this.queue);
-    this.fitFeatures(groupHeader);
   }
 
   head(): Entry | undefined {
@@ -136,35 +119,5 @@ export class Contents implements Source {
     this.dispatcher?.catchUp();
     this.expiry?.catchUp();
     return this.waiting.length;
-  }
-
-  delete(reason: BrokerError): void {
-    this.end(reason);
-    this.deadLetters?.finish();
-    void this.waiting.discard();
-  }
-
-  close(reason: BrokerError): void {
-    this.end(reason);
-    this.deadLetters?.stop();
-    for (const entry of this.unsettled.clear()) countDelivery(entry, this);
-    this.waiting.abandon();
-  }
-
-  private fitFeatures(formerGroupHeader: string | undefined): void {
-    const { maxLength, maxBytes, groupHeader } = this.settings;
-    if (groupHeader !== formerGroupHeader) {
-      this.noticeDepartures();
-      this.openSidings().regroup();
-    }
-    const limited = maxLength !== Infinity || maxBytes !== Infinity;
-    this.lengthLimit = limited ? (this.lengthLimit ?? new LengthLimit(this)) : undefined;
-    this.lengthLimit?.trim();
-  }
-
-  private end(reason: BrokerError): void {
-    this.ended = reason;
-    this.expiry?.stop();
-    this.dispatcher?.stop(reason);
   }
 }

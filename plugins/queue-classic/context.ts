@@ -33,12 +33,7 @@ export interface Place {
 }
 
 /** All the ready entries of a queue, whether or not they could be delivered now. */
-export interface Waiting extends Omit<Place, 'peek' | 'clear'> {
-  /** Empties it at once, and resolves when its entries have left the ledger too. */
-  discard(): Promise<void>;
-  /** Empties it, and leaves its entries in the ledger. */
-  abandon(): void;
-}
+export type Waiting = Omit<Place, 'peek'>;
 
 /** A queue as its features see it. They look a setting up when they need it, and keep no copy. */
 export interface QueueContext {

@@ -29,6 +29,7 @@ import type { Shared } from './context.js';
 import { Browsing } from './features/browsing.js';
 import { Census } from './features/census.js';
 import { IdleExpiry } from './features/idle-expiry.js';
+import { close, destroy, reconfigure, start } from './life-cycle.js';
 
 /** A classic or quorum queue as the kernel sees it. */
 export class ClassicQueue implements QueueBackend {
@@ -48,7 +49,7 @@ export class ClassicQueue implements QueueBackend {
   }
 
   start(): void {
-    this.contents.start();
+    start(this.contents);
     this.touch();
   }
 
@@ -56,7 +57,7 @@ export class ClassicQueue implements QueueBackend {
     const { contents } = this;
     if (contents.ended) return;
     const { expires } = contents.settings;
-    contents.reconfigure();
+    reconfigure(contents);
     if (contents.settings.expires === expires) return;
     this.idleExpiry?.stop();
     this.touch();
@@ -100,7 +101,7 @@ export class ClassicQueue implements QueueBackend {
     const { contents } = this;
     if (contents.returning) await contents.returning;
     const ready = contents.countReady();
-    await contents.waiting.discard();
+    await contents.store.discard(contents.waiting.clear());
     if (ready > 0) await contents.store.synced();
     return ready;
   }
@@ -150,14 +151,14 @@ export class ClassicQueue implements QueueBackend {
     if (ifEmpty && ready > 0) throw invalid(`${label} not empty`);
     if (ifUnused && contents.consumers > 0) throw invalid(`${label} in use`);
     this.idleExpiry?.stop();
-    contents.delete(new BrokerError('not-found', `no queue '${name}' in ${vhost.label}`));
+    destroy(contents, new BrokerError('not-found', `no queue '${name}' in ${vhost.label}`));
     return ready;
   }
 
   close(): void {
     const { contents } = this;
     this.idleExpiry?.stop();
-    contents.close(new BrokerError('not-found', `${contents.queue.label} is out of service`));
+    close(contents, new BrokerError('not-found', `${contents.queue.label} is out of service`));
   }
 
   private browsing(): Browsing {

@@ -74,15 +74,7 @@ export class Sidings implements Waiting {
     for (const place of this.places) place.extract(selection, taken);
   }
 
-  async discard(): Promise<void> {
-    await Promise.all(this.clear().map((lane) => this.context.store.discard(lane)));
-  }
-
-  abandon(): void {
-    for (const lane of this.clear()) lane.abandon();
-  }
-
-  private clear(): Lane[] {
+  clear(): Lane[] {
     return this.places.flatMap((place) => place.clear());
   }
 }

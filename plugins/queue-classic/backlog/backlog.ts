@@ -58,16 +58,6 @@ export class Backlog {
     this.recount();
   }
 
-  /** Empties the backlog at once, and resolves when its entries have left the ledger too. */
-  async discard(): Promise<void> {
-    await Promise.all(this.clear().map((lane) => this.store.discard(lane)));
-  }
-
-  /** Empties the backlog, and leaves its entries in the ledger. */
-  abandon(): void {
-    for (const lane of this.clear()) lane.abandon();
-  }
-
   /** Empties the backlog, and returns the lanes that its entries are in. */
   clear(): Lane[] {
     const occupied = this.lanes.filter((lane): lane is Lane => !!lane?.length);

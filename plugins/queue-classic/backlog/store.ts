@@ -67,8 +67,18 @@ export class Store {
     this.whenGone?.(entry);
   }
 
-  /** Removes all that a lane holds, as a chore. */
-  discard(lane: Lane): Promise<void> {
+  /** Removes all that the lanes hold, as a chore for each. */
+  async discard(lanes: readonly Lane[]): Promise<void> {
+    await Promise.all(lanes.map((lane) => this.discardLane(lane)));
+  }
+
+  /** Leaves the entry's message to the ledger. */
+  evict(entry: Entry): void {
+    if (!entry.stored) entry.position = this.ledger.append(entry.message!, false, entry.deadline);
+    entry.message = undefined;
+  }
+
+  private discardLane(lane: Lane): Promise<void> {
     return new Promise((resolve) => {
       this.shared.chores.add(() => {
         for (let left = Math.min(lane.length, REMOVALS_PER_STEP); left > 0; left--) {
@@ -78,11 +88,5 @@ export class Store {
         return lane.length > 0;
       });
     });
-  }
-
-  /** Leaves the entry's message to the ledger. */
-  evict(entry: Entry): void {
-    if (!entry.stored) entry.position = this.ledger.append(entry.message!, false, entry.deadline);
-    entry.message = undefined;
   }
 }
