@@ -1,16 +1,10 @@
 import { Command, CommanderError, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { BrokerError, type ErrorCode } from '../model/errors.js';
+import { BAD_CONFIG, DATA_ERROR, SOFTWARE, UNAVAILABLE, USAGE } from '../model/exit-statuses.js';
 
 // Not from the host, or `warrenctl` would load a whole kernel to learn it.
 export const { version } = manifest;
-
-/** The statuses of sysexits.h, as RabbitMQ's tools use them. */
-export const USAGE = 64;
-export const DATA_ERROR = 65;
-export const UNAVAILABLE = 69;
-export const SOFTWARE = 70;
-export const BAD_CONFIG = 78;
 
 export const statuses: Partial<Record<ErrorCode, number>> = {
   'bad-usage': USAGE,

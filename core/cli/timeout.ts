@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidArgumentError } from 'commander';
 import type { CommandResult } from '../contracts/commands.js';
+import { TEMPORARY_FAILURE } from '../model/exit-statuses.js';
 
-const TEMPORARY_FAILURE = 75;
 /** `rabbitmqctl list_queues` waits this long, and says so in a line that scripts count on. */
 const QUEUE_LISTING_SECONDS = 60;
 const LONGEST_TIMER = 2 ** 31 - 1;

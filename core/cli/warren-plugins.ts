@@ -4,10 +4,11 @@ import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
 import type { PluginChange } from '../host/assembly/plugin-switch.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';
 import { BrokerError } from '../model/errors.js';
+import { SOFTWARE } from '../model/exit-statuses.js';
 import { conflict, type ModeFlags, PluginClient } from './plugin-client.js';
 import { type ListFlags, listPlugins } from './plugin-listing.js';
 import { outcomeLines } from './plugin-outcome.js';
-import { createProgram, run, SOFTWARE, statuses } from './program.js';
+import { createProgram, run, statuses } from './program.js';
 
 const program = createProgram(
   'warren-plugins',

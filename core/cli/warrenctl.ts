@@ -6,10 +6,11 @@ import { commandName, help, runCommand, wordsOf } from '../host/control/commands
 import { askNode } from '../host/control/control.js';
 import { printable } from '../host/printable.js';
 import { BrokerError } from '../model/errors.js';
+import { UNAVAILABLE } from '../model/exit-statuses.js';
 import { clientCommands } from './client-commands.js';
 import { withLocalSide } from './local-side.js';
 import { FORMATTERS, type OutputFlags, outputLines } from './output.js';
-import { createProgram, type NodeFlags, run, statuses, UNAVAILABLE } from './program.js';
+import { createProgram, type NodeFlags, run, statuses } from './program.js';
 import { askRemote, type RemoteFlags, withRemoteFlags } from './remote.js';
 import { parseSeconds, withTimeout } from './timeout.js';
 

@@ -44,3 +44,6 @@ export class BrokerError extends Error {
     });
   }
 }
+
+export const invalid = (reason: string): BrokerError =>
+  new BrokerError('precondition-failed', reason);

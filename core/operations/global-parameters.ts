@@ -1,8 +1,8 @@
 import type { State } from '../contracts/ledger.js';
 import type { GlobalParameterOperations } from '../contracts/operations.js';
 import type { Catalog } from '../kernel/catalog.js';
-import { BrokerError } from '../model/errors.js';
-import { invalid, parseInput } from './input.js';
+import { BrokerError, invalid } from '../model/errors.js';
+import { parseInput } from './input.js';
 import { nameSchema } from './schemas.js';
 
 /** Named JSON values that belong to no vhost. */

@@ -1,11 +1,8 @@
 import type { StandardSchema } from '../contracts/plugin.js';
-import { BrokerError } from '../model/errors.js';
+import { invalid } from '../model/errors.js';
 
 /** What reads the JSON later, such as the encoder of tables, is recursive. */
 const MOST_LEVELS = 128;
-
-export const invalid = (reason: string): BrokerError =>
-  new BrokerError('precondition-failed', reason);
 
 /** What a schema makes of an operator's input. A refusal names `what`, and the field at fault. */
 export async function parseInput<Output>(

@@ -5,8 +5,8 @@ import type {
   PolicyOperations,
 } from '../contracts/operations.js';
 import type { ParameterRow } from '../contracts/rows.js';
-import { BrokerError } from '../model/errors.js';
-import { invalid, parseInput } from './input.js';
+import { BrokerError, invalid } from '../model/errors.js';
+import { parseInput } from './input.js';
 import type { PolicyKeys } from './policy-keys.js';
 import { compiled, type RuleBook } from './rule-book.js';
 import { limitsSchema, nameSchema, type PolicyValue, policySchema } from './schemas.js';
@@ -117,7 +117,7 @@ export class Parameters implements ParameterOperations {
   }
 }
 
-export const limitsParameter = (value: unknown): Parameter => ({
+const limitsParameter = (value: unknown): Parameter => ({
   component: LIMITS,
   name: LIMITS_NAME,
   value,

@@ -1,6 +1,6 @@
 import type { PolicyDefinition, PolicyKey } from '../contracts/policy.js';
 import type { Registry } from '../kernel/registries.js';
-import { invalid } from './input.js';
+import { invalid } from '../model/errors.js';
 
 type Check = PolicyKey['check'];
 

@@ -1,9 +1,10 @@
 import { mapPaced } from '../collections/paced.js';
 import type { Created, VhostOperations } from '../contracts/operations.js';
 import type { VhostRow } from '../contracts/rows.js';
+import { invalid } from '../model/errors.js';
 import type { Topology } from '../topology/topology.js';
 import type { LiveVhost } from '../topology/vhost.js';
-import { invalid, parseInput } from './input.js';
+import { parseInput } from './input.js';
 import type { RuleBook } from './rule-book.js';
 import { metadataSchema, nameSchema } from './schemas.js';
 import type { Metadata } from './vhost-rules.js';

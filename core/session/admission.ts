@@ -1,14 +1,12 @@
 import type { User } from '../contracts/auth.js';
 import type { Limits } from '../contracts/services.js';
-import { BrokerError } from '../model/errors.js';
+import { invalid } from '../model/errors.js';
 import { fieldType } from '../model/field-encoding.js';
 import type { Message } from '../model/message.js';
 import { findProperty, slots } from '../model/properties.js';
 
 /** Ten years, as in RabbitMQ. */
 const LONGEST_TTL = 315_360_000_000;
-
-const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
 
 /** Refuses a body that is too large. A protocol calls it as soon as it knows the size. */
 export function assertMessageSize(size: number, { messageSize }: Limits): void {

@@ -10,7 +10,7 @@ import type {
 } from '../contracts/topology.js';
 import { MAIN_LOG } from '../kernel/logs.js';
 import type { RegisteredExchangeType } from '../kernel/registries.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError, invalid } from '../model/errors.js';
 import { fieldType, shortString } from '../model/field-encoding.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
@@ -22,8 +22,6 @@ import { LiveQueue } from './queue.js';
 import { newId, ownArguments } from './records.js';
 import { Removal } from './removal.js';
 import { NO_RULES, type Rules } from './rules.js';
-
-const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
 
 export function assertNotDefault(exchange: string): void {
   if (exchange !== '') return;

@@ -2,14 +2,13 @@ import { type } from 'node:os';
 import { peersOf } from '../../cluster/peers.js';
 import type { CommandResult } from '../../contracts/commands.js';
 import { RABBITMQ_VERSION } from '../../model/compatibility.js';
+import { UNAVAILABLE } from '../../model/exit-statuses.js';
 import { enabledPluginsFile } from '../assembly/plugin-files.js';
 import type { Config } from '../config/config.js';
 import type { BrokerNode } from '../node.js';
 import type { Commands } from './commands.js';
 import { ping } from './life-commands.js';
 import { alarmLine, clusterText, listenerLine, maintenanceOf, statusText } from './status-text.js';
-
-const UNAVAILABLE = 69;
 
 export interface Alarm {
   readonly type: 'resource_limit';

@@ -15,7 +15,7 @@ const AS_IT_IS = {
 };
 
 /** The config of ours that RabbitMQ's settings come to. */
-export function translate(settings: readonly Setting[], warn: (line: string) => void): Tree {
+function translate(settings: readonly Setting[], warn: (line: string) => void): Tree {
   const conf = new Translation(settings);
   translateAccess(conf);
   for (const [key, [path, read]] of Object.entries(rules)) conf.set(path, conf.get(key, read));

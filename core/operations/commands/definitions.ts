@@ -1,9 +1,8 @@
 import type { Command, CommandCall } from '../../contracts/commands.js';
 import type { Operations } from '../../contracts/operations.js';
 import { BrokerError } from '../../model/errors.js';
+import { DATA_ERROR } from '../../model/exit-statuses.js';
 import { parseJson } from '../input.js';
-
-const DATA_ERROR = 65;
 
 /** Without `-p` these commands cover the whole broker. */
 function scopeOf({ flags }: CommandCall): string | undefined {

@@ -1,9 +1,8 @@
 import type { Command, CommandResult } from '../../contracts/commands.js';
 import type { Operations, PolicyOperations } from '../../contracts/operations.js';
 import { BrokerError } from '../../model/errors.js';
+import { UNAVAILABLE } from '../../model/exit-statuses.js';
 import { parseJson } from '../input.js';
-
-const UNAVAILABLE = 69;
 
 /** `rabbitmqctl` has a status of its own for clearing what is not there. */
 async function clearing(

@@ -1,7 +1,6 @@
 import type { Command } from '../../contracts/commands.js';
+import { USAGE } from '../../model/exit-statuses.js';
 import type { RuleBook } from '../rule-book.js';
-
-const USAGE = 64;
 
 export function queueCommands(book: RuleBook): Record<string, Command> {
   return {

@@ -1,6 +1,6 @@
 import { mapPaced } from '../../collections/paced.js';
-import { BrokerError } from '../../model/errors.js';
-import { invalid, parseInput } from '../input.js';
+import { BrokerError, invalid } from '../../model/errors.js';
+import { parseInput } from '../input.js';
 import { type Entry, entries, fileSchema, type Section, USER_SECTIONS } from './entries.js';
 
 const BROKER_WIDE = ['vhosts', 'global_parameters', ...USER_SECTIONS];

@@ -1,5 +1,5 @@
 import type { GlobalParameterRow } from '../../contracts/rows.js';
-import { invalid } from '../input.js';
+import { invalid } from '../../model/errors.js';
 import type { NodeOperations } from '../operations.js';
 import { type Metadata, type Parameter, POLICY } from '../vhost-rules.js';
 import { type Entry, USER_SECTIONS } from './entries.js';
