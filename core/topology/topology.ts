@@ -10,6 +10,7 @@ import { Registries } from '../kernel/registries.js';
 import { Tally } from '../kernel/tally.js';
 import { BrokerError } from '../model/errors.js';
 import { shortString } from '../model/field-encoding.js';
+import { createExchange } from './creation.js';
 import type { Environment } from './environment.js';
 import type { LiveExchange } from './exchange.js';
 import { fitGates } from './gates.js';
@@ -143,7 +144,7 @@ export class Topology implements Vhosts, Environment {
       for (const standard of exchangeTypes.get(type)?.standard ?? []) {
         if (vhost.exchanges.has(standard.name)) continue;
         const declaration = { ...standard, type, durable: true };
-        this.attempt(`exchange '${standard.name}'`, () => vhost.createExchange(declaration));
+        this.attempt(`exchange '${standard.name}'`, () => createExchange(vhost, declaration));
       }
     }
   }

@@ -1,4 +1,3 @@
-import type { QueueType } from '../contracts/queue-type.js';
 import type { Connection } from '../contracts/session.js';
 import type {
   Admit,
@@ -11,15 +10,14 @@ import type {
 import { MAIN_LOG } from '../kernel/logs.js';
 import type { RegisteredExchangeType } from '../kernel/registries.js';
 import { BrokerError, invalid } from '../model/errors.js';
-import { fieldType, shortString } from '../model/field-encoding.js';
 import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
 import { LiveBinding } from './binding.js';
+import { createExchange, createQueue, withDefaultType } from './creation.js';
 import type { Environment } from './environment.js';
-import { ALTERNATE, LiveExchange } from './exchange.js';
-import { fitGates } from './gates.js';
-import { LiveQueue } from './queue.js';
-import { newId, ownArguments } from './records.js';
+import { LiveExchange } from './exchange.js';
+import type { LiveQueue } from './queue.js';
+import { ownArguments } from './records.js';
 import { Removal } from './removal.js';
 import { NO_RULES, type Rules } from './rules.js';
 
@@ -78,7 +76,7 @@ export class LiveVhost implements Vhost {
   async declareExchange(declaration: ExchangeDeclaration): Promise<LiveExchange> {
     assertNotDefault(declaration.name);
     this.exchangeType(declaration.type);
-    const exchange = this.exchanges.get(declaration.name) ?? this.createExchange(declaration);
+    const exchange = this.exchanges.get(declaration.name) ?? createExchange(this, declaration);
     exchange.assertEquivalent(declaration);
     if (exchange.catalogued) await this.env.catalog.flush();
     return exchange.overruled ? this.declareExchange(declaration) : exchange;
@@ -93,14 +91,14 @@ export class LiveVhost implements Vhost {
   }
 
   async declareQueue(asked: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
-    const declaration = this.withDefaultType(asked);
+    const declaration = withDefaultType(this, asked);
     this.env.tally.churn.queuesDeclared++;
     let queue = this.queues.get(declaration.name);
     if (queue) {
       queue.assertAccessible(connection, declaration.exclusive ?? false);
       queue.assertEquivalent(declaration);
       queue.backend.touch?.();
-    } else queue = this.createQueue(declaration, connection);
+    } else queue = createQueue(this, declaration, connection);
     // The node that has made the queue may still be waiting for a third to hear of it.
     if (this.env.cluster) await this.env.catalog.flush();
     if (queue.overruled) return this.declareQueue(asked, connection);
@@ -150,93 +148,6 @@ export class LiveVhost implements Vhost {
     const bothExist = this.exchanges.has(source) && destinations.has(destination);
     const wanted = bothExist ? this.bindingOf(declaration) : undefined;
     return wanted?.source.outgoing.get(wanted.identity);
-  }
-
-  /** Adds an exchange that does not exist yet, and starts to store it. */
-  createExchange(declaration: ExchangeDeclaration): LiveExchange {
-    const { env } = this;
-    const log = env.cluster?.place(false) ?? MAIN_LOG;
-    const exchange = new LiveExchange(this, newId(), log, this.admit(declaration));
-    const { [ALTERNATE]: alternate = '' } = exchange.arguments;
-    if (typeof alternate !== 'string') {
-      const type = fieldType(exchange.arguments, ALTERNATE);
-      throw invalid(`invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`);
-    }
-    this.install(exchange, () => exchange.activate());
-    this.exchanges.set(exchange.name, exchange);
-    env.hooks.topology?.call({ action: 'created', kind: 'exchange', subject: exchange });
-    return exchange;
-  }
-
-  /** The default type is for lasting queues only, and does not bind those that came before it. */
-  withDefaultType(declaration: QueueDeclaration): QueueDeclaration {
-    const { name, durable, exclusive, autoDelete, arguments: args } = declaration;
-    const type = this.rules.defaultQueueType;
-    const lasting = durable && !exclusive && !autoDelete && !name.startsWith('amq.gen-');
-    if (type === 'classic' || !lasting || (declaration.type ?? args?.['x-queue-type'])) {
-      return declaration;
-    }
-    if ((this.queues.get(name)?.type ?? type) !== type) return declaration;
-    return { ...declaration, arguments: { ...args, 'x-queue-type': type } };
-  }
-
-  private assertRoomFor({ name }: LiveQueue): void {
-    const { maxQueues } = this.rules;
-    if (this.queues.size < maxQueues) return;
-    const limit = `queue limit in vhost "${this.name}" (${maxQueues}) is reached`;
-    throw invalid(`cannot declare queue "${name}": ${limit}`);
-  }
-
-  /** Adds a queue that does not exist yet, and starts to store it. */
-  createQueue(declaration: QueueDeclaration, connection?: Connection): LiveQueue {
-    const owner = declaration.exclusive ? connection : undefined;
-    const owned = owner && this.connections.get(owner);
-    if (declaration.exclusive && !owned) throw invalid('an exclusive queue needs a connection');
-    const log = this.env.cluster?.place(!declaration.durable || owner !== undefined) ?? MAIN_LOG;
-    const queue = new LiveQueue(this, newId(), log, this.admit(declaration), owner);
-    const type = this.queueType(queue, declaration.type !== undefined);
-    if (!type.hidden) this.assertRoomFor(queue);
-    this.install(queue, () => {
-      type.validate?.(queue);
-      queue.activate(type);
-    });
-    queue.uncommitted = queue.catalogued;
-    this.queues.set(queue.name, queue);
-    owned?.add(queue);
-    this.env.tally.churn.queuesCreated++;
-    this.env.hooks.topology?.call({ action: 'created', kind: 'queue', subject: queue });
-    return queue;
-  }
-
-  private queueType(queue: LiveQueue, mayBeHidden: boolean): QueueType {
-    const type = this.env.registries.queueTypes.get(queue.type);
-    if (type && (mayBeHidden || !type.hidden)) return type;
-    const given = fieldType(queue.arguments, 'x-queue-type');
-    const reason =
-      given === 'longstr' || mayBeHidden
-        ? `"unsupported queue type '${queue.type}'"`
-        : `{unacceptable_type,${given}}`;
-    throw invalid(`invalid arg 'x-queue-type' for ${queue.label}: ${reason}`);
-  }
-
-  private admit<D extends ExchangeDeclaration | QueueDeclaration>(declaration: D): D {
-    if (this.deleted) throw new BrokerError('not-found', `vhost ${this.name} not found`);
-    shortString(declaration.name, 'the name');
-    return { ...declaration, arguments: ownArguments(declaration.arguments) };
-  }
-
-  private install(resource: LiveExchange | LiveQueue, activate: () => void): void {
-    const { logs, catalog } = this.env;
-    logs.addResource(resource);
-    try {
-      activate();
-      fitGates(resource, 'declared');
-    } catch (error) {
-      resource.deactivate();
-      logs.removeResource(resource);
-      throw BrokerError.from(error, 'precondition-failed');
-    }
-    void catalog.commit(resource.changes(true));
   }
 
   bindingOf(declaration: BindingDeclaration): LiveBinding {

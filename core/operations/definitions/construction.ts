@@ -1,5 +1,6 @@
 import { forEachPaced } from '../../collections/paced.js';
 import { BrokerError } from '../../model/errors.js';
+import { createExchange, createQueue, withDefaultType } from '../../topology/creation.js';
 import type { LiveExchange } from '../../topology/exchange.js';
 import type { LiveQueue } from '../../topology/queue.js';
 import { Removal } from '../../topology/removal.js';
@@ -39,16 +40,16 @@ export class Construction {
     const vhost = this.book.vhost(place);
     const existing = vhost.exchanges.get(entry.name);
     if (existing) this.compare(() => existing.assertEquivalent({ ...entry, autoDelete }));
-    else this.made(vhost.createExchange({ ...entry, autoDelete }));
+    else this.made(createExchange(vhost, { ...entry, autoDelete }));
   }
 
   queue({ vhost: place, auto_delete: autoDelete, type, ...entry }: Entry<'queues'>): void {
     const vhost = this.book.vhost(place);
     const args = type ? { 'x-queue-type': type, ...entry.arguments } : entry.arguments;
-    const declaration = vhost.withDefaultType({ ...entry, autoDelete, arguments: args });
+    const declaration = withDefaultType(vhost, { ...entry, autoDelete, arguments: args });
     const existing = vhost.queues.get(entry.name);
     if (existing) this.compare(() => existing.assertEquivalent(declaration));
-    else this.made(vhost.createQueue(declaration));
+    else this.made(createQueue(vhost, declaration));
   }
 
   binding(entry: Entry<'bindings'>): void {
@@ -79,7 +80,7 @@ export class Construction {
 
   private supply(vhost: LiveVhost, name: string): void {
     if (!isSystemExchange(name) || vhost.exchanges.has(name)) return;
-    this.made(vhost.createExchange({ name, type: 'topic', durable: true, internal: true }));
+    this.made(createExchange(vhost, { name, type: 'topic', durable: true, internal: true }));
   }
 
   /** During a long import a client may start to use something new, and then it is kept. */
