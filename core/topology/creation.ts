@@ -7,7 +7,7 @@ import { fieldType, shortString } from '../model/field-encoding.js';
 import { ALTERNATE, LiveExchange } from './exchange.js';
 import { fitGates } from './gates.js';
 import { LiveQueue } from './queue.js';
-import { newId, ownArguments } from './records.js';
+import { changesOf, newId, ownArguments } from './records.js';
 import type { LiveVhost } from './vhost.js';
 
 /** Adds an exchange that does not exist yet, and starts to store it. */
@@ -101,5 +101,5 @@ function install(vhost: LiveVhost, resource: LiveExchange | LiveQueue, activate:
     logs.removeResource(resource);
     throw BrokerError.from(error, 'precondition-failed');
   }
-  void catalog.commit(resource.changes(true));
+  void catalog.commit(changesOf(resource, true));
 }

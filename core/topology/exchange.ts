@@ -1,11 +1,8 @@
 import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
 import type { EffectivePolicy } from '../contracts/policy.js';
 import type { QueueBackend } from '../contracts/queue-type.js';
-import type { CatalogChange } from '../contracts/storage.js';
 import type { Admit, Binding, ExchangeDeclaration } from '../contracts/topology.js';
-import { change } from '../kernel/catalog.js';
 import type { RegisteredExchangeType } from '../kernel/registries.js';
-import { assertSame, assertSameArguments } from '../model/equivalence.js';
 import { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
@@ -13,7 +10,7 @@ import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { fitGates, type Gates } from './gates.js';
-import { type ExchangeRecord, NO_ARGUMENTS, storeArguments } from './records.js';
+import { NO_ARGUMENTS } from './records.js';
 import { LiveResource } from './resource.js';
 import type { Unroutable } from './unroutable.js';
 import type { LiveVhost } from './vhost.js';
@@ -46,7 +43,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   /** The number of the last routing that reached it. */
   visit = 0;
   /** The types that the router is made of. */
-  private readonly types = new Map<string, RegisteredExchangeType>();
+  readonly types = new Map<string, RegisteredExchangeType>();
   /** Whether the router has a ledger, which is on another node. */
   private heldElsewhere = false;
   private relay: QueueBackend | undefined;
@@ -195,27 +192,6 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   release(binding: LiveBinding): void {
     binding.active = false;
     if (this.accepted.delete(binding)) this.observe(() => this.router?.unbind?.(binding));
-  }
-
-  assertEquivalent(declaration: ExchangeDeclaration): void {
-    const { label } = this;
-    assertSame('type', label, declaration.type, this.type);
-    assertSame('durable', label, declaration.durable ?? false, this.durable);
-    assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
-    assertSame('internal', label, declaration.internal ?? false, this.internal);
-    const names = [...this.types.values()].flatMap((type) => type.significantArguments ?? []);
-    const received = declaration.arguments ?? NO_ARGUMENTS;
-    assertSameArguments([ALTERNATE, ...names], label, received, this.arguments);
-  }
-
-  /** The catalog changes that store it or, if not `present`, delete it. */
-  changes(present: boolean): CatalogChange[] {
-    if (!this.catalogued) return [];
-    const { name, type, autoDelete, internal, log } = this;
-    const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
-    const transient = this.durable ? undefined : true;
-    const record: ExchangeRecord = { name, type, autoDelete, internal, log, transient, ...stored };
-    return [change('exchange', this.id, present ? record : undefined)];
   }
 
   private observe(call: () => void): void {

@@ -1,11 +1,8 @@
 import type { EffectivePolicy } from '../contracts/policy.js';
 import type { QueueBackend, QueueServices, QueueType } from '../contracts/queue-type.js';
 import type { Connection } from '../contracts/session.js';
-import type { CatalogChange } from '../contracts/storage.js';
 import type { Binding, Queue, QueueDeclaration } from '../contracts/topology.js';
-import { change } from '../kernel/catalog.js';
 import type { OwnerLedger } from '../kernel/ledger.js';
-import { assertSame, assertSameArguments } from '../model/equivalence.js';
 import { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import type { Message } from '../model/message.js';
@@ -13,7 +10,7 @@ import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { fitGates, type Gates } from './gates.js';
-import { NO_ARGUMENTS, type QueueRecord, storeArguments } from './records.js';
+import { NO_ARGUMENTS } from './records.js';
 import { LiveResource } from './resource.js';
 import type { LiveVhost } from './vhost.js';
 
@@ -206,30 +203,6 @@ export class LiveQueue extends LiveResource implements Queue {
         'on another connection or the exclusive property value does not match that of the ' +
         'original declaration.',
     );
-  }
-
-  assertEquivalent(declaration: QueueDeclaration): void {
-    const { label } = this;
-    if (!this.owner) assertSame('durable', label, declaration.durable ?? false, this.durable);
-    assertSame('auto_delete', label, declaration.autoDelete ?? false, this.autoDelete);
-    // Of several that differ, the first in the type's own order is named.
-    const type = this.vhost.env.registries.queueTypes.get(this.type);
-    const names = [...(type?.significantArguments ?? []), 'x-queue-type'];
-    for (const name of names) {
-      if (name === 'x-queue-type') assertSame(name, label, queueTypeOf(declaration), this.type);
-      else
-        assertSameArguments([name], label, declaration.arguments ?? NO_ARGUMENTS, this.arguments);
-    }
-  }
-
-  /** The catalog changes that store it or, if not `present`, delete it. */
-  changes(present: boolean): CatalogChange[] {
-    if (!this.catalogued) return [];
-    const { name, type, autoDelete, log, ownerName: owner } = this;
-    const stored = { vhost: this.vhost.id, arguments: storeArguments(this.arguments) };
-    const transient = this.durable ? undefined : true;
-    const record: QueueRecord = { name, type, autoDelete, log, transient, owner, ...stored };
-    return [change('queue', this.id, present ? record : undefined)];
   }
 
   private services(ledger: OwnerLedger): QueueServices {

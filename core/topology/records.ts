@@ -1,6 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import type { CatalogChange } from '../contracts/storage.js';
+import { change } from '../kernel/catalog.js';
 import { encodeTable } from '../model/field-encoding.js';
 import { decodeTable, type Table } from '../model/field-table.js';
+import type { LiveExchange } from './exchange.js';
+import type { LiveQueue } from './queue.js';
 
 // The catalog's rows. They are a stored format: a later version may add fields, and no more.
 
@@ -54,3 +58,18 @@ export const ID_LENGTH = 12;
 
 /** Random, so that nodes need not agree on a counter. */
 export const newId = (): string => randomBytes((ID_LENGTH * 3) / 4).toString('base64url');
+
+/** The catalog changes that store an exchange or a queue or, if not `present`, delete it. */
+export function changesOf(resource: LiveExchange | LiveQueue, present: boolean): CatalogChange[] {
+  if (!resource.catalogued) return [];
+  return [change(resource.kind, resource.id, present ? recordOf(resource) : undefined)];
+}
+
+function recordOf(resource: LiveExchange | LiveQueue): ExchangeRecord | QueueRecord {
+  const { name, type, autoDelete, log } = resource;
+  const transient = resource.durable ? undefined : true;
+  const stored = { vhost: resource.vhost.id, arguments: storeArguments(resource.arguments) };
+  return resource.kind === 'exchange'
+    ? { name, type, autoDelete, internal: resource.internal, log, transient, ...stored }
+    : { name, type, autoDelete, log, transient, owner: resource.ownerName, ...stored };
+}

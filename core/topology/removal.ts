@@ -3,6 +3,7 @@ import type { LiveBinding } from './binding.js';
 import type { Environment } from './environment.js';
 import type { LiveExchange } from './exchange.js';
 import type { LiveQueue } from './queue.js';
+import { changesOf } from './records.js';
 
 /**
  * Takes things out of the topology, with all that falls with them: the bindings of a resource,
@@ -44,7 +45,7 @@ export class Removal {
     for (const binding of queue.incoming) this.binding(binding);
     queue.gates?.close();
     this.env.logs.removeResource(queue);
-    this.changes.push(...queue.changes(false));
+    this.changes.push(...changesOf(queue, false));
     this.env.tally.churn.queuesDeleted++;
     this.env.hooks.topology?.call({ action: 'deleted', kind: 'queue', subject: queue });
     return this;
@@ -58,7 +59,7 @@ export class Removal {
       for (const binding of exchange.incoming) this.binding(binding);
       exchange.deactivate();
       this.env.logs.removeResource(exchange);
-      this.changes.push(...exchange.changes(false));
+      this.changes.push(...changesOf(exchange, false));
       this.env.hooks.topology?.call({ action: 'deleted', kind: 'exchange', subject: exchange });
     }
     return this.env.catalog.commit(this.changes.concat(further));

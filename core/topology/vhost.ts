@@ -15,6 +15,7 @@ import type { Receipt } from '../model/receipt.js';
 import { LiveBinding } from './binding.js';
 import { createExchange, createQueue, withDefaultType } from './creation.js';
 import type { Environment } from './environment.js';
+import { assertSameExchange, assertSameQueue } from './equivalence.js';
 import { LiveExchange } from './exchange.js';
 import type { LiveQueue } from './queue.js';
 import { ownArguments } from './records.js';
@@ -77,7 +78,7 @@ export class LiveVhost implements Vhost {
     assertNotDefault(declaration.name);
     this.exchangeType(declaration.type);
     const exchange = this.exchanges.get(declaration.name) ?? createExchange(this, declaration);
-    exchange.assertEquivalent(declaration);
+    assertSameExchange(exchange, declaration);
     if (exchange.catalogued) await this.env.catalog.flush();
     return exchange.overruled ? this.declareExchange(declaration) : exchange;
   }
@@ -96,7 +97,7 @@ export class LiveVhost implements Vhost {
     let queue = this.queues.get(declaration.name);
     if (queue) {
       queue.assertAccessible(connection, declaration.exclusive ?? false);
-      queue.assertEquivalent(declaration);
+      assertSameQueue(queue, declaration);
       queue.backend.touch?.();
     } else queue = createQueue(this, declaration, connection);
     // The node that has made the queue may still be waiting for a third to hear of it.

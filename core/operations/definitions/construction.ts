@@ -1,6 +1,7 @@
 import { forEachPaced } from '../../collections/paced.js';
 import { BrokerError } from '../../model/errors.js';
 import { createExchange, createQueue, withDefaultType } from '../../topology/creation.js';
+import { assertSameExchange, assertSameQueue } from '../../topology/equivalence.js';
 import type { LiveExchange } from '../../topology/exchange.js';
 import type { LiveQueue } from '../../topology/queue.js';
 import { Removal } from '../../topology/removal.js';
@@ -39,7 +40,7 @@ export class Construction {
   exchange({ vhost: place, auto_delete: autoDelete, ...entry }: Entry<'exchanges'>): void {
     const vhost = this.book.vhost(place);
     const existing = vhost.exchanges.get(entry.name);
-    if (existing) this.compare(() => existing.assertEquivalent({ ...entry, autoDelete }));
+    if (existing) this.compare(() => assertSameExchange(existing, { ...entry, autoDelete }));
     else this.made(createExchange(vhost, { ...entry, autoDelete }));
   }
 
@@ -48,7 +49,7 @@ export class Construction {
     const args = type ? { 'x-queue-type': type, ...entry.arguments } : entry.arguments;
     const declaration = withDefaultType(vhost, { ...entry, autoDelete, arguments: args });
     const existing = vhost.queues.get(entry.name);
-    if (existing) this.compare(() => existing.assertEquivalent(declaration));
+    if (existing) this.compare(() => assertSameQueue(existing, declaration));
     else this.made(createQueue(vhost, declaration));
   }
 
