@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { fileURLToPath } from 'node:url';
+import type { PluginChange } from '../host/assembly/plugin-choice.js';
 import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
-import type { PluginChange } from '../host/assembly/plugin-switch.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';
 import { BrokerError } from '../model/errors.js';
 import { SOFTWARE } from '../model/exit-statuses.js';

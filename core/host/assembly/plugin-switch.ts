@@ -1,17 +1,9 @@
 import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
 import { BrokerError } from '../../model/errors.js';
-import { canonical, needless } from '../built-ins.js';
+import { canonical } from '../built-ins.js';
 import type { Assembly, Part } from './assembly.js';
+import { namesOf, type PluginChange, PluginChoice } from './plugin-choice.js';
 import { readSwitched, type Switched, writeSwitched } from './plugin-files.js';
-
-export interface PluginChange {
-  readonly verb: 'enable' | 'disable' | 'set';
-  readonly plugins: readonly string[];
-  /** Every plugin that can be switched, in place of `plugins`. */
-  readonly all?: boolean;
-  /** What paths and packages are relative to. */
-  readonly directory?: string;
-}
 
 /** The plugins of a running broker; or, with none running, of its next start. */
 export interface Runner {
@@ -26,8 +18,6 @@ interface Survey {
   /** Why each of the other enabled plugins cannot run. */
   readonly broken: ReadonlyMap<string, string>;
 }
-
-const namesOf = (parts: readonly Part[]): string[] => parts.map(({ plugin }) => plugin.name);
 
 /** Enables and disables plugins, one change at a time, and keeps `enabled_plugins` to match. */
 export class PluginSwitch {
@@ -92,11 +82,9 @@ export class PluginSwitch {
     const switched = await this.read();
     const { current, broken } = await this.survey(switched.enabled);
     assembly.keepOnly(namesOf(current));
-    const warnings: string[] = [];
-    const enabled =
-      change.verb === 'disable'
-        ? await this.without(change, switched.enabled, current, warnings)
-        : await this.with(change, switched.enabled, warnings);
+    const choice = new PluginChoice(assembly, change, current, runner.parts ?? []);
+    const enabled = await choice.after(switched.enabled);
+    const { warnings } = choice;
     const plan = await assembly.plan(enabled.filter((name) => !broken.has(name)));
     warnings.push(...enabled.flatMap((name) => broken.get(name) ?? []));
     const added = plan.filter(({ plugin }) => !namesOf(current).includes(plugin.name));
@@ -112,90 +100,6 @@ export class PluginSwitch {
     await runner.stop(removed);
     warnings.push(...assembly.warnings(enabled));
     return { enabled: namesOf(plan), added: namesOf(added), removed, warnings };
-  }
-
-  private async with(
-    change: PluginChange,
-    enabled: readonly string[],
-    warnings: string[],
-  ): Promise<string[]> {
-    const { assembly } = this;
-    const wanted = new Set(change.all ? await this.usable(warnings) : []);
-    for (const specifier of change.plugins) {
-      if (needless.includes(specifier))
-        warnings.push(`'${specifier}' is not needed, so is ignored`);
-      else wanted.add(await assembly.add(specifier, change.directory));
-    }
-    if (change.verb === 'set') assembly.flagged.clear();
-    else if (!change.all) warnings.push(...this.notReloaded(wanted));
-    const kept = enabled.filter((name) => change.verb === 'enable' || wanted.has(canonical(name)));
-    const listed = new Set([...kept.map(canonical), ...assembly.fixed.keys()]);
-    return [...kept, ...[...wanted].filter((name) => !listed.has(name))];
-  }
-
-  /** An author who has edited a plugin may well expect `enable` to load it again. */
-  private notReloaded(names: ReadonlySet<string>): string[] {
-    return namesOf(this.runner.parts ?? [])
-      .filter((name) => names.has(name) && this.assembly.finder.paths.has(name))
-      .map((name) => `plugin '${name}' is running already; to load edited code, disable it first`);
-  }
-
-  /** The known plugins, but for the storages and those that cannot run with this config. */
-  private async usable(warnings: string[]): Promise<string[]> {
-    const { assembly } = this;
-    const usable: string[] = [];
-    for (const name of assembly.finder.names) {
-      try {
-        if (assembly.plugin(await assembly.add(name)).provides === 'storage') continue;
-        await assembly.plan([name]);
-        usable.push(name);
-      } catch (error) {
-        warnings.push(`plugin '${name}' is left out: ${BrokerError.from(error).message}`);
-      }
-    }
-    return usable;
-  }
-
-  /** As in RabbitMQ, disabling a plugin also disables those that need it. */
-  private async without(
-    change: PluginChange,
-    enabled: readonly string[],
-    current: readonly Part[],
-    warnings: string[],
-  ): Promise<string[]> {
-    const { fixed, flagged } = this.assembly;
-    const doomed = new Set(change.all ? [...enabled.map(canonical), ...flagged] : []);
-    if (change.all) for (const name of fixed.keys()) doomed.delete(name);
-    for (const specifier of change.plugins) {
-      try {
-        doomed.add(await this.nameOf(specifier, change, enabled));
-      } catch (error) {
-        if (!(error instanceof BrokerError && error.code === 'not-found')) throw error;
-        warnings.push(error.message);
-      }
-    }
-    for (const { plugin } of change.all ? [] : current) {
-      if (plugin.needs?.some((need) => doomed.has(canonical(need)))) doomed.add(plugin.name);
-    }
-    for (const name of doomed) {
-      if (fixed.has(name)) {
-        const reason = `plugin '${name}' cannot be disabled, as it is fixed by ${fixed.get(name)}`;
-        const edit = `edit the config to say '${name}: { enabled: false }' under 'plugins'`;
-        throw new BrokerError('precondition-failed', `${reason}; ${edit}, and restart`);
-      }
-      flagged.delete(name);
-    }
-    return enabled.filter((name) => !doomed.has(canonical(name)));
-  }
-
-  /** Loads nothing for a name that is known, so that a broken plugin can still be disabled. */
-  private async nameOf(
-    specifier: string,
-    { directory }: PluginChange,
-    enabled: readonly string[],
-  ): Promise<string> {
-    const known = this.assembly.finder.knows(specifier) || enabled.includes(specifier);
-    return known ? canonical(specifier) : this.assembly.add(specifier, directory);
   }
 
   /** With the broker down, a plugin that no longer loads must not stand in the way of the rest. */

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { jsonPieces } from '../../collections/json-pieces.js';
 import { BrokerError, type ErrorCode } from '../../model/errors.js';
-import type { PluginChange } from '../assembly/plugin-switch.js';
+import type { PluginChange } from '../assembly/plugin-choice.js';
 import { reachHolder } from '../data-directory.js';
 
 /** What the command line asks of a running node: one JSON document in, and one out. */
