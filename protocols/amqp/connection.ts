@@ -10,17 +10,15 @@ import {
 } from 'warrenmq';
 import { Channels } from './channels.js';
 import { AmqpError } from './errors.js';
-import { FrameReader, type FrameSink } from './frame-reader.js';
+import { FrameDispatch } from './frame-dispatch.js';
+import { FrameReader } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
-import { BODY, HEADER, HEARTBEAT, METHOD } from './frames.js';
 import { Handshake } from './handshake.js';
 import { startHeartbeat } from './heartbeat.js';
 import { Intake } from './intake.js';
-import { decodeMethod } from './method-codec.js';
 import type { Method } from './methods.js';
 import type { Options } from './options.js';
 import { PROTOCOL_HEADER, refusalOf } from './protocol-header.js';
-import type { WholePublish } from './whole-publish.js';
 
 /** How long a close waits, for the client's answer or for commands that cannot go on. */
 const CLOSING_TIME = 3000;
@@ -34,11 +32,12 @@ const MOST_UNREAD = 64 * 1024 * 1024;
 type State = 'greeting' | 'handshake' | 'open' | 'finishing' | 'closing' | 'closed';
 
 /** The life of one AMQP connection, and its channel 0. */
-export class AmqpConnection implements FrameSink, Client {
+export class AmqpConnection implements Client {
   private state: State = 'greeting';
   private greeting = Buffer.alloc(0);
   private readonly outbox: Outbox;
   private readonly intake: Intake;
+  private readonly dispatch: FrameDispatch;
   private readonly reader: FrameReader;
   private readonly writer: FrameWriter;
   private readonly handshake: Handshake;
@@ -64,7 +63,10 @@ export class AmqpConnection implements FrameSink, Client {
       (chunk) => this.read(chunk),
       () => this.finish(() => this.hangUp()),
     );
-    this.reader = new FrameReader(this, options.frameMax);
+    this.dispatch = new FrameDispatch(this.intake, options.tableNesting, (method) =>
+      this.control(method),
+    );
+    this.reader = new FrameReader(this.dispatch, options.frameMax);
     this.writer = new FrameWriter(this.outbox, options.frameMax);
     this.handshake = new Handshake(ctx, options, peer, this.writer);
     this.allow(ctx.node.limits.handshakeTimeout, () => this.hangUp('the handshake took too long'));
@@ -76,10 +78,6 @@ export class AmqpConnection implements FrameSink, Client {
 
   get congested(): boolean {
     return this.outbox.congested;
-  }
-
-  get paused(): boolean {
-    return this.intake.paused;
   }
 
   closed(reason: BrokerError): void {
@@ -108,33 +106,10 @@ export class AmqpConnection implements FrameSink, Client {
     else this.writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
   }
 
-  frame(type: number, channel: number, data: Buffer, start: number, end: number): void {
-    if (type === HEARTBEAT && channel === 0) return;
-    if (type === HEARTBEAT || (type === HEADER && channel === 0)) throw misplaced(type, channel);
-    if (type !== METHOD && type !== HEADER)
-      throw new AmqpError('FRAME_ERROR', `type ${type}: unknown_frame`);
-    if (type === METHOD && end - start < 4)
-      throw new AmqpError('FRAME_ERROR', 'a method frame is cut short');
-    if (channel === 0) this.control(decodeMethod(data, start, end, this.options.tableNesting));
-    else if (this.state === 'open') this.channels!.frame(type, channel, data, start, end);
-    else if (this.state === 'handshake') throw misplaced(type, channel);
-  }
-
-  bodyStart(channel: number, size: number): void {
-    if (channel === 0 || this.state === 'handshake') throw misplaced(BODY, channel);
-    if (this.state === 'open') this.channels!.bodyStart(channel, size);
-  }
-
-  bodyBytes(data: Buffer, start: number, end: number): void {
-    if (this.state === 'open') this.channels!.bodyBytes(data, start, end);
-  }
-
-  bodyEnd(): void {
-    if (this.state === 'open') this.channels!.bodyEnd();
-  }
-
-  wholePublish(channel: number, data: Buffer, whole: WholePublish): boolean {
-    return this.state === 'open' && this.channels!.wholePublish(channel, data, whole);
+  private enter(state: State): void {
+    this.state = state;
+    this.dispatch.channels = state === 'open' ? this.channels : undefined;
+    this.dispatch.premature = state === 'handshake';
   }
 
   private read(chunk: Buffer): number {
@@ -165,7 +140,7 @@ export class AmqpConnection implements FrameSink, Client {
       this.hangUp(refusal);
       return chunk.length;
     }
-    this.state = 'handshake';
+    this.enter('handshake');
     this.handshake.start();
     return taken.length;
   }
@@ -221,7 +196,7 @@ export class AmqpConnection implements FrameSink, Client {
 
   private open(): void {
     const { heartbeat } = this.handshake.tuning;
-    this.state = 'open';
+    this.enter('open');
     clearTimeout(this.deadline);
     this.writer.method(0, 'connection.open-ok', { knownHosts: '' });
     if (heartbeat === 0) return;
@@ -236,7 +211,7 @@ export class AmqpConnection implements FrameSink, Client {
       then();
       return;
     }
-    this.state = 'finishing';
+    this.enter('finishing');
     this.channels!.finish(then);
   }
 
@@ -245,7 +220,7 @@ export class AmqpConnection implements FrameSink, Client {
     await this.leave();
     this.writer.method(0, 'connection.close-ok', {});
     if (this.state === 'closing' || this.state === 'closed') return;
-    this.state = 'closing';
+    this.enter('closing');
     this.allow(CLOSING_TIME, () => this.hangUp());
   }
 
@@ -255,7 +230,7 @@ export class AmqpConnection implements FrameSink, Client {
     if (error.reply === 'INTERNAL_ERROR')
       this.ctx.log.error({ ...fields, err: error.cause }, error.message);
     else if (error.reply !== 'CONNECTION_FORCED') this.ctx.log.warn(fields, error.message);
-    this.state = 'closing';
+    this.enter('closing');
     void this.leave();
     this.writer.method(0, 'connection.close', error.close);
     this.allow(CLOSING_TIME, () => this.hangUp());
@@ -264,7 +239,7 @@ export class AmqpConnection implements FrameSink, Client {
   private hangUp(reason?: string): void {
     if (this.state === 'closed') return;
     if (reason) this.ctx.log.warn({ peer: `${this.peer.address}:${this.peer.port}` }, reason);
-    this.state = 'closed';
+    this.enter('closed');
     clearTimeout(this.deadline);
     void this.leave();
     this.outbox.end();
@@ -283,8 +258,4 @@ export class AmqpConnection implements FrameSink, Client {
     clearTimeout(this.deadline);
     this.deadline = setTimeout(expired, milliseconds).unref();
   }
-}
-
-function misplaced(type: number, channel: number): AmqpError {
-  return new AmqpError('UNEXPECTED_FRAME', `type ${type} on channel ${channel}`);
 }
