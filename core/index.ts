@@ -29,7 +29,7 @@ export type * from './contracts/topology.js';
 export type * from './contracts/web.js';
 export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';
-export { listenerOptions } from './host/network/listener-options.js';
+export { anonymousOption, listenerOptions } from './host/network/listener-options.js';
 export { Outbox } from './host/network/outbox.js';
 export { RABBITMQ_VERSION } from './model/compatibility.js';
 export { BrokerError, type ErrorCode } from './model/errors.js';

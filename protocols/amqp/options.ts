@@ -1,4 +1,4 @@
-import { listenerOptions } from 'warrenmq';
+import { anonymousOption, listenerOptions } from 'warrenmq';
 import * as z from 'zod';
 
 /** The smallest frame that the specification lets a peer insist on. */
@@ -20,16 +20,7 @@ export const options = z.strictObject({
     .min(1)
     .default(1024 ** 3),
   /** Who a client that chooses the mechanism ANONYMOUS is. `false` withdraws the mechanism. */
-  anonymous: z
-    .union([
-      z.literal(false),
-      z.strictObject({
-        username: z.string().default('guest'),
-        password: z.string().default('guest'),
-        from: z.enum(['loopback', 'anywhere']).default('loopback'),
-      }),
-    ])
-    .prefault({}),
+  anonymous: anonymousOption,
   certificateLogin: z.enum(['distinguished-name', 'common-name']).default('distinguished-name'),
   serverProperties: z.record(z.string(), z.string()).default({}),
 });

@@ -1,4 +1,4 @@
-import { listenerOptions } from 'warrenmq';
+import { anonymousOption, listenerOptions } from 'warrenmq';
 import * as z from 'zod';
 
 /** A session expiry interval of this many seconds never ends. */
@@ -10,16 +10,7 @@ export const options = z.strictObject({
   ...listenerOptions,
   vhost: z.string().min(1).default('/'),
   exchange: z.string().min(1).max(255).default('amq.topic'),
-  anonymous: z
-    .union([
-      z.literal(false),
-      z.strictObject({
-        username: z.string().default('guest'),
-        password: z.string().default('guest'),
-        from: z.enum(['loopback', 'anywhere']).default('loopback'),
-      }),
-    ])
-    .prefault({}),
+  anonymous: anonymousOption,
   certificateLogin: z.literal([false, 'common-name', 'distinguished-name']).default(false),
   disconnectOnUnauthorized: z.boolean().default(true),
   prefetch: z.int().min(1).max(0xffff).default(128),

@@ -1,4 +1,4 @@
-import { listenerOptions } from 'warrenmq';
+import { anonymousOption, listenerOptions } from 'warrenmq';
 import * as z from 'zod';
 
 export const options = z.strictObject({
@@ -8,16 +8,7 @@ export const options = z.strictObject({
   /** The exchange behind `/topic`. */
   exchange: z.string().min(1).default('amq.topic'),
   /** Who a client with no credentials is, and where it may come from. `false` refuses it. */
-  anonymous: z
-    .union([
-      z.literal(false),
-      z.strictObject({
-        username: z.string().default('guest'),
-        password: z.string().default('guest'),
-        from: z.enum(['loopback', 'anywhere']).default('loopback'),
-      }),
-    ])
-    .prefault({}),
+  anonymous: anonymousOption,
   /** Which name in its certificate a client with no credentials goes by. */
   certificateLogin: z.literal([false, 'common-name', 'distinguished-name']).default(false),
 });

@@ -31,3 +31,15 @@ export const listenerOptions = {
     })
     .optional(),
 };
+
+/** The zod schema of who a client without credentials is, and from where. `false` lets none in. */
+export const anonymousOption = z
+  .union([
+    z.literal(false),
+    z.strictObject({
+      username: z.string().default('guest'),
+      password: z.string().default('guest'),
+      from: z.enum(['loopback', 'anywhere']).default('loopback'),
+    }),
+  ])
+  .prefault({});
