@@ -7,6 +7,7 @@ import type {
   QueueDeclaration,
 } from '../contracts/topology.js';
 import { BrokerError } from '../model/errors.js';
+import { withDefaultType } from '../topology/creation.js';
 import { ALTERNATE } from '../topology/exchange.js';
 import { type LiveQueue, queueTypeOf } from '../topology/queue.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
@@ -70,7 +71,8 @@ export class GuardedDeclarations implements Declarations {
     const name = declaration.name || madeUpName('amq.gen-');
     await this.permissions.require('configure', 'queue', name);
     if (!this.vhost.queues.has(name)) {
-      const type = this.vhost.env.registries.queueTypes.get(queueTypeOf(declaration));
+      const typed = withDefaultType(this.vhost, { ...declaration, name });
+      const type = this.vhost.env.registries.queueTypes.get(queueTypeOf(typed));
       const target = type?.forwardsTo?.(declaration.arguments ?? NO_ARGUMENTS);
       await this.requireForwarding('queue', name, target);
     }
