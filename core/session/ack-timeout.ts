@@ -55,7 +55,8 @@ export class AckTimeout {
   private check(): void {
     const { session } = this;
     const { client, kernel } = session.connection;
-    const now = kernel.clock.now() - this.origin;
+    // Rounding unboxes it. A boxed stamp would have V8 rebuild every delivery that it meets.
+    const now = Math.floor(kernel.clock.now() - this.origin);
     let last: OpenDelivery | undefined;
     let timeout = Infinity;
     const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);

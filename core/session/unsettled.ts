@@ -34,13 +34,16 @@ export class Unsettled<T extends Tagged> {
   /** Takes every delivery up to and including `tag`, or all of them if it is 0. */
   takeUpTo(tag: number): T[] {
     const end = tag === 0 ? this.end : this.indexOf(tag) + 1;
-    const taken: T[] = [];
+    // There may be a million, so the list never regrows, and no item is read to test its truth.
+    const taken = new Array<T>(Math.min(end - this.first, this.size));
+    let count = 0;
     for (; this.first < end; this.first++) {
       const item = this.items[this.first];
-      if (item) taken.push(item);
+      if (item !== undefined) taken[count++] = item;
       this.items[this.first] = undefined;
     }
-    this.size -= taken.length;
+    if (count < taken.length) taken.length = count;
+    this.size -= count;
     this.tidy();
     return taken;
   }

@@ -11,7 +11,8 @@ const RETURNS_AT_ONCE = 2048;
 export class Returns {
   /** Set while entries wait. The queue must hand out nothing meanwhile, or they lose their place. */
   pending: Promise<void> | undefined;
-  private readonly waiting = new Ring<Entry>();
+  /** In batches, as one long list would take too long to regrow. */
+  private readonly waiting = new Ring<Entry[]>();
   private run = 0;
 
   constructor(
@@ -25,7 +26,9 @@ export class Returns {
       this.takeBack(entry);
       return;
     }
-    this.waiting.push(entry);
+    const last = this.waiting.length > 0 && this.waiting.at(this.waiting.length - 1);
+    if (last && last.length < RETURNS_AT_ONCE) last.push(entry);
+    else this.waiting.push([entry]);
     this.pending ??= new Promise((resolve) => this.chores.add(() => this.step(resolve)));
   }
 
@@ -35,9 +38,7 @@ export class Returns {
 
   private step(whenDone: () => void): boolean {
     const { waiting } = this;
-    for (let left = Math.min(waiting.length, RETURNS_AT_ONCE); left > 0; left--) {
-      this.takeBack(waiting.shift()!);
-    }
+    for (const entry of waiting.shift()!) this.takeBack(entry);
     if (waiting.length > 0) return true;
     this.pending = undefined;
     whenDone();

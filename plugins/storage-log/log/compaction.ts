@@ -11,7 +11,7 @@ import {
   Ending,
   MESSAGE,
   type Progress,
-  writeAnnotations,
+  writeAnnotationsPaced,
   writeCheckpoint,
 } from './records.js';
 import { newSegmentName, Segment } from './segment.js';
@@ -48,7 +48,7 @@ export class Compaction {
         await this.drain(file);
         window = await readWindow(source, space, window.to, states.length, isLive);
       }
-      writeAnnotations(this.out, this.annotations[index]!);
+      await writeAnnotationsPaced(this.out, this.annotations[index]!);
     }
     writeCheckpoint(this.out, progress, 0, Ending.segment);
     await this.drain(file);

@@ -1,3 +1,4 @@
+import { forEachPaced } from 'warrenmq';
 import { getUint32, getUint48, HEADER, setUint32, setUint48 } from '../files/framing.js';
 import type { RecordBuffer } from '../files/record-buffer.js';
 
@@ -122,6 +123,18 @@ export function writeAnnotations(
     out.at += ANNOTATION;
   }
   out.end();
+}
+
+/** For those of a whole segment, which may be too many for one turn of the event loop. */
+export async function writeAnnotationsPaced(
+  out: RecordBuffer,
+  annotations: ReadonlyMap<number, Annotation>,
+): Promise<void> {
+  const batch: [position: number, Annotation][] = [];
+  await forEachPaced(annotations, (one) => {
+    if (batch.push(one) === MOST_ITEMS) writeAnnotations(out, batch.splice(0));
+  });
+  writeAnnotations(out, batch);
 }
 
 export function readAnnotations(

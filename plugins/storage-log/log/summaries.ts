@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { RecordBuffer } from '../files/record-buffer.js';
-import { writeAnnotations, writeRemovals } from './records.js';
+import { writeAnnotationsPaced, writeRemovals } from './records.js';
 import type { Segment } from './segment.js';
 
 interface Summary {
@@ -21,8 +21,7 @@ export async function summarise(
   const summaries: Summary[] = [];
   try {
     for (const segment of segments) {
-      summaries.push(take(segment));
-      segment.amendedIn = Infinity;
+      summaries.push(await take(segment));
       await setImmediate();
     }
     await sync();
@@ -38,11 +37,14 @@ export async function summarise(
   }
 }
 
-function take(segment: Segment): Summary {
+/** A change that is made meanwhile counts as a new amendment, whether or not it gets in. */
+async function take(segment: Segment): Promise<Summary> {
+  const { amendedIn } = segment;
+  segment.amendedIn = Infinity;
   const out = new RecordBuffer(segment.name.salt);
   writeRemovals(out, segment.entries.removedRanges());
-  writeAnnotations(out, segment.entries.annotations);
+  await writeAnnotationsPaced(out, segment.entries.annotations);
   const bytes = Buffer.concat(out.slice(0));
   out.release(out.size);
-  return { segment, bytes, amendedIn: segment.amendedIn };
+  return { segment, bytes, amendedIn };
 }
