@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Address } from '../contracts/protocol.js';
 import { BrokerError } from '../model/errors.js';
 import { type BrokerConfig, checkConfig } from './config/config.js';
@@ -35,6 +36,10 @@ export function brokerOf(node: BrokerNode): Broker {
     async disable(...plugins) {
       await node.plugins.change({ verb: 'disable', plugins });
     },
-    close: () => node.close(),
+    async close() {
+      await node.close();
+      // Node reports a socket closed a turn before it frees the handle, which a leak check would see.
+      await sleep(0);
+    },
   };
 }

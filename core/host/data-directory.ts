@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, rm, rmdir, stat, symlink } from 'node:fs/promises';
+import { chmod, mkdir, mkdtemp, rm, rmdir, stat, symlink } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
 import { homedir, hostname } from 'node:os';
 import { join } from 'node:path';
@@ -71,6 +71,8 @@ export async function holdDataDirectory(
       if (holder) throw new Error('it is in use by another running node');
       await rm(socket, { force: true });
       await withSocketPath(data, (path) => once(server.listen(path), 'listening'));
+      // The folder is the guard where a socket has no mode, as on Windows and some shared mounts.
+      await chmod(socket, 0o600).catch(() => {});
     });
   } catch (cause) {
     const reason = `cannot use the data directory ${data}: ${BrokerError.from(cause).message}`;

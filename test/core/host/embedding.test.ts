@@ -11,6 +11,7 @@ import {
   setUp,
   startBroker,
 } from '../../support/broker.js';
+import { execute, root } from '../../support/process.js';
 
 test('port 0 takes a free port, and a closed broker refuses connections', async () => {
   const broker = await createBroker({ plugins: { amqp: { port: 0 } }, log: { level: 'silent' } });
@@ -22,6 +23,19 @@ test('port 0 takes a free port, and a closed broker refuses connections', async 
   await Promise.all([broker.close(), broker.close()]);
   expect(await closed).toMatchObject({ code: 320 });
   await expect(broker.enable('stomp')).rejects.toThrow('stopping');
+});
+
+test('no handle is left at the moment that close resolves', async () => {
+  const script = `import { createBroker } from 'warrenmq';
+    for (const data of [undefined, ${JSON.stringify(scratchDirectory())}]) {
+      const broker = await createBroker({ data, plugins: { amqp: { port: 0 } } });
+      await broker.close();
+      console.error(process.getActiveResourcesInfo().join());
+    }`;
+  const argv = [process.execPath, '--input-type=module', '--eval', script];
+  const { stderr } = await execute(argv, { cwd: root });
+  // That pipe is the standard error itself.
+  expect(stderr).toBe('PipeWrap\nPipeWrap\n');
 });
 
 test('brokers in one process share nothing', async () => {
@@ -60,6 +74,7 @@ test.each([
   expect(outcomes.flatMap(({ reason }) => reason?.message ?? [])).toEqual([refusal, refusal]);
   expect(readdirSync(join(data, 'run'))).toEqual(['control.sock']);
   expect(statSync(join(data, 'run')).mode & 0o777).toBe(0o700);
+  expect(statSync(join(data, 'run/control.sock')).mode & 0o777).toBe(0o600);
 });
 
 test("the test broker's clock makes an hour pass at once", async () => {
