@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { Plugin } from '../contracts/plugin.js';
 import { Assembly } from '../host/assembly/assembly.js';
 import { compile, requireBanner } from '../host/assembly/import-file.js';
 import { entryPoint } from '../host/assembly/plugin-finder.js';
@@ -68,6 +69,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
   await mkdir(dirname(out), { recursive: true });
   await writeFile(out, code, { mode: 0o755 });
   const names = files.map(([name]) => name).filter((name) => assembly.finder.names.includes(name));
+  names.push(...(config.use as Plugin[]).map(({ name }) => name));
   console.log(`Built ${out} (${Math.ceil(code.length / 1024)} KiB) with ${names.join(', ')}.`);
   console.log(`Run it with: node ${out} start`);
 }

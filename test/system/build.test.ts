@@ -18,6 +18,7 @@ async function build(config) {
   const options = { cwd, env: { WARREN_DATA: join(cwd, 'data') } };
   return {
     cwd,
+    report: built.stdout,
     code: readFileSync(join(cwd, 'b.mjs'), 'utf8'),
     start: () => launchBroker([process.execPath, 'b.mjs', 'start', ...FREE_PORTS], options),
     run: (...args) => execute([process.execPath, 'b.mjs', ...args], options),
@@ -76,7 +77,8 @@ test('a TypeScript config, its plugins and their packages need not outlive the b
     'node_modules/word/index.js': "module.exports = require('node:path').basename('a/bundled');",
     'node_modules/geo/index.js': `module.exports = ${versioned("'on'", 'geography')}`,
   });
-  const { start, command } = await build(join(source, 'warren.ts'));
+  const { report, start, command } = await build(join(source, 'warren.ts'));
+  expect(report).toContain('exchange-prefix');
   rmSync(source, { recursive: true });
   const broker = await start();
   await (await openChannel(broker)).assertExchange('x', 'x-prefix');
