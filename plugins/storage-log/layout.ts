@@ -4,7 +4,7 @@ import { CATALOG } from './catalog/commits.js';
 import type { Disk } from './files/disk.js';
 import { DRAFT, Folder } from './files/folder.js';
 
-export const FORMAT_FILE = 'format';
+const FORMAT_FILE = 'format';
 export const LOG_PREFIX = 'log-';
 const FORMAT = 1;
 

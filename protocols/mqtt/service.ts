@@ -63,7 +63,7 @@ export class Service {
   private forgetSessions(test: (record: SessionRecord) => boolean): void {
     for (const [id, record] of this.records.entries()) {
       // The kernel logs a commit that fails, and repeats it.
-      if (test(record)) this.records.delete(id).catch(() => {});
+      if (test(record)) void this.records.delete(id);
     }
   }
 }

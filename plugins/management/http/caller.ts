@@ -10,6 +10,8 @@ const holders: Record<Tag, readonly Tag[]> = {
   administrator: ['administrator'],
 };
 
+const refusal = (): HttpError => new HttpError(401, 'not_authorized', 'Not_Authorized');
+
 /** The user behind a request, and what RabbitMQ's tags let that user see. */
 export class Caller {
   private constructor(
@@ -23,15 +25,14 @@ export class Caller {
     socket: Peer,
     access: AccessControl,
   ): Promise<Caller> {
-    const refusal = new HttpError(401, 'not_authorized', 'Not_Authorized');
     const token = /^basic +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
     const pair = Buffer.from(token, 'base64').toString();
     const colon = pair.indexOf(':');
-    if (colon < 0) throw refusal;
+    if (colon < 0) throw refusal();
     const credentials = { username: pair.slice(0, colon), password: pair.slice(colon + 1) };
     const peer = { ...socket, loopback: socket.loopback && namesThisMachine(headers) };
     const user = await access.authenticate(credentials, peer).catch(() => undefined);
-    if (!user) throw refusal;
+    if (!user) throw refusal();
     return new Caller(user, peer, access);
   }
 

@@ -28,7 +28,7 @@ function pathOf({ url }: FastifyRequest): string[] {
 }
 
 /** What a route of another plugin gets to see of a call. */
-export function routeRequest(call: Call, ctx: PluginContext): RouteRequest {
+function routeRequest(call: Call, ctx: PluginContext): RouteRequest {
   const { user } = call.caller;
   const may: RouteRequest['may'] = (permission, kind, name) =>
     ctx.access.allows(user, { kind, vhost: call.vhost.name, name, permission });

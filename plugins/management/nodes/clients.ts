@@ -1,6 +1,8 @@
 import {
+  BrokerError,
   type Connection,
   type ConsumerRow,
+  forEachPaced,
   type JsonObject,
   mapPaced,
   type PluginContext,
@@ -42,16 +44,12 @@ export class Clients {
     private readonly ctx: PluginContext,
     private readonly figuresFor: FiguresFor,
   ) {
-    const { peers, operations } = ctx;
+    const { peers } = ctx;
     peers.answer<[Kind, Choice, Query]>('management/clients', (asked) =>
       mapPaced(this.own(...asked), async (client) => ({ ...client, row: await client.row() })),
     );
     peers.answer<Choice>('management/consumers', (choice) => this.ownConsumers(choice));
-    peers.answer<[Choice, string]>('management/close', ([choice, reason]) =>
-      Promise.all(
-        this.connections(choice).map(({ name }) => operations.connections.close(name, reason)),
-      ),
-    );
+    peers.answer<[Choice, string]>('management/close', (asked) => this.closeOwn(...asked));
   }
 
   async find(kind: Kind, choice: Choice, query: Query): Promise<Client[]> {
@@ -67,9 +65,15 @@ export class Clients {
   }
 
   async close(choice: Choice, reason: string): Promise<void> {
-    const { peers, node } = this.ctx;
-    await peers.gather('management/close', [choice, reason]);
-    await peers.ask(node.name, 'management/close', [choice, reason]);
+    await this.ctx.peers.gather('management/close', [choice, reason]);
+    await this.closeOwn(choice, reason);
+  }
+
+  private async closeOwn(choice: Choice, reason: string): Promise<void> {
+    const error = new BrokerError('connection-forced', reason);
+    const closing: Promise<void>[] = [];
+    await forEachPaced(this.connections(choice), (one) => closing.push(one.close(error)));
+    await Promise.all(closing);
   }
 
   private connections({ vhost, user, connection }: Choice): Connection[] {
