@@ -6,7 +6,7 @@ import { commandName, help, runCommand, wordsOf } from '../host/control/commands
 import { askNode } from '../host/control/control.js';
 import { printable } from '../host/printable.js';
 import { BrokerError } from '../model/errors.js';
-import { UNAVAILABLE } from '../model/exit-statuses.js';
+import { UNAVAILABLE, USAGE } from '../model/exit-statuses.js';
 import { clientCommands } from './client-commands.js';
 import { withLocalSide } from './local-side.js';
 import { FORMATTERS, type OutputFlags, outputLines } from './output.js';
@@ -84,6 +84,7 @@ const program = createProgram('warrenctl', "Runs a command in a node; 'help' lis
   .allowUnknownOption()
   .action(async (words: string[], flags: Flags) => {
     show(await execute(withSeparator(words), flags), flags);
+    if (words.length === 0) process.exitCode = USAGE;
   });
 // These tell rabbitmqctl how to reach an Erlang node.
 for (const flag of ['-l, --longnames', '--erlang-cookie <cookie>']) {

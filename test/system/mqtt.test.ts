@@ -9,6 +9,12 @@ async function crash(broker) {
   return startProcess({ plugins, data: broker.data });
 }
 
+/** MQTT promises no order between topics. */
+async function twoByTopic(client) {
+  const messages = [await client.receive(), await client.receive()];
+  return messages.sort((a, b) => a.topic.localeCompare(b.topic));
+}
+
 describe('kill -9 keeps', () => {
   test('a session with its options, a shared subscription, and the retained messages', async () => {
     const first = await startProcess({ plugins });
@@ -29,8 +35,7 @@ describe('kill -9 keeps', () => {
     for (const topic of ['dropped', 'jobs']) await later.publish(topic, topic);
     const resumed = await logIn(second, lasting('c'));
     expect(resumed.connack.sessionPresent).toBe(true);
-    const messages = [await resumed.receive(), await resumed.receive()];
-    expect(messages.sort((a, b) => a.topic.localeCompare(b.topic))).toMatchObject([
+    expect(await twoByTopic(resumed)).toMatchObject([
       { text: 'jobs' },
       { topic: 'own/a.b', retain: true, dup: true, properties: { subscriptionIdentifier: 7 } },
     ]);
@@ -38,7 +43,7 @@ describe('kill -9 keeps', () => {
 
     const watcher = await subscriber(second, '#', {}, { clientId: 'passing', clean: false });
     expect(watcher.connack.sessionPresent).toBe(false);
-    expect([await watcher.receive(), await watcher.receive()]).toMatchObject([
+    expect(await twoByTopic(watcher)).toMatchObject([
       { text: 'new', retain: true },
       { text: 'unacknowledged', retain: true, properties: { userProperties: { a: 'b' } } },
     ]);

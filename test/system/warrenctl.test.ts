@@ -71,3 +71,8 @@ test("definitions go from the operator's file to the node, and on to another", a
   await connect(second.broker, { user: 'ann', vhost: 'shop' });
   expect((await second.ctl('export_definitions', '-')).stdout).toBe(readFileSync(file, 'utf8'));
 });
+
+test('with no command it shows the help, and ends as a mistake in usage does', async () => {
+  const { ctl } = await startNode();
+  expect(await ctl()).toMatchObject({ status: 64, stdout: expect.stringContaining('list_queues') });
+});
