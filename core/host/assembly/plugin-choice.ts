@@ -52,13 +52,13 @@ export class PluginChoice {
       .map((name) => `plugin '${name}' is running already; to load edited code, disable it first`);
   }
 
-  /** The known plugins, but for the storages and those that cannot run with this config. */
+  /** The known plugins, but for those that only the config chooses, or that cannot run with it. */
   private async usable(): Promise<string[]> {
     const { assembly, warnings } = this;
     const usable: string[] = [];
     for (const name of assembly.finder.names) {
       try {
-        if (assembly.plugin(await assembly.add(name)).provides === 'storage') continue;
+        if (assembly.plugin(await assembly.add(name)).provides) continue;
         await assembly.plan([name]);
         usable.push(name);
       } catch (error) {
