@@ -1,5 +1,5 @@
-/** The most entries in the first map, which up to this size regrows in a few milliseconds. */
-const FIRST = 65_536;
+/** The most entries in a single map. This many are moved to shards in a few milliseconds. */
+const MOST_UNSHARDED = 16_384;
 const SHARDS = 256;
 
 function shardOf(key: string | number): number {
@@ -10,52 +10,57 @@ function shardOf(key: string | number): number {
 }
 
 /**
- * A map for millions of entries. A `Map` regrows all at once, and everybody waits for that, so this
- * one spreads what exceeds 65,536 entries over many small ones. Only up to there does it keep their
- * order. Iterating it yields the values.
+ * A map for millions of entries. A `Map` regrows all at once, and everybody waits for that, so past
+ * 16,384 entries this one splits into many small ones, and no longer keeps their order. Iterating
+ * it yields the values.
  */
-export class LargeMap<Key extends string | number, Value extends object> {
-  private readonly first = new Map<Key, Value>();
+export class LargeMap<Key extends string | number, Value> {
+  private whole = new Map<Key, Value>();
   private shards: Map<Key, Value>[] | undefined;
-  private sharded = 0;
+  private count = 0;
 
   get size(): number {
-    return this.first.size + this.sharded;
+    return this.count;
   }
 
   get(key: Key): Value | undefined {
-    return this.first.get(key) ?? this.shards?.[shardOf(key)]?.get(key);
+    return this.mapOf(key).get(key);
   }
 
   has(key: Key): boolean {
-    return this.get(key) !== undefined;
+    return this.mapOf(key).has(key);
   }
 
   set(key: Key, value: Value): void {
-    const { first } = this;
-    if ((!this.shards && first.size < FIRST) || first.has(key)) {
-      first.set(key, value);
-      return;
-    }
-    this.shards ??= Array.from({ length: SHARDS }, () => new Map());
-    const shard = this.shards[shardOf(key)]!;
-    if (!shard.has(key)) this.sharded++;
-    shard.set(key, value);
+    if (this.whole.size === MOST_UNSHARDED) this.split();
+    const map = this.mapOf(key);
+    const before = map.size;
+    this.count += map.set(key, value).size - before;
   }
 
   delete(key: Key): void {
-    if (this.first.delete(key) || !this.shards?.[shardOf(key)]?.delete(key)) return;
-    if (--this.sharded === 0) this.shards = undefined;
+    if (this.mapOf(key).delete(key) && --this.count === 0) this.shards = undefined;
   }
 
   clear(): void {
-    this.first.clear();
+    this.whole.clear();
     this.shards = undefined;
-    this.sharded = 0;
+    this.count = 0;
   }
 
   [Symbol.iterator](): Iterator<Value> {
-    return this.shards ? valuesOf([this.first, ...this.shards]) : this.first.values();
+    return this.shards ? valuesOf(this.shards) : this.whole.values();
+  }
+
+  private mapOf(key: Key): Map<Key, Value> {
+    return this.shards ? this.shards[shardOf(key)]! : this.whole;
+  }
+
+  private split(): void {
+    this.shards = Array.from({ length: SHARDS }, () => new Map());
+    for (const [key, value] of this.whole) this.mapOf(key).set(key, value);
+    // It is not cleared, so that an iteration under way can finish.
+    this.whole = new Map();
   }
 }
 

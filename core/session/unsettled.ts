@@ -1,5 +1,8 @@
 import { BrokerError } from '../model/errors.js';
 
+/** A list of more slots than this is not kept for the next deliveries. */
+const LONG = 4096;
+
 interface Tagged {
   readonly tag: number;
 }
@@ -34,16 +37,14 @@ export class Unsettled<T extends Tagged> {
   /** Takes every delivery up to and including `tag`, or all of them if it is 0. */
   takeUpTo(tag: number): T[] {
     const end = tag === 0 ? this.end : this.indexOf(tag) + 1;
-    // There may be a million, so the list never regrows, and no item is read to test its truth.
-    const taken = new Array<T>(Math.min(end - this.first, this.size));
-    let count = 0;
+    if (end === this.end && this.size > LONG) return this.handOver();
+    const taken: T[] = [];
     for (; this.first < end; this.first++) {
       const item = this.items[this.first];
-      if (item !== undefined) taken[count++] = item;
+      if (item !== undefined) taken.push(item);
       this.items[this.first] = undefined;
     }
-    if (count < taken.length) taken.length = count;
-    this.size -= count;
+    this.size -= taken.length;
     this.tidy();
     return taken;
   }
@@ -79,21 +80,36 @@ export class Unsettled<T extends Tagged> {
     throw new BrokerError('precondition-failed', `unknown delivery tag ${tag}`);
   }
 
+  /** Gives the list itself away, since others would have to wait while a million are copied. */
+  private handOver(): T[] {
+    if (this.size < this.end) this.closeHoles();
+    const { items } = this;
+    items.length = this.size;
+    this.items = [];
+    this.tags = [];
+    this.size = this.end = 0;
+    return items as T[];
+  }
+
   private tidy(): void {
     const { items, tags } = this;
     if (this.size === 0) {
       this.first = this.end = 0;
-      if (items.length > 4096) items.length = tags.length = 0;
+      if (items.length > LONG) items.length = tags.length = 0;
       return;
     }
     while (!items[this.first]) this.first++;
-    if (this.end < 2 * this.size + 64) return;
+    if (this.end >= 2 * this.size + 64) this.closeHoles();
+  }
+
+  private closeHoles(): void {
+    const { items, tags } = this;
     let kept = 0;
     for (let index = this.first; index < this.end; index++) {
       const item = items[index];
-      if (!item) continue;
+      if (item === undefined) continue;
       items[index] = undefined;
-      tags[kept] = item.tag;
+      tags[kept] = tags[index]!;
       items[kept++] = item;
     }
     this.first = 0;

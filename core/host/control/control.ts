@@ -1,6 +1,7 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { jsonPieces } from '../../collections/json-pieces.js';
 import { BrokerError, type ErrorCode } from '../../model/errors.js';
 import type { PluginChange } from '../assembly/plugin-choice.js';
@@ -14,6 +15,11 @@ export type ControlRequest =
 
 type Reply = { result: unknown } | { error: { code: ErrorCode; message: string } };
 
+/** While a caller keeps up no write has to wait, so a long reply would never let others in. */
+async function* inTurns(pieces: Iterable<string>): AsyncGenerator<string> {
+  for (const piece of pieces) yield nextTurn(piece);
+}
+
 export function createControlServer(answer: (request: ControlRequest) => Promise<unknown>): Server {
   const serve = async (socket: Socket, request: string): Promise<void> => {
     let reply: Reply;
@@ -24,7 +30,7 @@ export function createControlServer(answer: (request: ControlRequest) => Promise
       reply = { error: { code, message } };
     }
     // A caller that has gone needs no answer.
-    await pipeline(jsonPieces(reply), socket).catch(() => {});
+    await pipeline(inTurns(jsonPieces(reply)), socket).catch(() => {});
   };
   return createServer({ allowHalfOpen: true }, (socket) => {
     let request = '';

@@ -9,7 +9,7 @@ test.for([
 ])('a large map of %s holds what a Map does, as it grows and shrinks', ([, keyOf]) => {
   const large = new LargeMap();
   const plain = new Map();
-  const all = upTo(70_000);
+  const all = upTo(20_000);
   const sorted = (values) => Array.from(values, ({ id }) => id).sort((a, b) => a - b);
   let id = 0;
   const set = (at) => {

@@ -33,6 +33,17 @@ describe('a session with a great many deliveries', () => {
     expect(numbers.findIndex((number, at) => number !== at)).toBe(-1);
   });
 
+  it('requeues in one call just those that it has not settled', async () => {
+    const { session } = await hoarding();
+    const acked = [1, 2, 500, COUNT - 1];
+    for (const tag of acked) session.settle(tag, 'ack');
+    session.settle(COUNT, 'requeue', true);
+    expect(session.unsettled).toBe(0);
+    await expect.poll(() => session.unsettled).toBe(COUNT - acked.length);
+    expect(() => session.settle(3, 'ack')).toThrow('unknown delivery tag 3');
+    session.settle(COUNT + 1, 'ack');
+  });
+
   it('is told when the last of them is overdue', async () => {
     const { broker, session, overdue } = await hoarding();
     await session.topology.declareQueue({ name: 'urgent', arguments: { 'x-consumer-timeout': 1 } });
