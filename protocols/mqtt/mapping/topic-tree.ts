@@ -9,9 +9,9 @@ class Level<T> {
     return this.value === undefined && this.below === undefined;
   }
 
-  children(): Iterator<Level<T>> {
+  children(): Iterable<Level<T>> {
     if (this.below instanceof Map) return this.below.values();
-    return (this.below ? [this.below] : []).values();
+    return this.below ? [this.below] : [];
   }
 
   child(name: string): Level<T> | undefined {
@@ -85,25 +85,23 @@ export class TopicTree<T> {
   }
 
   /**
-   * In a tree of topics, the values of those that a filter matches. Each other level that it passes
-   * yields `undefined`, so the caller can rest at any point, while the tree goes on changing.
+   * In a tree of topics, the values of those that a filter matches, the shallowest first. Each step
+   * on the way yields `undefined`, so the caller can rest there while the tree goes on changing.
    */
   *topicsMatching(filter: string): Generator<T | undefined> {
-    const names = filter.split('/');
-    const open = names.at(-1) === '#';
-    if (open) names.pop();
-    const trail: Iterator<Level<T>>[] = [[this.root].values()];
-    while (trail.length > 0) {
-      const depth = trail.length - 1;
-      const level: Level<T> | undefined = trail[depth]!.next().value;
-      if (!level) trail.pop();
-      else if (depth !== 1 || !isReserved(level.name) || level.name === names[0]) {
-        yield depth >= names.length ? level.value : undefined;
-        const name = names[depth] ?? (open ? '+' : undefined);
-        const named = name === undefined ? undefined : level.child(name);
-        if (name === '+') trail.push(level.children());
-        else if (named) trail.push([named].values());
+    let reached = [this.root];
+    for (const name of filter.split('/')) {
+      const wild = name === '+' || name === '#';
+      // With `#` the list grows as it is walked, and so takes in every level below.
+      const next: Level<T>[] = name === '#' ? reached : [];
+      for (const level of reached) {
+        for (const child of wild ? level.children() : [level.child(name)]) {
+          if (child && !(wild && level === this.root && isReserved(child.name))) next.push(child);
+          yield undefined;
+        }
       }
+      reached = next;
     }
+    for (const level of reached) yield level.value;
   }
 }
