@@ -17,7 +17,8 @@ import { Unsettled } from './unsettled.js';
 
 const NO_OPTIONS: PublishOptions = {};
 /** With no prefetch limit a client can settle millions at once, and others must not wait for that. */
-const SETTLED_PER_TURN = 32_768;
+const SETTLED_AT_ONCE = 32_768;
+const SETTLED_PER_TURN = 8192;
 
 export class LiveSession implements Session {
   readonly topology: GuardedDeclarations;
@@ -70,7 +71,7 @@ export class LiveSession implements Session {
     if (!multiple) this.finish(this.deliveries.take(tag), outcome);
     else {
       const run = this.deliveries.takeUpTo(tag);
-      if (run.length <= SETTLED_PER_TURN) for (const one of run) this.finish(one, outcome);
+      if (run.length <= SETTLED_AT_ONCE) for (const one of run) this.finish(one, outcome);
       else this.settling = Promise.all([this.settling, this.finishInTurns(run, outcome)]);
     }
   }

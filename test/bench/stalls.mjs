@@ -70,6 +70,9 @@ async function compaction(share) {
   // The priorities take turns in the log, and the limit drops all but one of them.
   const count = await fill(share, { priorities: 4 });
   const full = diskUse(steps.broker);
+  await steps.measure('the first policy, which loads the matcher', () =>
+    setPolicy({ 'max-length': count }),
+  );
   await steps.measure(`${count} messages: drop 3 in 4, and compact`, async () => {
     await setPolicy({ 'max-length': count / 4 });
     await until(() => diskUse(steps.broker) < full / 2);

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Ring } from 'warrenmq';
 import type { Entry } from '../backlog/entry.js';
 import type { Chores } from '../chores.js';
@@ -18,6 +19,7 @@ export class Returns {
   constructor(
     private readonly chores: Chores,
     private readonly takeBack: (entry: Entry) => void,
+    private readonly whenBack: () => void,
   ) {}
 
   add(entry: Entry): void {
@@ -29,19 +31,27 @@ export class Returns {
     const last = this.waiting.length > 0 && this.waiting.at(this.waiting.length - 1);
     if (last && last.length < RETURNS_AT_ONCE) last.push(entry);
     else this.waiting.push([entry]);
-    this.pending ??= new Promise((resolve) => this.chores.add(() => this.step(resolve)));
+    this.pending ??= this.catchUp();
   }
 
   private endRun(): void {
     this.run = 0;
   }
 
+  /** A long run may come over several turns, so it ends only when one has brought nothing. */
+  private async catchUp(): Promise<void> {
+    while (this.waiting.length > 0) {
+      await new Promise<void>((resolve) => this.chores.add(() => this.step(resolve)));
+      await nextTurn();
+    }
+    this.pending = undefined;
+    this.whenBack();
+  }
+
   private step(whenDone: () => void): boolean {
     const { waiting } = this;
     for (const entry of waiting.shift()!) this.takeBack(entry);
-    if (waiting.length > 0) return true;
-    this.pending = undefined;
-    whenDone();
-    return false;
+    if (waiting.length === 0) whenDone();
+    return waiting.length > 0;
   }
 }

@@ -13,8 +13,10 @@ export function settle(contents: Contents, entry: Entry, outcome: Outcome): void
     return;
   }
   if (outcome === 'requeue') entry.notBefore = retryTime(entry, contents);
-  contents.returns ??= new Returns(contents.shared.chores, (one) =>
-    conclude(contents, one, 'requeue'),
+  contents.returns ??= new Returns(
+    contents.shared.chores,
+    (one) => conclude(contents, one, 'requeue'),
+    () => contents.wake(),
   );
   contents.returns.add(entry);
 }

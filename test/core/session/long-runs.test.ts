@@ -33,6 +33,18 @@ describe('a session with a great many deliveries', () => {
     expect(numbers.findIndex((number, at) => number !== at)).toBe(-1);
   });
 
+  it('passes them on in order to a consumer that was waiting', async () => {
+    const { ctx, session } = await hoarding();
+    const next = await openSession(ctx);
+    const numbers = [];
+    await next.consume('work', { noAck: true, deliver: (one) => numbers.push(+one.message.body) });
+    const closed = session.close();
+    await next.publish(Message.create({ routingKey: 'work', body: `${COUNT}` }));
+    await closed;
+    await expect.poll(() => numbers.length).toBe(COUNT + 1);
+    expect(numbers.findIndex((number, at) => number !== at)).toBe(-1);
+  });
+
   it('requeues in one call just those that it has not settled', async () => {
     const { session } = await hoarding();
     const acked = [1, 2, 500, COUNT - 1];
