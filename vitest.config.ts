@@ -11,6 +11,8 @@ export default defineConfig({
     ],
   },
   test: {
+    // Tests wait for brokers as much as they compute, so no core needs to be left free.
+    maxWorkers: '100%',
     expect: { poll: { interval: 10, timeout: 15_000 } },
     projects: [
       {
