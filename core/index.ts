@@ -6,7 +6,6 @@
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
 export { jsonPieces } from './collections/json-pieces.js';
-export { LargeMap } from './collections/large-map.js';
 export { forEachPaced, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export type {

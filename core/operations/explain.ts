@@ -91,7 +91,7 @@ function match(source: LiveExchange, message: Message, matched: Set<Binding>): v
 
 /** What else can keep a message from arriving. */
 function notesOn(exchange: LiveExchange, from: string | null, alternate?: string): string[] {
-  const inactive = [...exchange.outgoing].filter(({ active }) => !active).length;
+  const inactive = [...exchange.outgoing.values()].filter(({ active }) => !active).length;
   const lost = alternate !== undefined && !exchange.vhost.exchanges.has(alternate);
   return [
     exchange.internal && from === null && 'it is internal, so clients cannot publish to it',

@@ -25,7 +25,7 @@ export function* bindingsIn(vhost: LiveVhost): Iterable<Binding> {
     yield { source, destination, key: destination.name, arguments: NO_ARGUMENTS };
   }
   for (const exchange of vhost.exchanges.values()) {
-    for (const binding of exchange.outgoing) {
+    for (const binding of exchange.outgoing.values()) {
       if (binding.destination.kind === 'exchange' || !binding.destination.hidden) yield binding;
     }
   }

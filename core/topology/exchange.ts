@@ -1,4 +1,3 @@
-import { LargeMap } from '../collections/large-map.js';
 import type { Router, RoutingExchange } from '../contracts/exchange-type.js';
 import type { EffectivePolicy } from '../contracts/policy.js';
 import type { QueueBackend } from '../contracts/queue-type.js';
@@ -29,7 +28,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   readonly autoDelete: boolean;
   readonly internal: boolean;
   readonly arguments: Table;
-  readonly outgoing = new LargeMap<string, LiveBinding>();
+  readonly outgoing = new Map<string, LiveBinding>();
   readonly incoming = new Set<LiveBinding>();
   readonly traffic = new Traffic();
   deleted = false;
@@ -48,7 +47,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   /** Whether the router has a ledger, which is on another node. */
   private heldElsewhere = false;
   private relay: QueueBackend | undefined;
-  private readonly accepted = new LargeMap<string, LiveBinding>();
+  private readonly accepted = new Set<LiveBinding>();
 
   constructor(
     readonly vhost: LiveVhost,
@@ -120,7 +119,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
     }
     const { logs } = this.vhost.env;
     this.heldElsewhere = !logs.has(this.log) && logs.hasLedgers(this);
-    for (const binding of this.outgoing) this.offer(binding);
+    for (const binding of this.outgoing.values()) this.offer(binding);
   }
 
   /** Lets the router take a message over, on whichever node has its ledger. */
@@ -180,21 +179,19 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   /** Offers a binding to the router, which may throw to refuse it. */
   accept(binding: LiveBinding): void {
     const router = this.activeRouter();
-    this.accepted.set(binding.identity, binding);
+    this.accepted.add(binding);
     try {
       router.bind?.(binding);
     } catch (error) {
-      this.accepted.delete(binding.identity);
+      this.accepted.delete(binding);
       throw refusal(error);
     }
     binding.active = true;
   }
 
   release(binding: LiveBinding): void {
-    if (!binding.active) return;
     binding.active = false;
-    this.accepted.delete(binding.identity);
-    this.observe(() => this.router?.unbind?.(binding));
+    if (this.accepted.delete(binding)) this.observe(() => this.router?.unbind?.(binding));
   }
 
   private observe(call: () => void): void {

@@ -55,7 +55,7 @@ export class Removal {
   commit(...further: CatalogChange[]): Promise<void> {
     for (const exchange of this.doomed) {
       exchange.vhost.exchanges.delete(exchange.name);
-      for (const binding of exchange.outgoing) this.binding(binding);
+      for (const binding of exchange.outgoing.values()) this.binding(binding);
       for (const binding of exchange.incoming) this.binding(binding);
       exchange.deactivate();
       this.env.logs.removeResource(exchange);

@@ -1,8 +1,8 @@
-import { type Binding, LargeMap, type Plugin, type Router } from 'warrenmq';
+import type { Binding, Plugin, Router } from 'warrenmq';
 import * as z from 'zod';
 
 function directRouter(): Router {
-  const byKey = new LargeMap<string, Set<Binding>>();
+  const byKey = new Map<string, Set<Binding>>();
   return {
     bind(binding) {
       byKey.set(binding.key, (byKey.get(binding.key) ?? new Set<Binding>()).add(binding));

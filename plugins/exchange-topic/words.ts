@@ -1,5 +1,4 @@
 import { randomInt } from 'node:crypto';
-import { LargeMap } from 'warrenmq';
 
 /** Unknown to clients, so that none can bind words that are sure to collide. */
 const SEED = randomInt(2 ** 30);
@@ -29,7 +28,7 @@ function spells(word: string, text: string, start: number, end: number): boolean
 
 /** A map in which a word is looked up where it stands in a key, without being cut out of it. */
 export class Words<Value> {
-  private readonly slots = new LargeMap<number, Slot<Value>>();
+  private readonly slots = new Map<number, Slot<Value>>();
 
   get empty(): boolean {
     return this.slots.size === 0;

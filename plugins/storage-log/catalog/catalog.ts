@@ -3,7 +3,6 @@ import { byteLength } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
 import { CATALOG, encodeCommit, readCatalog } from './commits.js';
-import { Rows } from './rows.js';
 
 /** A rewritten file has commits of about this many characters. */
 const COMMIT_SIZE = 64 * 1024;
@@ -29,7 +28,7 @@ export class FileCatalog implements CatalogStore {
 
   /** Makes the file of a new storage. */
   create(): Promise<void> {
-    return this.rewrite(new Rows());
+    return this.rewrite(new Map());
   }
 
   async load(): Promise<Iterable<readonly [string, string]>> {
@@ -99,7 +98,7 @@ export class FileCatalog implements CatalogStore {
     }
   }
 
-  private async rewrite(rows: Rows): Promise<void> {
+  private async rewrite(rows: ReadonlyMap<string, string>): Promise<void> {
     let commits = 0;
     let size = 0;
     await this.folder.replace(CATALOG, async (file) => {
@@ -122,7 +121,7 @@ export class FileCatalog implements CatalogStore {
 }
 
 /** The rows in groups, and last an empty one, which vouches for the others. */
-function* inCommits(rows: Rows): Generator<CatalogChange[]> {
+function* inCommits(rows: ReadonlyMap<string, string>): Generator<CatalogChange[]> {
   let changes: CatalogChange[] = [];
   let size = 0;
   for (const row of rows) {

@@ -3,7 +3,6 @@ import type { Folder } from '../files/folder.js';
 import { frame, getUint48, HEADER, setUint48 } from '../files/framing.js';
 import type { Flaw } from '../files/quarantine.js';
 import { type Extent, scan } from '../files/scan.js';
-import { Rows } from './rows.js';
 
 export const CATALOG = 'catalog';
 const COMMIT = 5;
@@ -22,7 +21,7 @@ export function encodeCommit(number: number, changes: readonly CatalogChange[]):
 }
 
 export interface CatalogContents {
-  readonly rows: Rows;
+  readonly rows: Map<string, string>;
   /** The number of the last commit, where its first intact copy starts, and where it ends. */
   readonly commits: number;
   readonly lastStart: number;
@@ -35,7 +34,7 @@ export interface CatalogContents {
 /** Reads the catalog file, or its first `limit` bytes, and changes nothing. */
 export function readCatalog(folder: Folder, limit?: number): Promise<CatalogContents> {
   return folder.using(CATALOG, 'read', async (file) => {
-    const rows = new Rows();
+    const rows = new Map<string, string>();
     /** The offsets of the commits whose predecessor is missing. */
     const breaks = new Set<number>();
     let commits = 0;
@@ -53,7 +52,10 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
       lastStart = offset;
       lastLength = end - start;
       const changes = JSON.parse(data.toString('utf8', start + CHANGES, end)) as CatalogChange[];
-      for (const change of changes) rows.apply(change);
+      for (const [key, value] of changes) {
+        if (value === null) rows.delete(key);
+        else rows.set(key, value);
+      }
       return true;
     });
     // The file is never without a commit, as it is created whole.
