@@ -36,8 +36,8 @@ interface Framed {
   readonly bodyEnd: number;
 }
 
-/** A body of this size costs more to copy than the rest of its message does to move. */
-const LEFT_IN_PLACE = 200;
+/** A shorter chunk takes more memory as a buffer of its own than its messages do in a slab. */
+const WORTH_KEEPING = 4096;
 /** The first byte of an encoded message: its properties are encoded as in AMQP 0-9-1. */
 const AMQP_091 = 1;
 const EMPTY: Table = Object.freeze(Object.create(null));
@@ -115,7 +115,7 @@ export class Message {
   /** Like `fromWire`, for frames that are all in one chunk. It may overwrite them, and keep it. */
   static fromChunk(chunk: Buffer, parts: Framed, nesting?: number): Message {
     const { routeAt, propertiesStart: from, propertiesEnd: to, bodyStart, bodyEnd } = parts;
-    if (bodyEnd - bodyStart < LEFT_IN_PLACE) {
+    if (chunk.length < WORTH_KEEPING) {
       const message = Message.fromWire(
         chunk,
         routeAt,
