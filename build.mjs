@@ -24,6 +24,17 @@ const source = (built) => built.replace(/^(\.\/)?dist\//, '').replace(/\.js$/, '
 const pluginsIn = (folder) => readdirSync(folder).map((name) => `${folder}/${name}/index.ts`);
 const exported = Object.values(manifest.exports).flatMap((entry) => entry.default ?? []);
 
+// Every broker loads these. Bundled, they are not 200 files, and take less time and memory.
+const bundled = [
+  'commander',
+  'fastest-levenshtein',
+  'pino',
+  'reflect-metadata',
+  'tapable',
+  'tsyringe',
+  'zod',
+];
+
 // The web console is bundled now, and goes into the management plugin as text.
 const consoleAssets = {
   name: 'console-assets',
@@ -53,7 +64,11 @@ await build({
   plugins: [consoleAssets],
   bundle: true,
   splitting: true,
-  packages: 'external',
+  external: packages.filter((name) => !bundled.includes(name)),
+  // Some of those are CommonJS.
+  banner: {
+    js: "import { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",
+  },
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
