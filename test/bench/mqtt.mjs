@@ -9,13 +9,12 @@ import { parseArgs } from 'node:util';
 import { compile, resident } from './bench.mjs';
 import { startAedes, startMosquitto, startRabbitMQ, startWarren } from './brokers.mjs';
 
-const offset = 900;
-const port = 1883 + offset;
+const PORT = 1883;
 const starters = {
-  warren: () => startWarren({ offset, enable: 'mqtt' }),
-  rabbitmq: () => startRabbitMQ({ offset, enable: 'rabbitmq_mqtt' }),
-  mosquitto: () => startMosquitto(port),
-  aedes: () => startAedes(port),
+  warren: (offset) => startWarren({ offset, enable: 'mqtt' }),
+  rabbitmq: (offset) => startRabbitMQ({ offset, enable: 'rabbitmq_mqtt' }),
+  mosquitto: (offset) => startMosquitto(PORT + offset),
+  aedes: (offset) => startAedes(PORT + offset),
 };
 
 const { values: flags } = parseArgs({
@@ -30,13 +29,15 @@ const { values: flags } = parseArgs({
 const load = compile('mqtt-load.c');
 
 async function withBroker(name, measure) {
-  const broker = await starters[name]();
-  const result = await measure(broker);
+  // Each has a port of its own, since RabbitMQ holds on to its port for a moment after it is killed.
+  const offset = 900 + Object.keys(starters).indexOf(name);
+  const broker = await starters[name](offset);
+  const result = await measure({ pid: broker.pid, port: PORT + offset });
   await broker.stop();
   return result;
 }
 
-function throughput() {
+function throughput({ port }) {
   const row = {};
   for (const qos of flags.persistent ? [1] : [0, 1]) {
     for (const subscribers of [1, 100]) {
@@ -53,7 +54,7 @@ function throughput() {
 }
 
 /** The growth of the resident set for each idle subscriber, in kB. */
-async function memory({ pid }, qos) {
+async function memory({ pid, port }, qos) {
   const before = resident(pid);
   const args = [port, qos, flags.idle, 0, ...(flags.persistent ? [0, 'persistent'] : [])];
   const clients = spawn(load, args, { stdio: ['pipe', 'pipe', 'inherit'] });

@@ -22,7 +22,7 @@ test.each(pages)('every relative link and anchor in %s resolves', (page) => {
   const links = [...prose(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)];
   const broken = links.filter(([, file, anchor]) => {
     const target = file ? join(dirname(page), file) : page;
-    if (!existsSync(join(root, target))) return target !== 'docs/performance.md';
+    if (!existsSync(join(root, target))) return true;
     return anchor !== undefined && !anchors(target).includes(anchor);
   });
   expect(broken.map(([link]) => link)).toEqual([]);
