@@ -43,7 +43,9 @@ export async function loggedIn(plugins) {
 /** What a person does on a page, in the words that the page uses. */
 function operator(page) {
   const dialog = page.getByRole('dialog');
-  const press = (name, within = page) => within.getByRole('button', { name, exact: true }).click();
+  // A page's own button comes first. Rows that load later may have one of the same name.
+  const press = (name, within = page) =>
+    within.getByRole('button', { name, exact: true }).first().click();
   const heading = (name) => page.getByRole('heading', { name, exact: true, level: 1 }).waitFor();
 
   async function fill(fields, within = dialog) {
