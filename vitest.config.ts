@@ -22,7 +22,8 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: ['test/system/**'],
           isolate: false,
-          testTimeout: 60_000,
+          // A long run of the fuzzers takes as long as it takes.
+          testTimeout: process.env.FUZZ_SCALE ? 0 : 60_000,
           hookTimeout: 60_000,
         },
       },

@@ -1,4 +1,4 @@
-// Valid frames in any order, from several clients at once. FUZZ_RUNS=100000 makes it a long run.
+// Valid frames in any order, from several clients at once.
 
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -61,7 +61,7 @@ const mqttPackets = fc.oneof(
   mqttLogin,
 );
 
-test('MQTT packets in any order leave nothing behind', fuzzing.test, async () => {
+test('MQTT packets in any order leave nothing behind', async () => {
   const { broker, vhost, errors } = await watchedBroker({ mqtt: {} });
   const logins = fc.array(fc.tuple(one(3, 4, 5, 5, 5), fc.option(mqttLogin, { freq: 12 })), {
     minLength: 1,
@@ -133,7 +133,7 @@ const stompFrames = fc.oneof(
   frame(['CONNECT', 'DISCONNECT', 'MESSAGE'], {}),
 );
 
-test('STOMP frames in any order leave nothing behind', fuzzing.test, async () => {
+test('STOMP frames in any order leave nothing behind', async () => {
   const { broker, vhost, errors } = await watchedBroker({ stomp: {} });
   const versions = fc.array(one('1.0', '1.1', '1.2', '1.2', '1.2', undefined), { minLength: 1 });
   const property = fc.asyncProperty(scripts(stompFrames), versions, async (script, versions) => {

@@ -3,14 +3,12 @@ import fc from 'fast-check';
 import { expect, vi } from 'vitest';
 import { scratchDirectory, startBroker } from './broker.js';
 
-const { FUZZ_RUNS, FUZZ_SEED } = process.env;
+const { FUZZ_SCALE = 1, FUZZ_SEED = 1 } = process.env;
 
-/** Fuzzers are brief and seeded, unless FUZZ_RUNS and FUZZ_SEED say otherwise. */
+/** Fuzzers are brief and seeded. FUZZ_SCALE multiplies the cases of each. */
 export const fuzzing = {
-  /** The options of the test: a long run has no time limit. */
-  test: FUZZ_RUNS ? { timeout: 0 } : {},
   /** The parameters for fast-check. */
-  runs: (brief) => ({ numRuns: Number(FUZZ_RUNS ?? brief), seed: Number(FUZZ_SEED ?? 1) }),
+  runs: (brief) => ({ numRuns: Math.ceil(brief * Number(FUZZ_SCALE)), seed: Number(FUZZ_SEED) }),
 };
 
 /** A broker on disk, its default vhost, and the errors that it logs. */

@@ -45,7 +45,7 @@ test.each([
   ['warren.yaml', lines(fc.oneof(soup(ourKeys), pair(ourKeys, ': ', soup(ourKeys))))],
   ['rabbitmq.conf', lines(pair(confKeys, ' = ', fc.oneof(hazards, soup(words('$(heartbeat)')))))],
   ['rabbitmq-env.conf', lines(pair(variables, '=', soup(words('$A $(x) export'))))],
-])('any %s is a config, or a mistake that names the file', fuzzing.test, async (name, texts) => {
+])('any %s is a config, or a mistake that names the file', async (name, texts) => {
   const config = folderWith({})(name);
   const property = fc.asyncProperty(texts, async (text) => {
     writeFileSync(config, text);
@@ -58,7 +58,7 @@ test.each([
   await fc.assert(property, fuzzing.runs(50));
 });
 
-test('a quoted value comes back as it was written', fuzzing.test, () => {
+test('a quoted value comes back as it was written', () => {
   const property = fc.property(fc.string({ unit: 'grapheme' }), (value) => {
     const inShell = `A='${value.replaceAll("'", "'\\''")}'`;
     expect(parseEnvFile(inShell, 'env').get('A').value).toBe(value);
@@ -68,7 +68,7 @@ test('a quoted value comes back as it was written', fuzzing.test, () => {
   fc.assert(property, fuzzing.runs(200));
 });
 
-test('a list of enabled plugins comes back as it was written', fuzzing.test, () => {
+test('a list of enabled plugins comes back as it was written', () => {
   const property = fc.property(fc.array(fc.stringMatching(/^[\w@][\w@/.-]*$/)), (names) => {
     expect(parseEnabled(formatEnabled(names))).toEqual(names);
   });

@@ -5,12 +5,12 @@ import { entry, nested } from '../../support/amqp-frames.js';
 import { damaged, tables } from '../../support/fields.js';
 import { fuzzing } from '../../support/fuzz.js';
 
-test('any table decodes to what was encoded', fuzzing.test, () => {
+test('any table decodes to what was encoded', () => {
   const holds = (table) => void expect(decodeTable(encodeTable(table))).toEqual(table);
   fc.assert(fc.property(tables, holds), fuzzing.runs(300));
 });
 
-test('damaged bytes are either a table or malformed', fuzzing.test, () => {
+test('damaged bytes are either a table or malformed', () => {
   function holds(bytes) {
     let table;
     try {

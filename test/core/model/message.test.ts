@@ -25,7 +25,7 @@ const plain = ({ exchange, routingKey, properties, body }) => ({
   body: body.toString('latin1'),
 });
 
-test('a message reads the same whether made, received, retained or stored', fuzzing.test, () => {
+test('a message reads the same whether made, received, retained or stored', () => {
   function holds(fields) {
     const received = fromWire(encode(fields.properties), fields);
     const stored = Message.decode(received.data.subarray(received.start, received.end));
@@ -36,7 +36,7 @@ test('a message reads the same whether made, received, retained or stored', fuzz
   fc.assert(fc.property(messages, holds), fuzzing.runs(200));
 });
 
-test('one property or header reads as it does among all', fuzzing.test, () => {
+test('one property or header reads as it does among all', () => {
   function holds(given, absent) {
     const message = fromWire(encode(given));
     const { headers = {}, deliveryMode, priority, expiration = Infinity } = given;
@@ -49,7 +49,7 @@ test('one property or header reads as it does among all', fuzzing.test, () => {
   fc.assert(fc.property(properties, name, holds), fuzzing.runs(300));
 });
 
-test('a changed copy merges properties and headers, and spares the original', fuzzing.test, () => {
+test('a changed copy merges properties and headers, and spares the original', () => {
   function holds(fields, changes) {
     const message = Message.create(fields);
     const expected = { ...fields.properties, ...changes };
@@ -70,7 +70,7 @@ test('taking one header out leaves the bytes of the others', () => {
   expect(data.subarray(propertiesStart, bodyStart)).toEqual(onlyHeaders(...kept));
 });
 
-test('damaged properties are malformed, or else safe to read and change', fuzzing.test, () => {
+test('damaged properties are malformed, or else safe to read and change', () => {
   function holds(bytes) {
     let message;
     try {

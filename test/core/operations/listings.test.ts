@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { jsonPieces } from 'warrenmq';
 import { collect, connect, put } from '../../support/broker.js';
+import { fuzzing } from '../../support/fuzz.js';
 import { closing, operate } from '../../support/operations.js';
 
 test('queues, channels and consumers show what clients are doing', async () => {
@@ -79,5 +80,5 @@ test('the pieces of a reply add up to its JSON', () => {
   const property = fc.property(fc.dictionary(fc.string(), field), (result) => {
     expect([...jsonPieces({ result })].join('')).toBe(JSON.stringify({ result }));
   });
-  fc.assert(property, { seed: 1, numRuns: 50 });
+  fc.assert(property, fuzzing.runs(50));
 });

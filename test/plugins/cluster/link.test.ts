@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { Message, Outbox } from 'warrenmq';
 import { FrameReader, writeFrame } from '../../../plugins/cluster/link/frames.js';
 import { decode, encode } from '../../../plugins/cluster/link/json.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 test('frames come out as they went in, wherever the stream is cut', async () => {
   const number = fc.maxSafeNat();
@@ -34,7 +35,7 @@ test('frames come out as they went in, wherever the stream is cut', async () => 
     }
     expect(read).toEqual(frames);
   });
-  await fc.assert(property, { seed: 8 });
+  await fc.assert(property, fuzzing.runs(100));
 });
 
 test('an answer keeps its messages and infinite numbers, and its text stays text', () => {

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Sightings } from '../../../plugins/deduplication/sightings.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 const step = fc.record({ push: fc.nat(700), shift: fc.nat(900) });
 const idOf = (number) => `${'é'.repeat(number % 3)}${number}`;
@@ -27,5 +28,5 @@ test.for([
       expect(sightings.oldestTime).toBe((numbers[0] ?? Infinity) + 0.5);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 15 });
+  fc.assert(property, fuzzing.runs(15));
 });

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Schedule } from '../../../plugins/delayed-message/schedule.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 const step = fc.oneof(
   {
@@ -33,5 +34,5 @@ test('a schedule yields its entries by due time and then by position', () => {
     expect(model.map(() => copy.pop())).toEqual(model);
     expect(schedule.length).toBe(model.length);
   });
-  fc.assert(property, { seed: 1, numRuns: 50 });
+  fc.assert(property, fuzzing.runs(50));
 });

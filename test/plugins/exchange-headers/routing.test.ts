@@ -41,7 +41,7 @@ function fits({ 'x-match': mode, ...wanted }, headers) {
   return mode.startsWith('all') ? names.every(met) : names.some(met);
 }
 
-test('the index matches as the definition does, while bindings come and go', fuzzing.test, () => {
+test('the index matches as the definition does, while bindings come and go', () => {
   const names = fc.constantFrom('a', 'b', 'x-c', '__proto__');
   const table = fc.dictionary(names, fc.constantFrom(1, 2, '1', true, null), { maxKeys: 3 });
   const mode = fc.constantFrom('all', 'any', 'all-with-x', 'any-with-x');

@@ -39,7 +39,7 @@ function fits([head, ...tail], words) {
 const dotted = (...words) =>
   fc.array(fc.constantFrom(...words), { maxLength: 5 }).map((chosen) => chosen.join('.'));
 
-test('the trie matches as the definition does, while patterns come and go', fuzzing.test, () => {
+test('the trie matches as the definition does, while patterns come and go', () => {
   const patterns = fc.array(dotted('a', 'b', '*', '#', '#', '', 'a*', 'é'), { minLength: 1 });
   const keys = fc.array(dotted('a', 'a', 'b', '', '*', '#', 'ab', 'é'), { minLength: 3 });
   function holds(patterns, keys, toggles) {

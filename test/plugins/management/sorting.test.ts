@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compare, sortPaced } from '../../../plugins/management/http/sorting.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 test('a paced sort gives the first items of a stable sort, whatever order they come in', async () => {
   const shape = fc.record({
@@ -16,5 +17,5 @@ test('a paced sort gives the first items of a stable sort, whatever order they c
       places(items.toSorted(order).slice(0, count)),
     );
   });
-  await fc.assert(property, { seed: 1, numRuns: 40 });
+  await fc.assert(property, fuzzing.runs(40));
 });

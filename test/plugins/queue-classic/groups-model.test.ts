@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { drain, publish } from '../../support/broker.js';
+import { fuzzing } from '../../support/fuzz.js';
 import { declare, into, ready } from './queues.js';
 import { setUpWatched } from './watched-storage.js';
 
@@ -110,6 +111,6 @@ test.each([0, 1e9])(
     };
     const steps = fc.array(step, { minLength: 20, maxLength: 80, size: 'max' });
     const property = fc.asyncProperty(fc.constantFrom([8, 0], [1000, 2]), steps, run);
-    await fc.assert(property, { seed: 1, numRuns: 12, endOnFailure: true });
+    await fc.assert(property, { ...fuzzing.runs(12), endOnFailure: true });
   },
 );

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { drain, put } from '../../support/broker.js';
+import { fuzzing } from '../../support/fuzz.js';
 import { declare, into, ready } from './queues.js';
 import { setUpWatched } from './watched-storage.js';
 
@@ -91,5 +92,5 @@ test.each([0, 70_000, 1e9])('with %d bytes a queue does what its model does', as
   };
   const steps = fc.array(step, { minLength: 20, maxLength: 80, size: 'max' });
   const property = fc.asyncProperty(fc.constantFrom(10, 1000), steps, run);
-  await fc.assert(property, { seed: 1, numRuns: 12, endOnFailure: true });
+  await fc.assert(property, { ...fuzzing.runs(12), endOnFailure: true });
 });

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Entry } from '../../../plugins/queue-classic/backlog/entry.js';
 import { Page } from '../../../plugins/queue-classic/backlog/page.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 test('a page gives back positions, however far apart they are', () => {
   const position = fc.oneof(fc.nat(), fc.integer({ min: 0, max: 2 ** 48 }));
@@ -10,5 +11,5 @@ test('a page gives back positions, however far apart they are', () => {
     for (const one of positions) page.push(new Entry(one, 0, Infinity, 0));
     expect(positions.map(() => page.shift().position)).toEqual(positions);
   });
-  fc.assert(property, { seed: 1 });
+  fc.assert(property, fuzzing.runs(100));
 });

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { fuzzing } from '../../support/fuzz.js';
 import { open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 
@@ -25,7 +26,7 @@ describe('the catalog', () => {
       const expected = [...new Map(script.flat())].filter(([, value]) => value !== null);
       expect(await reloaded(disk)).toEqual(new Map(expected));
     });
-    await fc.assert(property, { seed: 1, numRuns: 50 });
+    await fc.assert(property, fuzzing.runs(50));
   });
 
   it('stays small while its rows come and go', async () => {

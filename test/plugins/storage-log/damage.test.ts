@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { fuzzing } from '../../support/fuzz.js';
 import { Random } from '../../support/random.js';
 import { inspect, numbered, open, SMALL } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
@@ -48,7 +49,7 @@ describe('a flipped byte', () => {
       expect(disk.files(/set-aside/)).toHaveLength(1);
       await opened.close();
     });
-    await fc.assert(property, { seed: 1, numRuns: 200 });
+    await fc.assert(property, fuzzing.runs(200));
   });
 
   it.each([
@@ -103,7 +104,7 @@ describe('worse damage', () => {
       if (found.length < bodies.length) expect(disk.files(/set-aside/)).not.toEqual([]);
       await opened.close();
     });
-    await fc.assert(property, { seed: 1, numRuns: 60 });
+    await fc.assert(property, fuzzing.runs(60));
   });
 
   it('does not take a body that holds records of another log for records', async () => {

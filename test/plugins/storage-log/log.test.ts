@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { localDisk } from '../../../plugins/storage-log/files/disk.js';
 import { scratchDirectory } from '../../support/broker.js';
+import { fuzzing } from '../../support/fuzz.js';
 import { Random } from '../../support/random.js';
 import { contents, message, numbered, open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
@@ -36,7 +37,7 @@ describe('a log', () => {
       await opened.close();
       expect(disk.openFiles).toBe(0);
     });
-    await fc.assert(property, { seed: 1, numRuns: 25 });
+    await fc.assert(property, fuzzing.runs(25));
   });
 
   it('gives all who wait for one sync the same promise, and syncs once for them', async () => {

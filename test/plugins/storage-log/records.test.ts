@@ -63,7 +63,7 @@ describe('the records of a log', () => {
     const property = fc.property(bytes, fc.nat(2 ** 32 - 1), (data, salt) => {
       expect(checksum(Buffer.from(data), 3, data.length, salt)).toBe(crc32(data.slice(3), salt));
     });
-    fc.assert(property, { seed: 1, numRuns: 300 });
+    fc.assert(property, fuzzing.runs(300));
   });
 
   it('are all found, wherever they lie among the windows that a file is read in', async () => {
@@ -79,10 +79,10 @@ describe('the records of a log', () => {
       );
       expect([found, gaps]).toEqual([sizes, []]);
     });
-    await fc.assert(property, { seed: 1, numRuns: 20 });
+    await fc.assert(property, fuzzing.runs(20));
   });
 
-  it('yield only what was stored, however their file is mutilated', fuzzing.test, async () => {
+  it('yield only what was stored, however their file is mutilated', async () => {
     const mutilation = fc.constantFrom(...Object.keys(mutilations));
     const property = fc.asyncProperty(fc.nat(), mutilation, junk, async (seed, name, bytes) => {
       const random = new Random(seed);
@@ -94,7 +94,7 @@ describe('the records of a log', () => {
     await fc.assert(property, { ...fuzzing.runs(60), endOnFailure: true });
   });
 
-  it('leave the log usable if only their checksum is right', fuzzing.test, async () => {
+  it('leave the log usable if only their checksum is right', async () => {
     const property = fc.asyncProperty(fc.nat(), async (seed) => {
       const random = new Random(seed);
       const { disk } = await stocked(random);

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { matcherOf } from '../../../plugins/tracing/pattern.js';
+import { fuzzing } from '../../support/fuzz.js';
 
 function matches([first, ...rest]: string[], words: string[]): boolean {
   if (first === undefined) return words.length === 0;
@@ -17,7 +18,7 @@ test('a pattern matches the keys that trying every split would', () => {
   const property = fc.property(list('a', 'b', '', '*', '#'), list('a', 'b', ''), (pattern, key) => {
     expect(matcherOf(pattern.join('.'))(key.join('.'))).toBe(matches(pattern, key));
   });
-  fc.assert(property, { seed: 1, numRuns: 2000 });
+  fc.assert(property, fuzzing.runs(2000));
 });
 
 test('a pattern of many wildcards does not stall on a long key', () => {

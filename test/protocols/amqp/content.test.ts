@@ -56,40 +56,32 @@ test('bodies of all sizes arrive intact and in order', async () => {
   );
 });
 
-test(
-  'any messages, cut into any frames and chunks, return byte for byte',
-  fuzzing.test,
-  async () => {
-    const client = await listening({ tune: { frameMax: 8192 } });
-    const encode = ({ userId, expiration, ...rest }) => editProperties(NO_PROPERTIES, rest);
-    const sent = fc.record({
-      key: fc.string({ unit: 'binary', maxLength: 60 }),
-      properties: properties.map(encode).filter(({ length }) => length < 8000),
-      body: fc
-        .oneof(fc.nat(50), fc.nat(30_000))
-        .map((size) => 'abcdefg'.repeat(size).slice(0, size)),
-    });
-    const sizes = fc.array(fc.integer({ min: 1, max: 2000 }), { maxLength: 8 });
-    async function holds(messages, bodyFrame, sizes) {
-      const frames = messages.map((one) =>
-        message(1, { ...one, exchange: 'amq.fanout' }, bodyFrame),
-      );
-      let rest = Buffer.concat(frames);
-      for (const size of sizes) {
-        client.write(rest.subarray(0, size));
-        rest = rest.subarray(size);
-        await nextTurn();
-      }
-      client.write(rest);
-      for (const { key, properties, body } of messages) {
-        expect(await client.next()).toMatchObject({ key, encoded: properties, body });
-      }
+test('any messages, cut into any frames and chunks, return byte for byte', async () => {
+  const client = await listening({ tune: { frameMax: 8192 } });
+  const encode = ({ userId, expiration, ...rest }) => editProperties(NO_PROPERTIES, rest);
+  const sent = fc.record({
+    key: fc.string({ unit: 'binary', maxLength: 60 }),
+    properties: properties.map(encode).filter(({ length }) => length < 8000),
+    body: fc.oneof(fc.nat(50), fc.nat(30_000)).map((size) => 'abcdefg'.repeat(size).slice(0, size)),
+  });
+  const sizes = fc.array(fc.integer({ min: 1, max: 2000 }), { maxLength: 8 });
+  async function holds(messages, bodyFrame, sizes) {
+    const frames = messages.map((one) => message(1, { ...one, exchange: 'amq.fanout' }, bodyFrame));
+    let rest = Buffer.concat(frames);
+    for (const size of sizes) {
+      client.write(rest.subarray(0, size));
+      rest = rest.subarray(size);
+      await nextTurn();
     }
-    const bodyFrame = fc.integer({ min: 20, max: 8184 });
-    await fc.assert(fc.asyncProperty(fc.array(sent), bodyFrame, sizes, holds), fuzzing.runs(40));
-    expect(client.largestFrame).toBe(8192);
-  },
-);
+    client.write(rest);
+    for (const { key, properties, body } of messages) {
+      expect(await client.next()).toMatchObject({ key, encoded: properties, body });
+    }
+  }
+  const bodyFrame = fc.integer({ min: 20, max: 8184 });
+  await fc.assert(fc.asyncProperty(fc.array(sent), bodyFrame, sizes, holds), fuzzing.runs(40));
+  expect(client.largestFrame).toBe(8192);
+});
 
 test('a message may arrive a byte at a time', async () => {
   const client = await listening();

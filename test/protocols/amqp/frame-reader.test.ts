@@ -52,7 +52,7 @@ function read(stream, sizes, pausing = false) {
   return seen;
 }
 
-test('frames are the same in one chunk, in any chunks, and a byte at a time', fuzzing.test, () => {
+test('frames are the same in one chunk, in any chunks, and a byte at a time', () => {
   function holds(given, sizes, pausing) {
     for (const cuts of [[1e6], sizes, [1]]) {
       expect(read(streamOf(given), cuts, pausing)).toEqual(given);
@@ -61,7 +61,7 @@ test('frames are the same in one chunk, in any chunks, and a byte at a time', fu
   fc.assert(fc.property(frames, chunkSizes, fc.boolean(), holds), fuzzing.runs(200));
 });
 
-test('a damaged stream is at worst a frame error, however it is cut', fuzzing.test, () => {
+test('a damaged stream is at worst a frame error, however it is cut', () => {
   function holds(stream, sizes) {
     const whole = read(stream, [1e6]);
     expect(whole.filter((one) => !Array.isArray(one) && one !== 'FRAME_ERROR')).toEqual([]);
@@ -92,7 +92,7 @@ const anyMethod = fc.oneof(
 );
 const payloadOf = ({ name, fields }) => method(0, name, fields).subarray(7, -1);
 
-test('every method is encoded and decoded with all its fields', fuzzing.test, () => {
+test('every method is encoded and decoded with all its fields', () => {
   function holds(given) {
     const payload = payloadOf(given);
     expect(encodeMethod(given.name, given.fields)).toEqual(payload);
@@ -101,7 +101,7 @@ test('every method is encoded and decoded with all its fields', fuzzing.test, ()
   fc.assert(fc.property(anyMethod, holds), fuzzing.runs(400));
 });
 
-test('a damaged method is at worst an error of the protocol', fuzzing.test, () => {
+test('a damaged method is at worst an error of the protocol', () => {
   function holds(payload) {
     fc.pre(payload.length >= 4);
     try {

@@ -1,4 +1,4 @@
-// Frames in any order, whole or damaged, from several clients. FUZZ_RUNS=100000 makes it long.
+// Frames in any order, whole or damaged, from several clients.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { RawClient } from '../../support/amqp.js';
@@ -80,7 +80,7 @@ test.each([
   ['valid frames in any order', valid, fc.constant(HANDSHAKE)],
   ['damaged frames', fc.oneof(valid, damaged(valid)), fc.constant(HANDSHAKE)],
   ['damaged handshakes', valid, damaged(fc.constant(HANDSHAKE))],
-])('%s cause no fault, and leave nothing held', fuzzing.test, async (_, frames, handshakes) => {
+])('%s cause no fault, and leave nothing held', async (_, frames, handshakes) => {
   const { broker, vhost, errors } = await watchedBroker();
   const bystander = await openChannel(broker);
   await bystander.assertQueue('bystander');

@@ -54,7 +54,7 @@ function outcome(stream, shortCut) {
 test.each([
   ['well-formed', streams],
   ['damaged', damaged(streams)],
-])('%s publishes come out the same whole as frame by frame', fuzzing.test, (_, given) => {
+])('%s publishes come out the same whole as frame by frame', (_, given) => {
   const holds = (stream) => void expect(outcome(stream, true)).toEqual(outcome(stream, false));
   fc.assert(fc.property(given, holds), fuzzing.runs(300));
 });

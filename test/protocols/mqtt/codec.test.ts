@@ -24,7 +24,6 @@ const properties = fc.record(
 
 test.each([4, 5])(
   'a PUBLISH of level %i is read and written as mqtt-packet does',
-  fuzzing.test,
   async (version) => {
     const client = await subscriber(await startMqtt(), '#', { qos: 2 }, { version });
     const fields = fc.record({

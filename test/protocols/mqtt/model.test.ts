@@ -121,25 +121,21 @@ class Model {
   }
 }
 
-test(
-  'each client receives what its subscriptions call for, and nothing else',
-  fuzzing.test,
-  async () => {
-    const property = fc.asyncProperty(
-      fc.array(moves, { maxLength: 40, size: 'max' }),
-      async (moves) => {
-        const model = new Model();
-        await model.restart();
-        for (const move of moves) {
-          // What waits at QoS 0 is not promised to outlast a restart.
-          if (move.kind === 'restart') for (const who of 'xy') await model.online(who);
-          await model[move.kind](move);
-          await model.check();
-        }
-        for (const who of 'xy') await model.leave({ who });
-        await model.broker.close();
-      },
-    );
-    await fc.assert(property, fuzzing.runs(10));
-  },
-);
+test('each client receives what its subscriptions call for, and nothing else', async () => {
+  const property = fc.asyncProperty(
+    fc.array(moves, { maxLength: 40, size: 'max' }),
+    async (moves) => {
+      const model = new Model();
+      await model.restart();
+      for (const move of moves) {
+        // What waits at QoS 0 is not promised to outlast a restart.
+        if (move.kind === 'restart') for (const who of 'xy') await model.online(who);
+        await model[move.kind](move);
+        await model.check();
+      }
+      for (const who of 'xy') await model.leave({ who });
+      await model.broker.close();
+    },
+  );
+  await fc.assert(property, fuzzing.runs(10));
+});

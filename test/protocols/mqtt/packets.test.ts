@@ -7,7 +7,6 @@ import { fuzzing } from '../../support/fuzz.js';
 import { dial, logIn, startMqtt, subscriber } from './client.js';
 
 const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
-const runs = { seed: 4, numRuns: 200 };
 
 describe('a bad packet ends its own connection', () => {
   test.each([
@@ -48,7 +47,7 @@ describe('a bad packet ends its own connection', () => {
     expect([await client.farewell(), await other.leftOver()]).toEqual([reason, []]);
   });
 
-  test('whatever its bytes are', fuzzing.test, async () => {
+  test('whatever its bytes are', async () => {
     const broker = await startMqtt();
     const bytes = fc.array(fc.oneof(fc.nat(3), fc.nat(255)), { maxLength: 20 });
     const headers = fc.oneof(fc.constantFrom(0x10, 0x32, 0x40, 0x82, 0xa2, 0xe0), fc.nat(255));
@@ -149,7 +148,7 @@ test('packets are framed the same however the stream is cut', () => {
     }
     expect(framed).toEqual(packets.map((packet) => packet.toString('hex')));
   });
-  fc.assert(property, runs);
+  fc.assert(property, fuzzing.runs(200));
 });
 
 test('a tree matches topics and filters as the specification does, from either side', () => {
@@ -187,7 +186,7 @@ test('a tree matches topics and filters as the specification does, from either s
       }
     },
   );
-  fc.assert(property, runs);
+  fc.assert(property, fuzzing.runs(200));
 });
 
 test('a search of topics can rest at each level, and misses none that stays meanwhile', () => {

@@ -42,7 +42,7 @@ const frame = fc.record({
   heartbeats: fc.nat(3),
 });
 
-test('frames come out as they went in, however the bytes are cut', fuzzing.test, () => {
+test('frames come out as they went in, however the bytes are cut', () => {
   const property = fc.property(fc.array(frame), sizes, (frames, sizes) => {
     const expected = frames.map(({ headers, body, sized }) => ({
       command: 'SEND',
@@ -60,7 +60,7 @@ test('frames come out as they went in, however the bytes are cut', fuzzing.test,
   fc.assert(property, fuzzing.runs(300));
 });
 
-test('any bytes give the same frames, or a STOMP error, however they are cut', fuzzing.test, () => {
+test('any bytes give the same frames, or a STOMP error, however they are cut', () => {
   const words = [
     'SEND',
     '\n',
