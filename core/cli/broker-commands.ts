@@ -7,7 +7,7 @@ import { type AssemblyFlags, settle, withAssemblyFlags } from './settings.js';
 import { start, startDetached } from './start.js';
 
 /** What `warren build` puts into a one-file broker. */
-export interface Bundle {
+interface Bundle {
   readonly config: unknown;
   readonly plugins: Extras['bundled'];
 }

@@ -32,10 +32,7 @@ export interface Operations {
   readonly queues: Listing<Queue, QueueRow>;
   /** The binding that each queue has from the default exchange is among them. */
   readonly bindings: Listing<Binding, BindingRow>;
-  readonly connections: Listing<Connection, ConnectionRow> & {
-    /** Tells the client the reason, and hangs up. */
-    close(name: string, reason: string): Promise<void>;
-  };
+  readonly connections: Listing<Connection, ConnectionRow>;
   readonly channels: Listing<Session, ChannelRow>;
   readonly consumers: Listing<Subscription, ConsumerRow>;
   readonly policies: PolicyOperations;
@@ -57,8 +54,6 @@ export interface Listing<Subject, Row> {
   /** The live objects. Go through them with `mapPaced`, as there may be millions. */
   all(vhost?: string): Iterable<Subject>;
   row(subject: Subject): Row | Promise<Row>;
-  /** The row of each, gathered without holding up other clients. */
-  list(vhost?: string): Promise<Row[]>;
 }
 
 export interface VhostOperations extends Listing<Vhost, VhostRow> {

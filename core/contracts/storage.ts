@@ -50,8 +50,6 @@ export interface StoredEntry {
  * once and to the disk in order, so whatever survives a crash is a prefix of them.
  */
 export interface Log {
-  /** Grows each time that the log is opened, so that the work of an earlier holder can be told. */
-  readonly epoch: number;
   /**
    * Adds an entry and returns its position, which is above all earlier ones and never changes.
    * Consecutive entries for one message share its bytes. An entry that is not `durable` only

@@ -128,8 +128,6 @@ export interface Vhost extends Resource {
 /** The broker's virtual hosts. */
 export interface Vhosts extends Iterable<Vhost> {
   get(name: string): Vhost | undefined;
-  /** Creates the vhost unless it exists. */
+  /** Creates the vhost unless it exists. `ctx.operations.vhosts` describes and deletes them. */
   declare(name: string): Promise<Vhost>;
-  /** Closes the vhost's connections, and deletes it with all that is in it. */
-  delete(name: string): Promise<void>;
 }

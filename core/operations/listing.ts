@@ -1,4 +1,3 @@
-import { mapPaced } from '../collections/paced.js';
 import type { Listing } from '../contracts/operations.js';
 import type { JsonObject } from '../contracts/rows.js';
 import type { FieldValue, Table } from '../model/field-table.js';
@@ -16,8 +15,7 @@ export function listing<Subject, Row>(
   function* across(vhosts: readonly LiveVhost[]): Iterable<Subject> {
     for (const vhost of vhosts) yield* within(vhost);
   }
-  const all = (vhost?: string): Iterable<Subject> => across(book.vhosts(vhost));
-  return { all, row, list: async (vhost) => mapPaced(all(vhost), row) };
+  return { all: (vhost) => across(book.vhosts(vhost)), row };
 }
 
 function jsonValue(value: FieldValue | undefined): unknown {

@@ -62,10 +62,7 @@ export class NodeOperations implements StoredOperations {
     this.exchanges = listing(book, (vhost) => vhost.exchanges.values(), exchangeRow);
     this.queues = listing(book, queuesIn, (queue: LiveQueue) => queueRow(queue, node));
     this.bindings = listing(book, bindingsIn, bindingRow);
-    this.connections = {
-      ...listing(book, connectionsIn, connectionRow),
-      close: (name, reason) => this.closeConnection(name, reason),
-    };
+    this.connections = listing(book, connectionsIn, connectionRow);
     this.channels = listing(book, channelsIn, channelRow);
     this.consumers = listing(book, consumersIn, consumerRow);
     this.parameters = new Parameters(book, new PolicyKeys(topology.registries.policyKeys));
@@ -95,11 +92,5 @@ export class NodeOperations implements StoredOperations {
 
   restore(): Promise<void> {
     return this.book.restore();
-  }
-
-  private async closeConnection(name: string, reason: string): Promise<void> {
-    const connection = [...this.clients.open].find((one) => one.name === name);
-    if (!connection) throw new BrokerError('not-found', `no connection '${name}'`);
-    await connection.close(new BrokerError('connection-forced', reason));
   }
 }

@@ -1,4 +1,3 @@
-import { mapPaced } from '../collections/paced.js';
 import type { Created, VhostOperations } from '../contracts/operations.js';
 import type { VhostRow } from '../contracts/rows.js';
 import { invalid } from '../model/errors.js';
@@ -36,10 +35,6 @@ export class VhostRegister implements VhostOperations {
       cluster_state: Object.fromEntries(nodes.map(({ name }) => [name, 'running'])),
       ...Object.fromEntries(switches),
     };
-  }
-
-  async list(name?: string): Promise<VhostRow[]> {
-    return mapPaced(this.all(name), (vhost) => this.row(vhost));
   }
 
   async set(name: string, input: unknown = {}): Promise<Created> {

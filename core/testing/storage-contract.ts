@@ -159,10 +159,9 @@ const overRestarts: Record<string, Case> = {
     assert.deepEqual(await bodiesOf(await logs.restart()), ['lasting']);
   },
 
-  async 'goes on with a later epoch and higher positions after a restart'(log, logs) {
+  async 'goes on with higher positions after a restart'(log, logs) {
     const [first, last] = [add(log, 'a'), add(log, 'b')];
     const again = await logs.restart();
-    assert.ok(again.epoch > log.epoch, 'the epoch must grow');
     assert.ok(add(again, 'c') > last, 'positions must grow');
     again.remove(first);
     assert.deepEqual(await bodiesOf(await logs.restart()), ['b', 'c']);

@@ -12,7 +12,6 @@ const SYNCED = Promise.resolve();
 
 /** A log that lasts as long as its broker, so that a plugin finds its entries when it returns. */
 export class MemoryLog implements Log {
-  readonly epoch = 1;
   private readonly entries = new Map<number, Entry>();
   private next = 0;
 

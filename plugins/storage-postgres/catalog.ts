@@ -2,7 +2,7 @@ import { BrokerError, type CatalogChange, type CatalogStore } from 'warrenmq';
 import { type Database, statement } from './database.js';
 
 /** The catalog at one version. */
-export interface CatalogSnapshot {
+interface CatalogSnapshot {
   readonly version: number;
   readonly rows: readonly (readonly [key: string, value: string])[];
 }

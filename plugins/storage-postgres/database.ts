@@ -9,7 +9,7 @@ export interface DatabaseSettings {
 }
 
 /** SQL with a name, under which each connection prepares it once. */
-export interface Statement {
+interface Statement {
   readonly name: string;
   readonly text: string;
 }

@@ -1,7 +1,7 @@
 import { identityOf, keyOf, propertiesOf, routingKeysOf, type TraceEvent } from './events.js';
 
 /** One entry of a trace file. Fields that are `undefined` are left out. */
-export interface TraceRecord {
+interface TraceRecord {
   readonly timestamp: string;
   readonly type: string;
   readonly payload?: Buffer | undefined;

@@ -2,7 +2,7 @@ import { Ring, type Vhost } from 'warrenmq';
 import { type EventType, type Identity, identityOf, type TraceEvent } from './events.js';
 
 /** An event without its message. Every field has a small limit, so a count bounds the memory. */
-export interface Moment extends Identity {
+interface Moment extends Identity {
   readonly number: number;
   readonly time: number;
   readonly vhostId: string;

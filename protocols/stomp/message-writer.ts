@@ -18,7 +18,7 @@ const RESERVED = new Set([
 const REMEMBERED = 512;
 
 /** What every MESSAGE frame of one subscription has, escaped once. */
-export interface Envelope {
+interface Envelope {
   readonly opening: string;
   /** A `message-id` without its delivery tag. */
   readonly idPrefix: string;

@@ -2,7 +2,7 @@ import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 
 /** Sends a WebSocket message. */
-export type Send = (bytes: Buffer, binary: boolean) => void;
+type Send = (bytes: Buffer, binary: boolean) => void;
 
 /** Turns the bytes that a protocol writes into messages. Each connection has its own. */
 export type Framing = (send: Send) => (bytes: Buffer) => void;

@@ -7,7 +7,7 @@ import { GREETING, message, method, parseMethod } from './amqp-frames.js';
 const WITH_CONTENT = ['basic.deliver', 'basic.get-ok', 'basic.return'];
 const ENDINGS = ['channel.close', 'connection.close', 'hang-up'];
 
-export const CAPABILITIES = {
+const CAPABILITIES = {
   authentication_failure_close: true,
   consumer_cancel_notify: true,
   'connection.blocked': true,

@@ -15,7 +15,7 @@ const idOf = (flag) => Number(execFileSync('id', [flag, 'postgres']));
 const account = process.getuid() === 0 ? { uid: idOf('-u'), gid: idOf('-g') } : undefined;
 
 /** A port that is free, and below those that the system hands out while a server restarts. */
-export async function freePort() {
+async function freePort() {
   for (;;) {
     const port = 20_000 + Math.floor(Math.random() * 5000);
     const server = createServer().listen(port, '127.0.0.1');

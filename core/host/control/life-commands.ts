@@ -1,7 +1,7 @@
 import type { Command } from '../../contracts/commands.js';
 import type { Commands } from './commands.js';
 
-export type Life = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;
+type Life = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;
 
 /** The commands that work whether or not the broker in a node is running. */
 export function lifeCommands(node: string, life: Life): Commands {

@@ -58,7 +58,8 @@ const CONNECTIONS: Columns<ConnectionRow, Connection> = {
   byDefault: 'user peer_host peer_port state',
   plain:
     'name user vhost node state host port peer_host peer_port ssl channels connected_at ' +
-    'auth_mechanism timeout frame_max channel_max',
+    'auth_mechanism timeout frame_max channel_max ssl_protocol ssl_cipher peer_cert_subject ' +
+    'peer_cert_issuer peer_cert_validity',
   derived: {
     pid: (row) => pidOf(row.name),
     protocol: ({ protocol }) => (protocol === 'AMQP 0-9-1' ? '{0,9,1}' : protocol),
@@ -66,9 +67,7 @@ const CONNECTIONS: Columns<ConnectionRow, Connection> = {
     recv_oct: (_, { peer }) => peer.transferred?.().received,
     send_oct: (_, { peer }) => peer.transferred?.().sent,
   },
-  empty:
-    'ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject peer_cert_issuer ' +
-    'peer_cert_validity recv_cnt send_cnt send_pend container_id',
+  empty: 'ssl_key_exchange ssl_hash recv_cnt send_cnt send_pend container_id',
 };
 
 const CHANNELS: Columns<ChannelRow> = {

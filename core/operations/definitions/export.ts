@@ -1,4 +1,4 @@
-import { forEachPaced } from '../../collections/paced.js';
+import { forEachPaced, mapPaced } from '../../collections/paced.js';
 import type { JsonObject } from '../../contracts/rows.js';
 import type { Exchange, Queue } from '../../contracts/topology.js';
 import { RABBITMQ_VERSION } from '../../model/compatibility.js';
@@ -33,7 +33,7 @@ export async function exportDefinitions(
     };
   }
   const users = operations.usersIfAny;
-  const vhosts = await operations.vhosts.list();
+  const vhosts = await mapPaced(operations.vhosts.all(), (one) => operations.vhosts.row(one));
   return {
     ...origin,
     rabbitmq_definition_format: 'cluster',

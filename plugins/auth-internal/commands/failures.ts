@@ -2,7 +2,7 @@ import type { CommandResult, UserOperations } from 'warrenmq';
 
 // The statuses of sysexits.h, as `rabbitmqctl` uses them.
 export const DATA_ERROR = 65;
-export const NO_USER = 67;
+const NO_USER = 67;
 export const UNAVAILABLE = 69;
 export const SOFTWARE = 70;
 

@@ -6,7 +6,7 @@ import type { Routes } from './routes.js';
 const OVERHEAD = 256;
 
 /** Something that is to be done to a queue as soon as it has a holder. */
-export interface Request {
+interface Request {
   run(target: Target): void;
   fail(reason: BrokerError): void;
   readonly bytes?: number;

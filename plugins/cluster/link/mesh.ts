@@ -10,7 +10,7 @@ import { Link } from './link.js';
 /** A link that is missing for this many ticks is reported to the other nodes. */
 const TICKS_TO_REPORT = 3;
 
-export interface MeshEvents {
+interface MeshEvents {
   /** A link is up, and needs its `user`. */
   linked(link: Link): void;
   /** Another node has applied more of the catalog. */

@@ -27,7 +27,6 @@ type Opened = Readonly<Record<'epoch' | 'next' | 'doubtfulBelow', number>>;
 
 /** A log whose entries are rows of batches. A row is deleted with its last entry. */
 export class PostgresLog implements Log {
-  readonly epoch: number;
   readonly fence: Fence;
   private readonly batches = new Batches();
   private readonly reader: Reader;
@@ -42,7 +41,6 @@ export class PostgresLog implements Log {
     private readonly opened: Opened,
   ) {
     const { epoch, next } = opened;
-    this.epoch = epoch;
     this.fence = { log: name, holder, epoch, lost: false };
     this.reader = new Reader(database, name, this.batches);
     this.writer = new Writer(database, this.fence, events, next);

@@ -66,7 +66,8 @@ test('an operator policy caps a policy, even one that sets no limit', async () =
     'message-ttl': 50,
     'delivery-limit': 3,
   });
-  const [row] = await operations.queues.list();
+  const [queue] = operations.queues.all();
+  const row = await operations.queues.row(queue);
   expect(row).toMatchObject({ policy: 'own', operator_policy: 'cap' });
   expect(row.effective_policy_definition).toEqual({
     'max-length': 10,

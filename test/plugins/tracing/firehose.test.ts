@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import type { Vhosts } from 'warrenmq';
 import {
   collect,
   openChannel,
@@ -88,17 +87,10 @@ test('the message path is tapped only while a vhost is traced', async () => {
 });
 
 test('the switch belongs to one vhost, lasts across a restart, and goes with it', async () => {
-  let vhosts: Vhosts;
-  const spy = {
-    name: 'spy',
-    setup(ctx) {
-      vhosts = ctx.vhosts;
-    },
-  };
-  const config = { plugins: { tracing: {} }, use: [spy], data: scratchDirectory() };
+  const config = { plugins: { tracing: {} }, data: scratchDirectory() };
   const first = await setUp(config);
   const idle = first.broker.footprint();
-  await vhosts.declare('other');
+  await first.broker.command('add_vhost', 'other');
   await first.broker.command('trace_on', '-p', 'other');
   await first.broker.close();
 
@@ -106,7 +98,7 @@ test('the switch belongs to one vhost, lasts across a restart, and goes with it'
   expect(broker.footprint().hooks).toBeGreaterThan(idle.hooks);
   await put(await openChannel(broker), 'q', 'a');
   expect((await broker.command('list_trace_events')).rows).toEqual([]);
-  await vhosts.delete('other');
-  await vhosts.declare('other');
+  await broker.command('delete_vhost', 'other');
+  await broker.command('add_vhost', 'other');
   expect(broker.footprint().hooks).toBe(idle.hooks);
 });

@@ -116,7 +116,7 @@ export interface Consumer {
 }
 
 /** What exchanges and queues have in common. */
-export interface Declared extends Traffic {
+interface Declared extends Traffic {
   name: string;
   vhost: string;
   type: string;

@@ -1,6 +1,6 @@
 import { keptStore } from './store.js';
 
-export type Theme = 'light' | 'dark';
+type Theme = 'light' | 'dark';
 
 const preferred = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
 
