@@ -92,6 +92,7 @@ export type {
   Session,
   Subscription,
   Transaction,
+  TransactionOptions,
   Visit,
   Work,
 } from './contracts/session.js';

@@ -155,6 +155,14 @@ export interface Work {
   settle(tag: number, outcome: Outcome, multiple?: boolean): void;
 }
 
+export interface TransactionOptions {
+  /**
+   * Each message goes by the bindings of the moment that it is published, and not of the commit.
+   * One that meets a gate or a router's `hold` is routed at the commit all the same.
+   */
+  readonly routeAtOnce?: boolean;
+}
+
 /** Work that takes effect all at once. It can be used again after a commit or a rollback. */
 export interface Transaction extends Work {
   /** Resolves when the work is durable. It stands in for the `confirm` of each message. */
@@ -177,7 +185,7 @@ export interface Session extends Work {
   sharedPrefetch: number;
   consume(queue: string, options: ConsumeOptions): Promise<Subscription>;
   get(queue: string, noAck: boolean): Promise<(Delivery & { remaining: number }) | undefined>;
-  transaction(): Transaction;
+  transaction(options?: TransactionOptions): Transaction;
   /** Cancels the subscriptions, and requeues whatever is unsettled. */
   close(): Promise<void>;
 }

@@ -4,6 +4,7 @@ import { BrokerError } from '../model/errors.js';
 import type { Message } from '../model/message.js';
 import { Receipt } from '../model/receipt.js';
 import type { LiveExchange } from '../topology/exchange.js';
+import type { LiveQueue } from '../topology/queue.js';
 import { admit } from './admission.js';
 import type { LiveConnection } from './connection.js';
 import type { Grant } from './permissions.js';
@@ -65,19 +66,50 @@ export class Publisher implements Destination {
     options: PublishOptions,
     receipt: Receipt | undefined,
   ): void {
-    const { vhost } = this.connection;
     const final = this.intercept(message);
-    const moved = final !== message && final.exchange !== exchange.name;
-    const origin = moved ? vhost.exchange(final.exchange) : exchange;
-    const { traffic } = this.session;
+    this.send(
+      final === message ? exchange : this.originOf(final, exchange),
+      final,
+      options,
+      receipt,
+    );
+  }
+
+  /** Runs the `publish` hook. */
+  intercept(message: Message): Message {
+    const hook = this.connection.kernel.hooks.publish;
+    if (!hook) return message;
+    try {
+      return hook.call(message, this.session);
+    } catch (error) {
+      throw BrokerError.from(error, 'precondition-failed');
+    }
+  }
+
+  /** The hook may have sent the message to another exchange than the client did. */
+  originOf({ exchange }: Message, given: LiveExchange): LiveExchange {
+    return exchange === given.name ? given : this.connection.vhost.exchange(exchange);
+  }
+
+  /** Routes a message that has been through the hook. */
+  send(
+    origin: LiveExchange,
+    message: Message,
+    options: PublishOptions,
+    receipt: Receipt | undefined,
+    foreseen?: readonly LiveQueue[],
+  ): void {
+    const { session } = this;
+    const { traffic } = session;
     traffic.published++;
-    const reached = vhost.env.routing.publish(origin, final, receipt, this.session);
-    options.routed?.(final);
+    const { routing } = this.connection.vhost.env;
+    const reached = routing.publish(origin, message, receipt, session, undefined, false, foreseen);
+    options.routed?.(message);
     if (reached) return;
     const fate = options.returned ? 'returned' : 'dropped';
     traffic[fate]++;
     origin.traffic[fate]++;
-    options.returned?.(final);
+    options.returned?.(message);
   }
 
   private routeAtomically(
@@ -98,16 +130,6 @@ export class Publisher implements Destination {
     const fields = { connection: name, channel: this.session.number, err: error.cause };
     kernel.log.warn(fields, `a message to ${label} is refused: ${error.message}`);
     return error;
-  }
-
-  private intercept(message: Message): Message {
-    const hook = this.connection.kernel.hooks.publish;
-    if (!hook) return message;
-    try {
-      return hook.call(message, this.session);
-    } catch (error) {
-      throw BrokerError.from(error, 'precondition-failed');
-    }
   }
 
   private async submitLater(

@@ -1,6 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Outcome } from '../contracts/queue-type.js';
-import type { ConsumeOptions, Delivery, PublishOptions, Session } from '../contracts/session.js';
+import type {
+  ConsumeOptions,
+  Delivery,
+  PublishOptions,
+  Session,
+  TransactionOptions,
+} from '../contracts/session.js';
 import type { HookTable } from '../kernel/hook-table.js';
 import { BrokerError } from '../model/errors.js';
 import type { Message } from '../model/message.js';
@@ -76,8 +82,8 @@ export class LiveSession implements Session {
     }
   }
 
-  transaction(): LiveTransaction {
-    return new LiveTransaction(this);
+  transaction(options: TransactionOptions = {}): LiveTransaction {
+    return new LiveTransaction(this, options);
   }
 
   async consume(name: string, options: ConsumeOptions): Promise<LiveSubscription> {

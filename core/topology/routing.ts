@@ -41,11 +41,14 @@ export class Routing {
     session?: LiveSession,
     admit?: Admit,
     released = false,
+    foreseen?: readonly LiveQueue[],
   ): boolean {
     if (this.current) throw new Error('a router cannot publish while it routes');
     const first = this.queueCount;
     try {
-      const held = this.collect(exchange, message, receipt, released);
+      const held = foreseen
+        ? this.recall(foreseen)
+        : this.collect(exchange, message, receipt, released);
       const { queueCount: last, passage } = this;
       if (!released) exchange.traffic.published++;
       exchange.traffic.routed += last - first;
@@ -74,6 +77,26 @@ export class Routing {
     return this.publish(exchange, message, receipt, undefined, admit, true);
   }
 
+  /**
+   * The queues that a message would reach now, to be given to `publish` later. There is no telling
+   * if a gate or a hold is on its way, as those act on the message that they are shown.
+   */
+  foresee(exchange: LiveExchange, message: Message): LiveQueue[] | undefined {
+    const first = this.queueCount;
+    try {
+      const held = this.collect(exchange, message, undefined, false, true);
+      return held ? undefined : this.reached(first);
+    } finally {
+      while (this.queueCount > first) this.queues[--this.queueCount] = undefined;
+    }
+  }
+
+  private recall(queues: readonly LiveQueue[]): false {
+    this.passage = undefined;
+    for (const queue of queues) this.queues[this.queueCount++] = queue;
+    return false;
+  }
+
   private reached(first: number): LiveQueue[] {
     return this.queues.slice(first, this.queueCount) as LiveQueue[];
   }
@@ -84,6 +107,7 @@ export class Routing {
     message: Message,
     receipt: Receipt | undefined,
     released: boolean,
+    dry = false,
   ): boolean {
     const { queueCount } = this;
     let held = false;
@@ -93,6 +117,8 @@ export class Routing {
     try {
       for (let index = 0; index < this.exchangeCount; index++) {
         const exchange = this.exchanges[index]!;
+        if (dry && (exchange.gates || exchange.gatedElsewhere || exchange.router?.hold))
+          return true;
         this.current = exchange;
         const mayHold = !released || index > 0;
         if (mayHold && exchange.gates && this.drops(exchange.gates, message, receipt)) held = true;

@@ -66,7 +66,7 @@ export class OpenChannel {
 
   selectTransactions(): void {
     if (this.confirms) throw invalid('cannot switch from confirm to tx mode');
-    this.transaction ??= this.session.transaction();
+    this.transaction ??= this.session.transaction({ routeAtOnce: true });
     this.work = this.transaction;
   }
 

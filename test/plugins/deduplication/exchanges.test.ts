@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { openRaw } from '../../support/amqp.js';
 import { drain, scratchDirectory } from '../../support/broker.js';
 import { declare } from '../queue-classic/queues.js';
 import { FOR_AN_HOUR, HOUR, send, setUp } from './set-up.js';
@@ -40,6 +41,19 @@ test('an unroutable message is returned and not seen, and a duplicate is not ret
   await send(ch, 'aa', { ...viaX, mandatory: true });
   expect(await drain(ch, 'q')).toEqual(['a']);
   expect(returned).toEqual(['a', 'a']);
+});
+
+test('a message in a transaction is checked at the commit, so a rollback leaves no id', async () => {
+  const { broker, ch } = await setUp();
+  await fanOut(ch, { q: {} });
+  const client = await openRaw(broker);
+  await client.call(1, 'tx.select');
+  const properties = { headers: { 'x-deduplication-header': 'a' } };
+  for (const end of ['rollback', 'commit']) {
+    for (const body of [end, 'again']) client.publish(1, { exchange: 'x', body, properties });
+    await client.call(1, `tx.${end}`);
+  }
+  expect(await drain(ch, 'q')).toEqual(['commit']);
 });
 
 test('what one queue refuses can be sent again, and a queue that deduplicates gets it once', async () => {

@@ -105,9 +105,24 @@ test('a client that closes is left to hang up first, and its queues are gone by 
   await expect(ch.checkQueue('q')).rejects.toThrow('404');
 });
 
-test('a commit to an exchange that has been deleted applies nothing', async () => {
+test('a commit reaches the successor of a queue that was deleted meanwhile', async () => {
+  const { broker, ch } = await setUp();
+  await ch.assertQueue('q');
+  const client = await openRaw(broker);
+  await client.call(1, 'tx.select');
+  client.write(persistent(1, 'kept'));
+  await client.call(1, 'basic.qos');
+  await ch.deleteQueue('q');
+  await ch.assertQueue('q');
+  expect(brief(await client.call(1, 'tx.commit'))).toBe('tx.commit-ok');
+  expect(await drain(ch, 'q')).toEqual(['kept']);
+});
+
+test('a commit applies nothing if a message has lost its queue and its exchange', async () => {
   const { broker, ch } = await setUp();
   await ch.assertExchange('x', 'fanout');
+  await ch.assertQueue('passing');
+  await ch.bindQueue('passing', 'x', '');
   await ch.assertQueue('q');
   await put(ch, 'q', ['held']);
   const client = await openRaw(broker);
@@ -115,6 +130,7 @@ test('a commit to an exchange that has been deleted applies nothing', async () =
   client.write(persistent(1, 'uncommitted'), message(1, { exchange: 'x' }));
   await client.call(1, 'basic.get', { queue: 'q' });
   client.send(1, 'basic.ack', { tag: 1 });
+  await ch.deleteQueue('passing');
   await ch.deleteExchange('x');
   expect(brief(await client.call(1, 'tx.commit'))).toMatch(/channel 404.*'x'.*was deleted before/);
   expect(await drain(ch, 'q')).toEqual(['held']);

@@ -83,6 +83,15 @@ test.each([
   expect(client.frames).toHaveLength(sent.length);
 });
 
+test('a SEND in a transaction is routed at the COMMIT, unlike an AMQP publish', async () => {
+  const { client } = await setUpStomp();
+  await client.request('BEGIN', { transaction: 't' });
+  client.write('SEND', { destination: '/topic/t', transaction: 't' }, 'late');
+  await client.subscribe('/topic/t');
+  await client.request('COMMIT', { transaction: 't' });
+  expect(await client.messages(1)).toHaveLength(1);
+});
+
 test('receipts come in the order of their frames, and before the error of a later one', async () => {
   const { client } = await setUpStomp();
   client.write('SEND', { destination: '/queue/q', persistent: true, receipt: 1 });
