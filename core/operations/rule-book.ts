@@ -60,10 +60,9 @@ export class RuleBook {
     return vhost.rules as VhostRules;
   }
 
-  describe(vhost: LiveVhost, given: Partial<Metadata>): Promise<void> {
-    const rules = this.of(vhost);
-    rules.metadata = { ...rules.metadata, ...given };
-    return this.topology.catalog.commit([change(METADATA, vhost.id, rules.metadata)]);
+  describe(vhost: LiveVhost, metadata: Metadata): Promise<void> {
+    this.of(vhost).metadata = metadata;
+    return this.topology.catalog.commit([change(METADATA, vhost.id, metadata)]);
   }
 
   set(vhost: LiveVhost, parameters: readonly Parameter[]): Promise<void> {

@@ -46,7 +46,7 @@ export class VhostRegister implements VhostOperations {
     }
     const created = !this.topology.get(name);
     const vhost = this.topology.get(name) ?? this.topology.create(name);
-    await this.book.describe(vhost, metadata);
+    await this.book.describe(vhost, { ...this.book.of(vhost).metadata, ...metadata });
     for (const field of vhostSwitches.names()) {
       const on = fields[field];
       if (typeof on === 'boolean') await vhostSwitches.get(field)?.set(vhost, on);

@@ -29,7 +29,7 @@ export class Construction {
     const existing = topology.get(name);
     const vhost = existing ?? topology.create(name);
     const before = book.of(vhost).metadata;
-    void book.describe(vhost, metadata);
+    void book.describe(vhost, { ...before, ...metadata });
     this.undoing.push(() =>
       existing
         ? book.describe(vhost, before)

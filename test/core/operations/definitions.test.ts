@@ -116,7 +116,7 @@ test('a failed import spares the messages, the exchanges and the metadata that w
   await put(ch, 'audit', 'ab');
   const before = await operations.definitions.export();
   const importing = operations.definitions.import({
-    vhosts: [{ name: '/', description: 'changed' }],
+    vhosts: [{ name: '/', description: 'changed', protected_from_deletion: true }],
     policies: [{ vhost: '/', name: 'p', pattern: '', definition: { 'max-length': 0 } }],
     queues: [
       { vhost: '/', name: 'audit' },
