@@ -87,7 +87,9 @@ export class Replays {
     }
     this.occupied ??= unclaimed;
     for (const ledger of waiting.values()) {
+      // One that was closed meanwhile has left its entries to the next.
       if (ledger.restorer) this.occupied.delete(ledger.owner);
+      else this.occupied.add(ledger.owner);
       ledger.finishRestoring();
     }
     if (this.wanted) await this.replay();
