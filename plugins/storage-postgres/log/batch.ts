@@ -42,9 +42,8 @@ export class Batch {
   notes: Notes | undefined;
   /** The message of each entry, until the row is known to be stored. */
   messages: Message[] | undefined = [];
-  /** The weight of all its entries, and of those that are left. */
-  private weight = 0;
-  private liveWeight = 0;
+  /** The bytes of the messages that an entry still needs. */
+  private liveSize = 0;
 
   constructor(readonly first: number) {}
 
@@ -54,18 +53,13 @@ export class Batch {
     if (notes) batch.notes = JSON.parse(notes);
     batch.removed = removed;
     batch.count = entries.length / ENTRY;
-    for (let slot = 0; slot < batch.count; slot++) {
-      batch.weight += batch.lengthAt(slot);
-      if (!batch.isLive(slot)) continue;
-      batch.live++;
-      batch.liveWeight += batch.lengthAt(slot);
-    }
+    for (let slot = 0; slot < batch.count; slot++) if (batch.isLive(slot)) batch.countIn(slot);
     return batch;
   }
 
   /** Whether writing it anew would free most of its row. */
   get sparse(): boolean {
-    return this.live > 0 && this.liveWeight * 4 < this.weight && this.size > 4096;
+    return this.live > 0 && this.liveSize * 4 < this.size && this.size > 4096;
   }
 
   hasRoomFor(message: Message): boolean {
@@ -90,9 +84,7 @@ export class Batch {
     entries.writeUInt32LE(length, at + LENGTH);
     entries.writeUInt32LE(message.bodySize, at + BODY_SIZE);
     entries.writeDoubleLE(deadline, at + DEADLINE);
-    this.live++;
-    this.weight += length;
-    this.liveWeight += length;
+    this.countIn(this.count - 1);
   }
 
   /** It takes no more entries, and gives up the room for them. */
@@ -126,7 +118,7 @@ export class Batch {
   remove(slot: number): void {
     this.removed[slot >> 3]! |= 1 << (slot & 7);
     this.live--;
-    this.liveWeight -= this.lengthAt(slot);
+    if (!this.isShared(slot, 1) && !this.isShared(slot, -1)) this.liveSize -= this.lengthAt(slot);
     if (this.notes) delete this.notes[this.positionAt(slot)];
   }
 
@@ -168,5 +160,20 @@ export class Batch {
       notBefore,
       doubtful: position < doubtfulBelow,
     };
+  }
+
+  private countIn(slot: number): void {
+    this.live++;
+    if (!this.isShared(slot, -1)) this.liveSize += this.lengthAt(slot);
+  }
+
+  /** Whether a later entry, or an earlier one, still needs the message of this one. */
+  private isShared(slot: number, step: 1 | -1): boolean {
+    const start = this.startAt(slot);
+    for (let at = slot + step; at >= 0 && at < this.count; at += step) {
+      if (this.startAt(at) !== start) return false;
+      if (this.isLive(at)) return true;
+    }
+    return false;
   }
 }

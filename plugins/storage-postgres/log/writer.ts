@@ -9,20 +9,6 @@ const LINGER = 20;
 const RETRY_DELAY = 200;
 const CONGESTED_BYTES = 8 * 1024 * 1024;
 
-/** The promise that all who wait for one write share. */
-class Outcome {
-  resolve!: () => void;
-  reject!: (error: Error) => void;
-  readonly promise = new Promise<void>((resolve, reject) => {
-    this.resolve = resolve;
-    this.reject = reject;
-  });
-
-  constructor() {
-    this.promise.catch(() => {});
-  }
-}
-
 /** Stores a log's changes, one statement at a time. Each takes all that came during the last. */
 export class Writer {
   /** The batch that new entries go to. */
@@ -31,11 +17,11 @@ export class Writer {
   private bytes = 0;
   private congested = false;
   private writes = 0;
-  private gathering = new Outcome();
+  /** The last write that has begun. It stays rejected until a repetition of it succeeds. */
   private latest = Promise.resolve();
-  private wanted = false;
-  private failure: Promise<never> | undefined;
-  private running: Promise<void> | undefined;
+  /** The write after it, once that is wanted. It fails with its predecessor. */
+  private gathering: Promise<void> | undefined;
+  private retrying: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private closing = false;
 
@@ -53,87 +39,79 @@ export class Writer {
     this.changed.set(batch.first, batch);
     this.bytes += bytes;
     if (this.bytes > CONGESTED_BYTES && !this.congested) this.setCongested(true);
-    this.timer ??= setTimeout(() => this.start(), LINGER);
+    this.timer ??= setTimeout(() => this.sync(), LINGER);
   }
 
   sync(): Promise<void> {
-    if (this.failure) return this.failure;
-    if (this.changed.size === 0) return this.latest;
-    this.start();
-    return this.gathering.promise;
+    return this.retrying || this.changed.size === 0 ? this.latest : this.gather();
   }
 
   /** Tries once to store what is left. */
   async close(): Promise<void> {
     this.closing = true;
-    await this.running;
-    if (!this.failure) await this.write(false);
+    await this.retrying;
     clearTimeout(this.timer);
-    await this.failure;
+    await this.gather();
   }
 
-  private start(): void {
-    this.wanted = true;
-    if (!this.closing) this.running ??= this.run();
-  }
-
-  private async run(): Promise<void> {
+  private gather(): Promise<void> {
+    if (this.gathering) return this.gathering;
     // The rest of this turn's messages join the write, and so does all of an atomic step.
-    await nextTurn();
-    while (this.wanted && this.changed.size > 0 && !this.closing) {
-      await this.write(true);
-      await nextTurn();
-    }
-    this.running = undefined;
+    this.gathering = this.latest.then(nextTurn).then(() => this.write());
+    // A failure is reported as an event, so nobody has to be listening here.
+    this.gathering.catch(() => {});
+    return this.gathering;
   }
 
-  private async write(open: boolean): Promise<void> {
+  private async write(): Promise<void> {
     const { log, holder, epoch } = this.fence;
-    const head = [log, holder, epoch, ++this.writes, this.next, open];
+    const head = [log, holder, epoch, ++this.writes, this.next, !this.closing];
     const write = composeWrite(head, [...this.changed.values()]);
-    const outcome = this.gathering;
     clearTimeout(this.timer);
-    this.timer = this.draft = undefined;
+    this.latest = this.gathering!;
+    this.timer = this.draft = this.gathering = undefined;
     this.changed = new Map();
     this.bytes = 0;
-    this.wanted = false;
-    this.gathering = new Outcome();
-    this.latest = outcome.promise;
     if (this.congested) this.setCongested(false);
-    while (!(await this.attempt(write, outcome))) {
-      if (this.fence.lost || this.closing) return;
-      await sleep(RETRY_DELAY);
+    try {
+      await this.attempt(write);
+    } catch (error) {
+      if (!this.closing) this.events.failing(BrokerError.from(error));
+      this.retrying = this.retry(write);
+      throw error;
     }
-    for (const batch of write.stored) batch.messages = undefined;
-    outcome.resolve();
-    if (!this.failure) return;
-    this.failure = undefined;
-    this.latest = Promise.resolve();
-    this.events.failing();
   }
 
-  private async attempt({ values, bytes }: Write, outcome: Outcome): Promise<boolean> {
-    try {
-      if ((await this.database.run(WRITE, values, bytes)).length > 0) return true;
+  private async retry(write: Write): Promise<void> {
+    while (!this.fence.lost && !this.closing) {
+      await sleep(RETRY_DELAY);
+      try {
+        await this.attempt(write);
+      } catch (error) {
+        if (this.fence.lost && !this.closing) this.events.failing(BrokerError.from(error));
+        continue;
+      }
+      this.latest = Promise.resolve();
+      this.gathering = this.retrying = undefined;
+      this.events.failing();
+      void this.sync();
+      return;
+    }
+  }
+
+  private async attempt({ values, bytes, stored }: Write): Promise<void> {
+    if ((await this.database.run(WRITE, values, bytes)).length === 0) {
       this.fence.lost = true;
       this.changed.clear();
       const reason = 'was opened by another node, or the database has lost writes to it';
       throw new BrokerError('storage-failed', `the log '${this.fence.log}' ${reason}`);
-    } catch (thrown) {
-      const error = BrokerError.from(thrown);
-      if (!this.closing && (!this.failure || this.fence.lost)) this.events.failing(error);
-      this.failure = Promise.reject(error);
-      this.failure.catch(() => {});
-      outcome.reject(error);
-      this.gathering.reject(error);
-      this.gathering = new Outcome();
-      return false;
     }
+    for (const batch of stored) batch.messages = undefined;
   }
 
   private setCongested(congested: boolean): void {
     this.congested = congested;
     this.events.congested(congested);
-    if (congested) this.start();
+    if (congested) void this.sync();
   }
 }

@@ -103,6 +103,28 @@ test('rows go with their last entry, and one old message pins little', async () 
   expect(await contentOf(await open(storage))).toMatchObject([left]);
 });
 
+test('a row is not written anew while its messages are still needed by one owner of many', async () => {
+  const database = await server.createDatabase();
+  const log = await open(await openStorage(database));
+  const messages = Array.from({ length: 50 }, () => Message.create({ body: randomBytes(500) }));
+  const copies = messages.map((message) =>
+    [...'abcdef'].map((owner) => log.append(owner, message, true, Infinity)),
+  );
+  await log.sync();
+  // The row of these is compacted in the same round as the first would be.
+  const others = messages.map(({ body }) => add(log, body));
+  await log.sync();
+  for (const position of [...copies.flatMap((six) => six.slice(1)), ...others.slice(1)]) {
+    log.remove(position);
+  }
+  const counts = 'select octet_length(entries) / 27 as entries from warren.batches order by first';
+  await expect
+    .poll(() => server.query(counts, database), { interval: 250, timeout: 60_000 })
+    .toMatchObject([{}, { entries: 1 }]);
+  expect(await server.query(counts, database)).toEqual([{ entries: 300 }, { entries: 1 }]);
+  await log.close();
+});
+
 test('a commit whose wait for the standby is cancelled is not reported as durable', async () => {
   const log = await open(await openStorage(await server.createDatabase()));
   const requireStandby = async (names) => {
@@ -110,17 +132,25 @@ test('a commit whose wait for the standby is cancelled is not reported as durabl
     await server.query('select pg_reload_conf()');
   };
   const cancel = "select pg_cancel_backend(pid) from pg_stat_activity where wait_event = 'SyncRep'";
-  const outcome = async () => {
-    add(log, 'doubtful');
-    const [sync] = await Promise.all([
-      Promise.race([log.sync().catch(String), new Promise((resolve) => setTimeout(resolve, 300))]),
-      new Promise((resolve) => setTimeout(resolve, 100)).then(() => server.query(cancel)),
-    ]);
-    return String(sync);
-  };
   await requireStandby('absent');
   try {
-    await expect.poll(outcome).toContain('canceling wait for synchronous replication');
+    // The setting counts only once the checkpointer has seen it, and until then a sync succeeds.
+    let outcome = 'durable';
+    const cancelled = async () => {
+      if (outcome === 'durable') {
+        outcome = 'waiting';
+        add(log, 'doubtful');
+        void log
+          .sync()
+          .then(() => 'durable', String)
+          .then((text) => {
+            outcome = text;
+          });
+      }
+      await server.query(cancel);
+      return outcome;
+    };
+    await expect.poll(cancelled).toContain('canceling wait for synchronous replication');
   } finally {
     await requireStandby('');
   }
