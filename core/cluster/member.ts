@@ -73,8 +73,8 @@ export class LiveMember implements Member {
     resource.traffic.published--;
   }
 
-  holdPublishers(): () => void {
-    return this.kernel.flow.holdForOthers();
+  holdPublishers(alarm?: string): () => void {
+    return this.kernel.flow.holdForOthers(alarm);
   }
 
   answer(question: string, input: unknown): Promise<unknown> {

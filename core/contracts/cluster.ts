@@ -86,8 +86,11 @@ export interface Member {
   receive(resource: Exchange | Queue, message: Message, receipt: Receipt | undefined): void;
   /** Set while this node's logs are behind or it has an alarm. When it resolves, look again. */
   readonly strain: Promise<void> | undefined;
-  /** Makes publishers wait for another node, until the function that it returns is called. */
-  holdPublishers(): () => void;
+  /**
+   * Makes publishers wait for another node, until the function that it returns is called. They are
+   * told of that node's `alarm`, if that is the reason.
+   */
+  holdPublishers(alarm?: string): () => void;
   /** Runs what a plugin has given to `Peers.answer`. */
   answer(question: string, input: unknown): Promise<unknown>;
 }

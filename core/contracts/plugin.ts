@@ -121,7 +121,7 @@ export interface Services {
   ledger(resource: Vhost | Exchange | Queue, restore: (entry: StoredEntry) => void): Ledger;
   /** Blocks every publisher, and tells them why, until the function that it returns is called. */
   alarm(reason: string): () => void;
-  /** The reasons of the alarms that are raised. */
+  /** The reasons of the alarms that are raised on this node. */
   alarms(): readonly string[];
 }
 

@@ -105,7 +105,7 @@ function services(kernel: Kernel, scope: Scope): Services {
       return ledger;
     },
     alarm: (reason) => scope.register(() => kernel.flow.hold(reason)),
-    alarms: () => kernel.flow.alarms,
+    alarms: () => kernel.flow.ownAlarms,
   };
 }
 

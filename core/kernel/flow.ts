@@ -13,9 +13,13 @@ export class Flow {
   private readonly holds = new Set<Hold>();
   private open = (): void => {};
 
-  /** The reasons of the alarms that are raised. */
+  /** The reasons of the alarms that are raised, on this node or on another. */
   get alarms(): string[] {
     return [...this.holds].flatMap(({ alarm }) => alarm ?? []);
+  }
+
+  get ownAlarms(): string[] {
+    return [...this.holds].flatMap(({ alarm, forOthers }) => (forOthers ? [] : (alarm ?? [])));
   }
 
   /** The gate, if this node has a reason of its own to close it. */
@@ -28,9 +32,9 @@ export class Flow {
     return this.add({ alarm });
   }
 
-  /** The same for another node that is behind, which is no `strain` on this one. */
-  holdForOthers(): () => void {
-    return this.add({ forOthers: true });
+  /** The same for the sake of another node, which is no `strain` on this one. */
+  holdForOthers(alarm?: string): () => void {
+    return this.add({ alarm, forOthers: true });
   }
 
   private add(hold: Hold): () => void {

@@ -14,6 +14,7 @@ import {
 import type { PostgresStorage } from '../storage-postgres/index.js';
 import type { Resource } from './forwarding/place.js';
 import { Reference } from './forwarding/reference.js';
+import * as life from './life.js';
 import { receive } from './link/handshake.js';
 import { inTurns, pinnedLog } from './membership/shares.js';
 import type { Status } from './membership/status.js';
@@ -33,16 +34,16 @@ export class PostgresCluster implements Cluster {
 
   join(storage: Storage, member: Member): Promise<SharedCatalog> {
     this.node = new ClusterNode(this.ctx, this.options, storage as PostgresStorage<Status>, member);
-    this.ctx.defer(() => this.node.leave());
-    return this.node.join();
+    this.ctx.defer(() => life.leave(this.node));
+    return life.join(this.node);
   }
 
   start(): Promise<void> {
-    return this.node.start();
+    return life.start(this.node);
   }
 
   stop(): Promise<void> {
-    return this.node.stop();
+    return life.stop(this.node);
   }
 
   place(pinned: boolean): string {

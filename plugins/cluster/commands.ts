@@ -1,5 +1,6 @@
 import { BrokerError, type Command, type PluginContext } from 'warrenmq';
 import type { PostgresCluster } from './cluster.js';
+import { balanced } from './life.js';
 import { isPinned } from './membership/shares.js';
 import { takesLogs } from './membership/status.js';
 
@@ -19,16 +20,16 @@ export function clusterCommands(
         }
         node.membership.status.drained = true;
         await node.service.dismissClients();
-        await node.become({});
-        await node.balanced();
+        await node.upkeep.become({});
+        await balanced(node);
         return { banner: `Will put node ${name} into maintenance mode ...` };
       },
     },
     revive: {
       description: 'Puts a drained node back in service',
       async run() {
-        await cluster.node.become({ drained: false });
-        await cluster.node.balanced();
+        await cluster.node.upkeep.become({ drained: false });
+        await balanced(cluster.node);
         return { banner: `Will put node ${name} back into regular operating mode ...` };
       },
     },

@@ -1,4 +1,4 @@
-import { BrokerError, type PluginContext } from 'warrenmq';
+import { BrokerError, type Member, type PluginContext } from 'warrenmq';
 import type { Mesh } from './link/mesh.js';
 import type { Tunnels } from './link/tunnels.js';
 import { NO_LEASE } from './membership/lease.js';
@@ -10,11 +10,12 @@ const TICKS_TO_STAND_ASIDE = 3;
 /** Decides whether this node serves clients, and sends them away when it does not. */
 export class Service {
   private ticksCutOff = 0;
-  /** The alarms of other nodes that are raised here too. */
+  /** The alarms of other nodes for which publishers wait here too. */
   private readonly echoes = new Map<string, () => void>();
 
   constructor(
     private readonly ctx: PluginContext,
+    private readonly member: Member,
     private readonly membership: Membership,
     private readonly mesh: Mesh,
     private readonly tunnels: Tunnels,
@@ -54,13 +55,14 @@ export class Service {
 
   /** As in RabbitMQ, an alarm on one node blocks the publishers of all. */
   private echoAlarms(): void {
-    const { ctx, echoes } = this;
+    const { ctx, member, echoes } = this;
     const raised = this.mesh.others.flatMap(({ name, status }) =>
       status.alarms.map((alarm) => `${alarm} on node '${name}'`),
     );
     for (const [alarm, clear] of echoes)
       if (!raised.includes(alarm) && echoes.delete(alarm)) clear();
-    for (const alarm of raised) if (!echoes.has(alarm)) echoes.set(alarm, ctx.alarm(alarm));
-    this.membership.status.alarms = ctx.alarms().filter((alarm) => !echoes.has(alarm));
+    for (const alarm of raised)
+      if (!echoes.has(alarm)) echoes.set(alarm, member.holdPublishers(alarm));
+    this.membership.status.alarms = ctx.alarms();
   }
 }

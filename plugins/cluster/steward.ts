@@ -93,6 +93,6 @@ export class Steward {
   private async giveUp(log: string): Promise<void> {
     await this.holdings.handOver(log);
     await this.storage.roster.release(log);
-    for (const link of this.mesh.all) link.call('look').catch(() => {});
+    void this.mesh.alert();
   }
 }

@@ -21,7 +21,7 @@ export type Listener = Record<'node' | 'protocol' | 'interface', string> & { por
 export type Status = Awaited<ReturnType<typeof statusOf>>;
 
 function alarmsOf({ kernel }: BrokerNode): Alarm[] {
-  return kernel.flow.alarms.map((reason) => ({
+  return kernel.flow.ownAlarms.map((reason) => ({
     type: 'resource_limit',
     resource: (['memory', 'disk'] as const).find((word) => reason.includes(word)) ?? 'other',
     node: kernel.node.name,

@@ -84,6 +84,11 @@ export class Mesh {
     this.add(node, stream);
   }
 
+  /** Has the other nodes look at the database now, rather than at their next turn. */
+  alert(): Promise<unknown> {
+    return Promise.allSettled(this.all.map((link) => link.call('look')));
+  }
+
   dropAll(cause: string): void {
     for (const link of this.links.values()) this.drop(link, cause);
   }

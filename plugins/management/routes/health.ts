@@ -47,21 +47,28 @@ const liveness = [
 ] as const;
 
 const OK = { status: 'ok' };
+const ALARMS = 'management/alarms';
 
 function failed({ reply }: Call, reason: string, details?: JsonObject): JsonObject {
   reply.code(503);
   return { status: 'failed', reason, ...details };
 }
 
+const verdictOn = (call: Call, alarms: readonly JsonObject[]): JsonObject =>
+  alarms.length === 0 ? OK : failed(call, 'There are alarms in effect', { alarms });
+
 export function healthRoutes(routes: Routes, ctx: PluginContext): void {
   for (const path of liveness) routes.add(`GET ${path}`, 'management', () => OK);
 
-  for (const check of ['alarms', 'local-alarms']) {
-    routes.add(`GET /health/checks/${check}`, 'management', (call) => {
-      const alarms = ctx.alarms().map((resource) => ({ node: ctx.node.name, resource }));
-      return alarms.length === 0 ? OK : failed(call, 'There are alarms in effect', { alarms });
-    });
-  }
+  const ownAlarms = (): JsonObject[] =>
+    ctx.alarms().map((resource) => ({ node: ctx.node.name, resource }));
+  ctx.peers.answer(ALARMS, ownAlarms);
+  routes.add('GET /health/checks/local-alarms', 'management', (call) =>
+    verdictOn(call, ownAlarms()),
+  );
+  routes.add('GET /health/checks/alarms', 'management', async (call) =>
+    verdictOn(call, ownAlarms().concat(...(await ctx.peers.gather<JsonObject[]>(ALARMS)))),
+  );
 
   const outOfService = (call: Call): JsonObject | undefined => {
     const { drained, reachable } = ctx.peers.nodes().find(({ name }) => name === ctx.node.name)!;

@@ -13,7 +13,7 @@ async function readableQueue(request: RouteRequest): Promise<Queue> {
   const name = request.params.queue!;
   await request.require('read', 'queue', name);
   const queue = request.vhost.queue(name);
-  if (!queue.owner) return queue;
+  if (!queue.exclusive) return queue;
   throw new BrokerError('resource-locked', `${queue.label} is exclusive to a connection`);
 }
 

@@ -122,6 +122,38 @@ test('dead letters, retries, transactions and moves cross nodes', async () => {
   expect([await drain(a, 'jobs'), await drain(a, 'dead')]).toEqual([[], ['x']]);
 });
 
+test('a key is with one consumer at a time, on whichever node, also over a handover', async () => {
+  const { nodes, channels, queueOn } = await setUp();
+  const [a, , c] = channels;
+  await queueOn('b', 'jobs', { arguments: { 'x-group-header': 'key' } });
+  const keys = numbers(5);
+  const done = keys.map(() => new Set());
+  const busy = new Set();
+  const overlaps = [];
+  const served = new Set();
+  for (const ch of [a, c]) {
+    await ch.prefetch(2);
+    await ch.consume('jobs', async (message) => {
+      const { key } = message.properties.headers;
+      if (busy.has(key)) overlaps.push(key);
+      busy.add(key);
+      served.add(ch);
+      await ch.checkExchange('amq.direct');
+      busy.delete(key);
+      done[key].add(message.content.toString());
+      ch.ack(message);
+    });
+  }
+  const send = (bodies) =>
+    Promise.all(
+      bodies.flatMap((body) => keys.map((key) => put(a, 'jobs', [body], { headers: { key } }))),
+    );
+  await send(numbers(200));
+  await Promise.all([nodes[1].command('drain'), send(numbers(400).slice(200))]);
+  await expect.poll(() => done.map((bodies) => [...bodies])).toEqual(keys.map(() => numbers(400)));
+  expect([overlaps, served.size]).toEqual([[], 2]);
+});
+
 test('delays and deduplication hold for the whole cluster, also after a handover', async () => {
   const plugins = { 'delayed-message': {}, deduplication: {} };
   const { nodes, channels, queueOn, rows } = await setUp({ plugins });

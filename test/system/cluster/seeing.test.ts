@@ -85,15 +85,35 @@ test('the HTTP API and the metrics show the whole cluster, and count nothing twi
   expect(await closed).toMatchObject({ code: 320 });
 });
 
-test('an alarm on one node blocks the publishers of all', async () => {
+test("an alarm on one node blocks the publishers of all, and is reported as that node's", async () => {
   const { nodes, channels } = await setUp();
-  const alarms = async () =>
-    (await apiOf(nodes[0]).call('GET', 'health/checks/alarms')).json.alarms;
-  await nodes[2].command('set_vm_memory_high_watermark', '0');
-  await expect.poll(alarms).toMatchObject([{ resource: expect.stringContaining("on node 'c'") }]);
+  const [a, , c] = nodes;
+  await c.command('set_vm_memory_high_watermark', '0');
+  await expect
+    .poll(async () => (await a.command('list_connections', 'state')).rows[0].state)
+    .toBe('blocking');
   const blocked = new Promise((resolve) => channels[0].connection.on('blocked', resolve));
   const confirms = put(channels[0], 'jobs', 'w');
-  expect(await blocked).toContain('memory');
-  await nodes[2].command('set_vm_memory_high_watermark', '0.99');
+  expect(await blocked).toBe("low on memory on node 'c'");
+
+  const api = apiOf(a);
+  const { alarms } = (await api.call('GET', 'health/checks/alarms')).json;
+  expect(alarms).toEqual([{ node: 'c', resource: 'low on memory' }]);
+  expect((await a.command('cluster_status')).data.alarms).toMatchObject([{ node: 'c' }]);
+  expect((await api.get('nodes')).map(({ mem_alarm }) => mem_alarm)).toEqual([false, false, true]);
+  expect(await api.status('GET', 'health/checks/local-alarms')).toBe(200);
+  expect((await a.command('check_local_alarms')).failure).toBeUndefined();
+  expect((await c.command('check_local_alarms')).failure).toBeDefined();
+
+  await c.command('set_vm_memory_high_watermark', '0.99');
   expect(await confirms).toEqual(['ack']);
+});
+
+test('no node lets a user of the HTTP API at the messages of an exclusive queue', async () => {
+  const { nodes, channels } = await setUp();
+  await channels[2].assertQueue('own', { exclusive: true });
+  for (const node of nodes) {
+    const { json } = await apiOf(node).call('GET', 'queues/%2F/own/messages');
+    expect(json.reason).toContain('is exclusive to a connection');
+  }
 });
