@@ -4,7 +4,11 @@ import { BrokerError } from './errors.js';
 /** Whether a regular expression matches anywhere in a text. */
 export type Pattern = (text: string) => boolean;
 
-const TIME_LIMIT = 40;
+/** RabbitMQ's engine takes no longer pattern either. */
+const LONGEST = 32_768;
+const TIME_LIMIT = 20;
+/** A pattern that has run away gets less for a while, or a burst of names would add up to a stall. */
+const PROBATION = { limit: 2, lasts: 1000 };
 const MOST_VERDICTS = 1024;
 
 let sandbox: { context: Record<string, unknown>; script: Script } | undefined;
@@ -17,11 +21,19 @@ export async function compilePattern(source: string): Promise<Pattern> {
   // Most brokers know no other patterns than these, and so never load the engine.
   if (source === '.*' || source === '') return () => true;
   if (source === '^$') return (text) => text === '';
+  if (source.length > LONGEST) {
+    const reason = `a pattern of ${source.length} characters is over the limit of ${LONGEST}`;
+    throw new BrokerError('precondition-failed', reason);
+  }
   const { RE2JS } = await import('re2js');
   try {
     const linear = RE2JS.compile(source);
     return remembering((text) => linear.test(text));
-  } catch {
+  } catch (cause) {
+    // Compiling for backtracking cannot be cut off, and would take seconds.
+    if (String(cause).includes('expression too large')) {
+      throw new BrokerError('precondition-failed', 'the pattern repeats too much', { cause });
+    }
     return remembering(backtracking(source));
   }
 }
@@ -34,16 +46,27 @@ function backtracking(source: string): Pattern {
   } catch (cause) {
     throw new BrokerError('precondition-failed', BrokerError.from(cause).message, { cause });
   }
+  let ranAwayAt = -Infinity;
   return (text) => {
-    sandbox ??= { context: createContext(), script: new Script('expression.test(text)') };
-    Object.assign(sandbox.context, { expression, text });
-    try {
-      return sandbox.script.runInContext(sandbox.context, { timeout: TIME_LIMIT });
-    } catch (cause) {
-      const reason = `the pattern '${source}' took more than ${TIME_LIMIT} ms to match`;
-      throw new BrokerError('precondition-failed', reason, { cause });
-    }
+    const trusted = performance.now() > ranAwayAt + PROBATION.lasts;
+    const timeout = trusted ? TIME_LIMIT : PROBATION.limit;
+    // The time also runs while the process waits for a core, so one miss proves nothing.
+    const verdict = attempt(expression, text, timeout) ?? attempt(expression, text, timeout);
+    if (verdict !== undefined) return verdict;
+    if (trusted) ranAwayAt = performance.now();
+    const reason = `the pattern '${source}' took more than ${timeout} ms to match`;
+    throw new BrokerError('precondition-failed', reason);
   };
+}
+
+function attempt(expression: RegExp, text: string, timeout: number): boolean | undefined {
+  sandbox ??= { context: createContext(), script: new Script('expression.test(text)') };
+  Object.assign(sandbox.context, { expression, text });
+  try {
+    return sandbox.script.runInContext(sandbox.context, { timeout });
+  } catch {
+    return undefined;
+  }
 }
 
 function remembering(matches: Pattern): Pattern {

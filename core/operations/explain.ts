@@ -6,6 +6,7 @@ import { BrokerError } from '../model/errors.js';
 import type { Table } from '../model/field-table.js';
 import { Message } from '../model/message.js';
 import { withCopyKeys } from '../session/admission.js';
+import { Copies } from '../topology/copies.js';
 import type { LiveExchange } from '../topology/exchange.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { LiveVhost } from '../topology/vhost.js';
@@ -27,11 +28,12 @@ export async function explainRoute(
   const origin = vhost.exchange(name === 'amq.default' ? '' : name);
   const properties = { headers: headers as Table };
   const message = withCopyKeys(Message.create({ exchange: origin.name, routingKey, properties }));
+  const copies = new Copies(message, message.copyKeys ?? []);
   // A map's loop also visits what is added meanwhile, and each exchange only once.
   const reached = new Map<LiveExchange, string | null>([[origin, null]]);
   const hops: Hop[] = [];
   for (const [exchange, from] of reached) {
-    const hop = hopAt(exchange, from, message);
+    const hop = hopAt(exchange, from, message, copies);
     hops.push(hop);
     const onward = hop.matched.filter((binding) => binding.destination_type === 'exchange');
     for (const next of hop.alternate ? [hop.alternate] : onward.map((one) => one.destination)) {
@@ -53,12 +55,13 @@ export const explainingRoute: Route = {
   },
 };
 
-function hopAt(exchange: LiveExchange, from: string | null, message: Message): Hop {
+function hopAt(exchange: LiveExchange, from: string | null, message: Message, copies: Copies): Hop {
   const matched = new Set<Binding>();
   let error: string | null = null;
   try {
-    for (const key of [message.routingKey, ...(message.copyKeys ?? [])]) {
-      match(exchange, message.underKey(key), matched);
+    match(exchange, message, matched);
+    if (!exchange.router?.ignoresKey) {
+      for (const view of copies.views) copies.tried(match(exchange, view, matched));
     }
   } catch (thrown) {
     error = BrokerError.from(thrown).message;
@@ -77,16 +80,20 @@ function hopAt(exchange: LiveExchange, from: string | null, message: Message): H
   };
 }
 
-function match(source: LiveExchange, message: Message, matched: Set<Binding>): void {
+/** Returns how many bindings the router has named. */
+function match(source: LiveExchange, message: Message, matched: Set<Binding>): number {
   const key = message.routingKey;
   if (source.name === '') {
     const destination = source.vhost.queues.get(key);
     if (destination) matched.add({ source, destination, key, arguments: NO_ARGUMENTS });
-    return;
+    return 0;
   }
+  let count = 0;
   source.ask(message, (binding) => {
+    count++;
     if (source.accepts(binding)) matched.add(binding);
   });
+  return count;
 }
 
 /** What else can keep a message from arriving. */

@@ -1,3 +1,4 @@
+import { forEachPaced } from '../collections/paced.js';
 import { Ring } from '../collections/ring.js';
 import type { PublishOptions } from '../contracts/session.js';
 import { BrokerError } from '../model/errors.js';
@@ -160,7 +161,7 @@ export class Publisher implements Destination {
       });
     };
     const { routingKey, copyKeys } = message;
-    return copyKeys ? Promise.all([routingKey, ...copyKeys].map(check)) : check(routingKey);
+    return copyKeys ? forEachPaced([routingKey, ...copyKeys], check) : check(routingKey);
   }
 
   private readonly report = (): void => {

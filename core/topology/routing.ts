@@ -6,6 +6,7 @@ import type { Message } from '../model/message.js';
 import type { Receipt } from '../model/receipt.js';
 import type { LiveSession } from '../session/session.js';
 import type { LiveBinding } from './binding.js';
+import { Copies } from './copies.js';
 import type { LiveExchange } from './exchange.js';
 import type { Gates } from './gates.js';
 import type { Passage } from './passage.js';
@@ -27,7 +28,9 @@ export class Routing {
   private queueCount = 0;
   /** The exchange whose router is running. */
   private current: LiveExchange | undefined;
-  private matched = false;
+  /** How many of its bindings have matched. */
+  private matches = 0;
+  private copies: Copies | undefined;
   /** Set if the message has come through a gate that wants to hear how it fares. */
   private passage: Passage | undefined;
 
@@ -111,6 +114,8 @@ export class Routing {
   ): boolean {
     const { queueCount } = this;
     let held = false;
+    const { copyKeys } = message;
+    this.copies = copyKeys && new Copies(message, copyKeys);
     this.passage = undefined;
     this.visit++;
     this.reachExchange(origin);
@@ -130,7 +135,7 @@ export class Routing {
     } catch (error) {
       throw BrokerError.from(error, 'precondition-failed');
     } finally {
-      this.current = undefined;
+      this.current = this.copies = undefined;
       while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
     }
   }
@@ -150,28 +155,35 @@ export class Routing {
   }
 
   private route(exchange: LiveExchange, message: Message): void {
-    const { copyKeys } = message;
+    const { copies } = this;
     if (exchange.name === '') {
-      this.reachQueue(exchange.vhost.queues.get(message.routingKey));
-      if (copyKeys) for (const key of copyKeys) this.reachQueue(exchange.vhost.queues.get(key));
+      const { queues } = exchange.vhost;
+      this.reachQueue(queues.get(message.routingKey));
+      if (copies) for (const view of copies.views) this.reachQueue(queues.get(view.routingKey));
       return;
     }
-    this.matched = false;
+    this.matches = 0;
     exchange.ask(message, this.to);
-    if (copyKeys && !exchange.router?.ignoresKey) {
-      for (const key of copyKeys) exchange.ask(message.underKey(key), this.to);
-    }
-    if (this.matched) return;
+    if (copies && !exchange.router?.ignoresKey) this.routeCopies(exchange, copies);
+    if (this.matches > 0) return;
     const { alternate } = exchange;
     // As in RabbitMQ, the default exchange is nobody's alternate.
     if (alternate) this.reachExchange(exchange.vhost.exchanges.get(alternate));
+  }
+
+  private routeCopies(exchange: LiveExchange, copies: Copies): void {
+    for (const view of copies.views) {
+      const before = this.matches;
+      exchange.ask(view, this.to);
+      copies.tried(this.matches - before);
+    }
   }
 
   private readonly to = (binding: Binding): void => {
     const { source, destination, active } = binding as LiveBinding;
     // A router with a stale index, or one that calls back late, must not misroute a message.
     if (source !== this.current || !active) return;
-    this.matched = true;
+    this.matches++;
     if (destination.kind === 'queue') this.reachQueue(destination);
     else this.reachExchange(destination);
   };

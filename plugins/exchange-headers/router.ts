@@ -1,5 +1,5 @@
-import type { Binding, Message, Router, Table } from 'warrenmq';
-import { type Condition, comparable, holds, type Rule, ruleOf } from './rule.js';
+import type { Binding, FieldValue, Message, Router, Table } from 'warrenmq';
+import { type Condition, comparable, type Rule, ruleOf } from './rule.js';
 
 type Rules = Set<Rule>;
 
@@ -12,6 +12,8 @@ export class HeadersRouter implements Router {
   private readonly filed = new Map<Binding, { rule: Rule; under: readonly Condition[] }>();
   private readonly index = new Map<string, Map<string | undefined, Rules>>();
   private readonly unconditional = new Set<Binding>();
+  /** The tables, arrays and bytes of the message at hand, so that no rule spells one out again. */
+  private readonly large = new Map<FieldValue, string>();
 
   bind(binding: Binding): void {
     const rule = ruleOf(binding);
@@ -41,17 +43,33 @@ export class HeadersRouter implements Router {
 
   route({ headers }: Message, to: (binding: Binding) => void): void {
     for (const binding of this.unconditional) to(binding);
-    for (const name in headers) {
-      const byValue = this.index.get(name);
-      if (!byValue) continue;
-      offer(byValue.get(undefined), headers, to);
-      offer(byValue.get(comparable(headers[name]!)), headers, to);
+    const { large } = this;
+    try {
+      for (const name in headers) {
+        const byValue = this.index.get(name);
+        if (!byValue) continue;
+        this.offer(byValue.get(undefined), headers, to);
+        this.offer(byValue.get(this.comparable(headers[name]!)), headers, to);
+      }
+    } finally {
+      if (large.size > 0) large.clear();
     }
   }
-}
 
-function offer(rules: Rules | undefined, headers: Table, to: (binding: Binding) => void): void {
-  for (const { binding, all, conditions } of rules ?? []) {
-    if (!all || conditions.every((condition) => holds(condition, headers))) to(binding);
+  private offer(rules: Rules | undefined, headers: Table, to: (binding: Binding) => void): void {
+    for (const { binding, all, conditions } of rules ?? []) {
+      if (!all || conditions.every((condition) => this.holds(condition, headers))) to(binding);
+    }
+  }
+
+  private holds([name, wanted]: Condition, headers: Table): boolean {
+    const value = headers[name];
+    return value !== undefined && (wanted === undefined || wanted === this.comparable(value));
+  }
+
+  private comparable(value: FieldValue): string {
+    if (typeof value !== 'object') return comparable(value);
+    if (!this.large.has(value)) this.large.set(value, comparable(value));
+    return this.large.get(value)!;
   }
 }

@@ -30,11 +30,6 @@ export function ruleOf(binding: Binding): Rule {
   return { binding, all: mode.startsWith('all'), conditions };
 }
 
-export function holds([name, wanted]: Condition, headers: Table): boolean {
-  const value = headers[name];
-  return value !== undefined && (wanted === undefined || wanted === comparable(value));
-}
-
 function modeOf(args: Table): string {
   const { 'x-match': mode = 'all' } = args;
   if (typeof mode !== 'string') {

@@ -1,6 +1,9 @@
 import { hashOf, Words } from './words.js';
 
 const DOT = 0x2e;
+/** No AMQP routing key is longer. A key of `CC` or an MQTT topic can be, and so has a limit. */
+const SHORT = 255;
+const MOST_VISITS = 1_000_000;
 
 class Node<Value> {
   words: Words<Node<Value>> | undefined = undefined;
@@ -41,6 +44,11 @@ class Node<Value> {
 function wordsOf(pattern: string): string[] {
   const words = pattern === '' ? [] : pattern.split('.');
   return words.filter((word, index) => word !== '#' || words[index - 1] !== '#');
+}
+
+function tooCostly({ length }: string): Error {
+  const steps = `more than the limit of ${MOST_VISITS} steps`;
+  return new Error(`a key of ${length} characters takes ${steps} to match; use fewer words`);
 }
 
 /**
@@ -85,11 +93,14 @@ export class TopicTrie<Value> {
   match(key: string, found: (value: Value) => void): void {
     this.turn();
     this.reach(this.root);
+    let visits = 0;
     for (let start = 0; key !== '' && start <= key.length && this.reached > 0; ) {
       let end = start;
       while (end < key.length && key.charCodeAt(end) !== DOT) end++;
       this.advance(key, start, end);
       start = end + 1;
+      visits += this.reached;
+      if (visits > MOST_VISITS && key.length > SHORT) throw tooCostly(key);
     }
     for (let index = 0; index < this.reached; index++) {
       const { value, others } = this.next[index]!;

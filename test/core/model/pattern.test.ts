@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { compilePattern } from 'warrenmq';
 
 const NEAR_MISS = `${'a'.repeat(254)}!`;
@@ -21,8 +21,20 @@ test.each(['^(a+)+$', '^(a|a)*$', '^(.*a){30}$'])('%s does not backtrack', async
 
 test('a pattern that needs backtracking is cut off when it runs away', async () => {
   const matches = await compilePattern('^(?!b)(a+)+$');
-  expect(() => matches(NEAR_MISS)).toThrow('took more than 40 ms to match');
+  const now = vi.spyOn(performance, 'now').mockReturnValue(0);
+  onTestFinished(() => now.mockRestore());
+  expect(() => matches(NEAR_MISS)).toThrow('took more than 20 ms to match');
+  expect(() => matches(NEAR_MISS), 'and sooner in a burst').toThrow('more than 2 ms');
+  now.mockReturnValue(1001);
   expect(matches('aaa')).toBe(true);
+  expect(() => matches(NEAR_MISS)).toThrow('more than 20 ms');
+});
+
+test.each([
+  ['is too long', 'a'.repeat(32_769), 'over the limit of 32768'],
+  ['would take seconds to compile', '(a?){999}'.repeat(3000), 'repeats too much'],
+])('a pattern that %s is refused', async (_, source, reason) => {
+  await expect(compilePattern(source)).rejects.toThrow(reason);
 });
 
 test('a pattern with a mistake is refused', async () => {

@@ -19,6 +19,17 @@ test.each(['amq.headers', 'amq.match'])('%s matches all headers, or any', async 
   expect(await reached({})).toEqual([]);
 });
 
+test('a table in a header is read once, however many rules ask for it', () => {
+  const router = new HeadersRouter();
+  for (let count = 0; count < 100; count++) router.bind({ arguments: { a: 1, table: { b: 2 } } });
+  const read = vi.fn(() => 2);
+  const table = Object.defineProperty({}, 'b', { get: read, enumerable: true });
+  const to = vi.fn();
+  router.route({ headers: { a: 1, table } }, to);
+  expect(new Set(to.mock.calls.flat()).size).toBe(100);
+  expect(read.mock.calls.length).toBeLessThan(5);
+});
+
 test('a binding with an unknown x-match is refused', async () => {
   const { ch } = await bindAll('amq.headers', { q: {} });
   await expect(ch.bindQueue('q', 'amq.headers', '', { 'x-match': 'most' })).rejects.toThrow(

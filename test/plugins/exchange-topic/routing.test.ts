@@ -25,6 +25,16 @@ test('keys that make a backtracking matcher run for ever are routed', async () =
   expect(await reached('.'.repeat(255))).toEqual([]);
 });
 
+test('a key of any length is matched, unless it is longer than 255 and takes a million steps', () => {
+  const trie = new TopicTrie();
+  const tags = Array.from({ length: 2000 }, (_, number) => `t${number}`);
+  for (const tag of tags) trie.add(`#.${tag}.#`, tag);
+  const found = [];
+  trie.match(`${'a.'.repeat(30_000)}t7`, (tag) => found.push(tag));
+  expect(found).toEqual(['t7']);
+  expect(() => trie.match(tags.join('.'), () => {})).toThrow('limit of 1000000 steps');
+});
+
 const split = (text) => (text === '' ? [] : text.split('.'));
 
 /** The definition, written without a thought for speed. */
