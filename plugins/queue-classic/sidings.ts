@@ -45,6 +45,9 @@ export class Sidings implements Waiting {
 
   /** Takes an entry that nothing holds up, unless it is its time. */
   putBack(entry: Entry): void {
+    // It may have fallen due while it waited for its key to be looked at.
+    if (entry.notBefore && entry.notBefore <= this.context.shared.clock.now())
+      entry.notBefore = undefined;
     if (entry.notBefore) this.retries.add(entry);
     else this.context.backlog.putBack(entry);
   }

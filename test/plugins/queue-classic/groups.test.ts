@@ -106,6 +106,17 @@ test('a key stays taken through a retry and a restart', async () => {
   expect(await drain(ch, 'q')).toEqual(['a1', 'a2']);
 });
 
+test('a retry that falls due after a change of policy is the next to go', async () => {
+  const { broker, ch, ctl } = await operate();
+  await declare(ch, 'q', { 'x-retry-delay': HOUR });
+  await send(ch, 'a1 b1');
+  ch.nack(await ch.get('q'));
+  await ready(ch, 'q');
+  await ctl('set_policy', 'order', '^q$', { 'group-header': 'key' });
+  await broker.clock.advance(HOUR + 1);
+  expect(await drain(ch, 'q')).toEqual(['a1', 'b1']);
+});
+
 test('priority chooses between keys, and never within one', async () => {
   const config = { data: scratchDirectory() };
   const first = await operate(config);
