@@ -60,13 +60,3 @@ function copyWide(source: Wide, start: number, length: number, target: Buffer, a
   }
   to.setInt32(at + last, from.getInt32(start + last, true), true);
 }
-
-/** Moves `data[start, end)` up so that it ends at `newEnd`, and returns where it then starts. */
-export function moveUp(data: Buffer, start: number, end: number, newEnd: number): number {
-  const shift = newEnd - end;
-  const view = viewOf(data);
-  let at = end;
-  for (; at - start >= 4; at -= 4) view.setInt32(at - 4 + shift, view.getInt32(at - 4, true), true);
-  while (at > start) data[--at + shift] = data[at]!;
-  return start + shift;
-}

@@ -1,7 +1,15 @@
-import { copyBytes, moveUp, viewOf } from '../collections/bytes.js';
-import { BrokerError } from './errors.js';
-import { encodeTable, shortString, sized } from './field-encoding.js';
+import { copyBytes, viewOf } from '../collections/bytes.js';
+import { encodeTable, shortString } from './field-encoding.js';
 import { type FieldValue, readEntries, readField, type Table } from './field-table.js';
+import {
+  ANNOTATIONS_HEAD,
+  closeUp,
+  encodeParts,
+  endOfKey,
+  type Framed,
+  routeSize,
+  writeRoute,
+} from './message-layout.js';
 import { readName } from './names.js';
 import {
   assertProperties,
@@ -27,19 +35,8 @@ export interface MessageFields {
   readonly body?: Uint8Array | string;
 }
 
-/** Where the parts of a message lie in a chunk of AMQP 0-9-1 frames, in this order. */
-interface Framed {
-  readonly routeAt: number;
-  readonly propertiesStart: number;
-  readonly propertiesEnd: number;
-  readonly bodyStart: number;
-  readonly bodyEnd: number;
-}
-
 /** A shorter chunk takes more memory as a buffer of its own than its messages do in a slab. */
 const WORTH_KEEPING = 4096;
-/** The first byte of an encoded message: its properties are encoded as in AMQP 0-9-1. */
-const AMQP_091 = 1;
 const EMPTY: Table = Object.freeze(Object.create(null));
 const passing = new Slab();
 const staying = new Slab();
@@ -58,6 +55,7 @@ export class Message {
   private constructor(
     readonly data: Buffer,
     readonly start: number,
+    readonly keyEnd: number,
     readonly propertiesStart: number,
     readonly bodyStart: number,
     readonly end: number,
@@ -76,13 +74,9 @@ export class Message {
 
   /** The message whose encoding is `data[start, end)`. It shares those bytes. */
   static decode(data: Buffer, start = 0, end = data.length): Message {
-    if (data[start] !== AMQP_091) {
-      throw new BrokerError('malformed', `a message has the unknown format ${data[start]}`);
-    }
-    const keyAt = start + 2 + data[start + 1]!;
-    const annotationsAt = keyAt + 2 + data.readUInt16BE(keyAt);
-    const propertiesAt = annotationsAt + 4 + data.readUInt32BE(annotationsAt);
-    return new Message(data, start, propertiesAt, checkProperties(data, propertiesAt, end), end);
+    const keyEnd = endOfKey(data, start);
+    const at = keyEnd + ANNOTATIONS_HEAD + data.readUInt32BE(keyEnd);
+    return new Message(data, start, keyEnd, at, checkProperties(data, at, end), end);
   }
 
   /**
@@ -99,61 +93,38 @@ export class Message {
     nesting?: number,
   ): Message {
     assertProperties(properties, from, to, nesting);
-    const keyAt = routeAt + 1 + route[routeAt]!;
-    const routeEnd = keyAt + 1 + route[keyAt]!;
-    const start = passing.take(routeEnd - routeAt + 6 + (to - from) + bodySize);
+    const start = passing.take(routeSize(route, routeAt) + (to - from) + bodySize);
     const data = passing.buffer;
-    data[start] = AMQP_091;
-    let at = copyBytes(route, routeAt, keyAt, data, start + 1);
-    data[at] = 0;
-    at = copyBytes(route, keyAt, routeEnd, data, at + 1);
-    data[at] = data[at + 1] = data[at + 2] = data[at + 3] = 0;
-    const bodyStart = copyBytes(properties, from, to, data, at + 4);
-    return new Message(data, start, at + 4, bodyStart, bodyStart + bodySize);
+    const at = writeRoute(route, routeAt, data, start);
+    const bodyStart = copyBytes(properties, from, to, data, at);
+    return new Message(data, start, at - ANNOTATIONS_HEAD, at, bodyStart, bodyStart + bodySize);
   }
 
   /** Like `fromWire`, for frames that are all in one chunk. It may overwrite them, and keep it. */
   static fromChunk(chunk: Buffer, parts: Framed, nesting?: number): Message {
     const { routeAt, propertiesStart: from, propertiesEnd: to, bodyStart, bodyEnd } = parts;
     if (chunk.length < WORTH_KEEPING) {
-      const message = Message.fromWire(
-        chunk,
-        routeAt,
-        chunk,
-        from,
-        to,
-        bodyEnd - bodyStart,
-        nesting,
-      );
+      const size = bodyEnd - bodyStart;
+      const message = Message.fromWire(chunk, routeAt, chunk, from, to, size, nesting);
       copyBytes(chunk, bodyStart, bodyEnd, message.data, message.bodyStart);
       return message;
     }
     assertProperties(chunk, from, to, nesting);
-    const keyAt = routeAt + 1 + chunk[routeAt]!;
-    const propertiesAt = moveUp(chunk, from, to, bodyStart);
-    viewOf(chunk).setInt32(propertiesAt - 4, 0);
-    const movedKey = moveUp(chunk, keyAt, keyAt + 1 + chunk[keyAt]!, propertiesAt - 4);
-    chunk[movedKey - 1] = 0;
-    const start = moveUp(chunk, routeAt, keyAt, movedKey - 1) - 1;
-    chunk[start] = AMQP_091;
-    return new Message(chunk, start, propertiesAt, bodyStart, bodyEnd);
+    const at = bodyStart - (to - from);
+    return new Message(chunk, closeUp(chunk, parts), at - ANNOTATIONS_HEAD, at, bodyStart, bodyEnd);
   }
 
-  private static join(
-    exchange: Buffer,
-    key: Buffer,
-    annotations: Buffer,
-    properties: Buffer,
-    body: Uint8Array,
-  ): Message {
-    if (key.length > 0xffff) {
-      throw new BrokerError('precondition-failed', 'the routing key is longer than 65535 bytes');
-    }
-    const keyLength = Buffer.of(key.length >> 8, key.length & 0xff);
-    const parts = [Buffer.of(AMQP_091), exchange, keyLength, key, sized(annotations), properties];
-    const data = Buffer.concat([...parts, body]);
+  private static join(...parts: Parameters<typeof encodeParts>): Message {
+    const [, , , properties, body] = parts;
+    const data = encodeParts(...parts);
     const bodyStart = data.length - body.length;
-    return new Message(data, 0, bodyStart - properties.length, bodyStart, data.length);
+    const propertiesStart = bodyStart - properties.length;
+    return new Message(data, 0, endOfKey(data, 0), propertiesStart, bodyStart, data.length);
+  }
+
+  /** A view of `data`, for reading it four bytes at a time. */
+  get view(): DataView {
+    return viewOf(this.data);
   }
 
   /** The exchange that the message was published to. */
@@ -171,20 +142,15 @@ export class Message {
     return this.start + 4 + this.data[this.start + 1]!;
   }
 
-  get keyEnd(): number {
-    const start = this.keyStart;
-    return start + ((this.data[start - 2]! << 8) | this.data[start - 1]!);
-  }
-
   /** The further keys that the message is routed by, which its `CC` and `BCC` headers gave. */
   get copyKeys(): readonly string[] | undefined {
-    if (this.propertiesStart === this.keyEnd + 4) return undefined;
+    if (this.propertiesStart === this.keyEnd + ANNOTATIONS_HEAD) return undefined;
     return this.annotations.keys as string[] | undefined;
   }
 
   /** What the broker and its plugins have noted about the message. Stored, but not delivered. */
   get annotations(): Table {
-    const start = this.keyEnd + 4;
+    const start = this.keyEnd + ANNOTATIONS_HEAD;
     if (start === this.propertiesStart) return EMPTY;
     return readEntries(this.data, start, this.propertiesStart);
   }
@@ -251,7 +217,7 @@ export class Message {
       routingKey === undefined ? data.subarray(keyStart, keyEnd) : Buffer.from(routingKey),
       annotations
         ? encodeTable({ ...this.annotations, ...annotations })
-        : data.subarray(keyEnd + 4, this.propertiesStart),
+        : data.subarray(keyEnd + ANNOTATIONS_HEAD, this.propertiesStart),
       properties ? editProperties(encodedProperties, properties) : encodedProperties,
       typeof body === 'string' ? Buffer.from(body) : body,
     );
@@ -259,8 +225,7 @@ export class Message {
 
   /** @internal A view for a router, which sees each of the `copyKeys` as the routing key. */
   underKey(key: string): Message {
-    const { data, start, propertiesStart, bodyStart, end } = this;
-    const view = new Message(data, start, propertiesStart, bodyStart, end);
+    const view = this.at(this.data, this.start);
     view.decodedKey = key;
     view.decodedProperties = this.decodedProperties;
     return view;
@@ -274,9 +239,14 @@ export class Message {
     const size = this.end - this.start;
     if (size * 2 > this.data.buffer.byteLength || this.data === staying.buffer) return this;
     const start = staying.take(size);
-    const end = copyBytes(this.data, this.start, this.end, staying.buffer, start);
-    const shift = start - this.start;
-    const { propertiesStart, bodyStart } = this;
-    return new Message(staying.buffer, start, propertiesStart + shift, bodyStart + shift, end);
+    copyBytes(this.data, this.start, this.end, staying.buffer, start);
+    return this.at(staying.buffer, start);
+  }
+
+  /** The same message, whose encoding is also at `data[start]`. */
+  private at(data: Buffer, start: number): Message {
+    const by = start - this.start;
+    const { keyEnd, propertiesStart, bodyStart, end } = this;
+    return new Message(data, start, keyEnd + by, propertiesStart + by, bodyStart + by, end + by);
   }
 }

@@ -16,6 +16,9 @@ const MOST_GRANTS = 1024;
 /** What one connection's user may do. Leave to publish is remembered; the rest is asked anew. */
 export class Permissions {
   private grants: Map<string, Grant> | undefined;
+  // Publishes come in runs for one exchange, which spares most of them the look-up.
+  private recentName = '';
+  private recent: Grant | undefined;
 
   constructor(
     private readonly access: Access,
@@ -39,7 +42,11 @@ export class Permissions {
 
   /** The remembered leave to publish to an exchange, if it still holds. */
   grant(name: string): Grant | undefined {
-    const grant = this.grants?.get(name);
+    if (name !== this.recentName) {
+      this.recent = this.grants?.get(name);
+      this.recentName = name;
+    }
+    const grant = this.recent;
     return grant?.version === this.access.version && !grant.exchange.deleted ? grant : undefined;
   }
 
@@ -53,6 +60,8 @@ export class Permissions {
     const grant = { exchange, filter: this.filter(exchange, 'write'), version };
     if (!this.grants || this.grants.size >= MOST_GRANTS) this.grants = new Map();
     this.grants.set(name, grant);
+    this.recent = grant;
+    this.recentName = name;
     return grant;
   }
 

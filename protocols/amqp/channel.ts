@@ -32,7 +32,7 @@ export class Channel implements ContentSink {
 
   constructor(
     private readonly link: Link,
-    private readonly number: number,
+    readonly number: number,
   ) {
     this.content = new ContentAssembler(this, link);
   }

@@ -31,6 +31,8 @@ export class Channels implements Link {
   readonly log: Logger;
   unfinished = 0;
   private readonly channels = new Map<number, Channel>();
+  /** Frames come in runs for one channel, which spares most of them the look-up. */
+  private recent: Channel | undefined;
   private receiving: Channel | undefined;
   private readonly confirming: Confirms[] = [];
   private backlog = 0;
@@ -47,13 +49,13 @@ export class Channels implements Link {
   }
 
   frame(type: number, number: number, data: Buffer, start: number, end: number): void {
-    const channel = this.channels.get(number) ?? this.add(number);
+    const channel = this.find(number) ?? this.add(number);
     if (type === METHOD) channel.method(data, start, end);
     else if (type === HEADER && !channel.closing) channel.content.header(data, start, end);
   }
 
   bodyStart(number: number, size: number): void {
-    const channel = this.channels.get(number) ?? this.add(number);
+    const channel = this.find(number) ?? this.add(number);
     this.receiving = channel.closing ? undefined : channel;
     this.receiving?.content.bodyStart(size);
   }
@@ -67,7 +69,7 @@ export class Channels implements Link {
   }
 
   wholePublish(number: number, data: Buffer, whole: WholePublish): boolean {
-    const channel = this.channels.get(number);
+    const channel = this.find(number);
     return channel !== undefined && !channel.closing && channel.content.whole(data, whole);
   }
 
@@ -91,6 +93,7 @@ export class Channels implements Link {
     this.whenIdle = undefined;
     for (const channel of this.channels.values()) channel.abandon();
     this.channels.clear();
+    this.recent = undefined;
   }
 
   flushConfirms(): void {
@@ -117,8 +120,16 @@ export class Channels implements Link {
   }
 
   idle(number: number, closed: boolean): void {
-    if (closed) this.channels.delete(number);
+    if (closed) {
+      this.channels.delete(number);
+      this.recent = undefined;
+    }
     if (this.whenIdle) this.finish(this.whenIdle);
+  }
+
+  private find(number: number): Channel | undefined {
+    if (this.recent?.number !== number) this.recent = this.channels.get(number);
+    return this.recent;
   }
 
   private add(number: number): Channel {

@@ -1,6 +1,5 @@
 import { AmqpError } from './errors.js';
-import { BODY, FRAME_END, FRAME_HEAD, METHOD, readLong } from './frames.js';
-import { PUBLISH } from './methods.js';
+import { BODY, FRAME_END, FRAME_HEAD, readLong } from './frames.js';
 import { WholePublish } from './whole-publish.js';
 
 export interface FrameSink {
@@ -34,14 +33,21 @@ export class FrameReader {
   /** Returns how far it has read, which is to the end unless the sink has paused. */
   read(chunk: Buffer, from = 0): number {
     const { length } = chunk;
+    const view = new DataView(chunk.buffer, chunk.byteOffset, length);
     let at = from;
     while (at < length && !this.sink.paused) {
       if (this.bodyLeft > 0) at = this.readBody(chunk, at);
       else if (this.partial) at = this.fill(this.partial, chunk, at);
       else if (length - at < FRAME_HEAD) this.partial = Buffer.allocUnsafe(FRAME_HEAD);
-      else at = this.readFrame(chunk, at);
+      else if (!whole.find(view, at, length, this.frameMax)) at = this.readFrame(chunk, at);
+      else at = this.readPublish(chunk, at);
     }
     return at;
+  }
+
+  private readPublish(data: Buffer, at: number): number {
+    const next = whole.bodyEnd + 1;
+    return this.sink.wholePublish?.(whole.channel, data, whole) ? next : this.readFrame(data, at);
   }
 
   private readFrame(data: Buffer, at: number): number {
@@ -66,11 +72,6 @@ export class FrameReader {
     }
     const end = start + size;
     assertEnd(type, data[end]!);
-    const publishes = type === METHOD && size > 4 && readLong(data, start) === PUBLISH;
-    if (publishes && whole.find(data, start, end, channel, this.frameMax)) {
-      const next = whole.bodyEnd + 1;
-      if (this.sink.wholePublish?.(channel, data, whole)) return next;
-    }
     this.sink.frame(type, channel, data, start, end);
     return end + 1;
   }

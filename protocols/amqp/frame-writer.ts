@@ -1,5 +1,15 @@
 import { copyBytes, type Delivery, type Message, type Outbox } from 'warrenmq';
-import { BODY, FRAME_END, FRAME_HEAD, HEADER, HEARTBEAT, METHOD } from './frames.js';
+import {
+  BODY,
+  CONTENT_HEAD,
+  FRAME_END,
+  FRAME_HEAD,
+  FRAMING,
+  HEARTBEAT,
+  METHOD,
+  THEN_BODY,
+  THEN_HEADER,
+} from './frames.js';
 import { encodeMethod } from './method-codec.js';
 import { BASIC, DELIVER, type Fields, GET_OK, type MethodName, RETURN } from './methods.js';
 
@@ -7,7 +17,8 @@ import { BASIC, DELIVER, type Fields, GET_OK, type MethodName, RETURN } from './
 const NO_ROUTE = Buffer.from('\x01\x38\x08NO_ROUTE', 'latin1');
 /** A body up to this size is written in one piece with the frames before it. */
 const INLINE_BODY = 4000;
-const FRAMING = FRAME_HEAD + 1;
+/** A longer body is quicker to copy in bulk than word by word. */
+const SHORT_BODY = 128;
 
 /** A consumer tag as a short string, in words of four bytes, of which the last is padded. */
 export interface EncodedTag {
@@ -35,11 +46,19 @@ function putHead(out: DataView, at: number, type: number, channel: number, size:
   return at + FRAME_HEAD;
 }
 
-/** Writes a frame but for its payload, and returns where that goes. */
-function putFrame(out: DataView, at: number, type: number, channel: number, size: number): number {
-  out.setUint8(at + FRAME_HEAD + size, FRAME_END);
-  return putHead(out, at, type, channel, size);
+/** Copies a short run between two views, which spares `copyBytes` finding them for each. */
+function putRun(out: DataView, at: number, from: DataView, start: number, end: number): number {
+  const last = end - 4;
+  const shift = at - start;
+  if (last < start) for (let i = start; i < end; i++) out.setUint8(i + shift, from.getUint8(i));
+  else {
+    for (let i = start; i < last; i += 4) out.setInt32(i + shift, from.getInt32(i, true), true);
+    out.setInt32(last + shift, from.getInt32(last, true), true);
+  }
+  return end + shift;
 }
+
+const isInline = ({ bodyStart, end }: Message): boolean => end - bodyStart <= INLINE_BODY;
 
 /** Another protocol's routing key may be longer than AMQP allows; it is cut between characters. */
 function shortened(data: Buffer, keyStart: number, keyEnd: number): number {
@@ -78,68 +97,80 @@ export class FrameWriter {
   }
 
   deliver(channel: number, { length, words }: EncodedTag, delivery: Delivery): void {
-    const at = this.routed(channel, DELIVER, delivery.message, length + 9);
+    const { message } = delivery;
+    const at = this.content(channel, DELIVER, message, length + 9);
     const out = this.outbox.view;
     for (let word = 0; word < words.length; word++) out.setInt32(at + 4 * word, words[word]!, true);
     out.setUint8(putLongLong(out, at + length, delivery.tag), delivery.redelivered ? 1 : 0);
-    this.content(channel, delivery.message);
+    if (!isInline(message)) this.longBody(channel, message);
   }
 
   getOk(channel: number, { tag, redelivered, message }: Delivery, remaining: number): void {
-    const at = this.routed(channel, GET_OK, message, 9, remaining);
+    const at = this.content(channel, GET_OK, message, 9, remaining);
     const out = this.outbox.view;
     out.setUint8(putLongLong(out, at, tag), redelivered ? 1 : 0);
-    this.content(channel, message);
+    if (!isInline(message)) this.longBody(channel, message);
   }
 
   returned(channel: number, message: Message): void {
-    const at = this.routed(channel, RETURN, message, NO_ROUTE.length);
+    const at = this.content(channel, RETURN, message, NO_ROUTE.length);
     NO_ROUTE.copy(this.outbox.buffer, at);
-    this.content(channel, message);
+    if (!isInline(message)) this.longBody(channel, message);
   }
 
+  /** Writes a frame but for its payload, and returns where that goes. */
   private frame(type: number, channel: number, size: number): number {
     const start = this.outbox.reserve(FRAMING + size);
+    const out = this.outbox.view;
     this.active = true;
-    return putFrame(this.outbox.view, start, type, channel, size);
+    out.setUint8(start + FRAME_HEAD + size, FRAME_END);
+    return putHead(out, start, type, channel, size);
   }
 
   /**
-   * Writes a method that names a message's exchange and key, and perhaps a count after them.
-   * Returns the offset of the `leading` bytes before them, which the caller fills in.
+   * Writes a method that names a message's exchange and key, and perhaps a count after them, then
+   * its header, and its body if that is inline. Returns the offset of the method's `leading`
+   * bytes, which the caller fills in.
    */
-  private routed(
+  private content(
     channel: number,
     id: number,
     message: Message,
     leading: number,
     count?: number,
   ): number {
-    const { data, start, keyStart } = message;
-    const keyEnd = shortened(data, keyStart, message.keyEnd);
-    const size = 4 + leading + (keyEnd - start - 2) + (count === undefined ? 0 : 4);
-    const payload = this.frame(METHOD, channel, size);
-    const { buffer, view } = this.outbox;
-    view.setUint32(payload, id);
-    let at = copyBytes(data, start + 1, keyStart - 2, buffer, payload + 4 + leading);
-    buffer[at] = keyEnd - keyStart;
-    at = copyBytes(data, keyStart, keyEnd, buffer, at + 1);
-    if (count !== undefined) view.setUint32(at, count);
-    return payload + 4;
-  }
-
-  private content(channel: number, message: Message): void {
     const { outbox } = this;
-    const { data, propertiesStart, bodyStart, end, bodySize } = message;
-    const headerSize = 12 + bodyStart - propertiesStart;
-    const inline = bodySize > 0 && bodySize <= INLINE_BODY;
-    let at = outbox.reserve(FRAMING + headerSize + (inline ? FRAMING + bodySize : 0));
-    const { buffer, view } = outbox;
-    at = putFrame(view, at, HEADER, channel, headerSize);
-    view.setUint32(at, BASIC << 16);
-    at = copyBytes(data, propertiesStart, bodyStart, buffer, putLongLong(view, at + 4, bodySize));
-    if (!inline) this.longBody(channel, message);
-    else copyBytes(data, bodyStart, end, buffer, putFrame(view, at + 1, BODY, channel, bodySize));
+    const { data, view, start, keyStart, propertiesStart, bodyStart, end } = message;
+    const keyEnd = shortened(data, keyStart, message.keyEnd);
+    const methodSize = 4 + leading + (keyEnd - start - 2) + (count === undefined ? 0 : 4);
+    const headerSize = CONTENT_HEAD + bodyStart - propertiesStart;
+    const bodySize = end - bodyStart;
+    const bodyFrame = bodySize > 0 && bodySize <= INLINE_BODY ? FRAMING + bodySize : 0;
+    const first = outbox.reserve(2 * FRAMING + methodSize + headerSize + bodyFrame);
+    const out = outbox.view;
+    this.active = true;
+
+    const leadingAt = putHead(out, first, METHOD, channel, methodSize) + 4;
+    out.setUint32(leadingAt - 4, id);
+    let at = putRun(out, leadingAt + leading, view, start + 1, keyStart - 2);
+    out.setUint8(at, keyEnd - keyStart);
+    at = putRun(out, at + 1, view, keyStart, keyEnd);
+    if (count !== undefined) out.setUint32(at, count);
+
+    at = first + FRAME_HEAD + methodSize;
+    out.setInt32(at, THEN_HEADER | channel);
+    out.setUint32(at + 4, headerSize);
+    out.setUint32(at + 8, BASIC << 16);
+    at = putRun(out, putLongLong(out, at + 12, bodySize), view, propertiesStart, bodyStart);
+
+    if (bodyFrame > 0) {
+      out.setInt32(at, THEN_BODY | channel);
+      out.setUint32(at + 4, bodySize);
+      if (bodySize <= SHORT_BODY) at = putRun(out, at + FRAMING, view, bodyStart, end);
+      else at = copyBytes(data, bodyStart, end, outbox.buffer, at + FRAMING);
+    }
+    out.setUint8(at, FRAME_END);
+    return leadingAt;
   }
 
   private longBody(channel: number, { data, bodyStart, end }: Message): void {

@@ -6,8 +6,13 @@ const SMALL = 4 * 1024;
 const LARGE = 128 * 1024;
 /** A run of bytes this long is handed to the stream as it is, and not copied. */
 const UNCOPIED = 16 * 1024;
-/** The most that one client is sent in one turn of the event loop, or may leave unread. */
+/** The most that one client may leave unread. */
 const HIGH_WATER = 1024 * 1024;
+/**
+ * The most that it is sent in one turn of the event loop. A socket can bring in 2 MiB in a turn,
+ * and what cannot leave in the same one takes the long way, through its queue's backlog.
+ */
+const MOST_PER_TURN = 4 * 1024 * 1024;
 const MOST_SPARE = 64;
 /** How long a client that is hung up on gets to read what it was sent. */
 const LINGER = 3000;
@@ -37,6 +42,7 @@ export class Outbox {
   private used = 0;
   private parts: Buffer[] = [];
   private thisTurn = 0;
+  /** What the stream held when it was last asked, and what has been added since. */
   private unread = 0;
   /** Writes that the stream has yet to report as done. */
   private writing = 0;
@@ -105,8 +111,9 @@ export class Outbox {
 
   private count(size: number): void {
     this.thisTurn += size;
-    if (this.thisTurn + this.unread >= HIGH_WATER) this.congested = true;
-    this.schedule();
+    this.unread += size;
+    if (this.unread >= HIGH_WATER || this.thisTurn >= MOST_PER_TURN) this.congested = true;
+    if (!this.scheduled) this.schedule();
   }
 
   private cut(): void {
@@ -153,8 +160,9 @@ export class Outbox {
   };
 
   private reconsider(): void {
+    if (this.scheduled) return;
     this.unread = this.stream.writableLength;
-    if (!this.congested || this.scheduled || !this.stream.writable) return;
+    if (!this.congested || !this.stream.writable) return;
     if (this.unread >= HIGH_WATER / 2) return;
     this.congested = false;
     this.events.drained();

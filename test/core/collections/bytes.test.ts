@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { copyBytes, moveUp } from '../../../core/collections/bytes.js';
+import { copyBytes } from '../../../core/collections/bytes.js';
 import { fuzzing } from '../../support/fuzz.js';
 
 /** Short or long, and at an odd offset of its memory. */
@@ -18,14 +18,4 @@ test('a copy changes the bytes that Buffer.copy would, and no other', () => {
   }
   const property = fc.property(buffers, buffers, fc.nat(300), lengths, fc.nat(300), holds);
   fc.assert(property, fuzzing.runs(500));
-});
-
-test('bytes can move up over themselves', () => {
-  function holds(data, start, length, shift) {
-    const end = start + length;
-    const expected = Buffer.from(data).copyWithin(start + shift, start, end);
-    expect(moveUp(data, start, end, end + shift)).toBe(start + shift);
-    expect(data.equals(expected)).toBe(true);
-  }
-  fc.assert(fc.property(buffers, fc.nat(100), lengths, fc.nat(30), holds), fuzzing.runs(300));
 });
