@@ -2,7 +2,7 @@ import { BrokerError, type Message, type Receipt } from 'warrenmq';
 import { Entry, UNSTORED } from '../backlog/entry.js';
 import type { QueueContext } from '../context.js';
 
-const DROPS_PER_STEP = 4096;
+const DROPS_PER_STEP = 512;
 
 /** `x-max-length` and `x-max-length-bytes`, which count the ready messages and their bodies. */
 export class LengthLimit {

@@ -69,9 +69,9 @@ export class Appender {
     const slot = segment ? segment.entries.find(position) : -1;
     if (!segment || slot < 0) return;
     const { entries } = segment;
-    const version = (entries.annotations.get(position)?.version ?? 0) + 1;
+    const version = (entries.annotations.at(slot)?.version ?? 0) + 1;
     const annotation = annotationOf(version, deliveries, notBefore);
-    entries.annotations.set(position, annotation);
+    entries.annotations.set(slot, annotation);
     if (entries.stateAt(slot) === State.transient) return;
     this.annotations.push([position, annotation]);
     segment.amendIn(this.head);

@@ -3,11 +3,11 @@ import type { File } from '../files/disk.js';
 import { HEADER, isIntact } from '../files/framing.js';
 import { RecordBuffer } from '../files/record-buffer.js';
 import { DoubleBuffer } from '../files/windows.js';
+import type { Annotations } from './annotations.js';
 import { State } from './entries.js';
 import { firstTarget, nextTarget, positionOf } from './message-record.js';
 import type { Reader } from './reader.js';
 import {
-  type Annotation,
   Ending,
   MESSAGE,
   type Progress,
@@ -25,7 +25,7 @@ export class Compaction {
   readonly output: Segment;
   private readonly out: RecordBuffer;
   private readonly states: Uint8Array[];
-  private readonly annotations: Map<number, Annotation>[];
+  private readonly annotations: Annotations[];
 
   constructor(readonly sources: readonly Segment[]) {
     const first = sources[0]!;
@@ -34,7 +34,7 @@ export class Compaction {
     this.output = new Segment(first.folder, name, first.entries.first);
     this.out = new RecordBuffer(name.salt);
     this.states = sources.map(({ entries }) => entries.copyStates());
-    this.annotations = sources.map(({ entries }) => new Map(entries.annotations));
+    this.annotations = sources.map(({ entries }) => entries.annotations.copy());
   }
 
   async write(file: File, progress: Progress, reader: Reader): Promise<void> {
@@ -48,7 +48,7 @@ export class Compaction {
         await this.drain(file);
         window = await readWindow(source, space, window.to, states.length, isLive);
       }
-      await writeAnnotationsPaced(this.out, this.annotations[index]!);
+      await writeAnnotationsPaced(this.out, this.annotations[index]!.byPosition(source.entries));
     }
     writeCheckpoint(this.out, progress, 0, Ending.segment);
     await this.drain(file);
@@ -61,10 +61,11 @@ export class Compaction {
     for (const { entries, amendedIn, movedIn } of this.sources) {
       const stop = entries.count > 0 ? entries.positionAt(entries.count - 1) : -1;
       for (; slot < output.entries.count && output.entries.positionAt(slot) <= stop; slot++) {
-        if (entries.find(output.entries.positionAt(slot)) < 0) output.entries.removeAt(slot);
+        const from = entries.find(output.entries.positionAt(slot));
+        const annotation = from >= 0 && entries.annotations.at(from);
+        if (from < 0) output.entries.removeAt(slot);
+        else if (annotation) output.entries.annotations.set(slot, annotation);
       }
-      for (const [position, one] of entries.annotations)
-        output.entries.annotations.set(position, one);
       output.amendedIn = Math.min(output.amendedIn, amendedIn);
       output.movedIn = Math.max(output.movedIn, movedIn);
     }

@@ -1,4 +1,4 @@
-import type { Annotation } from './records.js';
+import { Annotations } from './annotations.js';
 
 export const State = { removed: 0, durable: 1, transient: 2 } as const;
 export type State = (typeof State)[keyof typeof State];
@@ -18,8 +18,8 @@ export class Entries {
   live = 0;
   /** Where the last record that has an entry ends. */
   end = 0;
-  /** By position, and only of live entries. */
-  readonly annotations = new Map<number, Annotation>();
+  /** Only of live entries. */
+  readonly annotations = new Annotations();
   private offsets = new Uint32Array(0);
   private states = new Uint8Array(0);
   /** Absent while the positions are consecutive, which only compaction or damage ends. */
@@ -96,7 +96,7 @@ export class Entries {
     if (this.states[slot] === State.removed) return;
     this.states[slot] = State.removed;
     this.live--;
-    if (this.annotations.size > 0) this.annotations.delete(this.positionAt(slot));
+    this.annotations.delete(slot);
   }
 
   /** The first and the last position of each run of removed entries. */

@@ -34,12 +34,13 @@ export interface Annotation {
   readonly version: number;
 }
 
-const FIRST_RETURN: Annotation = { version: 1, deliveries: 1, notBefore: 0 };
+let latest: Annotation = { version: 1, deliveries: 1, notBefore: 0 };
 
 /** A channel that closes may return a million messages, which then share one object. */
 export function annotationOf(version: number, deliveries: number, notBefore: number): Annotation {
-  const usual = version === 1 && deliveries === 1 && notBefore === 0;
-  return usual ? FIRST_RETURN : { version, deliveries, notBefore };
+  const same = version === latest.version && deliveries === latest.deliveries;
+  if (!same || notBefore !== latest.notBefore) latest = { version, deliveries, notBefore };
+  return latest;
 }
 
 const RANGE = 12;
@@ -128,7 +129,7 @@ export function writeAnnotations(
 /** For those of a whole segment, which may be too many for one turn of the event loop. */
 export async function writeAnnotationsPaced(
   out: RecordBuffer,
-  annotations: ReadonlyMap<number, Annotation>,
+  annotations: Iterable<[position: number, Annotation]>,
 ): Promise<void> {
   const batch: [position: number, Annotation][] = [];
   await forEachPaced(annotations, (one) => {

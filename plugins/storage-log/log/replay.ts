@@ -69,7 +69,7 @@ function visitWindow(segment: Segment, { data, base, from, to }: Window, job: Re
       damaged.push(slot);
       continue;
     }
-    const annotation = entries.annotations.size > 0 ? entries.annotations.get(position) : undefined;
+    const annotation = entries.annotations.at(slot);
     job.visit(readName(data, ownerStart(target), ownerEnd(data, target)), {
       position,
       bodySize: bodySizeOf(data, start),

@@ -43,7 +43,7 @@ async function take(segment: Segment): Promise<Summary> {
   segment.amendedIn = Infinity;
   const out = new RecordBuffer(segment.name.salt);
   writeRemovals(out, segment.entries.removedRanges());
-  await writeAnnotationsPaced(out, segment.entries.annotations);
+  await writeAnnotationsPaced(out, segment.entries.annotations.byPosition(segment.entries));
   const bytes = Buffer.concat(out.slice(0));
   out.release(out.size);
   return { segment, bytes, amendedIn };

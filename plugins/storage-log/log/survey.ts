@@ -146,10 +146,11 @@ export class Survey {
   private applyAnnotations(holder: Segment, data: Buffer, start: number, end: number): void {
     readAnnotations(data, start, end, (position, annotation) => {
       const segment = this.segments.covering(position);
-      if (!segment || segment.entries.find(position) < 0) return;
+      const slot = segment ? segment.entries.find(position) : -1;
+      if (!segment || slot < 0) return;
       const { annotations } = segment.entries;
-      if ((annotations.get(position)?.version ?? 0) >= annotation.version) return;
-      annotations.set(position, annotation);
+      if ((annotations.at(slot)?.version ?? 0) >= annotation.version) return;
+      annotations.set(slot, annotation);
       segment.amendIn(holder);
     });
   }
