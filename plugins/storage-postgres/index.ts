@@ -1,4 +1,4 @@
-import type { Plugin } from 'warrenmq';
+import { BrokerError, type Limits, type Plugin } from 'warrenmq';
 import * as z from 'zod';
 import { PostgresStorage } from './storage.js';
 
@@ -17,12 +17,27 @@ const options = z.strictObject({
   timeout: z.int().min(100).default(5000),
 });
 
+const MIB = 1024 * 1024;
+
+// A message comes back as one string of hex, and a transaction is written as one value. Node has
+// no string of 512 MiB, and PostgreSQL no value of 1 GiB.
+const HIGHEST_LIMITS = { messageSize: 255 * MIB, transactionSize: 512 * MIB };
+
+function checkLimits(limits: Limits): void {
+  for (const [name, highest] of Object.entries(HIGHEST_LIMITS)) {
+    if (limits[name as keyof Limits] <= highest) continue;
+    const reason = `with PostgreSQL, limits.${name} can be at most ${highest} (${highest / MIB} MiB)`;
+    throw new BrokerError('invalid-config', reason);
+  }
+}
+
 export default {
   name: 'storage-postgres',
   description: 'Keeps the topology and messages in PostgreSQL',
   provides: 'storage',
   options,
   async setup(ctx, { url, ...settings }) {
+    checkLimits(ctx.node.limits);
     const storage = new PostgresStorage({ url: [url].flat(), ...settings });
     try {
       await storage.prepare();

@@ -181,3 +181,10 @@ test('a start fails with the cause if the database is not there, or has another 
   await server.query('update warren.meta set format = 99', database);
   await expect(startBroker(configFor(server.url(database)))).rejects.toThrow('has format 99');
 });
+
+test('a start fails if the limits would let in a message that could not be read back', async () => {
+  const limits = { messageSize: 256 * 1024 * 1024 };
+  await expect(startBroker({ ...(await newConfig()), limits })).rejects.toThrow(
+    'limits.messageSize can be at most 267386880 (255 MiB)',
+  );
+});
