@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { apiOf } from '../../plugins/management/client.js';
 import { connect, drain, publish, put } from '../../support/broker.js';
 import { loggedIn } from './operator.js';
 
@@ -20,6 +21,23 @@ test('an administrator sets up a vhost and a user, who sees only what its tag al
   const menu = await page.getByRole('navigation').getByRole('link').allTextContents();
   expect(menu).toContain('Policies');
   expect(menu).not.toContain('Users');
+});
+
+test('editing a user changes only what was edited, whatever others have changed meanwhile', async () => {
+  const { broker, page, act, row } = await loggedIn();
+  const api = apiOf(broker);
+  await api.put('users/ada', { password: 'old', tags: '' });
+  await api.put('permissions/%2F/ada', { configure: '', write: '', read: '' });
+  await api.put('topic-permissions/%2F/ada', { exchange: 'amq.topic', write: 'a', read: 'b' });
+  await page.goto('/#/users/ada');
+  await act('Edit', { Write: 'c' }, row('amq.topic'));
+  expect(await api.get('topic-permissions')).toMatchObject([
+    { exchange: 'amq.topic', write: 'c', read: 'b' },
+  ]);
+  await row('amq.topic').getByText('c', { exact: true }).waitFor();
+  await api.put('users/ada', { password: 'new', tags: '' });
+  await act('Edit', { management: true }, page.locator('.page-head'));
+  await connect(broker, { user: 'ada', password: 'new' });
 });
 
 test('a policy applies to a queue that exists', async () => {

@@ -176,7 +176,6 @@ export interface User {
   name: string;
   tags: string[];
   password_hash: string;
-  hashing_algorithm: string;
 }
 
 export interface Permission {

@@ -115,10 +115,13 @@ interface EditorProps {
 }
 
 function Editor({ kind, label, known }: EditorProps): VNode {
+  // The exchange is part of what names a topic permission, so an edit cannot change it.
+  const open = kind.settings.filter((name) => name !== 'exchange' || known.exchange === undefined);
+
   async function save(entries: Entries): Promise<string> {
     const grant = { user: entries.text('user'), vhost: entries.text('vhost'), ...known };
-    const body = Object.fromEntries(kind.settings.map((name) => [name, entries.text(name)]));
-    await change('PUT', pathOf(kind, grant), body);
+    const typed = Object.fromEntries(open.map((name) => [name, entries.text(name)]));
+    await change('PUT', pathOf(kind, grant), { exchange: known.exchange, ...typed });
     return 'Permission set.';
   }
 
@@ -127,12 +130,13 @@ function Editor({ kind, label, known }: EditorProps): VNode {
       {known.user === undefined && <Lookup label="User" name="user" source="users" required />}
       {known.vhost === undefined && <VhostSelect />}
       <div class="row">
-        {kind.settings.map((name) => (
+        {open.map((name) => (
           <Text
             key={name}
             label={LABELS[name]}
             name={name}
             initial={known[name] ?? (name === 'exchange' ? 'amq.topic' : '.*')}
+            required={name === 'exchange'}
           />
         ))}
       </div>

@@ -86,11 +86,10 @@ export function UserDetail({ name }: { name: string }): VNode {
 
 function Actions({ user, target }: { user: User; target: string }): VNode {
   async function save(entries: Entries): Promise<string> {
-    const { name, password_hash, hashing_algorithm } = user;
+    const { name } = user;
     const password = entries.text('password');
     const tags = entries.all('tags');
-    const secret = password ? { password } : { password_hash, hashing_algorithm };
-    await change('PUT', target, { ...secret, tags });
+    await change('PUT', target, { password: password || undefined, tags });
     // Those who edit themselves stay logged in.
     if (session.value?.user === name) {
       const renewed = password && { authorization: basicAuthorization(name, password) };

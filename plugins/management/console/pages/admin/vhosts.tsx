@@ -34,7 +34,7 @@ function Settings({ of }: { of?: Vhost }): VNode {
         <Select
           label="Default queue type"
           name="type"
-          options={['classic', 'quorum']}
+          options={[...new Set(['classic', 'quorum', of?.default_queue_type ?? 'classic'])]}
           initial={of?.default_queue_type}
         />
       </div>
