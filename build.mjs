@@ -67,7 +67,7 @@ await build({
   external: packages.filter((name) => !bundled.includes(name)),
   // Some of those are CommonJS.
   banner: {
-    js: "import { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",
+    js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
   },
   format: 'esm',
   platform: 'node',

@@ -15,8 +15,7 @@ const isTypeScript = (path: string): boolean => extname(path).endsWith('ts');
 
 /** Gives CommonJS code inside an ES module the `require` that it expects. */
 export const requireBanner = (url: string): string =>
-  `import { createRequire as warrenCreateRequire } from 'node:module';\n` +
-  `const require = warrenCreateRequire(${url});`;
+  `const require = globalThis.process.getBuiltinModule('module').createRequire(${url});`;
 
 /** The file that importing a package from a directory would load. */
 export async function resolvePackage(name: string, directory: string): Promise<string> {
