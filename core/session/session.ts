@@ -24,7 +24,7 @@ import { Unsettled } from './unsettled.js';
 const NO_OPTIONS: PublishOptions = {};
 /** With no prefetch limit a client can settle millions at once, and others must not wait for that. */
 const SETTLED_AT_ONCE = 32_768;
-const SETTLED_PER_TURN = 8192;
+const SETTLED_PER_TURN = 4096;
 
 export class LiveSession implements Session {
   readonly topology: GuardedDeclarations;

@@ -3,7 +3,7 @@ import { Ring } from 'warrenmq';
 /** Does a little of a long job, and returns whether there is more. */
 export type Chore = () => boolean;
 
-const MILLISECONDS_PER_TURN = 8;
+const MILLISECONDS_PER_TURN = 4;
 
 /**
  * Runs the long jobs of all queues, such as purging and dead-lettering. They take turns within one

@@ -12,7 +12,7 @@ export class Sweep {
 
   /** It has done enough for one turn of the event loop. */
   get spent(): boolean {
-    return this.expired.length >= 8192 || this.effort >= 1_000_000;
+    return this.expired.length >= 4096 || this.effort >= 1_000_000;
   }
 
   /** Takes the entry if it has expired, and returns whether it stays. */

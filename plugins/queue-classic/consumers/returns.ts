@@ -4,6 +4,7 @@ import type { Entry } from '../backlog/entry.js';
 import type { Chores } from '../chores.js';
 
 const RETURNS_AT_ONCE = 2048;
+const RETURNS_PER_STEP = 512;
 
 /**
  * Paces the entries that come back to a queue. A channel that closes may return a million in one
@@ -29,7 +30,7 @@ export class Returns {
       return;
     }
     const last = this.waiting.length > 0 && this.waiting.at(this.waiting.length - 1);
-    if (last && last.length < RETURNS_AT_ONCE) last.push(entry);
+    if (last && last.length < RETURNS_PER_STEP) last.push(entry);
     else this.waiting.push([entry]);
     this.pending ??= this.catchUp();
   }

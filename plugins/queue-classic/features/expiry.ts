@@ -2,7 +2,7 @@ import type { Timer } from 'warrenmq';
 import { Sweep } from '../backlog/sweep.js';
 import type { QueueContext } from '../context.js';
 
-const HEADS_PER_TURN = 4096;
+const HEADS_PER_TURN = 2048;
 /** A sweep earns a millisecond of rest for this much effort, which bounds its share of the CPU. */
 const EFFORT_PER_REST = 4000;
 
