@@ -33,7 +33,7 @@ export function assertSameQueue(queue: LiveQueue, declaration: QueueDeclaration)
 }
 
 const shown = (value: FieldValue | undefined): string =>
-  `'${typeof value === 'string' ? value : fieldIdentity(value)}'`;
+  `'${typeof value === 'string' ? value : fieldIdentity(value ?? undefined)}'`;
 
 function inequivalent(name: string, label: string, received: string, current: string): BrokerError {
   return new BrokerError(
@@ -59,7 +59,7 @@ function assertSameArguments(
     const plain = both && shown(received[name]) !== shown(current[name]);
     const show = (table: Table): string => {
       const value = table[name];
-      if (value === undefined) return 'none';
+      if (value === undefined || (plain && value === null)) return 'none';
       const text = shown(value);
       return plain ? text : `the value ${text} of type '${fieldType(table, name)}'`;
     };

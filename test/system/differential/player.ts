@@ -45,21 +45,42 @@ export class Player {
     await client.call(channel, 'channel.flow', { active: true });
   }
 
+  /** The side and the number of each channel that has transactions. */
+  transacting() {
+    return this.sides.flatMap(({ channels }, side) =>
+      [...channels].filter(([, { mode }]) => mode === 'tx').map(([channel]) => [side, channel]),
+    );
+  }
+
+  /** Deletes the queues and these exchanges, and closes both connections. */
+  async clear(exchanges) {
+    // An exclusive queue can be deleted only by its own side.
+    for (const side of [0, 1]) {
+      for (const queue of this.queues) await this.#probe(side, 'queue.delete', { queue });
+    }
+    for (const exchange of exchanges) await this.#probe(0, 'exchange.delete', { exchange });
+    for (const { client } of [...this.sides]) await client.call(0, 'connection.close');
+    this.heard = [];
+  }
+
   /** What has been heard, in no particular order, and the counts of each queue. */
   async view() {
     const counts = [];
     for (const queue of this.queues) {
-      await this.prepare();
-      const { client } = this.sides[0];
-      client.inbox.length = 0;
-      const reply = await client.call(PROBE, 'queue.declare', { queue, passive: true });
+      const reply = await this.#probe(0, 'queue.declare', { queue, passive: true });
       counts.push(
         `${queue}: ${reply.code ?? `${reply.messages} ready, ${reply.consumers} reading`}`,
       );
     }
-    await this.prepare();
-    await this.sides[1].client.call(PROBE, 'channel.flow', { active: true });
+    await this.#probe(1, 'channel.flow', { active: true });
     return [...this.heard.toSorted(), ...counts];
+  }
+
+  async #probe(side, name, fields) {
+    await this.prepare();
+    const { client } = this.sides[side];
+    client.inbox.length = 0;
+    return client.call(PROBE, name, fields);
   }
 
   async #connect(number) {
