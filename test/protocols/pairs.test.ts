@@ -4,7 +4,8 @@ import mqtt from 'mqtt';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { drain, openChannel, put, startBroker } from '../support/broker.js';
 import { connectTo, LISTENERS, sample } from '../support/clients.js';
-import { connectStompJs, webSocketUrl } from '../support/stomp.js';
+import { connectStomp, connectStompJs, webSocketUrl } from '../support/stomp.js';
+import { logIn } from './mqtt/client.js';
 
 const plugins = Object.fromEntries(LISTENERS.map((name) => [name, {}]));
 
@@ -36,6 +37,22 @@ test.each(LISTENERS)('topic permissions apply through %s', async (listener) => {
   await (await asAnn()).subscribe('news.#');
   await (await asAnn()).publish(sample('ann.mail'));
   await expect.poll(() => everything).toEqual([sample('ann.mail')]);
+});
+
+test('a header named __proto__ is only a header, between STOMP and MQTT too', async () => {
+  const broker = await startBroker({ plugins });
+  const header = { ['__proto__']: 'x', constructor: 'y' };
+  const [stomp, wire] = await Promise.all([connectStomp(broker), logIn(broker)]);
+  await stomp.subscribe('/topic/t');
+  await wire.subscribe('t');
+  await stomp.send('/topic/t', ['from STOMP'], header);
+  await wire.publish('t', 'from MQTT', { qos: 1, properties: { userProperties: header } });
+  for (const { headers } of await stomp.messages(2)) {
+    expect(Object.entries(headers)).toEqual(expect.arrayContaining(Object.entries(header)));
+  }
+  for (const { properties } of [await wire.receive(), await wire.receive()]) {
+    expect(Object.entries(properties.userProperties)).toEqual(Object.entries(header));
+  }
 });
 
 describe('disabling a protocol', () => {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { addRoutes } from '../../../plugins/management/routes/index.js';
-import { connect } from '../../support/broker.js';
+import { connect, publish, startBroker } from '../../support/broker.js';
 import { apiOf, message, setUp, taking } from './client.js';
 
 /** The manual's tables are the specification: `| METHODS | PATHS | TAG |`. */
@@ -37,7 +37,7 @@ test('the manual lists every route, with its tag', async () => {
       for (const name of ctx.routes.names()) add(name, ctx.routes.get(name).tag);
     },
   };
-  await setUp({}, { plugins, use: [lister] });
+  await startBroker({ plugins, use: [lister] });
   const listed = documented().map(({ method, path, tag }) => `${method} /${path} ${tag}`);
   expect(listed.sort()).toEqual(served.sort());
 });
@@ -92,10 +92,14 @@ test('listings of all vhosts leave out those that the user cannot enter', async 
 });
 
 test('permissions bind an administrator over HTTP as they do over AMQP', async () => {
-  const { ch, addUser } = await setUp();
+  const { api, ch, addUser } = await setUp({}, { plugins });
   await ch.assertQueue('q');
   await ch.assertExchange('e', 'fanout');
+  await ch.assertExchange('later', 'x-delayed-message', {
+    arguments: { 'x-delayed-type': 'direct' },
+  });
   await ch.bindQueue('q', 'e', 'k');
+  await ch.bindExchange('later', 'e', 'k');
   const requests = [
     ['PUT', 'queues/v/new'],
     ['DELETE', 'queues/v/q'],
@@ -105,6 +109,16 @@ test('permissions bind an administrator over HTTP as they do over AMQP', async (
     ['DELETE', 'exchanges/v/e'],
     ['POST', 'bindings/v/e/e/q/q'],
     ['DELETE', 'bindings/v/e/e/q/q/k'],
+    ['POST', 'bindings/v/e/e/e/later'],
+    ['DELETE', 'bindings/v/e/e/e/later/k'],
+    ['POST', 'exchanges/v/e/explain', {}],
+    ['GET', 'queues/v/q/messages'],
+    ['POST', 'queues/v/q/messages/delete', { all: true }],
+    ['POST', 'queues/v/q/messages/move', { all: true, destination: 'q' }],
+    ['POST', 'queues/v/q/messages/replay', { all: true }],
+    ['GET', 'delayed-messages/v/later'],
+    ['DELETE', 'delayed-messages/v/later'],
+    ['DELETE', 'delayed-messages/v/later/1'],
   ];
   const confined = await addUser('confined', 'administrator', {
     configure: '^$',
@@ -122,6 +136,9 @@ test('permissions bind an administrator over HTTP as they do over AMQP', async (
   expect(await outsider.status(...publishing)).toBe(401);
   expect((await confined.call(...publishing)).json.reason).toMatch(/^403 ACCESS_REFUSED/);
   expect((await ch.checkQueue('q')).messageCount).toBe(0);
+  await publish(ch, 'later', 'k', 'secret', { headers: { 'x-delay': 3_600_000 } });
+  expect(await api.get('delayed-messages/v')).toHaveLength(1);
+  expect(await confined.get('delayed-messages/v')).toEqual([]);
   expect(await confined.get('aliveness-test/v')).toEqual({ status: 'ok' });
 });
 

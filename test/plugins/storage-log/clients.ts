@@ -123,7 +123,7 @@ export class Clients {
 
   async transact() {
     const { promises } = this;
-    const transaction = this.session.transaction();
+    const transaction = this.session.transaction({ routeAtOnce: this.random.oneIn(2) });
     const publishes = [];
     for (const queue of ['plain', 'quorum', 'plain']) {
       const number = ++promises.published;
