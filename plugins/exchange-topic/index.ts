@@ -2,6 +2,8 @@ import type { Binding, Plugin, Router } from 'warrenmq';
 import * as z from 'zod';
 import { TopicTrie } from './trie.js';
 
+export { TopicTrie };
+
 function topicRouter(): Router {
   const trie = new TopicTrie<Binding>();
   return {

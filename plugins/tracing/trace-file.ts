@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { BrokerError, type Services } from 'warrenmq';
+import { TopicTrie } from '../exchange-topic/index.js';
 import { keyOf, type TraceEvent } from './events.js';
 import { formats, recordOf } from './formats.js';
 import type { FileOptions } from './options.js';
-import { matcherOf } from './pattern.js';
 import { RotatingFile } from './rotating-file.js';
 
 const MOST_PENDING_BYTES = 4 * 1024 * 1024;
@@ -14,7 +14,7 @@ export class TraceFile {
   /** The events that are missing from the file. */
   skipped = 0;
   private readonly file: RotatingFile;
-  private readonly matches: (key: string) => boolean;
+  private readonly patterns = new TopicTrie<true>();
   private pending: Buffer[] = [];
   private pendingBytes = 0;
   /** How many of the skipped events the file itself has told of. */
@@ -29,7 +29,7 @@ export class TraceFile {
   ) {
     const { name, maxFileBytes, keep, pattern } = options;
     this.file = new RotatingFile(join(directory, `${name}.log`), maxFileBytes, keep);
-    this.matches = matcherOf(pattern);
+    this.patterns.add(pattern, true);
   }
 
   get path(): string {
@@ -37,8 +37,16 @@ export class TraceFile {
   }
 
   observe(event: TraceEvent): void {
-    const { vhost, format, maxPayloadBytes } = this.options;
-    if (event.vhost.name !== vhost || !this.matches(keyOf(event))) return;
+    if (event.vhost.name !== this.options.vhost) return;
+    this.patterns.match(keyOf(event), () => this.write(event));
+  }
+
+  async flushed(): Promise<void> {
+    await this.writing;
+  }
+
+  private write(event: TraceEvent): void {
+    const { format, maxPayloadBytes } = this.options;
     if (this.pendingBytes >= MOST_PENDING_BYTES) {
       this.skipped++;
       return;
@@ -48,10 +56,6 @@ export class TraceFile {
     this.pending.push(bytes);
     this.pendingBytes += bytes.length;
     this.writing ??= this.drain();
-  }
-
-  async flushed(): Promise<void> {
-    await this.writing;
   }
 
   private async drain(): Promise<void> {
