@@ -36,6 +36,7 @@ export class Service {
   }
 
   vhostDeleted(vhost: Vhost): void {
+    void this.realms.get(vhost)?.close();
     this.realms.delete(vhost);
     this.forgetSessions((record) => record.vhost === vhost.id);
   }
@@ -57,7 +58,7 @@ export class Service {
 
   /** Resolves once the sessions of the connections that have closed are put away. */
   async close(): Promise<void> {
-    await Promise.all([...this.realms.values()].map((realm) => realm.idle()));
+    await Promise.all([...this.realms.values()].map((realm) => realm.close()));
   }
 
   private forgetSessions(test: (record: SessionRecord) => boolean): void {

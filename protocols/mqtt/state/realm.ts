@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Clock, Message, PluginContext, State, Vhost } from 'warrenmq';
 import { withLevelKey } from '../mapping/compose.js';
 import { annotate, notesOf } from '../mapping/notes.js';
@@ -5,6 +6,8 @@ import { Journal } from './journal.js';
 import { restore } from './restore.js';
 import { Retained } from './retained.js';
 import type { MqttSession, SessionRecord } from './session.js';
+
+const DOUBT_POLL = 100;
 
 /** All that MQTT keeps for one vhost. */
 export class Realm {
@@ -20,6 +23,7 @@ export class Realm {
   private readonly groups = new Map<string, Set<MqttSession>>();
   private readonly turns = new Map<string, Promise<unknown>>();
   private abandoned = false;
+  private closing = false;
 
   constructor(
     readonly ctx: PluginContext,
@@ -54,8 +58,23 @@ export class Realm {
     for (const { occupant } of this.sessions.values()) occupant?.dismiss();
   }
 
+  /**
+   * Whether the sessions are still this node's to end or to put away. One that has lost touch with
+   * its cluster waits until it knows, as their clients may have taken them up on another.
+   */
+  async isStillHere(): Promise<boolean> {
+    const { peers, node } = this.ctx;
+    while (!this.abandoned) {
+      if (peers.nodes().some(({ name, reachable }) => reachable && name === node.name)) return true;
+      if (this.closing) break;
+      await sleep(DOUBT_POLL);
+    }
+    return false;
+  }
+
   /** Resolves when no session is being changed. */
-  async idle(): Promise<void> {
+  async close(): Promise<void> {
+    this.closing = true;
     while (this.turns.size > 0) await Promise.all(this.turns.values());
   }
 

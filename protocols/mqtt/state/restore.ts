@@ -31,7 +31,7 @@ export async function restore(realm: Realm): Promise<void> {
   for (const [id, { expiry, leftAt }] of records) {
     const session = sessions.get(id)!;
     // A client that was connected at a crash has not been told, so its time starts now.
-    if (leftAt === undefined) realm.background(session.leave(expiry, ctx.clock.now()));
+    if (leftAt === undefined) realm.background(session.putAway(expiry, ctx.clock.now()));
     else session.expireAfter(expiry, leftAt);
   }
 }

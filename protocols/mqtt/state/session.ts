@@ -60,9 +60,14 @@ export class MqttSession {
     if (this.durable) await Promise.all([this.store(expiry), this.realm.journal.sync()]);
   }
 
-  /** The client has gone. The session ends `expiry` seconds after `leftAt`. */
+  /** The client has gone. */
   async leave(expiry: number, leftAt: number): Promise<void> {
     this.occupant = undefined;
+    if (await this.realm.isStillHere()) await this.putAway(expiry, leftAt);
+  }
+
+  /** The session ends `expiry` seconds after `leftAt`. */
+  async putAway(expiry: number, leftAt: number): Promise<void> {
     if (expiry === 0) return this.end();
     this.expireAfter(expiry, leftAt);
     await this.store(expiry, leftAt);
@@ -72,7 +77,8 @@ export class MqttSession {
     const { realm } = this;
     if (expiry === NEVER) return;
     const expire = async (): Promise<void> => {
-      if (!this.occupant && realm.sessions.get(this.clientId) === this) await this.end();
+      const unused = !this.occupant && realm.sessions.get(this.clientId) === this;
+      if (unused && (await realm.isStillHere())) await this.end();
     };
     this.expiry = realm.clock.at(leftAt + expiry * 1000, () => {
       realm.background(realm.inTurn(this.clientId, expire));
