@@ -12,7 +12,9 @@ if (!existsSync('core')) process.exit();
 if (process.env.npm_command === 'exec' && process.env.npm_lifecycle_event === 'prepare') {
   if (existsSync('dist/core')) process.exit();
 }
-const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
+// `npm install --global` hands its flag down, and the tools of the build are local.
+const env = { ...process.env, npm_config_global: 'false', npm_config_location: 'project' };
+const run = (command) => execSync(command, { env, stdio: ['ignore', 2, 2] });
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
 const packages = Object.keys({ ...manifest.dependencies, ...manifest.devDependencies });
