@@ -1,3 +1,4 @@
+import type { CommandResult } from '../contracts/commands.js';
 import type { PluginStatus } from '../contracts/host.js';
 import { PluginFinder } from '../host/assembly/plugin-finder.js';
 import { aliases } from '../host/built-ins.js';
@@ -11,11 +12,18 @@ export interface ListFlags {
   readonly minimal?: boolean;
   readonly enabled?: boolean;
   readonly implicitlyEnabled?: boolean;
-  readonly quiet?: boolean;
-  readonly silent?: boolean;
 }
 
+/** What only the plugin's own code can tell. */
+interface Details {
+  readonly dependencies: readonly string[];
+  readonly description: string;
+}
+
+type Listed = PluginStatus & { readonly details?: Details };
+
 const MARKERS = { explicitly: 'E', implicitly: 'e', no: ' ' };
+const STATES = { explicitly: 'enabled', implicitly: 'implicit', no: 'not_enabled' };
 
 const aliasOf = (name: string): string | undefined =>
   [...aliases].find(([, ours]) => ours === name)?.[0];
@@ -23,55 +31,71 @@ const aliasOf = (name: string): string | undefined =>
 const marked = ({ name, enabled, running }: PluginStatus): string =>
   `[${MARKERS[enabled]}${running ? '*' : ' '}] ${name}`;
 
-async function details({ name, path }: PluginStatus, patience: number): Promise<string[]> {
-  const { needs = [], description = '' } = await new PluginFinder(patience)
-    .find(path ?? name, [process.cwd()])
-    .then(
-      ({ plugin }) => plugin,
-      (error) => ({ needs: [], description: BrokerError.from(error).message }),
-    );
+function detailsOf({ name, path }: PluginStatus, patience: number): Promise<Details> {
+  return new PluginFinder(patience).find(path ?? name, [process.cwd()]).then(
+    ({ plugin }) => ({ dependencies: plugin.needs ?? [], description: plugin.description ?? '' }),
+    (error) => ({ dependencies: [], description: BrokerError.from(error).message }),
+  );
+}
+
+function asLines(plugin: Listed, width: number): string[] {
+  const { name, path, details } = plugin;
+  if (!details) return [`${marked(plugin).padEnd(width)} ${path ?? version}`];
   const fields = {
     ...(path ? { Path: path } : { Version: version }),
     Alias: aliasOf(name),
-    Dependencies: `[${needs.join(',')}]`,
-    Description: description,
+    Dependencies: `[${details.dependencies.join(',')}]`,
+    Description: details.description,
   };
-  return Object.entries(fields)
+  const lines = Object.entries(fields)
     .filter(([, value]) => value !== undefined)
     .map(([label, value]) => `     ${`${label}:`.padEnd(13)}\t${value}`);
+  return [marked(plugin), ...lines];
 }
 
-/** The lines of `warren-plugins list`, as rabbitmq-plugins lays them out. */
+function asJson({ name, path, enabled, running, details }: Listed): object {
+  const own = path ? '' : version;
+  const versions = { version: own, running_version: running ? own : '' };
+  const identity = { name, alias: aliasOf(name), path };
+  return { ...identity, enabled: STATES[enabled], running, ...versions, ...details };
+}
+
+/** The result of `warren-plugins list`, as rabbitmq-plugins lays it out. */
 export async function listPlugins(
   client: PluginClient,
   pattern: string,
   flags: ListFlags,
-): Promise<string[]> {
-  if (flags.verbose && flags.minimal) throw conflict('--verbose', '--minimal');
+): Promise<CommandResult> {
+  const { verbose, minimal } = flags;
+  if (verbose && minimal) throw conflict('--verbose', '--minimal');
   const { node, limits } = client.config;
   const matches = await compilePattern(pattern);
   const { result, live } = await client.list();
-  const plugins = result.filter(({ name, enabled }) => {
+  const chosen = result.filter(({ name, enabled }) => {
     if (flags.implicitlyEnabled ? enabled === 'no' : flags.enabled && enabled !== 'explicitly')
       return false;
     return matches(name) || matches(aliasOf(name) ?? name);
   });
+  const plugins: Listed[] = [];
+  for (const one of chosen) {
+    plugins.push(verbose ? { ...one, details: await detailsOf(one, limits.setupTimeout) } : one);
+  }
 
-  const lines: string[] = [];
-  if (!flags.quiet && !flags.silent) {
-    lines.push(`Listing plugins with pattern "${pattern}" ...`);
-    const status = live
-      ? `* = running on ${node}`
-      : `[failed to contact ${node} - status not shown]`;
-    const legend = ' Configured: E = explicitly enabled; e = implicitly enabled';
-    if (!flags.minimal) lines.push(legend, ` | Status: ${status}`, ' |/');
-  }
+  const status = live ? `* = running on ${node}` : `[failed to contact ${node} - status not shown]`;
+  const legend = [
+    ' Configured: E = explicitly enabled; e = implicitly enabled',
+    ` | Status: ${status}`,
+    ' |/',
+  ];
   const width = Math.max(...plugins.map((plugin) => marked(plugin).length));
-  for (const plugin of plugins) {
-    if (flags.minimal) lines.push(plugin.name);
-    else if (flags.verbose)
-      lines.push(marked(plugin), ...(await details(plugin, limits.setupTimeout)));
-    else lines.push(`${marked(plugin).padEnd(width)} ${plugin.path ?? version}`);
-  }
-  return lines;
+  const lines = plugins.flatMap((plugin) => (minimal ? plugin.name : asLines(plugin, width)));
+  return {
+    banner: [`Listing plugins with pattern "${pattern}" ...`, ...(minimal ? [] : legend)],
+    text: lines.join('\n'),
+    data: {
+      status: live ? 'running' : 'node_down',
+      format: verbose ? 'verbose' : minimal ? 'minimal' : 'normal',
+      plugins: plugins.map((plugin) => (minimal ? { name: plugin.name } : asJson(plugin))),
+    },
+  };
 }

@@ -21,3 +21,11 @@ export function outcomeLines(outcome: SwitchOutcome, node: string, live: boolean
     .map(([done, names]) => `${done} ${names.length} plugins`);
   return [...lines, `${counts.join(' and ')}.`];
 }
+
+/** The same for `--formatter json`. */
+export function outcomeJson({ enabled, added, removed }: SwitchOutcome, live: boolean): object {
+  const changes = { set: enabled, enabled: added, disabled: removed };
+  return live
+    ? { mode: 'online', ...changes, started: added, stopped: removed }
+    : { mode: 'offline', ...changes };
+}

@@ -33,6 +33,13 @@ export function createProgram(name: string, description: string): Command {
     .exitOverride();
 }
 
+/** Accepts, and ignores, what tells RabbitMQ's tools how to reach an Erlang node. */
+export function withErlangFlags(program: Command): Command {
+  return program
+    .addOption(new Option('-l, --longnames').hideHelp())
+    .addOption(new Option('--erlang-cookie <cookie>').hideHelp());
+}
+
 /** Runs a program, and turns what it throws into a message and an exit status. */
 export async function run(program: Command, byCode = statuses): Promise<never> {
   try {

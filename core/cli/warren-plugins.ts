@@ -1,5 +1,8 @@
 #!/usr/bin/env node
+import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { Option } from 'commander';
+import type { CommandResult } from '../contracts/commands.js';
 import type { PluginChange } from '../host/assembly/plugin-choice.js';
 import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';
@@ -7,8 +10,14 @@ import { BrokerError } from '../model/errors.js';
 import { SOFTWARE } from '../model/exit-statuses.js';
 import { conflict, type ModeFlags, PluginClient } from './plugin-client.js';
 import { type ListFlags, listPlugins } from './plugin-listing.js';
-import { outcomeLines } from './plugin-outcome.js';
-import { createProgram, run, statuses } from './program.js';
+import { outcomeJson, outcomeLines } from './plugin-outcome.js';
+import { createProgram, run, statuses, withErlangFlags } from './program.js';
+
+interface Flags extends ModeFlags {
+  readonly quiet?: boolean;
+  readonly silent?: boolean;
+  readonly formatter?: 'json';
+}
 
 const program = createProgram(
   'warren-plugins',
@@ -18,12 +27,15 @@ const program = createProgram(
   .option('--online', 'fail unless the node is running')
   .option('--offline', 'leave a running node alone, and use only its files')
   .option('-q, --quiet', 'leave out the banner')
-  .option('-s, --silent', 'leave out the banner, and the account of a change');
+  .option('-s, --silent', 'leave out the banner, and the account of a change')
+  .addOption(new Option('--formatter <name>', 'print one JSON value').choices(['json']));
 
-const flags = (): ModeFlags & ListFlags => program.opts();
+const flags = (): Flags => program.opts();
 
-function inform(...lines: string[]): void {
-  if (!flags().quiet && !flags().silent) console.log(lines.join('\n'));
+function show({ banner = [], text, data }: CommandResult): void {
+  const { quiet, silent, formatter } = flags();
+  const lines = formatter ? [JSON.stringify(data)] : [quiet || silent ? [] : banner, text].flat();
+  for (const line of lines) if (line) console.log(line);
 }
 
 async function change(verb: PluginChange['verb'], words: string[], all?: boolean): Promise<void> {
@@ -35,13 +47,12 @@ async function change(verb: PluginChange['verb'], words: string[], all?: boolean
   const client = await PluginClient.open(flags());
   const { node } = client.config;
   const doing = verb === 'disable' ? 'Disabling' : 'Enabling';
-  inform(
-    all ? `${doing} ALL plugins on node ${node}` : `${doing} plugins on node ${node}:`,
-    ...plugins,
-  );
+  const heading = all ? `ALL plugins on node ${node}` : `plugins on node ${node}:`;
+  show({ banner: [`${doing} ${heading}`, ...plugins] });
   const { result, live } = await client.change({ verb, plugins, all, directory: process.cwd() });
   for (const warning of result.warnings) console.error(`Warning: ${warning}`);
-  if (!flags().silent) console.log(outcomeLines(result, node, live).join('\n'));
+  const text = flags().silent ? '' : outcomeLines(result, node, live).join('\n');
+  show({ text, data: outcomeJson(result, live) });
 }
 
 program
@@ -53,8 +64,7 @@ program
   .option('-e, --implicitly-enabled', 'show only the explicitly or implicitly enabled')
   .action(async (pattern: string | undefined, own: ListFlags) => {
     const client = await PluginClient.open(flags());
-    for (const line of await listPlugins(client, pattern ?? '.*', { ...flags(), ...own }))
-      console.log(line);
+    show(await listPlugins(client, pattern ?? '.*', own));
   });
 
 program
@@ -92,7 +102,8 @@ program
       const others = `Enabled plugins and dependencies: ${on.join(', ')}`;
       throw new BrokerError('unavailable', `${about(off)} not ${state}. ${others}`);
     }
-    if (!flags().silent) console.log(`${about(names)} ${state}`);
+    const message = `${about(names)} ${state}`;
+    show({ text: flags().silent ? '' : message, data: { result: 'ok', message } });
   });
 
 program
@@ -100,11 +111,13 @@ program
   .description('show where plugins and the list of enabled ones are')
   .action(async () => {
     const { config } = await PluginClient.open(flags());
-    inform(`Listing plugin directories used by node ${config.node}`);
-    console.log(
-      `Built-in plugin directories: ${builtInFolders.map((url) => fileURLToPath(url)).join(', ')}`,
-    );
-    console.log(`Enabled plugins file: ${enabledPluginsFile(config)}`);
+    const folders = builtInFolders.map((url) => fileURLToPath(url));
+    const file = enabledPluginsFile(config);
+    show({
+      banner: `Listing plugin directories used by node ${config.node}`,
+      text: `Built-in plugin directories: ${folders.join(', ')}\nEnabled plugins file: ${file}`,
+      data: { plugins_dir: folders.join(delimiter), enabled_plugins_file: file },
+    });
   });
 
-await run(program, { ...statuses, 'not-found': SOFTWARE });
+await run(withErlangFlags(program), { ...statuses, 'not-found': SOFTWARE });

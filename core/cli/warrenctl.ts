@@ -10,7 +10,7 @@ import { UNAVAILABLE, USAGE } from '../model/exit-statuses.js';
 import { clientCommands } from './client-commands.js';
 import { withLocalSide } from './local-side.js';
 import { FORMATTERS, type OutputFlags, outputLines } from './output.js';
-import { createProgram, type NodeFlags, run, statuses } from './program.js';
+import { createProgram, type NodeFlags, run, statuses, withErlangFlags } from './program.js';
 import { askRemote, type RemoteFlags, withRemoteFlags } from './remote.js';
 import { parseSeconds, withTimeout } from './timeout.js';
 
@@ -86,10 +86,9 @@ const program = createProgram('warrenctl', "Runs a command in a node; 'help' lis
     show(await execute(withSeparator(words), flags), flags);
     if (words.length === 0) process.exitCode = USAGE;
   });
-// These tell rabbitmqctl how to reach an Erlang node.
-for (const flag of ['-l, --longnames', '--erlang-cookie <cookie>']) {
-  program.addOption(new Option(flag).hideHelp());
-}
 
 // As with rabbitmqctl, a request that the node refuses ends with status 69.
-await run(withRemoteFlags(program), { ...statuses, 'precondition-failed': UNAVAILABLE });
+await run(withErlangFlags(withRemoteFlags(program)), {
+  ...statuses,
+  'precondition-failed': UNAVAILABLE,
+});

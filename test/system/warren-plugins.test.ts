@@ -73,6 +73,31 @@ test('list has the flags of rabbitmq-plugins', async () => {
   );
 });
 
+test('--formatter json prints one value, with the fields of rabbitmq-plugins', async () => {
+  const { data } = await startProcess();
+  const { output } = operator(data);
+  const json = async (line) => JSON.parse(await output(`${line} --formatter json`));
+  expect(await json('--longnames enable web-mqtt')).toMatchObject({
+    mode: 'online',
+    started: expect.arrayContaining(['mqtt', 'web-mqtt']),
+  });
+  expect(await json('list -v mqtt')).toMatchObject({
+    status: 'running',
+    format: 'verbose',
+    plugins: [
+      { name: 'mqtt', alias: 'rabbitmq_mqtt', enabled: 'implicit', running: true },
+      { name: 'web-mqtt', enabled: 'enabled', dependencies: ['mqtt', 'websocket'] },
+    ],
+  });
+  expect(await json('list -m --offline ^stomp')).toEqual({
+    status: 'node_down',
+    format: 'minimal',
+    plugins: [{ name: 'stomp' }],
+  });
+  expect(await json('is_enabled mqtt')).toMatchObject({ result: 'ok' });
+  expect((await json('directories')).enabled_plugins_file).toBe(join(data, 'enabled_plugins'));
+});
+
 test('set and --all switch what the config does not fix', async () => {
   const broker = await startProcess({ plugins: { stomp: {} } });
   const { run, output, marks, file } = operator(broker.data);

@@ -165,6 +165,8 @@ async function parseYaml(text: string): Promise<unknown> {
     const { message } = error as Error;
     const [place = ''] = / at line \d+, column \d+/.exec(message) ?? [];
     // After a colon the parser quotes the file.
-    throw new Error(`not valid YAML or JSON${place}: ${message.split(/: | at line /, 1)}`);
+    const [reason] = message.split(/: | at line /, 1);
+    const hint = /^[ \t]*\/[/*]/m.test(text) ? "; only '#' starts a comment" : '';
+    throw new Error(`not valid YAML or JSON${place}: ${reason}${hint}`);
   }
 }

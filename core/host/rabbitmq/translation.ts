@@ -62,7 +62,8 @@ export class Translation {
     try {
       return read(this.substituted(setting, read === secret));
     } catch (error) {
-      throw mistake(setting.place, [], BrokerError.from(error).message);
+      const quoted = /^".*"$/.test(setting.value) ? '; double quotes are part of a value' : '';
+      throw mistake(setting.place, [], BrokerError.from(error).message + quoted);
     }
   }
 

@@ -6,35 +6,14 @@ import type {
   ConsumerRow,
   ExchangeRow,
   JsonObject,
-  QueueRow,
 } from '../../contracts/rows.js';
 import type { Connection } from '../../contracts/session.js';
 import type { Queue } from '../../contracts/topology.js';
 import type { NodeOperations } from '../operations.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
+import { tabulateQueues } from './queue-listing.js';
 
 const args = (row: { arguments: JsonObject }): unknown => triples(row.arguments);
-
-const QUEUES: Columns<QueueRow> = {
-  byDefault: 'name messages',
-  plain:
-    'name type state durable auto_delete exclusive policy operator_policy consumers ' +
-    'messages messages_ready messages_unacknowledged message_bytes message_bytes_ready ' +
-    'message_bytes_unacknowledged',
-  derived: {
-    arguments: args,
-    effective_policy_definition: (row) => Object.entries(row.effective_policy_definition),
-    owner_pid: (row) => row.owner_pid && pidOf(row.owner_pid),
-    leader: (row) => row.node,
-    members: (row) => [row.node],
-    online: (row) => [row.node],
-  },
-  empty:
-    'pid memory exclusive_consumer_pid exclusive_consumer_tag consumer_utilisation ' +
-    'consumer_capacity head_message_timestamp disk_reads disk_writes messages_ram ' +
-    'messages_ready_ram messages_unacknowledged_ram messages_persistent ' +
-    'message_bytes_ram message_bytes_persistent',
-};
 
 const EXCHANGES: Columns<ExchangeRow> = {
   byDefault: 'name type',
@@ -84,7 +63,7 @@ const CHANNELS: Columns<ChannelRow> = {
 
 const CONSUMERS: Columns<ConsumerRow> = {
   byDefault: 'queue_name channel_pid consumer_tag ack_required prefetch_count active arguments',
-  plain: 'consumer_tag ack_required prefetch_count active activity_status',
+  plain: 'consumer_tag ack_required prefetch_count active activity_status exclusive',
   derived: {
     queue_name: (row) => row.queue.name,
     channel_pid: (row) => pidOf(row.channel_details.name),
@@ -109,6 +88,11 @@ export function listingCommands(operations: NodeOperations): Record<string, Comm
     };
   };
 
+  const listConsumers = onEachNode('consumers', async ({ vhost, args }) => ({
+    banner: `Listing consumers in vhost ${vhost} ...`,
+    ...(await tabulate(consumers, consumers.all(vhost), CONSUMERS, args)),
+  }));
+
   function* queuesFor({ vhost, flags }: CommandCall): Iterable<Queue> {
     for (const queue of queues.all(vhost)) {
       const holder = peers.holder(queue);
@@ -124,7 +108,7 @@ export function listingCommands(operations: NodeOperations): Record<string, Comm
       flags: { online: 'boolean', offline: 'boolean', local: 'boolean' },
       run: async (call) => ({
         banner: `Listing queues for vhost ${call.vhost} ...`,
-        ...(await tabulate(queues, queuesFor(call), QUEUES, call.args)),
+        ...(await tabulateQueues(queues, queuesFor(call), call, listConsumers)),
       }),
     },
     list_exchanges: {
@@ -146,10 +130,7 @@ export function listingCommands(operations: NodeOperations): Record<string, Comm
     list_consumers: {
       ...inVhost,
       description: 'Lists consumers',
-      run: onEachNode('consumers', async ({ vhost, args }) => ({
-        banner: `Listing consumers in vhost ${vhost} ...`,
-        ...(await tabulate(consumers, consumers.all(vhost), CONSUMERS, args)),
-      })),
+      run: listConsumers,
     },
     list_connections: {
       ...everywhere,

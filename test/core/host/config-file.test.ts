@@ -16,3 +16,9 @@ test.each(['*hunter2', '>hunter2', '"hunter2', 'hunter2: x', '@hunter2'])(
     expect(message).not.toContain('hunter2');
   },
 );
+
+test('a comment as in JavaScript is named as the cause', async () => {
+  await expect(read('// A shop\n{\n"node": "shop"\n}')).rejects.toThrow(
+    "only '#' starts a comment",
+  );
+});

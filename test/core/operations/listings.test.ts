@@ -25,6 +25,25 @@ test('queues, channels and consumers show what clients are doing', async () => {
   ]);
 });
 
+test('a queue shows its exclusive consumer, and the timestamp of its oldest ready message', async () => {
+  const { ch, table } = await operate();
+  await ch.assertQueue('idle');
+  await ch.assertQueue('jobs');
+  await ch.prefetch(1);
+  await collect(ch, 'jobs', { consumerTag: 'only', exclusive: true });
+  for (const timestamp of [100, 200, 300]) ch.sendToQueue('jobs', Buffer.from('a'), { timestamp });
+  await ch.waitForConfirms();
+  const [[channel]] = await table('list_channels', 'pid');
+  const columns = 'name,exclusive_consumer_pid,exclusive_consumer_tag,head_message_timestamp';
+  expect(await table('list_queues', columns)).toEqual([
+    ['idle', '', '', ''],
+    ['jobs', channel, 'only', 200],
+  ]);
+  const [[one], [other]] = await table('list_queues', 'pid');
+  expect(one).toMatch(/^<warren\.\S+>$/);
+  expect(other).not.toBe(one);
+});
+
 test('an exclusive queue is not listed as durable, whatever was asked for', async () => {
   const { ch, table } = await operate();
   await ch.assertQueue('mine', { durable: true, exclusive: true });

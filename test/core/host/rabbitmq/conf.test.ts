@@ -77,6 +77,7 @@ test('each key that has no meaning here is a warning with its line, and never it
 });
 
 test.each([
+  ['heartbeat = "30"', /expected a whole number; double quotes are part of a value/],
   ['\nheartbeat = soon', /line 2: heartbeat: expected a whole number/],
   ['listeners.tcp.1 = 70000', /line 1: listeners.tcp.1: expected a port/],
   ['default_pass = #hunter2', /default_pass: it has no value.*single quotes/],
