@@ -2,7 +2,8 @@
 
 import type { NodeState } from '../../contracts/cluster.js';
 import { printable } from '../printable.js';
-import type { Alarm, Listener, Report, Status } from './status.js';
+import type { Alarm, Listener, Report } from './report.js';
+import type { Status } from './status.js';
 
 const gigabytes = (bytes: number): string => `${Number((bytes / 1e9).toFixed(4))} gb`;
 const bullets = (items: readonly string[]): string[] => items.map((item) => ` * ${item}`);

@@ -1,42 +1,17 @@
 import { type } from 'node:os';
 import { peersOf } from '../../cluster/peers.js';
-import type { CommandResult } from '../../contracts/commands.js';
 import { RABBITMQ_VERSION } from '../../model/compatibility.js';
 import { UNAVAILABLE } from '../../model/exit-statuses.js';
 import { enabledPluginsFile } from '../assembly/plugin-files.js';
 import type { Config } from '../config/config.js';
 import type { BrokerNode } from '../node.js';
+import { clusterStatus } from './cluster-status.js';
 import type { Commands } from './commands.js';
 import { ping } from './life-commands.js';
-import { alarmLine, clusterText, listenerLine, maintenanceOf, statusText } from './status-text.js';
+import { alarmsOf, listenersOf } from './report.js';
+import { alarmLine, listenerLine, statusText } from './status-text.js';
 
-export interface Alarm {
-  readonly type: 'resource_limit';
-  readonly resource: 'memory' | 'disk' | 'other';
-  readonly node: string;
-  readonly reason: string;
-}
-
-export type Listener = Record<'node' | 'protocol' | 'interface', string> & { port: number };
 export type Status = Awaited<ReturnType<typeof statusOf>>;
-
-function alarmsOf({ kernel }: BrokerNode): Alarm[] {
-  return kernel.flow.ownAlarms.map((reason) => ({
-    type: 'resource_limit',
-    resource: (['memory', 'disk'] as const).find((word) => reason.includes(word)) ?? 'other',
-    node: kernel.node.name,
-    reason,
-  }));
-}
-
-function listenersOf({ kernel, listeners }: BrokerNode): Listener[] {
-  return listeners.addresses.map(({ name, host, port }) => ({
-    node: kernel.node.name,
-    port,
-    protocol: name.replace('/tls', '/ssl'),
-    interface: host,
-  }));
-}
 
 /** The fields of `rabbitmqctl status` that have a meaning here. */
 async function statusOf(node: BrokerNode, config: Config) {
@@ -72,54 +47,6 @@ async function statusOf(node: BrokerNode, config: Config) {
     },
     listeners: listenersOf(node),
   };
-}
-
-const REPORT = 'core/status';
-
-/** What a node adds to the status of its cluster. */
-export interface Report {
-  readonly name: string;
-  readonly version: string;
-  readonly alarms: Alarm[];
-  readonly listeners: Listener[];
-}
-
-export function answerForStatus(node: BrokerNode): void {
-  const { name, version } = node.kernel.node;
-  const report = (): Report => ({
-    name,
-    version,
-    alarms: alarmsOf(node),
-    listeners: listenersOf(node),
-  });
-  node.kernel.registries.answers.add(REPORT, report, 'core');
-}
-
-async function clusterStatus({ kernel }: BrokerNode): Promise<CommandResult> {
-  const { name } = kernel.node;
-  const peers = peersOf(kernel.topology, name);
-  const nodes = peers.nodes();
-  const reports = [await peers.ask<Report>(name, REPORT), ...(await peers.gather<Report>(REPORT))];
-  reports.sort((a, b) => a.name.localeCompare(b.name));
-  const named = kernel.operations.globalParameters
-    .list()
-    .find((one) => one.name === 'cluster_name');
-  const clusterName = String(named?.value ?? name);
-  const byNode = <Value>(pick: (report: Report) => Value): Record<string, Value> =>
-    Object.fromEntries(reports.map((report) => [report.name, pick(report)]));
-  const data = {
-    cluster_name: clusterName,
-    disk_nodes: nodes.map((one) => one.name),
-    ram_nodes: [],
-    running_nodes: reports.map((report) => report.name),
-    versions: byNode(({ version }) => ({ rabbitmq_version: RABBITMQ_VERSION, version })),
-    maintenance_status: Object.fromEntries(nodes.map((one) => [one.name, maintenanceOf(one)])),
-    partitions: {},
-    alarms: reports.flatMap(({ alarms }) => alarms),
-    listeners: byNode(({ listeners }) => listeners),
-  };
-  const text = clusterText(clusterName, nodes, reports);
-  return { banner: `Cluster status of node ${name} ...`, text, data };
 }
 
 /** What a running node says about itself, to `rabbitmqctl` and to `rabbitmq-diagnostics`. */
