@@ -33,7 +33,10 @@ export interface Ledger {
 export interface State<Value> {
   get(key: string): Value | undefined;
   entries(): IterableIterator<[key: string, value: Value]>;
-  /** Takes effect at once, and resolves when it is durable. */
+  /**
+   * Takes effect at once, and resolves when it is durable. In a cluster it rejects with
+   * `precondition-failed` if another node has changed the key first, whose value then holds.
+   */
   set(key: string, value: Value): Promise<void>;
   delete(key: string): Promise<void>;
 }

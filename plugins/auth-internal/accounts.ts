@@ -64,14 +64,3 @@ export function openAccounts(ctx: PluginContext, options: Options): State<Accoun
   }
   return accounts;
 }
-
-/** A vhost that is made again under the same name must not inherit anyone's rights. */
-export function forgetVhost(accounts: State<Account>, name: string): void {
-  const elsewhere = ({ vhost }: { vhost: string }): boolean => vhost !== name;
-  for (const [user, account] of [...accounts.entries()]) {
-    if ([...account.permissions, ...account.topicPermissions].every(elsewhere)) continue;
-    const permissions = account.permissions.filter(elsewhere);
-    const topicPermissions = account.topicPermissions.filter(elsewhere);
-    void accounts.set(user, { ...account, permissions, topicPermissions });
-  }
-}

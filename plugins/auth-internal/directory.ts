@@ -1,6 +1,14 @@
 import { BrokerError, type PluginContext, type State, type User } from 'warrenmq';
 import type { Account } from './accounts.js';
 
+/** Makes a change again for as long as another node of a cluster has changed the account first. */
+async function untilStored(change: () => Promise<void>): Promise<void> {
+  await change().catch((error) => {
+    if (BrokerError.from(error).code !== 'precondition-failed') throw error;
+    return untilStored(change);
+  });
+}
+
 /** The accounts as operators change them. A change is in force before it is stored. */
 export class Directory {
   /** One for all the logins of a name. Another backend may have its own user of that name. */
@@ -35,18 +43,40 @@ export class Directory {
     throw new BrokerError('not-found', `Virtual host '${name}' does not exist`);
   }
 
-  save(name: string, account: Account): Promise<void> {
-    const stored = this.accounts.set(name, account);
-    this.changed(name, account);
-    return stored;
+  /** Replaces an account with what `edit` makes of it. It may have to be asked more than once. */
+  update(name: string, edit: () => Account): Promise<void> {
+    return untilStored(() => {
+      const account = edit();
+      const stored = this.accounts.set(name, account);
+      this.changed(name, account);
+      return stored;
+    });
   }
 
   async delete(name: string): Promise<void> {
     const account = this.account(name);
-    const stored = this.accounts.delete(name);
+    const stored = untilStored(() => this.accounts.delete(name));
     const closed = this.disconnect(name);
     this.changed(name, account);
     await Promise.all([stored, closed]);
+  }
+
+  /** A vhost that is made again under the same name must not inherit anyone's rights. */
+  forgetVhost(name: string): void {
+    const { accounts } = this;
+    const elsewhere = ({ vhost }: { vhost: string }): boolean => vhost !== name;
+    for (const [user] of [...accounts.entries()]) {
+      const forget = async (): Promise<void> => {
+        const account = accounts.get(user);
+        if (!account || [...account.permissions, ...account.topicPermissions].every(elsewhere))
+          return;
+        const permissions = account.permissions.filter(elsewhere);
+        const topicPermissions = account.topicPermissions.filter(elsewhere);
+        await accounts.set(user, { ...account, permissions, topicPermissions });
+      };
+      // The kernel logs a commit that fails, and repeats it.
+      untilStored(forget).catch(() => {});
+    }
   }
 
   /** Another node has changed an account, or deleted it. */

@@ -69,13 +69,16 @@ const missing = (place: string, what: string): BrokerError =>
   );
 
 async function apply(directory: Directory, drafts: ReadonlyMap<string, Draft>): Promise<void> {
-  const stored = new Set<Promise<void>>();
+  const stored: Promise<void>[] = [];
   await forEachPaced(drafts, ([name, { input, permissions, topicPermissions }]) => {
-    const existing = directory.accounts.get(name);
-    const account = input ? withInput(existing ?? BLANK, input) : existing;
-    if (!account) return;
-    const permitted = withTopicPermissions(withPermissions(account, permissions), topicPermissions);
-    stored.add(directory.save(name, permitted));
+    if (!input && !directory.accounts.get(name)) return;
+    const edit = (): Account => {
+      const account = input
+        ? withInput(directory.accounts.get(name) ?? BLANK, input)
+        : directory.account(name);
+      return withTopicPermissions(withPermissions(account, permissions), topicPermissions);
+    };
+    stored.push(directory.update(name, edit));
   });
   await Promise.all(stored);
 }

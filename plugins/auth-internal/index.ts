@@ -1,5 +1,5 @@
 import type { Plugin } from 'warrenmq';
-import { forgetVhost, openAccounts } from './accounts.js';
+import { openAccounts } from './accounts.js';
 import { InternalBackend } from './backend.js';
 import { limitCommands } from './commands/limits.js';
 import { permissionCommands } from './commands/permissions.js';
@@ -13,8 +13,7 @@ export default {
   description: "Users, passwords and permissions, kept in the broker's storage",
   options,
   setup(ctx, options) {
-    const accounts = openAccounts(ctx, options);
-    const directory = new Directory(ctx, accounts);
+    const directory = new Directory(ctx, openAccounts(ctx, options));
     ctx.state('users', (name) => directory.follow(name));
     const backend = new InternalBackend(directory, options.loopbackUsers);
     ctx.auth(backend);
@@ -30,7 +29,7 @@ export default {
     });
     ctx.on('topology', (change) => {
       if (change.action !== 'deleted' || change.kind !== 'vhost' || change.remote) return;
-      forgetVhost(accounts, change.subject.name);
+      directory.forgetVhost(change.subject.name);
     });
   },
 } satisfies Plugin<Options>;

@@ -30,46 +30,58 @@ const noneFor = (kind: string, user: string, vhost: string): BrokerError =>
   new BrokerError('not-found', `user '${user}' has no such ${kind} in vhost '${vhost}'`);
 
 export function permissionOperations(directory: Directory): UserOperations['permissions'] {
+  const has = (vhost: string, user: string): boolean =>
+    accountIn(directory, vhost, user).permissions.some((rights) => rights.vhost === vhost);
   return {
     list: (filter = {}) => rows(directory, filter, (account) => account.permissions),
     async set(vhost, user, input) {
       const patterns = await parseInput(permissionsInput, input, 'permissions');
-      const account = accountIn(directory, vhost, user);
-      const changed = withPermissions(account, [{ vhost, ...patterns }]);
-      await directory.save(user, changed);
-      return changed.permissions.length > account.permissions.length;
+      const created = !has(vhost, user);
+      await directory.update(user, () =>
+        withPermissions(accountIn(directory, vhost, user), [{ vhost, ...patterns }]),
+      );
+      return created;
     },
     async delete(vhost, user) {
-      const account = accountIn(directory, vhost, user);
-      const permissions = account.permissions.filter((rights) => rights.vhost !== vhost);
-      if (permissions.length === account.permissions.length)
-        throw noneFor('permissions', user, vhost);
-      await directory.save(user, { ...account, permissions });
+      if (!has(vhost, user)) throw noneFor('permissions', user, vhost);
+      await directory.update(user, () => {
+        const account = directory.account(user);
+        const permissions = account.permissions.filter((rights) => rights.vhost !== vhost);
+        return { ...account, permissions };
+      });
     },
   };
 }
 
+/** A test for the topic permissions of one exchange of a vhost, or of all. */
+const onExchange =
+  (vhost: string, exchange: string | undefined) =>
+  (rights: Account['topicPermissions'][number]): boolean =>
+    rights.vhost === vhost && rights.exchange === (exchange ?? rights.exchange);
+
 export function topicPermissionOperations(
   directory: Directory,
 ): UserOperations['topicPermissions'] {
+  const has = (vhost: string, user: string, exchange: string | undefined): boolean =>
+    accountIn(directory, vhost, user).topicPermissions.some(onExchange(vhost, exchange));
   return {
     list: (filter = {}) => rows(directory, filter, (account) => account.topicPermissions),
     async set(vhost, user, input) {
       const patterns = await parseInput(topicPermissionsInput, input, 'topic permissions');
-      const account = accountIn(directory, vhost, user);
-      const changed = withTopicPermissions(account, [{ vhost, ...patterns }]);
-      await directory.save(user, changed);
-      return changed.topicPermissions.length > account.topicPermissions.length;
+      const created = !has(vhost, user, patterns.exchange);
+      await directory.update(user, () =>
+        withTopicPermissions(accountIn(directory, vhost, user), [{ vhost, ...patterns }]),
+      );
+      return created;
     },
     async delete(vhost, user, exchange) {
-      const account = accountIn(directory, vhost, user);
-      const topicPermissions = account.topicPermissions.filter(
-        (rights) => rights.vhost !== vhost || rights.exchange !== (exchange ?? rights.exchange),
-      );
-      if (topicPermissions.length === account.topicPermissions.length) {
-        throw noneFor('topic permissions', user, vhost);
-      }
-      await directory.save(user, { ...account, topicPermissions });
+      if (!has(vhost, user, exchange)) throw noneFor('topic permissions', user, vhost);
+      const meant = onExchange(vhost, exchange);
+      await directory.update(user, () => {
+        const account = directory.account(user);
+        const topicPermissions = account.topicPermissions.filter((rights) => !meant(rights));
+        return { ...account, topicPermissions };
+      });
     },
   };
 }

@@ -21,14 +21,15 @@ function limitOperations(directory: Directory): LimitOperations {
     get: (user) => directory.account(user).limits ?? {},
     async set(user, input) {
       const limits = await parseInput(limitsInput, input, 'limits');
-      await directory.save(user, withLimits(directory.account(user), limits));
+      await directory.update(user, () => withLimits(directory.account(user), limits));
     },
-    async clear(user, limit) {
-      const account = directory.account(user);
-      const cleared =
-        limit === undefined ? { ...account, limits: {} } : withLimits(account, { [limit]: -1 });
-      await directory.save(user, cleared);
-    },
+    clear: (user, limit) =>
+      directory.update(user, () => {
+        const account = directory.account(user);
+        return limit === undefined
+          ? { ...account, limits: {} }
+          : withLimits(account, { [limit]: -1 });
+      }),
   };
 }
 
@@ -43,9 +44,9 @@ export function userOperations(directory: Directory): UserOperations {
     async set(name, user) {
       await parseInput(userName, name, 'the name of a user');
       const input = await parseInput(userInput, user, `user '${name}'`);
-      const existing = accounts.get(name);
-      await directory.save(name, withInput(existing ?? BLANK, input));
-      return !existing;
+      const created = !accounts.get(name);
+      await directory.update(name, () => withInput(accounts.get(name) ?? BLANK, input));
+      return created;
     },
     delete: (name) => directory.delete(name),
     limits: limitOperations(directory),

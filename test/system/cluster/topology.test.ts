@@ -99,6 +99,24 @@ test('users, permissions, policies and vhosts are those of the whole cluster', a
   expect(await drain(channels[0], 'short')).toEqual(['b', 'c', 'd']);
 });
 
+test('changes to one user that nodes make at once all take effect', async () => {
+  const { nodes, rows } = await setUp();
+  const vhosts = range(18).map((index) => `v${index + 10}`);
+  const onEach = (some, argv) =>
+    Promise.all(some.map((vhost, at) => nodes[at % 3].command(...argv(vhost))));
+  const entitled = async () =>
+    (await rows(nodes[0], 'list_user_permissions', 'ann')).map(({ vhost }) => vhost).sort();
+  await nodes[0].command('add_user', 'ann', 'ann');
+  await onEach(vhosts, (vhost) => ['add_vhost', vhost]);
+  await onEach(vhosts, (vhost) => ['set_permissions', '-p', vhost, 'ann', '.*', '.*', '.*']);
+  expect(await entitled()).toEqual(vhosts);
+  await onEach(vhosts.slice(0, 6), (vhost) => ['clear_permissions', '-p', vhost, 'ann']);
+  expect(await entitled()).toEqual(vhosts.slice(6));
+  // Or a vhost that is made again would inherit the rights.
+  await onEach(vhosts.slice(6, 12), (vhost) => ['delete_vhost', vhost]);
+  await expect.poll(entitled).toEqual(vhosts.slice(12));
+});
+
 test('what is transient goes with its node, or with the last, and the rest stays', async () => {
   const url = await newDatabase();
   const { nodes, channels, rows } = await startCluster(url, 'ab');
