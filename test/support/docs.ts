@@ -29,7 +29,7 @@ export const namesIn = (cell) => [...cell.matchAll(/`([\w-]+)[^`]*`/g)].map(([, 
 
 /** Each snippet of the plugin reference as a module. Most are only the body of a `setup`. */
 export function pluginSnippets() {
-  const whole = (code) => `import type { Binding, Plugin } from 'warrenmq';
+  const whole = (code) => `import { type Binding, type Plugin, Receipt } from 'warrenmq';
     export default { name: 'snippet', async setup(ctx) {\n${code}} } satisfies Plugin;`;
   return ['plugin-api', 'errors']
     .flatMap((name) => codeBlocks(name, 'ts'))

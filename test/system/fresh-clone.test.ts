@@ -39,3 +39,18 @@ test('in a fresh clone, npm start installs, builds, and runs a broker with the f
   expect(builtAt()).toBe(before);
   expect(await broker.stop()).toBe(0);
 });
+
+test('a fresh clone installs globally, as the README says', { timeout: 600_000 }, async () => {
+  const prefix = scratchDirectory();
+  const flags = ['--prefix', prefix, '--prefer-offline', '--no-audit'];
+  const install = ['npm', 'install', '--global', '--install-links', '.', ...flags];
+  const { status, stderr } = await execute(install, { cwd: freshClone() });
+  expect(status, stderr).toBe(0);
+  const check = await execute([
+    join(prefix, 'bin/warren'),
+    'check',
+    '--data',
+    join(prefix, 'data'),
+  ]);
+  expect(check).toMatchObject({ status: 0, stdout: expect.stringContaining('storage-log') });
+});

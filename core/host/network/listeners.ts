@@ -20,8 +20,15 @@ interface Listening {
 /** The ports that a protocol asks for, under the names that their listeners have. */
 function portsOf(name: string, protocol: Protocol, config: Config): Address[] {
   const { port, tls, host = config.host } = protocol.listen ?? {};
-  const shifted = (standard?: number): number | undefined =>
-    standard && (config.portOffset === 'free' ? 0 : standard + config.portOffset);
+  const { portOffset } = config;
+  function shifted(standard?: number): number | undefined {
+    if (!standard) return standard;
+    if (portOffset === 'free') return 0;
+    const moved = standard + portOffset;
+    if (moved >= 1 && moved <= 65535) return moved;
+    const reason = `the port offset takes ${name}'s port ${standard} to ${moved}, which is no port`;
+    throw new BrokerError('invalid-config', `${reason}; change the offset, or set its port`);
+  }
   const plain = port ?? shifted(protocol.port);
   const secure = tls && (tls.port ?? shifted(protocol.tlsPort));
   if (tls && secure === undefined) {

@@ -14,6 +14,12 @@ const AS_IT_IS = {
   'definitions.import_backend': /^local_filesystem$/i,
 };
 
+/** Settings that a command makes here, and that the storage then keeps. */
+const COMMANDS = {
+  cluster_name: 'set_cluster_name NAME',
+  default_queue_type: 'update_vhost_metadata VHOST --default-queue-type TYPE',
+};
+
 /** The config of ours that RabbitMQ's settings come to. */
 function translate(settings: readonly Setting[], warn: (line: string) => void): Tree {
   const conf = new Translation(settings);
@@ -22,8 +28,11 @@ function translate(settings: readonly Setting[], warn: (line: string) => void): 
   translateListeners(conf);
   translateRestrictions(conf);
   for (const setting of settings) {
-    const usual = Object.entries(AS_IT_IS).find(([key]) => key === setting.key.toLowerCase());
-    if (usual?.[1].test(setting.value)) conf.read(setting, String);
+    const isThis = ([key]: [string, unknown]): boolean => key === setting.key.toLowerCase();
+    const [, usual] = Object.entries(AS_IT_IS).find(isThis) ?? [];
+    if (usual?.test(setting.value)) conf.read(setting, String);
+    const [, command] = Object.entries(COMMANDS).find(isThis) ?? [];
+    if (command) conf.ignore(setting, `it is set with 'warrenctl ${command}'`);
   }
   for (const { place } of settings.filter(({ value }) => /^".*"$/.test(value))) {
     warn(`${place}: as in RabbitMQ, double quotes are part of the value; single ones are not`);

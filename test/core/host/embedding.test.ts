@@ -54,6 +54,12 @@ test('a broker needs no protocol, and one with no auth plugin lets nobody in', a
   await expect(connect(locked)).rejects.toThrow('403');
 });
 
+test('an offset that leads past the last port is named as the cause', async () => {
+  await expect(startBroker({ portOffset: 60_000 })).rejects.toThrow(
+    "the port offset takes amqp's port 5672 to 65672",
+  );
+});
+
 test('a busy port is a one-line error, and the data directory is given up', async () => {
   const { port } = (await startBroker()).address('amqp');
   const data = scratchDirectory();

@@ -63,6 +63,11 @@ test('each single key leads to an option that exists', async () => {
   expect((await read(lines.join('\n'))).warnings).toEqual([]);
 });
 
+test('a key whose work a command does names that command', async () => {
+  const { warnings } = await read('default_queue_type = quorum');
+  expect(warnings).toEqual([expect.stringContaining("set with 'warrenctl update_vhost_metadata")]);
+});
+
 test('each key that has no meaning here is a warning with its line, and never its value', async () => {
   const text =
     'auth_ldap.password = hunter2\nhearbeat = 5\nlisteners.tcp.1 = 1\nlisteners.tcp.2 = 2';
