@@ -6,12 +6,13 @@ import { setUpWatched } from './watched-storage.js';
 
 /** A queue with retries and order by key. */
 class GroupedModel extends Model {
-  next() {
+  /** The oldest message that is free to go or, if it is free, the one that is `wanted`. */
+  next(wanted) {
     const taken = new Set(this.held.map(({ key }) => key));
-    const at = this.ready.findIndex(({ key, notBefore }) => {
+    const at = this.ready.findIndex(({ body, key, notBefore }) => {
       const free = (key === undefined || !taken.has(key)) && notBefore <= this.hour;
       taken.add(key);
-      return free;
+      return free && (wanted ?? body) === body;
     });
     return at < 0 ? undefined : this.ready.splice(at, 1)[0];
   }
@@ -29,12 +30,15 @@ const actions = {
   },
   async get({ ch, model }) {
     const delivery = await ch.get('q');
-    const expected = model.next();
+    // A message that comes back may pass those of other keys, while they are being sorted anew.
+    const passes = model.regrouped && delivery.fields?.redelivered;
+    const expected = model.next(passes ? delivery.content.toString() : undefined);
     expect(delivery.content?.toString()).toBe(expected?.body);
     if (expected) model.held.push({ ...expected, delivery });
   },
   /** Another header and back, which has every message sorted anew. */
-  async regroup({ broker }) {
+  async regroup({ broker, model }) {
+    model.regrouped = true;
     await broker.command('clear_policy', 'order');
     await broker.command('set_policy', 'order', '^q$', '{"group-header": "key"}');
   },
