@@ -78,8 +78,12 @@ export class Game {
   }
 
   async #setPolicy({ name, pattern, definition }) {
-    await this.#command('set_policy', name, pattern, JSON.stringify(definition));
-    await manage('PUT', `policies/${this.vhost}/${name}`, { pattern, definition });
+    // RabbitMQ would apply a new limit before the new `overflow`, as docs/rabbitmq.md says.
+    const { overflow } = definition;
+    for (const step of overflow ? [{ overflow }, definition] : [definition]) {
+      await this.#command('set_policy', name, pattern, JSON.stringify(step));
+      await manage('PUT', `policies/${this.vhost}/${name}`, { pattern, definition: step });
+    }
   }
 
   #command(name, ...args) {
