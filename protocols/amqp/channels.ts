@@ -1,6 +1,7 @@
 import type { BrokerError, Connection, JsonObject, Limits, Logger } from 'warrenmq';
 import { Channel } from './channel.js';
 import type { Confirms } from './confirms.js';
+import type { ContentAssembler } from './content.js';
 import { AmqpError } from './errors.js';
 import type { FrameWriter } from './frame-writer.js';
 import { HEADER, METHOD } from './frames.js';
@@ -30,10 +31,11 @@ export class Channels implements Link {
   readonly options: Options;
   readonly log: Logger;
   unfinished = 0;
+  /** What takes the body frame that is under way. */
+  receiver: ContentAssembler | undefined;
   private readonly channels = new Map<number, Channel>();
   /** Frames come in runs for one channel, which spares most of them the look-up. */
   private recent: Channel | undefined;
-  private receiving: Channel | undefined;
   private readonly confirming: Confirms[] = [];
   private backlog = 0;
   private whenIdle: (() => void) | undefined;
@@ -56,16 +58,8 @@ export class Channels implements Link {
 
   bodyStart(number: number, size: number): void {
     const channel = this.find(number) ?? this.add(number);
-    this.receiving = channel.closing ? undefined : channel;
-    this.receiving?.content.bodyStart(size);
-  }
-
-  bodyBytes(data: Buffer, start: number, end: number): void {
-    this.receiving?.content.bodyBytes(data, start, end);
-  }
-
-  bodyEnd(): void {
-    this.receiving?.content.bodyEnd();
+    this.receiver = channel.closing ? undefined : channel.content;
+    this.receiver?.bodyStart(size);
   }
 
   wholePublish(number: number, data: Buffer, whole: WholePublish): boolean {

@@ -1,29 +1,15 @@
 import type { Duplex } from 'node:stream';
-import {
-  type BrokerError,
-  type Client,
-  type JsonObject,
-  Outbox,
-  type Peer,
-  type PluginContext,
-  type Session,
-} from 'warrenmq';
+import type { BrokerError, Client, JsonObject, Peer, PluginContext, Session } from 'warrenmq';
 import { Channels } from './channels.js';
 import { AmqpError } from './errors.js';
-import { FrameDispatch } from './frame-dispatch.js';
-import { FrameReader } from './frame-reader.js';
-import { FrameWriter } from './frame-writer.js';
 import { Handshake } from './handshake.js';
 import { startHeartbeat } from './heartbeat.js';
-import { Intake } from './intake.js';
 import type { Method } from './methods.js';
 import type { Options } from './options.js';
-import { PROTOCOL_HEADER, refusalOf } from './protocol-header.js';
+import { Wire } from './wire.js';
 
 /** How long a close waits, for the client's answer or for commands that cannot go on. */
 const CLOSING_TIME = 3000;
-/** A client that leaves this much of its replies unread is not listened to until it catches up. */
-const MOST_UNREAD = 64 * 1024 * 1024;
 
 /**
  * `finishing`: nothing more is read, and the commands so far are being carried out.
@@ -34,12 +20,7 @@ type State = 'greeting' | 'handshake' | 'open' | 'finishing' | 'closing' | 'clos
 /** The life of one AMQP connection, and its channel 0. */
 export class AmqpConnection implements Client {
   private state: State = 'greeting';
-  private greeting = Buffer.alloc(0);
-  private readonly outbox: Outbox;
-  private readonly intake: Intake;
-  private readonly dispatch: FrameDispatch;
-  private readonly reader: FrameReader;
-  private readonly writer: FrameWriter;
+  private readonly wire: Wire;
   private readonly handshake: Handshake;
   private channels: Channels | undefined;
   private deadline: NodeJS.Timeout | undefined;
@@ -48,36 +29,32 @@ export class AmqpConnection implements Client {
   constructor(
     private readonly ctx: PluginContext,
     private readonly options: Options,
-    private readonly stream: Duplex,
+    stream: Duplex,
     private readonly peer: Peer,
   ) {
-    this.outbox = new Outbox(stream, {
+    this.wire = new Wire(stream, options, {
+      greeted: (refusal) => this.greeted(refusal),
+      control: (method) => this.control(method),
+      // The client's answer to the close could not be read, so it is not waited for.
+      broken: (thrown) =>
+        this.finish(() => {
+          this.fail(AmqpError.from(thrown));
+          this.hangUp();
+        }),
+      ended: () => this.finish(() => this.hangUp()),
       beforeFlush: () => this.channels?.flushConfirms(),
-      drained: () => {
-        this.intake.hold('unread', false);
-        this.channels?.connection.drained();
-      },
+      drained: () => this.channels?.connection.drained(),
     });
-    this.intake = new Intake(
-      stream,
-      (chunk) => this.read(chunk),
-      () => this.finish(() => this.hangUp()),
-    );
-    this.dispatch = new FrameDispatch(this.intake, options.tableNesting, (method) =>
-      this.control(method),
-    );
-    this.reader = new FrameReader(this.dispatch, options.frameMax);
-    this.writer = new FrameWriter(this.outbox, options.frameMax);
-    this.handshake = new Handshake(ctx, options, peer, this.writer);
+    this.handshake = new Handshake(ctx, options, this.wire.counted(peer), this.wire.writer);
     this.allow(ctx.node.limits.handshakeTimeout, () => this.hangUp('the handshake took too long'));
     stream.once('close', () => {
-      this.outbox.congested = true;
+      this.wire.outbox.congested = true;
       if (this.state !== 'closed') this.allow(CLOSING_TIME, () => this.hangUp());
     });
   }
 
   get congested(): boolean {
-    return this.outbox.congested;
+    return this.wire.outbox.congested;
   }
 
   closed(reason: BrokerError): void {
@@ -102,47 +79,23 @@ export class AmqpConnection implements Client {
 
   blocked(reason?: string): void {
     if (!this.handshake.can('connection.blocked')) return;
-    if (reason === undefined) this.writer.method(0, 'connection.unblocked', {});
-    else this.writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
+    if (reason === undefined) this.wire.writer.method(0, 'connection.unblocked', {});
+    else this.wire.writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
   }
 
   private enter(state: State): void {
     this.state = state;
-    this.dispatch.channels = state === 'open' ? this.channels : undefined;
-    this.dispatch.premature = state === 'handshake';
+    this.wire.dispatch.channels = state === 'open' ? this.channels : undefined;
+    this.wire.dispatch.premature = state === 'handshake';
+    if (state === 'closed') this.wire.deaf = true;
   }
 
-  private read(chunk: Buffer): number {
-    if (this.state === 'closed' || this.reader.broken) return chunk.length;
-    try {
-      const reached = this.reader.read(chunk, this.state === 'greeting' ? this.greet(chunk) : 0);
-      if (this.stream.writableLength > MOST_UNREAD) this.intake.hold('unread', true);
-      return reached;
-    } catch (thrown) {
-      // The frames' boundaries are lost now, so the client's answer cannot be waited for.
-      this.reader.broken = true;
-      this.finish(() => {
-        this.fail(AmqpError.from(thrown));
-        this.hangUp();
-      });
-      return chunk.length;
+  private greeted(refusal: string | undefined): void {
+    if (refusal) this.hangUp(refusal);
+    else {
+      this.enter('handshake');
+      this.handshake.start();
     }
-  }
-
-  /** Takes the protocol header, and returns how much of the chunk that was. */
-  private greet(chunk: Buffer): number {
-    const taken = chunk.subarray(0, PROTOCOL_HEADER.length - this.greeting.length);
-    this.greeting = Buffer.concat([this.greeting, taken]);
-    if (this.greeting.length < PROTOCOL_HEADER.length) return chunk.length;
-    const refusal = refusalOf(this.greeting);
-    if (refusal) {
-      this.outbox.write(PROTOCOL_HEADER);
-      this.hangUp(refusal);
-      return chunk.length;
-    }
-    this.enter('handshake');
-    this.handshake.start();
-    return taken.length;
   }
 
   private control(method: Method): void {
@@ -153,7 +106,7 @@ export class AmqpConnection implements Client {
     } else if (this.state === 'handshake') {
       void this.shakeHands(method);
     } else if (this.state === 'open' && method.name === 'connection.update-secret') {
-      this.writer.method(0, 'connection.update-secret-ok', {});
+      this.wire.writer.method(0, 'connection.update-secret-ok', {});
     } else if (this.state === 'open') {
       throw new AmqpError(
         'CHANNEL_ERROR',
@@ -164,22 +117,21 @@ export class AmqpConnection implements Client {
   }
 
   private async shakeHands(method: Method): Promise<void> {
-    const { ctx, handshake, intake, writer } = this;
+    const { ctx, handshake, wire } = this;
+    const { intake, writer } = wire;
     intake.hold('handshake', true);
     try {
       const connection = await handshake.step(method, this);
       if (this.state !== 'handshake') return await connection?.close();
-      this.reader.frameMax = writer.frameMax = handshake.tuning.frameMax;
+      wire.frameMax = handshake.tuning.frameMax;
       if (!connection) return;
-      const fail = (error: AmqpError): void => this.fail(error);
-      const { log, node } = ctx;
       this.channels = new Channels(connection, {
         writer,
         intake,
         handshake,
-        log,
-        fail,
-        limits: node.limits,
+        log: ctx.log,
+        fail: (error) => this.fail(error),
+        limits: ctx.node.limits,
         options: this.options,
       });
       this.open();
@@ -198,9 +150,9 @@ export class AmqpConnection implements Client {
     const { heartbeat } = this.handshake.tuning;
     this.enter('open');
     clearTimeout(this.deadline);
-    this.writer.method(0, 'connection.open-ok', { knownHosts: '' });
+    this.wire.writer.method(0, 'connection.open-ok', { knownHosts: '' });
     if (heartbeat === 0) return;
-    this.stopHeartbeat = startHeartbeat(heartbeat, this.intake, this.writer, () =>
+    this.stopHeartbeat = startHeartbeat(heartbeat, this.wire.intake, this.wire.writer, () =>
       this.hangUp(`missed heartbeats from client, timeout: ${heartbeat}s`),
     );
   }
@@ -218,7 +170,7 @@ export class AmqpConnection implements Client {
   /** Hanging up is left to the client, as some would see the end before the answer, and fail. */
   private async acknowledgeClose(): Promise<void> {
     await this.leave();
-    this.writer.method(0, 'connection.close-ok', {});
+    this.wire.writer.method(0, 'connection.close-ok', {});
     if (this.state === 'closing' || this.state === 'closed') return;
     this.enter('closing');
     this.allow(CLOSING_TIME, () => this.hangUp());
@@ -232,7 +184,7 @@ export class AmqpConnection implements Client {
     else if (error.reply !== 'CONNECTION_FORCED') this.ctx.log.warn(fields, error.message);
     this.enter('closing');
     void this.leave();
-    this.writer.method(0, 'connection.close', error.close);
+    this.wire.writer.method(0, 'connection.close', error.close);
     this.allow(CLOSING_TIME, () => this.hangUp());
   }
 
@@ -242,14 +194,14 @@ export class AmqpConnection implements Client {
     this.enter('closed');
     clearTimeout(this.deadline);
     void this.leave();
-    this.outbox.end();
+    this.wire.outbox.end();
   }
 
   /** Ends the connection's part in the broker: consumers, unacked messages, exclusive queues. */
   private async leave(): Promise<void> {
     const { channels } = this;
     this.stopHeartbeat?.();
-    this.intake.hold('backlog', false);
+    this.wire.intake.hold('backlog', false);
     channels?.abandon();
     await channels?.connection.close();
   }

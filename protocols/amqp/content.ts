@@ -89,6 +89,16 @@ export class ContentAssembler {
     this.missing -= end - start;
   }
 
+  /** Where the next `size` bytes belong, for a caller that puts them there itself. */
+  bodySpace(size: number): Buffer | undefined {
+    const { message, missing } = this;
+    return message?.data.subarray(message.end - missing, message.end - missing + size);
+  }
+
+  bodyFilled(size: number): void {
+    this.missing -= size;
+  }
+
   bodyEnd(): void {
     if (this.missing > 0 || this.expects !== 'body') return;
     const { message } = this;

@@ -1,4 +1,5 @@
 import type { Channels } from './channels.js';
+import type { ContentAssembler } from './content.js';
 import { AmqpError } from './errors.js';
 import type { FrameSink } from './frame-reader.js';
 import { BODY, HEADER, HEARTBEAT, METHOD } from './frames.js';
@@ -25,6 +26,10 @@ export class FrameDispatch implements FrameSink {
     return this.intake.paused;
   }
 
+  get receiver(): ContentAssembler | undefined {
+    return this.channels?.receiver;
+  }
+
   frame(type: number, channel: number, data: Buffer, start: number, end: number): void {
     if (type === HEARTBEAT && channel === 0) return;
     if (type === HEARTBEAT || (type === HEADER && channel === 0)) throw misplaced(type, channel);
@@ -43,11 +48,11 @@ export class FrameDispatch implements FrameSink {
   }
 
   bodyBytes(data: Buffer, start: number, end: number): void {
-    this.channels?.bodyBytes(data, start, end);
+    this.receiver?.bodyBytes(data, start, end);
   }
 
   bodyEnd(): void {
-    this.channels?.bodyEnd();
+    this.receiver?.bodyEnd();
   }
 
   wholePublish(channel: number, data: Buffer, whole: WholePublish): boolean {

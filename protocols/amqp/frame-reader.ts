@@ -1,5 +1,7 @@
+import type { ContentAssembler } from './content.js';
+import type { DirectReads } from './direct-reads.js';
 import { AmqpError } from './errors.js';
-import { BODY, FRAME_END, FRAME_HEAD, readLong } from './frames.js';
+import { BODY, FRAME_END, FRAME_HEAD, FRAMING, readLong } from './frames.js';
 import { WholePublish } from './whole-publish.js';
 
 export interface FrameSink {
@@ -10,16 +12,18 @@ export interface FrameSink {
   bodyStart(channel: number, size: number): void;
   bodyBytes(data: Buffer, start: number, end: number): void;
   bodyEnd(): void;
+  /** What takes the body frame that is under way. */
+  readonly receiver?: Pick<ContentAssembler, 'bodySpace' | 'bodyFilled'> | undefined;
   /** Takes three frames at once, or returns false to be given them one by one. */
   wholePublish?(channel: number, data: Buffer, whole: WholePublish): boolean;
 }
 
+/** Less than this comes as cheaply in the stream's next chunk. */
+const WORTH_A_READ = 32 * 1024;
 const whole = new WholePublish();
 
 /** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
 export class FrameReader {
-  /** Set once reading has thrown. */
-  broken = false;
   private partial: Buffer | undefined;
   private filled = 0;
   /** What is still to come of a body frame, its end marker included. */
@@ -43,6 +47,23 @@ export class FrameReader {
       else at = this.readPublish(chunk, at);
     }
     return at;
+  }
+
+  /**
+   * Has the rest of a long body frame read straight into its message. Returns what follows it, up
+   * to the head of the next frame, or nothing if the frame has not all arrived.
+   */
+  finishBody(direct: Pick<DirectReads, 'into'>): Buffer | undefined {
+    const size = this.bodyLeft - 1;
+    const { receiver } = this.sink;
+    const space = size >= WORTH_A_READ && receiver?.bodySpace(size);
+    if (!space) return undefined;
+    const next = Buffer.allocUnsafe(FRAMING);
+    const read = direct.into([space, next]);
+    const filled = Math.min(read, size);
+    this.bodyLeft -= filled;
+    receiver!.bodyFilled(filled);
+    return read > size ? next.subarray(0, read - size) : undefined;
   }
 
   private readPublish(data: Buffer, at: number): number {

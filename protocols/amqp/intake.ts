@@ -1,6 +1,20 @@
 import type { Duplex } from 'node:stream';
 
-type Reason = 'handshake' | 'backlog' | 'unread';
+type Reason = 'handshake' | 'backlog' | 'unread' | 'turn';
+
+/** The size of Node's reads. One that is full suggests that more is waiting. */
+const FULL_CHUNK = 64 * 1024;
+/** After this many frames that were pulled, other clients get a turn. */
+const PULLS_PER_TURN = 8;
+
+interface Reader {
+  /** Returns how far it got. */
+  read(chunk: Buffer): number;
+  /** May fetch the rest of a frame by itself, and then returns the bytes that follow it. */
+  pull(): Buffer | undefined;
+  /** All that the client sent has been read. */
+  ended(): void;
+}
 
 /** Feeds a stream to a reader that can stop in the middle of a chunk. TCP does the rest. */
 export class Intake {
@@ -10,20 +24,20 @@ export class Intake {
   private readonly reasons = new Set<Reason>();
   private rest: Buffer | undefined;
   private over = false;
+  private pulls = 0;
 
-  /** `read` returns how far it got. `ended` is called once all that the client sent has been read. */
   constructor(
     private readonly stream: Duplex,
-    private readonly read: (chunk: Buffer) => number,
-    private readonly ended: () => void,
+    private readonly reader: Reader,
   ) {
     stream.on('data', (chunk: Buffer) => {
       this.active = true;
       this.feed(this.rest ? Buffer.concat([this.rest, chunk]) : chunk);
+      if (chunk.length === FULL_CHUNK) this.pull();
     });
     stream.once('close', () => {
       this.over = true;
-      if (!this.rest) ended();
+      if (!this.rest) reader.ended();
     });
   }
 
@@ -39,9 +53,20 @@ export class Intake {
     }
   }
 
+  private pull(): void {
+    while (!this.paused && !this.rest) {
+      const next = this.reader.pull();
+      if (!next) return;
+      this.feed(next);
+      if (++this.pulls % PULLS_PER_TURN !== 0) continue;
+      this.hold('turn', true);
+      setImmediate(() => this.hold('turn', false));
+    }
+  }
+
   private feed(chunk: Buffer): void {
-    const reached = this.read(chunk);
+    const reached = this.reader.read(chunk);
     this.rest = reached < chunk.length ? chunk.subarray(reached) : undefined;
-    if (this.over && !this.rest) this.ended();
+    if (this.over && !this.rest) this.reader.ended();
   }
 }

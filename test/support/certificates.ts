@@ -1,4 +1,6 @@
 import { generateKeyPairSync, randomBytes, sign } from 'node:crypto';
+import { join } from 'node:path';
+import { writeFiles } from './plugins.js';
 
 // Node can sign but cannot issue, so this writes the few DER structures of X.509 itself.
 
@@ -43,4 +45,11 @@ export function issue(subject, issuer) {
     .match(/.{1,64}/g);
   const cert = `-----BEGIN CERTIFICATE-----\n${lines.join('\n')}\n-----END CERTIFICATE-----\n`;
   return { name, cert, key };
+}
+
+/** The `tls` options of a listener whose certificate this authority has signed. */
+export function serverFiles(authority) {
+  const { cert, key } = issue({ CN: 'broker' }, authority);
+  const folder = writeFiles({ ca: authority.cert, cert, key });
+  return { ca: join(folder, 'ca'), cert: join(folder, 'cert'), key: join(folder, 'key') };
 }

@@ -75,6 +75,8 @@ export class Outbox {
     // These bytes take little time. Counted in full, large messages would leave more slowly than
     // a socket brings them in, and wait long enough to burden the garbage collector.
     this.count((end - start) >>> 2);
+    // The client can start on them, while they are still in the processor's cache.
+    if (this.unread >= LARGE && this.stream.writableLength === 0) this.flush();
   }
 
   /** Asks for `beforeFlush` to be called at the end of this turn. */

@@ -1,24 +1,16 @@
 import { once } from 'node:events';
 import { get } from 'node:https';
-import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { issue } from '../../support/certificates.js';
+import { issue, serverFiles } from '../../support/certificates.js';
 import { connectTo } from '../../support/clients.js';
-import { writeFiles } from '../../support/plugins.js';
 import { setUp } from './client.js';
 
 const authority = issue({ CN: 'Test CA' });
 const ca = authority.cert;
 
-function serverFiles() {
-  const { cert, key } = issue({ CN: 'broker' }, authority);
-  const folder = writeFiles({ ca, cert, key });
-  return { ca: join(folder, 'ca'), cert: join(folder, 'cert'), key: join(folder, 'key') };
-}
-
 test('the API is served over TLS, and its health check knows when the certificate ends', async () => {
-  const { broker, api } = await setUp({ tls: serverFiles() });
+  const { broker, api } = await setUp({ tls: serverFiles(authority) });
   const target = { ...broker.address('http/tls'), path: '/api/whoami', auth: 'guest:guest' };
   const [response] = await once(get({ ...target, ca, agent: false }), 'response');
   expect(await json(response)).toMatchObject({ name: 'guest' });
@@ -27,7 +19,7 @@ test('the API is served over TLS, and its health check knows when the certificat
 });
 
 test('a connection is listed with its version of TLS and its certificate', async () => {
-  const amqp = { tls: { ...serverFiles(), clientCertificates: 'required' } };
+  const amqp = { tls: { ...serverFiles(authority), clientCertificates: 'required' } };
   const { broker, api } = await setUp({}, { plugins: { amqp } });
   const { cert, key } = issue({ O: 'Shop', CN: 'ann' }, authority);
   const login = { username: 'guest', password: 'guest' };
