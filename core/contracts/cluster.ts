@@ -45,6 +45,11 @@ export interface Cluster extends Pick<Peers, 'nodes' | 'ask' | 'pass'> {
   /** The log of a new resource. That of a `pinned` one stays on this node, and ends with it. */
   place(pinned: boolean): string;
   holderOf(log: string): string | undefined;
+  /**
+   * Set while a log is open here, and may have been taken over all the same. It resolves if that
+   * turns out not to be so, and otherwise rejects.
+   */
+  doubt(log: string): Promise<void> | undefined;
   /** What stands for a queue, wherever its messages are. That of an exchange only enqueues. */
   reference(resource: Exchange | Queue, log: string): QueueBackend;
 }

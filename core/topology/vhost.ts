@@ -111,6 +111,9 @@ export class LiveVhost implements Vhost {
     const queue = this.queues.get(name);
     if (!queue) return this.env.catalog.flush().then(() => 0);
     if (!this.env.logs.has(queue.log)) return queue.backend.delete(conditions);
+    // A queue that looks unused or empty from here may be in use on the node that has taken over.
+    const doubt = this.env.cluster?.doubt(queue.log);
+    if (doubt) return doubt.then(() => (queue.deleted ? 0 : this.deleteQueue(name, conditions)));
     // Only the backend can judge a condition. Without one, the queue is gone before any wait.
     const conditional = conditions.ifEmpty || conditions.ifUnused;
     const judged = conditional ? await queue.here.delete(conditions) : 0;

@@ -12,11 +12,12 @@ import {
   type Storage,
 } from 'warrenmq';
 import type { PostgresStorage } from '../storage-postgres/index.js';
-import type { Resource } from './forwarding/place.js';
+import { MOVED, type Resource } from './forwarding/place.js';
 import { Reference } from './forwarding/reference.js';
 import * as life from './life.js';
 import { receive } from './link/handshake.js';
-import { inTurns, pinnedLog } from './membership/shares.js';
+import { NO_LEASE } from './membership/lease.js';
+import { inTurns, isPinned, pinnedLog } from './membership/shares.js';
 import type { Status } from './membership/status.js';
 import { ClusterNode } from './node.js';
 import type { Options } from './options.js';
@@ -55,6 +56,16 @@ export class PostgresCluster implements Cluster {
 
   holderOf(log: string): string | undefined {
     return this.node.routes.placeOf(log)?.node;
+  }
+
+  doubt(log: string): Promise<void> | undefined {
+    const { membership, routes, conditions } = this.node;
+    if (membership.lease.valid || isPinned(log)) return undefined;
+    const holding = routes.holdings.get(log);
+    const decided = (): boolean => membership.lease.valid || holding?.state === 'closed';
+    return conditions.until(decided, NO_LEASE.message).then(() => {
+      if (holding?.state === 'closed') throw MOVED;
+    });
   }
 
   reference(resource: Resource, log: string): QueueBackend {

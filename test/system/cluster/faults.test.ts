@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { connect, openChannel } from '../../support/broker.js';
+import { collect, connect, openChannel, put } from '../../support/broker.js';
 import { Postgres } from '../../support/postgres.mjs';
 import { Load, PATIENTLY } from './load.js';
 import { sharedServer, startNode, startProxy } from './rig.js';
@@ -57,6 +57,34 @@ test('a holder that is frozen past its lease does nothing more for its queues', 
   await load.check();
   expect(new Set(load.interruptions)).toEqual(new Set(['a']));
   expect(load.history.count('nack')).toBeGreaterThan(0);
+});
+
+test('a holder that wakes from a freeze deletes no queue that is in use on the next', async () => {
+  const url = await newDatabase();
+  const a = await startNode('a', url);
+  const b = await startNode('b', url);
+  await expectShares(b, { a: 6, b: 6 });
+  const ch = await openChannel(b);
+  // Of two queues that are declared in a row, each node holds one.
+  const used = ['used-1', 'used-2'];
+  const idle = ['idle-1', 'idle-2'];
+  for (const queue of used) await ch.assertQueue(queue, { autoDelete: true });
+  for (const queue of used) await collect(ch, queue, { noAck: false });
+  for (const queue of idle) await ch.assertQueue(queue, { expires: 4000 });
+  const all = [...idle, ...used];
+  for (const queue of all) await put(ch, queue, 'x');
+  const other = await openChannel(b);
+
+  a.child.kill('SIGSTOP');
+  await Promise.all([
+    collect(ch, idle[0], { noAck: false }),
+    collect(other, idle[1], { noAck: false }),
+  ]);
+  await expectShares(b, { b: 12 });
+  a.child.kill('SIGCONT');
+  await expectShares(b, { a: 6, b: 6 });
+  const left = await b.ctl('list_queues', 'name', 'messages');
+  expect(new Set(left)).toEqual(new Set(all.map((name) => ({ name, messages: 1 }))));
 });
 
 test('a node that is cut from the database is taken over from, and comes back', async () => {
