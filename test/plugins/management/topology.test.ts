@@ -229,6 +229,14 @@ test('policies, parameters, limits and permissions are set, read and deleted', a
   expect(await api.names('users')).toEqual(['guest']);
 });
 
+test('an empty definitions file is refused, and does not pass for an import', async () => {
+  const { broker } = await setUp();
+  const url = `http://127.0.0.1:${broker.address('http').port}/api/definitions`;
+  const headers = { authorization: basic('guest') };
+  const response = await fetch(url, { method: 'POST', headers, body: '' });
+  expect([response.status, (await response.json()).reason]).toEqual([400, 'the body is empty']);
+});
+
 test('definitions move to another broker as an uploaded file', async () => {
   const [from, to] = [await setUp(), await setUp()];
   await from.ch.assertQueue('q');
