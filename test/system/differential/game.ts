@@ -71,7 +71,7 @@ export class Game {
     return this.#referee.excuse;
   }
 
-  /** The queues may be in another order now, so the game goes on from an empty vhost. */
+  /** The queues may differ now, so the game goes on from an empty vhost. */
   async #clear() {
     await Promise.all(this.players.map((player) => player.clear(this.moves.exchanges)));
     this.#record.push('All queues and exchanges are deleted.');

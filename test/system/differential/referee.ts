@@ -9,6 +9,8 @@ export class Referee {
   #sources = new Map();
   /** For each priority queue, the priorities of its dead letters in this move. */
   #priorities = new Map();
+  /** The queues that have dropped a message for their length in this move. */
+  #overflowed = new Set();
 
   plugin = {
     name: 'referee',
@@ -21,6 +23,7 @@ export class Referee {
         if (outcome === 'requeue' || outcome === 'release') note(this.#sources, queue, 'a client');
       });
       ctx.on('deadLetter', (message, reason, queue) => {
+        if (reason === 'maxlen') this.#overflowed.add(queue);
         const most = queue.arguments['x-max-priority'];
         if (reason !== 'rejected' || !most) return;
         note(this.#priorities, queue, Math.min(most, message.property('priority') ?? 0));
@@ -31,17 +34,19 @@ export class Referee {
     },
   };
 
-  /** Why the order of messages may differ after this move. docs/rabbitmq.md lists each reason. */
+  /** Why the queues may differ after this move. docs/rabbitmq.md lists each reason. */
   get excuse() {
     const several = (sets) => [...sets.values()].some(({ size }) => size > 1);
     if (several(this.#sources)) return 'a dead letter races with another message to one queue';
     if (several(this.#priorities)) return 'one move rejects messages of several priorities';
+    if ([...this.#overflowed].some(({ deleted }) => deleted)) return 'a queue overflows as it ends';
     return undefined;
   }
 
   nextMove() {
     this.#sources.clear();
     this.#priorities.clear();
+    this.#overflowed.clear();
   }
 }
 
