@@ -68,7 +68,7 @@ export class LiveMember implements Member {
       resource.receive(message, receipt);
       return;
     }
-    this.kernel.topology.routing.publish(resource, message, receipt);
+    this.kernel.topology.routing.publish(resource, message, receipt, {});
     // The node that it was published to has counted it.
     resource.traffic.published--;
   }

@@ -18,7 +18,7 @@ const probeSchema = z.strictObject({
   headers: z.record(z.string(), z.unknown(), 'expected an object').default({}),
 });
 
-/** Asks the routers where a message would go, as `Routing` does, but enqueues and counts nothing. */
+/** Asks the routers where a message would go, as `Walk` does, but enqueues and counts nothing. */
 export async function explainRoute(
   vhost: LiveVhost,
   name: string,

@@ -9,8 +9,9 @@ import type {
 import { BrokerError } from '../model/errors.js';
 import { withDefaultType } from '../topology/creation.js';
 import { ALTERNATE } from '../topology/exchange.js';
-import { type LiveQueue, queueTypeOf } from '../topology/queue.js';
-import { NO_ARGUMENTS } from '../topology/records.js';
+import { assertAccessible } from '../topology/exclusivity.js';
+import type { LiveQueue } from '../topology/queue.js';
+import { NO_ARGUMENTS, queueTypeOf } from '../topology/records.js';
 import { assertNotDefault, type LiveVhost } from '../topology/vhost.js';
 import type { LiveConnection } from './connection.js';
 import type { Permissions } from './permissions.js';
@@ -81,14 +82,14 @@ export class GuardedDeclarations implements Declarations {
 
   async checkQueue(name: string): Promise<QueueSummary> {
     const queue = this.vhost.queue(name);
-    if (!queue.hidden) queue.assertAccessible(this.connection);
+    if (!queue.hidden) assertAccessible(queue, this.connection);
     queue.backend.touch?.();
     return summarise(queue);
   }
 
   async deleteQueue(name: string, conditions?: DeleteConditions): Promise<number> {
     await this.permissions.require('configure', 'queue', name);
-    this.vhost.queues.get(name)?.assertAccessible(this.connection);
+    assertAccessible(this.vhost.queues.get(name), this.connection);
     return this.vhost.deleteQueue(name, conditions);
   }
 
@@ -115,7 +116,7 @@ export class GuardedDeclarations implements Declarations {
     if (own?.hidden && own.owner === this.connection) return own;
     await this.permissions.require('read', 'queue', name);
     const queue = this.vhost.queue(name);
-    queue.assertAccessible(this.connection);
+    assertAccessible(queue, this.connection);
     return queue;
   }
 
@@ -130,7 +131,7 @@ export class GuardedDeclarations implements Declarations {
   }
 
   private assertUnlocked({ destination, kind = 'queue' }: BindingDeclaration): void {
-    if (kind === 'queue') this.vhost.queues.get(destination)?.assertAccessible(this.connection);
+    if (kind === 'queue') assertAccessible(this.vhost.queues.get(destination), this.connection);
   }
 
   /** An alternate or dead-letter exchange moves messages, so it takes what a binding would. */

@@ -6,6 +6,7 @@ import type { Message } from '../model/message.js';
 import { Receipt } from '../model/receipt.js';
 import type { LiveExchange } from '../topology/exchange.js';
 import type { LiveQueue } from '../topology/queue.js';
+import type { Origin } from '../topology/routing.js';
 import { admit } from './admission.js';
 import type { LiveConnection } from './connection.js';
 import type { Grant } from './permissions.js';
@@ -17,13 +18,13 @@ export interface Destination {
 }
 
 /** One session's way from a client's message to its confirm. */
-export class Publisher implements Destination {
+export class Publisher implements Destination, Origin {
   private readonly connection: LiveConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
   private hasRefused = false;
 
-  constructor(private readonly session: LiveSession) {
+  constructor(readonly session: LiveSession) {
     this.connection = session.connection;
   }
 
@@ -68,12 +69,8 @@ export class Publisher implements Destination {
     receipt: Receipt | undefined,
   ): void {
     const final = this.intercept(message);
-    this.send(
-      final === message ? exchange : this.originOf(final, exchange),
-      final,
-      options,
-      receipt,
-    );
+    const source = final === message ? exchange : this.exchangeOf(final, exchange);
+    this.send(source, final, options, receipt);
   }
 
   /** Runs the `publish` hook. */
@@ -88,13 +85,13 @@ export class Publisher implements Destination {
   }
 
   /** The hook may have sent the message to another exchange than the client did. */
-  originOf({ exchange }: Message, given: LiveExchange): LiveExchange {
+  exchangeOf({ exchange }: Message, given: LiveExchange): LiveExchange {
     return exchange === given.name ? given : this.connection.vhost.exchange(exchange);
   }
 
   /** Routes a message that has been through the hook. */
   send(
-    origin: LiveExchange,
+    exchange: LiveExchange,
     message: Message,
     options: PublishOptions,
     receipt: Receipt | undefined,
@@ -104,12 +101,17 @@ export class Publisher implements Destination {
     const { traffic } = session;
     traffic.published++;
     const { routing } = this.connection.vhost.env;
-    const reached = routing.publish(origin, message, receipt, session, undefined, false, foreseen);
+    const reached = routing.publish(
+      exchange,
+      message,
+      receipt,
+      foreseen ? { session, foreseen } : this,
+    );
     options.routed?.(message);
     if (reached) return;
     const fate = options.returned ? 'returned' : 'dropped';
     traffic[fate]++;
-    origin.traffic[fate]++;
+    exchange.traffic[fate]++;
     options.returned?.(message);
   }
 

@@ -50,8 +50,8 @@ export class LiveTransaction implements Transaction, Destination {
     }
     const { publisher, connection } = this.session;
     const final = publisher.intercept(message);
-    const origin = publisher.originOf(final, exchange);
-    this.keep(origin, final, options, connection.vhost.env.routing.foresee(origin, final));
+    const source = publisher.exchangeOf(final, exchange);
+    this.keep(source, final, options, connection.vhost.env.routing.foresee(source, final));
   }
 
   settle(tag: number, outcome: Outcome, multiple = false): void {

@@ -3,8 +3,8 @@ import { BrokerError } from '../model/errors.js';
 import { fieldIdentity, fieldType } from '../model/field-encoding.js';
 import type { FieldValue, Table } from '../model/field-table.js';
 import { ALTERNATE, type LiveExchange } from './exchange.js';
-import { type LiveQueue, queueTypeOf } from './queue.js';
-import { NO_ARGUMENTS } from './records.js';
+import type { LiveQueue } from './queue.js';
+import { NO_ARGUMENTS, queueTypeOf } from './records.js';
 
 /** Refuses to declare an exchange again in another way. */
 export function assertSameExchange(exchange: LiveExchange, declaration: ExchangeDeclaration): void {

@@ -100,7 +100,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   }
 
   forward(message: Message, receipt?: Receipt, admit?: Admit): boolean {
-    return this.vhost.env.routing.forward(this, message, receipt, admit);
+    return this.vhost.env.routing.publish(this, message, receipt, { admit, released: true });
   }
 
   applyPolicy(): void {
@@ -158,8 +158,7 @@ export class LiveExchange extends LiveResource implements RoutingExchange {
   /** The router, or an error that says why there is none. */
   activeRouter(): Router {
     if (this.router) return this.router;
-    const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
-    throw new BrokerError('precondition-failed', reason);
+    throw this.outOfService('precondition-failed');
   }
 
   /** Has the router name the bindings that a message matches. */

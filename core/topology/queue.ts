@@ -10,15 +10,9 @@ import type { Receipt } from '../model/receipt.js';
 import { Traffic } from '../model/traffic.js';
 import type { LiveBinding } from './binding.js';
 import { fitGates, type Gates } from './gates.js';
-import { NO_ARGUMENTS } from './records.js';
+import { NO_ARGUMENTS, queueTypeOf } from './records.js';
 import { LiveResource } from './resource.js';
 import type { LiveVhost } from './vhost.js';
-
-export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string {
-  const named = type ?? String(args?.['x-queue-type']);
-  // RabbitMQ has exported definitions that spell out "undefined", and takes them back.
-  return named === 'undefined' ? 'classic' : named;
-}
 
 /** A queue's place in the topology. Its messages are with its backend, while its type is there. */
 export class LiveQueue extends LiveResource implements Queue {
@@ -85,13 +79,13 @@ export class LiveQueue extends LiveResource implements Queue {
 
   get backend(): QueueBackend {
     if (this.serving) return this.serving;
-    throw this.outOfService();
+    throw this.outOfService('not-found');
   }
 
   /** The same, for a caller that knows the messages to be on this node. */
   get here(): QueueBackend {
     if (this.local) return this.local;
-    throw this.outOfService();
+    throw this.outOfService('not-found');
   }
 
   get active(): boolean {
@@ -104,7 +98,7 @@ export class LiveQueue extends LiveResource implements Queue {
 
   enqueue(message: Message, receipt: Receipt | undefined): void {
     if (!this.serving) {
-      if (!this.deleted) receipt?.refuse(this.outOfService());
+      if (!this.deleted) receipt?.refuse(this.outOfService('not-found'));
       return;
     }
     if (this.uncommitted && receipt) {
@@ -193,18 +187,6 @@ export class LiveQueue extends LiveResource implements Queue {
     return (await opened?.backend.delete({})) ?? 0;
   }
 
-  /** Refuses a connection that this queue is locked against. */
-  assertAccessible(connection: Connection | undefined, exclusive?: boolean): void {
-    const locked = this.exclusive && (!this.owner || this.owner !== connection);
-    if (!locked && (exclusive === undefined || exclusive === this.exclusive)) return;
-    throw new BrokerError(
-      'resource-locked',
-      `cannot obtain exclusive access to locked ${this.label}. It could be originally declared ` +
-        'on another connection or the exclusive property value does not match that of the ' +
-        'original declaration.',
-    );
-  }
-
   private services(ledger: OwnerLedger): QueueServices {
     const { env } = this.vhost;
     return {
@@ -217,10 +199,5 @@ export class LiveQueue extends LiveResource implements Queue {
       },
       died: (message, reason) => env.hooks.deadLetter?.call(message, reason, this),
     };
-  }
-
-  private outOfService(): BrokerError {
-    const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
-    return new BrokerError('not-found', reason);
   }
 }

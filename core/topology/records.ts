@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { CatalogChange } from '../contracts/storage.js';
+import type { QueueDeclaration } from '../contracts/topology.js';
 import { change } from '../kernel/catalog.js';
 import { encodeTable } from '../model/field-encoding.js';
 import { decodeTable, type Table } from '../model/field-table.js';
@@ -72,4 +73,10 @@ function recordOf(resource: LiveExchange | LiveQueue): ExchangeRecord | QueueRec
   return resource.kind === 'exchange'
     ? { name, type, autoDelete, internal: resource.internal, log, transient, ...stored }
     : { name, type, autoDelete, log, transient, owner: resource.ownerName, ...stored };
+}
+
+export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string {
+  const named = type ?? String(args?.['x-queue-type']);
+  // RabbitMQ has exported definitions that spell out "undefined", and takes them back.
+  return named === 'undefined' ? 'classic' : named;
 }

@@ -1,9 +1,11 @@
 import { inspect } from 'node:util';
+import { BrokerError, type ErrorCode } from '../model/errors.js';
 
 /** A queue or an exchange. A plugin that prints one gets its name, and not the broker behind it. */
 export abstract class LiveResource {
   abstract readonly kind: 'queue' | 'exchange';
   abstract readonly name: string;
+  abstract readonly type: string;
   abstract readonly vhost: { readonly name: string };
 
   get label(): string {
@@ -20,5 +22,10 @@ export abstract class LiveResource {
 
   [inspect.custom](): string {
     return `[${this.label}]`;
+  }
+
+  protected outOfService(code: ErrorCode): BrokerError {
+    const reason = `${this.label} is out of service: its type '${this.type}' is not available`;
+    return new BrokerError(code, reason);
   }
 }

@@ -17,6 +17,7 @@ import { createExchange, createQueue, withDefaultType } from './creation.js';
 import type { Environment } from './environment.js';
 import { assertSameExchange, assertSameQueue } from './equivalence.js';
 import { LiveExchange } from './exchange.js';
+import { assertAccessible } from './exclusivity.js';
 import type { LiveQueue } from './queue.js';
 import { ownArguments } from './records.js';
 import { Removal } from './removal.js';
@@ -71,7 +72,7 @@ export class LiveVhost implements Vhost {
 
   publish(message: Message, receipt?: Receipt, admit?: Admit): boolean {
     const exchange = this.exchange(message.exchange);
-    return this.env.routing.publish(exchange, message, receipt, undefined, admit);
+    return this.env.routing.publish(exchange, message, receipt, { admit });
   }
 
   async declareExchange(declaration: ExchangeDeclaration): Promise<LiveExchange> {
@@ -96,7 +97,7 @@ export class LiveVhost implements Vhost {
     this.env.tally.churn.queuesDeclared++;
     let queue = this.queues.get(declaration.name);
     if (queue) {
-      queue.assertAccessible(connection, declaration.exclusive ?? false);
+      assertAccessible(queue, connection, declaration.exclusive ?? false);
       assertSameQueue(queue, declaration);
       queue.backend.touch?.();
     } else queue = createQueue(this, declaration, connection);
