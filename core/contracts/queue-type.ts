@@ -137,6 +137,8 @@ export interface QueueBackend {
   withdraw?(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport>;
   /** Announces what is left of the last `reach` arrivals, and then each change. On its node only. */
   watch?(watcher: Watcher, reach: number): Watch;
+  /** This delivery stays unsettled, so its message is best kept as `retained()` gives it. */
+  retain?(token: unknown): void;
   /** A client has declared the queue again, which counts as use. */
   touch?(): void;
   /** `queue.policy` is no longer what it was. This does not come before `start`. */

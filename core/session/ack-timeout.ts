@@ -1,6 +1,7 @@
 import type { Timer } from '../contracts/services.js';
 import { BrokerError } from '../model/errors.js';
 import type { OpenDelivery } from './delivery.js';
+import { Lingering } from './lingering.js';
 import type { LiveSession } from './session.js';
 
 const TICK = 1000;
@@ -33,6 +34,7 @@ export class AckTimeout {
   private origin = 0;
   /** The tag that the last tick stopped at, or 0 if it reached the end. */
   private checkedUpTo = 0;
+  private lingering: Lingering | undefined;
 
   constructor(private readonly session: LiveSession) {}
 
@@ -61,6 +63,8 @@ export class AckTimeout {
     let timeout = Infinity;
     const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
     this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
+    this.lingering ??= new Lingering();
+    this.lingering.gather(deliveries);
     const overdue = deliveries.some((delivery) => {
       if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {
         timeout = timeoutOf(delivery, kernel.node.limits.consumerTimeout);

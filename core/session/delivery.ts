@@ -6,6 +6,8 @@ import type { LiveSubscription } from './subscription.js';
 
 /** A delivery, with what it takes to settle it. */
 export interface OpenDelivery extends Delivery {
+  /** A copy may take its place, if it stays unsettled. */
+  message: Message;
   readonly queue: LiveQueue;
   readonly subscription: LiveSubscription | undefined;
   readonly backend: QueueBackend;

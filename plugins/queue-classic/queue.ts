@@ -71,6 +71,11 @@ export class ClassicQueue implements QueueBackend {
     settle(this.contents, token as Entry, outcome);
   }
 
+  retain(token: unknown): void {
+    const entry = token as Entry;
+    entry.message = entry.message?.retained();
+  }
+
   credit(consumer: Consumer): void {
     this.contents.dispatcher?.credit(consumer);
   }

@@ -31,7 +31,7 @@ class ReplyQueue implements QueueBackend {
       receipt?.refuse(new BrokerError('queue-full', 'the requester does not read its replies'));
       return;
     }
-    this.waiting.push(message);
+    this.waiting.push(this.consumer?.credit ? message : message.retained());
     this.bytes += message.end - message.start;
     this.credit();
   }

@@ -77,6 +77,10 @@ class LocalTarget implements Target {
     this.source!.settle(token, outcome);
   }
 
+  retain(token: unknown): void {
+    this.source!.retain?.(token);
+  }
+
   async call(method: Method, args: readonly unknown[]): Promise<unknown> {
     const { obstacle } = this.holding;
     const { vhost, name, label, deleted } = this.resource;

@@ -31,6 +31,7 @@ export interface Target {
   subscribe(consumer: Consumer): Feed;
   get(noAck: boolean): Promise<Fetched | undefined>;
   settle(token: unknown, outcome: Outcome): void;
+  retain?(token: unknown): void;
   call(method: Method, args: readonly unknown[]): Promise<unknown>;
 }
 

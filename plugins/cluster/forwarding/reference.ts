@@ -73,6 +73,11 @@ export class Reference implements QueueBackend {
     target.settle(inner, outcome);
   }
 
+  retain(token: unknown): void {
+    const { target, inner } = token as Token;
+    target.retain?.(inner);
+  }
+
   credit(consumer: Consumer): void {
     this.subscriptions?.get(consumer)?.feed?.wake();
   }
