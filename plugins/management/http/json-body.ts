@@ -4,7 +4,6 @@ import { jsonPieces, mapPaced } from 'warrenmq';
 import { narrow } from './columns.js';
 import { Listed, Paged } from './listing.js';
 
-const ROWS_PER_PIECE = 200;
 /** An answer of fewer characters is sent whole, with its length. */
 const CHUNK = 128 * 1024;
 
@@ -45,10 +44,9 @@ async function* piecesOf(
   } else if (result instanceof Listed) {
     const { subjects, row } = result;
     yield '[';
-    for (let start = 0; start < subjects.length; start += ROWS_PER_PIECE) {
-      if (start > 0) yield nextTurn(',');
-      const rows = await mapPaced(subjects.slice(start, start + ROWS_PER_PIECE), row);
-      yield JSON.stringify(narrowed(rows)).slice(1, -1);
+    for (const [index, batch] of subjects.entries()) {
+      if (index > 0) yield nextTurn(',');
+      yield JSON.stringify(narrowed(await mapPaced(batch, row))).slice(1, -1);
     }
     yield ']';
   } else yield* jsonPieces(narrowed(result));

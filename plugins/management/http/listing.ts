@@ -1,4 +1,5 @@
-import { compilePattern, forEachPaced, type JsonObject, mapPaced, type Pattern } from 'warrenmq';
+import { compilePattern, type JsonObject, mapPaced, type Pattern } from 'warrenmq';
+import { type Batches, gather, itemsOf, lengthOf, slice } from './batches.js';
 import type { Query } from './call.js';
 import { valueAt } from './columns.js';
 import { HttpError } from './errors.js';
@@ -18,7 +19,7 @@ export class Paged {
 /** A whole listing, whose rows are made as they are sent. */
 export class Listed<Subject> {
   constructor(
-    readonly subjects: readonly Subject[],
+    readonly subjects: Batches<Subject>,
     readonly row: View<Subject>['row'],
   ) {}
 }
@@ -47,21 +48,22 @@ export async function list<Subject>(
   subjects: Iterable<Subject>,
   view: View<Subject>,
 ): Promise<Listed<Subject> | Paged> {
-  const all = await mapPaced(subjects, (subject) => subject);
+  const all = await gather(subjects);
   if (query.page === undefined) return new Listed(await sorted(query, all, view), view.row);
 
   const { page, size } = pagination(query);
   const matching = await filtered(query, all, view);
-  const pages = Math.ceil(matching.length / size);
+  const length = lengthOf(matching);
+  const pages = Math.ceil(length / size);
   if (page > Math.max(1, pages)) {
-    const reason = `Page out of range, page: ${page} page size: ${size}, len: ${matching.length}`;
+    const reason = `Page out of range, page: ${page} page size: ${size}, len: ${length}`;
     throw new HttpError(400, 'page_out_of_range', reason);
   }
   const upToPage = await sorted(query, matching, view, page * size);
-  const items = await mapPaced(upToPage.slice((page - 1) * size), view.row);
+  const items = await mapPaced(itemsOf(slice(upToPage, (page - 1) * size, Infinity)), view.row);
   return new Paged(items, {
-    total_count: all.length,
-    filtered_count: matching.length,
+    total_count: lengthOf(all),
+    filtered_count: length,
     item_count: items.length,
     page,
     page_size: size,
@@ -81,9 +83,9 @@ function pagination(query: Query): { page: number; size: number } {
 
 async function filtered<Subject>(
   { name, use_regex }: Query,
-  all: readonly Subject[],
+  all: Batches<Subject>,
   view: View<Subject>,
-): Promise<readonly Subject[]> {
+): Promise<Batches<Subject>> {
   if (!name) return all;
   const part = name.toLowerCase();
   const matches: Pattern =
@@ -91,20 +93,15 @@ async function filtered<Subject>(
       ? await compilePattern(`(?i)${name}`)
       : (text) => text.toLowerCase().includes(part);
   const fits = (text: unknown): boolean => typeof text === 'string' && matches(text);
-  const kept: Subject[] = [];
-  await forEachPaced(
-    all,
-    (one) => (fits(view.name?.(one)) || fits(view.alias?.(one))) && kept.push(one),
-  );
-  return kept;
+  return gather(itemsOf(all), (one) => fits(view.name?.(one)) || fits(view.alias?.(one)));
 }
 
 async function sorted<Subject>(
   { sort: field, sort_reverse }: Query,
-  subjects: readonly Subject[],
+  subjects: Batches<Subject>,
   { vhost, name, row }: View<Subject>,
   count?: number,
-): Promise<Subject[]> {
+): Promise<Batches<Subject>> {
   const sign = sort_reverse === 'true' ? -1 : 1;
   const byVhost = (a: Subject, b: Subject): number => compare(vhost?.(a), vhost?.(b));
   const byName = (a: Subject, b: Subject): number => compare(name?.(a), name?.(b));
@@ -115,14 +112,13 @@ async function sorted<Subject>(
 
   // A row is dropped once it has given its key: holding all would cost more than making it again.
   const path = field.split('.');
-  const keyed = await mapPaced(subjects, async (subject) => ({
-    subject,
-    key: valueAt(await row(subject), path),
-  }));
+  const keyed = await mapPaced(subjects, (batch) =>
+    mapPaced(batch, async (subject) => ({ subject, key: valueAt(await row(subject), path) })),
+  );
   const ordered = await sortPaced(
     keyed,
     (a, b) => sign * compare(a.key, b.key) || usual(a.subject, b.subject),
     count,
   );
-  return ordered.map(({ subject }) => subject);
+  return mapPaced(ordered, (batch) => batch.map(({ subject }) => subject));
 }

@@ -1,53 +1,46 @@
-import { forEachPaced, mapPaced } from 'warrenmq';
-
-/** So many items are sorted, or merged, in one step. */
-const STEP = 1000;
+import { mapPaced } from 'warrenmq';
+import { type Batches, gather, itemsOf, slice } from './batches.js';
 
 type Order<Item> = (a: Item, b: Item) => number;
 
-function* steps(length: number, size: number): Iterable<number> {
-  for (let start = 0; start < length; start += size) yield start;
-}
-
 /** The first `count` items in order, by a merge sort that does not hold up other clients. */
 export async function sortPaced<Item>(
-  items: readonly Item[],
+  batches: Batches<Item>,
   order: Order<Item>,
-  count = items.length,
-): Promise<Item[]> {
-  let runs = await mapPaced(steps(items.length, STEP), (start) =>
-    items
-      .slice(start, start + STEP)
-      .sort(order)
-      .slice(0, count),
-  );
+  count = Infinity,
+): Promise<Batches<Item>> {
+  let runs = await mapPaced(batches, (batch) => slice([[...batch].sort(order)], 0, count));
   while (runs.length > 1) {
-    runs = await mapPaced(steps(runs.length, 2), (at) =>
-      merge(runs[at]!, runs[at + 1] ?? [], order, count),
+    const lefts = runs.filter((_, at) => at % 2 === 0);
+    runs = await mapPaced(lefts.entries(), async ([at, left]) =>
+      slice(await merge(left, runs[2 * at + 1], order), 0, count),
     );
   }
   return runs[0] ?? [];
 }
 
 async function merge<Item>(
-  left: Item[],
-  right: Item[],
+  left: Batches<Item>,
+  right: Batches<Item> | undefined,
   order: Order<Item>,
-  count: number,
-): Promise<Item[]> {
-  const length = Math.min(count, left.length + right.length);
+): Promise<Batches<Item>> {
+  if (!right) return left;
   // Most listings are nearly in order already.
-  if (right.length === 0 || order(left.at(-1)!, right[0]!) <= 0)
-    return left.concat(right.slice(0, length - left.length));
-  const merged: Item[] = [];
-  let [l, r] = [0, 0];
-  await forEachPaced(steps(length, STEP), (start) => {
-    while (merged.length < Math.min(start + STEP, length)) {
-      const leftFirst = r === right.length || (l < left.length && order(left[l]!, right[r]!) <= 0);
-      merged.push(leftFirst ? left[l++]! : right[r++]!);
-    }
-  });
-  return merged;
+  if (order(left.at(-1)!.at(-1)!, right[0]![0]!) <= 0) return [...left, ...right];
+  return gather(interleave(itemsOf(left), itemsOf(right), order));
+}
+
+function* interleave<Item>(
+  left: Iterable<Item>,
+  right: Iterator<Item>,
+  order: Order<Item>,
+): Iterable<Item> {
+  let next = right.next();
+  for (const item of left) {
+    for (; !next.done && order(item, next.value) > 0; next = right.next()) yield next.value;
+    yield item;
+  }
+  for (; !next.done; next = right.next()) yield next.value;
 }
 
 const rank = (value: unknown): number => ['boolean', 'number', 'string'].indexOf(typeof value);

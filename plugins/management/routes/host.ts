@@ -1,6 +1,6 @@
 // The routes that RabbitMQ lacks.
 
-import { BrokerError, type PluginContext, parseInput } from 'warrenmq';
+import { BrokerError, mapPaced, type PluginContext, parseInput } from 'warrenmq';
 import * as z from 'zod';
 import type { Routes } from '../http/api.js';
 import { badRequest } from '../http/errors.js';
@@ -15,11 +15,11 @@ export function hostRoutes(routes: Routes, { host, pages, log }: PluginContext):
   });
 
   routes.add('GET /plugins', 'administrator', async () => {
-    const rows = (await host.plugins()).map(async ({ name, enabled, running, fixed }) => {
+    // Describing a plugin loads its code, so they take turns with the clients.
+    return mapPaced(await host.plugins(), async ({ name, enabled, running, fixed }) => {
       const description = (await host.describePlugin(name)) ?? '';
       return { name, description, enabled, running, fixed };
     });
-    return Promise.all(rows);
   });
 
   routes.add('PUT /plugins/:name', 'administrator', async (call) => {

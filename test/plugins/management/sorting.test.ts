@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { gather } from '../../../plugins/management/http/batches.js';
 import { compare, sortPaced } from '../../../plugins/management/http/sorting.js';
 import { fuzzing } from '../../support/fuzz.js';
 
@@ -13,7 +14,7 @@ test('a paced sort gives the first items of a stable sort, whatever order they c
   const property = fc.asyncProperty(shape, async ({ length, step, count }) => {
     const items = Array.from({ length }, (_, place) => ({ place, key: (place * step) % 3001 }));
     const places = (list) => list.map(({ place }) => place).join();
-    expect(places(await sortPaced(items, order, count))).toBe(
+    expect(places((await sortPaced(await gather(items), order, count)).flat())).toBe(
       places(items.toSorted(order).slice(0, count)),
     );
   });
