@@ -118,7 +118,7 @@ export class LiveSession implements Session {
     if (this.closed && !noAck) backend.settle(token, 'release');
     this.assertOpen();
     const source = { queue, backend, noAck };
-    return { ...this.track(message, redelivered, token, source, undefined), remaining };
+    return { remaining, ...this.track(message, redelivered, token, source, undefined) };
   }
 
   async close(): Promise<void> {
@@ -130,8 +130,8 @@ export class LiveSession implements Session {
     for (const transaction of this.transactions) transaction.rollback();
     // Requeueing comes first, so that the next single active consumer starts with these.
     this.settle(0, 'release', true);
-    await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
     if (this.settling) await this.settling;
+    await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
   }
 
   /** Gives a message its delivery tag and, unless it needs no ack, waits for it to be settled. */

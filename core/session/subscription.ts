@@ -39,8 +39,8 @@ export class LiveSubscription implements Subscription, Consumer {
   }
 
   get credit(): number {
-    if (this.state !== 'active' || this.window <= 0) return 0;
     const { session } = this;
+    if (this.state !== 'active' || this.window <= 0 || session.closed) return 0;
     if (this.client.congested) {
       session.connection.starved.add(this);
       return 0;

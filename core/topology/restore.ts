@@ -56,7 +56,7 @@ export function restoreResource(
   record: QueueRecord,
 ): LiveExchange | LiveQueue {
   const args = loadArguments(record.arguments);
-  const declaration = { ...record, durable: !record.transient, arguments: args };
+  const declaration = Object.assign({}, record, { durable: !record.transient, arguments: args });
   const resource =
     kind === 'exchange'
       ? new LiveExchange(vhost, id, record.log, declaration)

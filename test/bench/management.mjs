@@ -18,7 +18,7 @@ const filler = {
       const { definitions } = ctx.operations;
       await definitions.import({ queues: names.map((name) => ({ name })) }, '/');
       for (let round = 0; round < 10; round++) {
-        const bind = (name) => ({ ...bound, destination: name, routing_key: `${round}.${name}` });
+        const bind = (name) => ({ destination: name, routing_key: `${round}.${name}`, ...bound });
         await definitions.import({ bindings: names.map(bind) }, '/');
       }
     };

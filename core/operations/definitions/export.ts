@@ -62,7 +62,7 @@ async function contents(operations: NodeOperations, only?: string): Promise<Json
   await forEachPaced(operations.queues.all(only), (queue) => {
     if (isExclusive(queue)) return;
     exported.add(queue);
-    queues.push({ ...common(queue), arguments: queueArguments(queue) });
+    queues.push(Object.assign(common(queue), { arguments: queueArguments(queue) }));
   });
   await forEachPaced(operations.exchanges.all(only), (exchange) => {
     if (isDefault(exchange)) return;

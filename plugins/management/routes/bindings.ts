@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import {
   type Binding,
   type BindingRow,
-  forEachPaced,
   mapPaced,
   type PluginContext,
   parseInput,
@@ -11,6 +10,7 @@ import {
 } from 'warrenmq';
 import * as z from 'zod';
 import type { Routes } from '../http/api.js';
+import { gather, itemsOf } from '../http/batches.js';
 import type { Call } from '../http/call.js';
 import { found } from '../http/errors.js';
 import { list } from '../http/listing.js';
@@ -53,17 +53,16 @@ const into = (queue: Queue): Binding[] => [implicit(queue), ...queue.bindings];
 async function leadingTo(
   all: Iterable<Binding>,
   wanted: (end: Binding['destination']) => boolean,
-): Promise<Binding[]> {
-  const kept: Binding[] = [];
-  await forEachPaced(all, (binding) => wanted(binding.destination) && kept.push(binding));
-  return kept;
+): Promise<Iterable<Binding>> {
+  return itemsOf(await gather(all, (binding) => wanted(binding.destination)));
 }
 
 export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
   const { bindings } = ctx.operations;
   const row = async (binding: Binding): Promise<BindingRow & { properties_key: string }> => {
     const fields = await bindings.row(binding);
-    return { ...fields, properties_key: propertiesKey(fields) };
+    // The spread comes last: V8 gives each object that is added to after one a class of its own.
+    return { properties_key: propertiesKey(fields), ...fields };
   };
   const listed = (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>
     list(call.query, chosen, { vhost: ({ source }) => source.vhost.name, row });
@@ -96,7 +95,7 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
         return queue ? into(queue).filter((one) => one.source.name === source) : [];
       }
       const exchange = call.vhost.exchanges.get(destination);
-      return leadingTo(from(call.vhost, source), (end) => end === exchange);
+      return [...(await leadingTo(from(call.vhost, source), (end) => end === exchange))];
     };
     const named = async (call: Call): Promise<Binding> => {
       const candidates = await between(call);

@@ -45,6 +45,19 @@ describe('a session with a great many deliveries', () => {
     expect(numbers.findIndex((number, at) => number !== at)).toBe(-1);
   });
 
+  it('keeps its single active place until the messages of that queue are back', async () => {
+    const { ctx, session } = await hoarding();
+    const args = { 'x-single-active-consumer': true };
+    await session.topology.declareQueue({ name: 'single', arguments: args });
+    await session.consume('single', { prefetch: 1, deliver() {} });
+    for (const body of 'ab') await session.publish(Message.create({ routingKey: 'single', body }));
+    const next = await openSession(ctx);
+    const bodies = [];
+    await next.consume('single', { deliver: ({ message }) => bodies.push(`${message.body}`) });
+    await session.close();
+    await expect.poll(() => bodies).toEqual(['a', 'b']);
+  });
+
   it('requeues in one call just those that it has not settled', async () => {
     const { session } = await hoarding();
     const acked = [1, 2, 500, COUNT - 1];
