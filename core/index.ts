@@ -6,7 +6,7 @@
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
 export { jsonPieces } from './collections/json-pieces.js';
-export { forEachPaced, mapPaced } from './collections/paced.js';
+export { forEachPaced, giveWay, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export type {
   AccessControl,

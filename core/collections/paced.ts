@@ -3,6 +3,15 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 /** The milliseconds of work after which other clients get a turn. */
 const SLICE = 5;
 
+/**
+ * Lets other clients have a whole turn of the event loop. After a single one their requests would
+ * have been read, but the replies would wait behind the caller's next slice of work.
+ */
+export async function giveWay(): Promise<void> {
+  await nextTurn();
+  await nextTurn();
+}
+
 /** Visits each item in order, and lets the event loop turn every few milliseconds. */
 export async function forEachPaced<Item>(
   items: Iterable<Item>,
@@ -13,7 +22,7 @@ export async function forEachPaced<Item>(
     const result = visit(item);
     if (result instanceof Promise) await result;
     if (performance.now() < restAt) continue;
-    await nextTurn();
+    await giveWay();
     restAt = performance.now() + SLICE;
   }
 }

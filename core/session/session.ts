@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { giveWay } from '../collections/paced.js';
 import type { Outcome } from '../contracts/queue-type.js';
 import type {
   ConsumeOptions,
@@ -24,7 +24,7 @@ import { Unsettled } from './unsettled.js';
 const NO_OPTIONS: PublishOptions = {};
 /** With no prefetch limit a client can settle millions at once, and others must not wait for that. */
 const SETTLED_AT_ONCE = 32_768;
-const SETTLED_PER_TURN = 4096;
+const SETTLED_PER_TURN = 2048;
 
 export class LiveSession implements Session {
   readonly topology: GuardedDeclarations;
@@ -177,7 +177,7 @@ export class LiveSession implements Session {
   private async finishInTurns(run: readonly OpenDelivery[], outcome: Outcome): Promise<void> {
     try {
       for (let start = 0; start < run.length; start += SETTLED_PER_TURN) {
-        if (start > 0) await nextTurn();
+        if (start > 0) await giveWay();
         for (const one of run.slice(start, start + SETTLED_PER_TURN)) this.finish(one, outcome);
       }
     } catch (error) {

@@ -1,19 +1,21 @@
-import { Ring } from 'warrenmq';
+import { giveWay, Ring } from 'warrenmq';
 
 /** Does a little of a long job, and returns whether there is more. */
 export type Chore = () => boolean;
 
-const MILLISECONDS_PER_TURN = 4;
+/** In milliseconds. Between these, chores get as long as clients have taken meanwhile. */
+const LEAST_ALLOWANCE = 4;
+const MOST_ALLOWANCE = 16;
 
 /**
  * Runs the long jobs of all queues, such as purging and dead-lettering. They take turns within one
- * allowance for each turn of the event loop, so that clients are served however many there are.
+ * allowance, and then give way, so that clients are served however many there are.
  */
 export class Chores {
   private readonly waiting = new Ring<Chore>();
   private scheduled = false;
-  private spent = 0;
-  private nextTurn: NodeJS.Immediate | undefined;
+  private allowance = LEAST_ALLOWANCE;
+  private renewing = false;
 
   /** The chore starts once the caller is done, and in this turn if the allowance lasts. */
   add(chore: Chore): void {
@@ -25,17 +27,23 @@ export class Chores {
 
   private run(): void {
     const { waiting } = this;
-    const start = performance.now() - this.spent;
-    while (waiting.length > 0 && this.spent < MILLISECONDS_PER_TURN) {
+    const until = performance.now() + this.allowance;
+    while (waiting.length > 0 && this.allowance > 0) {
       const chore = waiting.shift()!;
       if (chore()) waiting.push(chore);
-      this.spent = performance.now() - start;
+      this.allowance = until - performance.now();
     }
     this.scheduled = waiting.length > 0;
-    this.nextTurn ??= setImmediate(() => {
-      this.nextTurn = undefined;
-      this.spent = 0;
-      if (this.scheduled) this.run();
-    });
+    if (!this.renewing) void this.renew();
+  }
+
+  private async renew(): Promise<void> {
+    const since = performance.now();
+    this.renewing = true;
+    await giveWay();
+    this.renewing = false;
+    const taken = performance.now() - since;
+    this.allowance = Math.min(Math.max(taken, LEAST_ALLOWANCE), MOST_ALLOWANCE);
+    if (this.scheduled) this.run();
   }
 }

@@ -1,6 +1,6 @@
 // AMQP 0-9-1 rates and latency beside RabbitMQ's. The two take turns; each figure is a median.
 //
-//   npm run bench -- amqp [--only a,b] [--rounds 3] [--seconds 3] [--chart FILE.svg]
+//   npm run bench -- amqp [--only a,b] [--rounds 3] [--seconds 2] [--chart FILE.svg]
 //
 // `--with management,prometheus` compares WarrenMQ with those plugins to WarrenMQ without them.
 import { execFile } from 'node:child_process';
@@ -15,7 +15,7 @@ const { values: flags } = parseArgs({
   options: {
     only: { type: 'string', default: Object.keys(workloads).join() },
     rounds: { type: 'string', default: '3' },
-    seconds: { type: 'string', default: '3' },
+    seconds: { type: 'string', default: '2' },
     with: { type: 'string' },
     chart: { type: 'string' },
   },

@@ -1,7 +1,7 @@
 // Durable workloads on three nodes and PostgreSQL with a synchronous standby, beside quorum queues
 // on three nodes of RabbitMQ. The two take turns; each figure is a median.
 //
-//   npm run bench -- cluster [--only a,b] [--rounds 3] [--seconds 3] [--offset 700]
+//   npm run bench -- cluster [--only a,b] [--rounds 3] [--seconds 2] [--offset 700]
 //
 // WarrenMQ's clients use a node that holds no queue. RabbitMQ's use the leader, which is its best
 // case. `lone` is one node with storage-postgres and no cluster, on the same servers.
@@ -23,7 +23,7 @@ const { values: flags } = parseArgs({
   options: {
     only: { type: 'string', default: Object.keys(workloads).join() },
     rounds: { type: 'string', default: '3' },
-    seconds: { type: 'string', default: '3' },
+    seconds: { type: 'string', default: '2' },
     offset: { type: 'string', default: '700' },
   },
 });

@@ -1,5 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Ring } from 'warrenmq';
+import { giveWay, Ring } from 'warrenmq';
 import type { Entry } from '../backlog/entry.js';
 import type { Chores } from '../chores.js';
 
@@ -39,11 +38,11 @@ export class Returns {
     this.run = 0;
   }
 
-  /** A long run may come over several turns, so it ends only when one has brought nothing. */
+  /** A long run may come in slices, so it ends only when a pause has brought no more. */
   private async catchUp(): Promise<void> {
     while (this.waiting.length > 0) {
       await new Promise<void>((resolve) => this.chores.add(() => this.step(resolve)));
-      await nextTurn();
+      await giveWay();
     }
     this.pending = undefined;
     this.whenBack();
