@@ -2,8 +2,8 @@ import { giveWay, Ring } from 'warrenmq';
 import type { Entry } from '../backlog/entry.js';
 import type { Chores } from '../chores.js';
 
-const RETURNS_AT_ONCE = 2048;
-const RETURNS_PER_STEP = 512;
+/** Well below a session's slices, as it is by the excess that a long run is recognised. */
+const RETURNS_AT_ONCE = 256;
 
 /**
  * Paces the entries that come back to a queue. A channel that closes may return a million in one
@@ -29,7 +29,7 @@ export class Returns {
       return;
     }
     const last = this.waiting.length > 0 && this.waiting.at(this.waiting.length - 1);
-    if (last && last.length < RETURNS_PER_STEP) last.push(entry);
+    if (last && last.length < RETURNS_AT_ONCE) last.push(entry);
     else this.waiting.push([entry]);
     this.pending ??= this.catchUp();
   }
