@@ -28,7 +28,7 @@ function framesOf(channel, body, size) {
   return frames;
 }
 
-test('the frames of two channels, and heartbeats, may come in any mix', fuzzing.test, async () => {
+test('the frames of two channels, and heartbeats, may come in any mix', async () => {
   const client = await consuming(await startBroker());
   await client.call(2, 'channel.open');
   const bodies = fc.nat(noise.length).map((from) => noise.subarray(from));
