@@ -14,7 +14,9 @@ async function launch(command, args, ready, env) {
   const child = spawn(command, args, { cwd: root, env, detached: true });
   const exited = once(child, 'exit');
   const signal = (name) => child.exitCode ?? child.signalCode ?? process.kill(-child.pid, name);
-  process.prependListener('exit', () => child.pid && signal('SIGKILL'));
+  const kill = () => child.pid && signal('SIGKILL');
+  process.prependListener('exit', kill);
+  child.once('exit', () => process.off('exit', kill));
   let output = '';
   await new Promise((resolve, reject) => {
     for (const stream of [child.stdout, child.stderr]) {

@@ -4,7 +4,7 @@ const ROW = 24;
 const TOP = 40;
 const LEVEL = 240;
 /** Pixels for each doubling of the ratio. */
-const SCALE = 54;
+const SCALE = 50;
 
 const across = (ratio) => Math.round(LEVEL + SCALE * Math.log2(ratio));
 
@@ -31,7 +31,7 @@ export function chart(rows) {
 <title>WarrenMQ against RabbitMQ</title>
 <rect ${size} fill="#fff"/>
 <text x="16" y="22" font-weight="bold">WarrenMQ as a multiple of RabbitMQ (logarithmic)</text>
-${[0.5, 1, 2, 4, 8, 16, 32, 64, 128].map((ratio) => gridLine(ratio, bottom)).join('\n')}
+${[0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256].map((ratio) => gridLine(ratio, bottom)).join('\n')}
 ${Object.entries(rows).map(bar).join('\n')}
 </svg>
 `;
