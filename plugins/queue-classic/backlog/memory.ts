@@ -3,6 +3,8 @@ import type { Entry } from './entry.js';
 
 /** Roughly what an entry and its message take on the heap. */
 const ENTRY_COST = 256;
+/** And what a buffer takes besides its bytes. */
+const BUFFER_COST = 384;
 
 /** A buffer that waiting messages keep alive. */
 export interface Pin {
@@ -62,7 +64,7 @@ export class Memory {
     entry.pin = undefined;
     this.used -= ENTRY_COST;
     if (--pin.holders > 0) return;
-    this.used -= pin.buffer.byteLength;
+    this.used -= pin.buffer.byteLength + BUFFER_COST;
     this.pins.delete(pin.buffer);
     if (pin === this.lastPin) this.lastPin = this.lastData = undefined;
   }
@@ -72,7 +74,7 @@ export class Memory {
     if (!pin) {
       pin = { buffer, holders: 0 };
       this.pins.set(buffer, pin);
-      this.used += buffer.byteLength;
+      this.used += buffer.byteLength + BUFFER_COST;
     }
     return pin;
   }

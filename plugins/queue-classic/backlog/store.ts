@@ -1,4 +1,4 @@
-import { type Ledger, Receipt } from 'warrenmq';
+import { copyBytes, type Ledger, Message, Receipt } from 'warrenmq';
 import type { Shared } from '../context.js';
 import type { Entry } from './entry.js';
 import type { Lane, Quota } from './lane.js';
@@ -9,6 +9,18 @@ const MIB = 1024 * 1024;
 const LONG: Quota = { messages: 16_384, bytes: 32 * MIB };
 const SHORT: Quota = { messages: 2048, bytes: MIB };
 const REMOVALS_PER_STEP = 1024;
+
+/**
+ * A copy in a buffer of its own. `retained` would share one with the messages of other queues, and
+ * a queue that nobody reads would keep such a buffer alive for each message that trickles in.
+ */
+function apart(message: Message): Message {
+  const { data, start, end } = message;
+  if ((end - start) * 2 > data.buffer.byteLength) return message;
+  const own = Buffer.allocUnsafeSlow(end - start);
+  copyBytes(data, start, end, own, 0);
+  return Message.decode(own);
+}
 
 /** Moves the messages of one queue between memory and its ledger. */
 export class Store {
@@ -53,7 +65,7 @@ export class Store {
     const affordable = busy ? !memory.exhausted : memory.plentiful;
     const fits = affordable && lane.hasRoom(busy && !memory.tight ? LONG : SHORT);
     if (!fits) this.evict(entry);
-    else if (!busy) entry.message = entry.message?.retained();
+    else if (!busy) entry.message &&= apart(entry.message);
     lane.push(entry);
   }
 

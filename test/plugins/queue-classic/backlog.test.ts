@@ -77,3 +77,15 @@ test('a deleted queue leaves nothing in the storage, even of what is settled lat
   ch.nack(requeued);
   await expect.poll(() => log.positions.size).toBe(0);
 });
+
+test("messages that trickle into an idle queue keep no other queue's bytes in memory", async () => {
+  const { ch, log } = await setUpWatched({ memoryBudget: 1_000_000 });
+  await declare(ch, 'trickle');
+  await declare(ch, 'stream', { 'x-max-length': 1 });
+  for (const body of numbers(50)) {
+    await put(ch, 'stream', Array(8).fill('x'.repeat(5000)));
+    await put(ch, 'trickle', [body]);
+  }
+  expect(log.positions.size).toBe(0);
+  expect(await ready(ch, 'trickle')).toBe(50);
+});
