@@ -1,6 +1,6 @@
 import { assertMessageSize, copyBytes, Message } from 'warrenmq';
 import { AmqpError } from './errors.js';
-import { readLong } from './frames.js';
+import { CONTENT_HEAD, readLong } from './frames.js';
 import type { Link } from './link.js';
 import { undecodable } from './method-codec.js';
 import { BASIC, PUBLISH } from './methods.js';
@@ -56,7 +56,8 @@ export class ContentAssembler {
 
   header(data: Buffer, start: number, end: number): void {
     if (this.expects !== 'header') throw this.unexpected();
-    if (end - start < 14) throw new AmqpError('FRAME_ERROR', 'a content header is cut short');
+    if (end - start < CONTENT_HEAD + 2)
+      throw new AmqpError('FRAME_ERROR', 'a content header is cut short');
     const classId = (data[start]! << 8) | data[start + 1]!;
     if (classId !== BASIC) {
       const reason = `expected content header for class 60, got one for class ${classId} instead`;
@@ -71,7 +72,15 @@ export class ContentAssembler {
     this.expects = 'body';
     if (this.fits(size)) {
       const nesting = this.link.options.tableNesting;
-      this.message = Message.fromWire(route!, routeAt, data, start + 12, end, size, nesting);
+      this.message = Message.fromWire(
+        route!,
+        routeAt,
+        data,
+        start + CONTENT_HEAD,
+        end,
+        size,
+        nesting,
+      );
     }
     this.bodyEnd();
   }
