@@ -93,8 +93,16 @@ export interface Services {
   readonly host: Host;
   readonly statistics: Statistics;
   readonly log: Logger;
-  /** Its timers are cancelled when the plugin is disabled. */
+  /**
+   * The wall clock, in milliseconds since 1970, for times that are stored or shown. It jumps when
+   * the machine's time is set. Its timers are cancelled when the plugin is disabled.
+   */
   readonly clock: Clock;
+  /**
+   * The clock for time-outs, heartbeats and intervals, which never jumps. Its times mean nothing
+   * outside this process, so do not store them. Its timers are cancelled with the plugin too.
+   */
+  readonly monotonicClock: Clock;
   readonly peers: Peers;
   readonly vhosts: Vhosts;
   readonly access: AccessControl;

@@ -4,7 +4,7 @@ export interface Timer {
 
 /** The broker's time, which a test can move forward. */
 export interface Clock {
-  /** Milliseconds since 1970. */
+  /** Whole milliseconds: since 1970 on the wall clock, since any moment on the monotonic one. */
   now(): number;
   /** Runs `task` once, at `time` or soon after and never before, however far off that is. */
   at(time: number, task: () => void): Timer;

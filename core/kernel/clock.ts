@@ -1,94 +1,52 @@
-import { Heap } from '../collections/heap.js';
 import type { Clock, Logger, Timer } from '../contracts/services.js';
 import { inject, LOGGER, perBroker } from './injection.js';
+import { TimerQueue } from './timer-queue.js';
 
-interface Deadline {
-  readonly time: number;
-  task: (() => void) | undefined;
-}
-
-// Far below the 2^31 ms at which setTimeout overflows, so a jump of the wall clock is noticed too.
-const LONGEST_SLEEP = 10_000;
-const LONGEST_RUN = 10;
-
-/** Serves every deadline of a broker from one timer. */
+/** The wall clock of a broker, and its monotonic clock. A test can move both forward. */
 @perBroker()
 export class BrokerClock implements Clock {
-  private readonly deadlines = new Heap<Deadline>((deadline) => deadline.time);
-  private cancelled = 0;
+  /** For silences and intervals. Setting the machine's time does not move it. */
+  readonly monotonic: TimerQueue;
+  private readonly wall: TimerQueue;
   private offset = 0;
-  private timeout: NodeJS.Timeout | undefined;
-  private wakeAt = Infinity;
 
-  constructor(@inject(LOGGER) private readonly log: Logger) {}
+  constructor(@inject(LOGGER) log: Logger) {
+    this.wall = new TimerQueue(() => Date.now() + this.offset, log);
+    this.monotonic = new TimerQueue(() => Math.floor(performance.now()) + this.offset, log);
+  }
 
-  /** The number of tasks that wait. */
+  /** The number of tasks that wait, on both clocks. */
   get pending(): number {
-    return this.deadlines.length - this.cancelled;
+    return this.wall.pending + this.monotonic.pending;
   }
 
   now(): number {
-    return Date.now() + this.offset;
+    return this.wall.now();
   }
 
   at(time: number, task: () => void): Timer {
-    if (Number.isNaN(time)) throw new TypeError('the time of a task must be a number');
-    const deadline: Deadline = { time, task };
-    this.deadlines.push(deadline);
-    if (time < this.wakeAt) this.sleep();
-    return { cancel: () => this.cancel(deadline) };
+    return this.wall.at(time, task);
   }
 
   /** Moves time forward, stopping at each deadline on the way so that its effects can unfold. */
   async advance(milliseconds: number): Promise<void> {
+    const { wall, monotonic } = this;
     // A wait that must not end early is rounded up, as `now` is rounded down.
     for (let left = milliseconds + 1; ; ) {
-      const next = (this.deadlines.peek()?.time ?? Infinity) - this.now();
+      const first = wall.untilNext <= monotonic.untilNext ? wall : monotonic;
+      const next = first.untilNext;
       const step = Math.max(0, Math.min(left, next));
       const arrived = next > left;
       this.offset += step;
       left -= step;
-      this.run();
+      first.run();
       await new Promise(setImmediate);
       if (arrived) return;
     }
   }
 
   stop(): void {
-    this.deadlines.retain(() => false);
-    this.cancelled = 0;
-    this.sleep();
-  }
-
-  private cancel(deadline: Deadline): void {
-    if (!deadline.task) return;
-    deadline.task = undefined;
-    if (++this.cancelled * 2 <= this.deadlines.length) return;
-    this.deadlines.retain(({ task }) => task !== undefined);
-    this.cancelled = 0;
-  }
-
-  private sleep(): void {
-    clearTimeout(this.timeout);
-    this.wakeAt = this.deadlines.peek()?.time ?? Infinity;
-    if (this.wakeAt === Infinity) return;
-    const delay = Math.min(Math.max(0, this.wakeAt - this.now()), LONGEST_SLEEP);
-    this.timeout = setTimeout(() => this.run(), delay).unref();
-  }
-
-  private run(): void {
-    const now = this.now();
-    while ((this.deadlines.peek()?.time ?? Infinity) <= now && this.now() < now + LONGEST_RUN) {
-      const deadline = this.deadlines.pop()!;
-      const { task } = deadline;
-      deadline.task = undefined;
-      if (!task) this.cancelled--;
-      try {
-        task?.();
-      } catch (err) {
-        this.log.error({ err }, 'a timed task failed');
-      }
-    }
-    this.sleep();
+    this.wall.stop();
+    this.monotonic.stop();
   }
 }

@@ -75,6 +75,7 @@ function services(kernel: Kernel, scope: Scope): Services {
     statistics: kernel.tally,
     log: scope.log,
     clock: scopedClock(kernel.clock, scope),
+    monotonicClock: scopedClock(kernel.clock.monotonic, scope),
     peers: {
       ...peersOf(kernel.topology, kernel.node.name),
       answer(question, reply) {

@@ -9,7 +9,7 @@ export interface TestBroker extends Broker {
   readonly url: string;
   readonly clock: {
     now(): number;
-    /** Moves the broker's time forward, and runs whatever comes due on the way, in order. */
+    /** Moves both of the broker's clocks forward, and runs whatever comes due on the way, in order. */
     advance(milliseconds: number): Promise<void>;
   };
   /** Runs a command of `warrenctl`. */
