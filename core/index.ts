@@ -5,6 +5,7 @@
 
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
+export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, giveWay, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
