@@ -123,6 +123,7 @@ export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';
 export { anonymousOption, listenerOptions } from './host/network/listener-options.js';
 export { Outbox } from './host/network/outbox.js';
+export { TimedJob } from './kernel/timed-job.js';
 export { RABBITMQ_VERSION } from './model/compatibility.js';
 export { BrokerError, type ErrorCode } from './model/errors.js';
 export { encodeTable, fieldIdentity, fieldKey, fieldType } from './model/field-encoding.js';
