@@ -1,6 +1,6 @@
 import type { Peers } from '../contracts/cluster.js';
 import type { Ledgered } from '../kernel/logs.js';
-import type { Registries } from '../kernel/registries.js';
+import { type Registries, STORAGE } from '../kernel/registries.js';
 import { BrokerError } from '../model/errors.js';
 import type { Environment } from '../topology/environment.js';
 
@@ -17,8 +17,11 @@ export async function answer(
 
 /** The nodes as plugins see them, so that one written for a cluster also runs on a lone node. */
 export function peersOf(env: Environment, self: string): Omit<Peers, 'answer'> {
-  const nodes: Peers['nodes'] = () =>
-    env.cluster?.nodes() ?? [{ name: self, reachable: true, drained: false }];
+  const nodes: Peers['nodes'] = () => {
+    const all = env.cluster?.nodes() ?? [{ name: self, reachable: true, drained: false }];
+    const failure = env.registries.storage.get(STORAGE)?.failure;
+    return failure ? all.map((one) => (one.name === self ? { ...one, failure } : one)) : all;
+  };
 
   async function ask<Answer>(node: string, question: string, input?: unknown): Promise<Answer> {
     if (node === self) return (await answer(env.registries, question, input)) as Answer;

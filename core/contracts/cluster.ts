@@ -13,6 +13,8 @@ export interface NodeState {
   readonly reachable: boolean;
   /** Whether an operator has taken it out of service. */
   readonly drained: boolean;
+  /** Why its storage cannot serve. A node knows this only of itself. */
+  readonly failure?: string;
 }
 
 /** The nodes of the broker, for any plugin. Without a cluster, this node is the only one. */

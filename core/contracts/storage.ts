@@ -5,6 +5,10 @@ export interface Storage {
   readonly catalog: CatalogStore;
   /** Opens the log of this name, which is created if need be. A lone node uses one. */
   openLog(name: string, events: LogEvents): Promise<Log>;
+  /** Why it cannot serve now, if that is so. The node fails its health checks meanwhile. */
+  readonly failure?: string | undefined;
+  /** What puts its data at risk, for `cluster_status` to show. */
+  readonly warnings?: readonly string[];
   /** Called last, after every log has been closed. */
   close(): Promise<void>;
 }

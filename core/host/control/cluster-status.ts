@@ -33,6 +33,7 @@ export async function clusterStatus({ kernel }: BrokerNode): Promise<CommandResu
     partitions: {},
     alarms: reports.flatMap(({ alarms }) => alarms),
     listeners: byNode(({ listeners }) => listeners),
+    storage_warnings: byNode(({ storageWarnings = [] }) => storageWarnings),
   };
   const text = clusterText(clusterName, nodes, reports);
   return { banner: `Cluster status of node ${name} ...`, text, data };

@@ -1,3 +1,4 @@
+import { STORAGE } from '../../kernel/registries.js';
 import type { BrokerNode } from '../node.js';
 
 export interface Alarm {
@@ -15,6 +16,8 @@ export interface Report {
   readonly version: string;
   readonly alarms: Alarm[];
   readonly listeners: Listener[];
+  /** What is wrong with its storage. A node of an earlier release leaves it out. */
+  readonly storageWarnings?: readonly string[];
 }
 
 export function alarmsOf({ kernel }: BrokerNode): Alarm[] {
@@ -37,5 +40,7 @@ export function listenersOf({ kernel, listeners }: BrokerNode): Listener[] {
 
 export function reportOf(node: BrokerNode): Report {
   const { name, version } = node.kernel.node;
-  return { name, version, alarms: alarmsOf(node), listeners: listenersOf(node) };
+  const { failure, warnings = [] } = node.kernel.registries.storage.get(STORAGE) ?? {};
+  const storageWarnings = failure ? [failure, ...warnings] : warnings;
+  return { name, version, alarms: alarmsOf(node), listeners: listenersOf(node), storageWarnings };
 }

@@ -68,6 +68,9 @@ export function clusterText(
   nodes: readonly NodeState[],
   running: readonly Report[],
 ): string {
+  const warnings = running.flatMap(({ name, storageWarnings = [] }) =>
+    storageWarnings.map((warning) => `Node: ${name}, ${warning}`),
+  );
   return sections({
     Basics: [`Cluster name: ${cluster}`],
     'Disk Nodes': nodes.map(({ name }) => name),
@@ -75,6 +78,7 @@ export function clusterText(
     Versions: running.map(({ name, version }) => `${name}: WarrenMQ ${version}`),
     'Maintenance status': nodes.map((one) => `Node: ${one.name}, status: ${maintenanceOf(one)}`),
     Alarms: running.flatMap(({ alarms }) => alarms.map(alarmLine)),
+    ...(warnings.length > 0 && { 'Storage Warnings': warnings }),
     'Network Partitions': [],
     Listeners: running.flatMap(({ name, listeners }) =>
       listeners.map((listener) => `Node: ${name}, ${listenerLine(listener).replace('I', 'i')}`),

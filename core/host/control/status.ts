@@ -1,5 +1,6 @@
 import { type } from 'node:os';
 import { peersOf } from '../../cluster/peers.js';
+import { STORAGE } from '../../kernel/registries.js';
 import { RABBITMQ_VERSION } from '../../model/compatibility.js';
 import { UNAVAILABLE } from '../../model/exit-statuses.js';
 import { enabledPluginsFile } from '../assembly/plugin-files.js';
@@ -80,8 +81,12 @@ export function statusCommands(node: BrokerNode, config: Config): Commands {
       run: () => ({ banner: 'There are no feature flags to enable.' }),
     },
     check_running: {
-      description: 'Fails unless the broker is running',
-      run: () => ({ text: `The broker on node ${name} is fully booted and running` }),
+      description: 'Fails unless the broker is running, and its storage can serve',
+      run() {
+        const reason = node.kernel.registries.storage.get(STORAGE)?.failure;
+        if (reason) return { failure: { status: UNAVAILABLE, reason } };
+        return { text: `The broker on node ${name} is fully booted and running` };
+      },
     },
     check_local_alarms: {
       description: 'Fails if an alarm of this node blocks publishers',
