@@ -38,6 +38,11 @@ export interface Plugin<Options = any> {
   inspect?(dataDirectory: string): Promise<string[]>;
   /** Erases what the plugin has stored, for `warrenctl reset`. A storage without it refuses that. */
   erase?(dataDirectory: string): Promise<void>;
+  /**
+   * For a storage that lives in the data directory: whether it has data there. A node then refuses
+   * to start on that directory with another storage.
+   */
+  holdsData?(dataDirectory: string): Promise<boolean>;
 }
 
 /** A validator that follows https://standardschema.dev, as zod, Valibot and ArkType do. */
