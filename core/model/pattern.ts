@@ -1,72 +1,37 @@
-import { createContext, Script } from 'node:vm';
-import { BrokerError } from './errors.js';
+import { invalid } from './errors.js';
+import type { Variables } from './pcre/parser.js';
 
 /** Whether a regular expression matches anywhere in a text. */
 export type Pattern = (text: string) => boolean;
 
 /** RabbitMQ's engine takes no longer pattern either. */
-const LONGEST = 32_768;
-const TIME_LIMIT = 20;
-/** A pattern that has run away gets less for a while, or a burst of names would add up to a stall. */
-const PROBATION = { limit: 2, lasts: 1000 };
-const MOST_VERDICTS = 1024;
-
-let sandbox: { context: Record<string, unknown>; script: Script } | undefined;
+const MAX_LENGTH = 32_768;
+const MAX_VERDICTS = 1024;
 
 /**
- * Compiles a regular expression that a user has supplied. Matching takes linear time. Look-ahead
- * and back-references need a backtracking engine, and there a match throws if it takes too long.
+ * Compiles a user's regular expression as RabbitMQ does: PCRE, on the bytes of UTF-8. It throws for
+ * syntax that is not supported. A match throws if it takes too many steps, which in practice needs
+ * a back-reference. `{name}` stands for the value of that variable, as text that matches only itself.
  */
-export async function compilePattern(source: string): Promise<Pattern> {
+export async function compilePattern(source: string, variables?: Variables): Promise<Pattern> {
   // Most brokers know no other patterns than these, and so never load the engine.
   if (source === '.*' || source === '') return () => true;
-  if (source === '^$') return (text) => text === '';
-  if (source.length > LONGEST) {
-    const reason = `a pattern of ${source.length} characters is over the limit of ${LONGEST}`;
-    throw new BrokerError('precondition-failed', reason);
+  if (source === '^$') return (text) => text === '' || text === '\n';
+  if (source.length > MAX_LENGTH) {
+    throw invalid(`a pattern of ${source.length} characters is over the limit of ${MAX_LENGTH}`);
   }
-  const { RE2JS } = await import('re2js');
-  try {
-    const linear = RE2JS.compile(source);
-    return remembering((text) => linear.test(text));
-  } catch (cause) {
-    // Compiling for backtracking cannot be cut off, and would take seconds.
-    if (String(cause).includes('expression too large')) {
-      throw new BrokerError('precondition-failed', 'the pattern repeats too much', { cause });
-    }
-    return remembering(backtracking(source));
-  }
-}
-
-function backtracking(source: string): Pattern {
-  const [, flags = '', rest = ''] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(source)!;
-  let expression: RegExp;
-  try {
-    expression = new RegExp(rest, flags);
-  } catch (cause) {
-    throw new BrokerError('precondition-failed', BrokerError.from(cause).message, { cause });
-  }
-  let ranAwayAt = -Infinity;
-  return (text) => {
-    const trusted = performance.now() > ranAwayAt + PROBATION.lasts;
-    const timeout = trusted ? TIME_LIMIT : PROBATION.limit;
-    // The time also runs while the process waits for a core, so one miss proves nothing.
-    const verdict = attempt(expression, text, timeout) ?? attempt(expression, text, timeout);
+  // JavaScript's own engine cannot be stopped, and gives much of PCRE's syntax another meaning.
+  const [{ parsePattern }, { compileExpression }, { search }] = await Promise.all([
+    import('./pcre/parser.js'),
+    import('./pcre/compiler.js'),
+    import('./pcre/matcher.js'),
+  ]);
+  const program = compileExpression(parsePattern(source, variables));
+  return remembering((text) => {
+    const verdict = search(program, Buffer.from(text));
     if (verdict !== undefined) return verdict;
-    if (trusted) ranAwayAt = performance.now();
-    const reason = `the pattern '${source}' took more than ${timeout} ms to match`;
-    throw new BrokerError('precondition-failed', reason);
-  };
-}
-
-function attempt(expression: RegExp, text: string, timeout: number): boolean | undefined {
-  sandbox ??= { context: createContext(), script: new Script('expression.test(text)') };
-  Object.assign(sandbox.context, { expression, text });
-  try {
-    return sandbox.script.runInContext(sandbox.context, { timeout });
-  } catch {
-    return undefined;
-  }
+    throw invalid(`the pattern '${source}' takes too many steps to match; simplify it`);
+  });
 }
 
 function remembering(matches: Pattern): Pattern {
@@ -75,7 +40,7 @@ function remembering(matches: Pattern): Pattern {
     let verdict = verdicts.get(text);
     if (verdict === undefined) {
       verdict = matches(text);
-      if (verdicts.size >= MOST_VERDICTS) verdicts.clear();
+      if (verdicts.size >= MAX_VERDICTS) verdicts.clear();
       if (text.length <= 255) verdicts.set(text, verdict);
     }
     return verdict;

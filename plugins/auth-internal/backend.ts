@@ -18,15 +18,6 @@ import { userOperations } from './users.js';
 
 const MOST_PATTERNS = 4096;
 
-/** Puts values such as `{username}` into a pattern, as text that matches only itself. */
-function expand(source: string, variables: TopicRequest['variables']): string {
-  return source.replace(/\{(\w+)\}/g, (whole, name: string) =>
-    Object.hasOwn(variables, name)
-      ? variables[name]!.replace(/[\\^$.*+?()[\]{}|-]/g, '\\$&')
-      : whole,
-  );
-}
-
 export class InternalBackend implements AuthBackend {
   readonly users: UserOperations;
   private readonly accounts: State<Account>;
@@ -69,19 +60,24 @@ export class InternalBackend implements AuthBackend {
         ({ vhost, exchange }) => vhost === request.vhost && exchange === request.exchange,
       );
     if (!rights) return undefined;
-    const source = expand(rights[request.permission], request.variables);
+    const source = rights[request.permission];
     let matches: Pattern | undefined;
     const firstTime = async (key: string): Promise<boolean> => {
-      matches = await this.pattern(source);
+      matches = await this.pattern(source, request.variables);
       return matches(key);
     };
     return (key) => (matches ? matches(key) : firstTime(key));
   }
 
-  /** As in RabbitMQ, an empty permission grants nothing. */
-  private pattern(source: string): Promise<Pattern> {
+  /**
+   * As in RabbitMQ, an empty permission grants nothing. It rejects for a stored pattern that cannot
+   * be read, and the kernel then logs that and refuses access.
+   */
+  private pattern(source: string, variables: TopicRequest['variables'] = {}): Promise<Pattern> {
+    const used = Object.entries(variables).filter(([name]) => source.includes(`{${name}}`));
+    const key = JSON.stringify([source, used]);
     if (this.patterns.size >= MOST_PATTERNS) this.patterns.clear();
-    if (!this.patterns.has(source)) this.patterns.set(source, compilePattern(source || '^$'));
-    return this.patterns.get(source)!;
+    if (!this.patterns.has(key)) this.patterns.set(key, compilePattern(source || '^$', variables));
+    return this.patterns.get(key)!;
   }
 }
