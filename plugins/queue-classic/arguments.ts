@@ -77,7 +77,7 @@ const COMMON: Checks = {
     typeof args[name] === 'boolean' ? undefined : unacceptable(args, name),
   'x-delivery-limit': integer(),
   'x-queue-leader-locator': oneOf(
-    ['client-local', 'balanced', 'random', 'least-leaders'],
+    ['client-local', 'balanced', 'random', 'least-leaders', 'min-masters'],
     'invalid_queue_locator_arg',
   ),
 };

@@ -115,13 +115,17 @@ export class ClassicQueue implements QueueBackend {
     const { contents } = this;
     if (contents.returning) await contents.returning;
     const ready = contents.countReady();
-    const { waiting, unsettled, consumers } = contents;
+    const { waiting, backlog, unsettled, consumers, settings } = contents;
+    const { quorum, deliveryLimit } = settings;
     return {
       ready,
       readyBytes: waiting.bytes,
       unacked: unsettled.length,
       unackedBytes: unsettled.bytes,
       consumers,
+      // A sample of this moment. An average over time would cost a clock reading per message.
+      consumerCapacity: consumers > 0 && backlog.length === 0 ? 1 : 0,
+      ...(quorum && { deliveryLimit: deliveryLimit === Infinity ? 'unlimited' : deliveryLimit }),
     };
   }
 

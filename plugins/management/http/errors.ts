@@ -52,7 +52,8 @@ export function sendError(thrown: unknown, reply: FastifyReply, log: Logger): Fa
   if (status === 500) log.error({ err: thrown, method, url }, 'a request failed');
   // The challenge makes a browser show a dialog, which a page with its own form does not want.
   if (status === 401 && !headers['x-requested-with']) {
-    reply.header('www-authenticate', 'Basic realm="WarrenMQ", charset="UTF-8"');
+    // Nagios checks and other clients keep their password under this realm, letter for letter.
+    reply.header('www-authenticate', 'Basic realm="RabbitMQ Management"');
   }
   return reply.code(status).send({ error, reason: message });
 }

@@ -16,17 +16,21 @@ const units = new Map([
 ]);
 
 /** The other names that RabbitMQ takes for protocols. */
-const synonyms = new Map([
-  ['amqp091', 'amqp'],
-  ['amqp0-9-1', 'amqp'],
-  ['amqps', 'amqp/ssl'],
-  ['mqtts', 'mqtt/ssl'],
-  ['stomps', 'stomp/ssl'],
-  ['management', 'http'],
-  ['prometheus', 'http/prometheus'],
-  ['web-mqtt', 'http/web-mqtt'],
-  ['web-stomp', 'http/web-stomp'],
-]);
+const synonyms: readonly (readonly [names: RegExp, protocol: string])[] = [
+  [/^amqp(0[-._]?9[-._]?1|1[-._]?0)$/, 'amqp'],
+  [/^mqtt(3[._]?1([._]?1)?|5([._]?0)?)$/, 'mqtt'],
+  [/^stomp1[._]?[012]$/, 'stomp'],
+  [/^(amqp|mqtt|stomp)(s|\+tls|\+ssl)$/, '$1/ssl'],
+  [/^(http1([._]1)?|http_api|management([-_]ui)?|ui)$/, 'http'],
+  [/^prometheus$/, 'http/prometheus'],
+  [/^web[-_]?(mqtt|stomp)$/, 'http/web-$1'],
+  [/^web[-_]?(mqtt|stomp)[/+](tls|ssl)$/, 'https/web-$1'],
+];
+
+function protocolNamed(name: string): string {
+  const synonym = synonyms.find(([names]) => names.test(name));
+  return synonym ? name.replace(...synonym) : name;
+}
 
 const LEADERLESS = '/health/checks/quorum-queues-without-elected-leaders';
 
@@ -37,6 +41,7 @@ const liveness = [
   '/healthchecks/node/:name',
   '/health/checks/below-node-connection-limit',
   '/health/checks/virtual-hosts',
+  '/health/checks/reached-target-cluster-size',
   '/health/checks/node-is-quorum-critical',
   `${LEADERLESS}/all-vhosts`,
   `${LEADERLESS}/all-vhosts/pattern/:pattern`,
@@ -98,7 +103,7 @@ export function healthRoutes(routes: Routes, ctx: PluginContext): void {
   routes.add('GET /health/checks/protocol-listener/:protocols', 'management', (call) => {
     const protocols = listeners(ctx).map(({ protocol }) => protocol);
     const wanted = call.param('protocols').toLowerCase().split(',');
-    const missing = wanted.filter((name) => !protocols.includes(synonyms.get(name) ?? name));
+    const missing = wanted.filter((name) => !protocols.includes(protocolNamed(name)));
     return missing.length === 0
       ? { ...OK, protocols }
       : failed(call, 'No active listener', { missing, protocols });

@@ -9,6 +9,7 @@ import type { Routes } from '../http/api.js';
 import type { Caller } from '../http/caller.js';
 import type { Tally } from '../nodes/survey.js';
 import type { BrokerView } from '../nodes/view.js';
+import { FEATURE_FLAGS } from './feature-flags.js';
 import { clusterName } from './parameters.js';
 
 export function exchangeTypes(ctx: PluginContext): JsonObject[] {
@@ -61,9 +62,10 @@ export function overviewRoutes(
   routes.add('GET /version', 'management', () => RABBITMQ_VERSION);
   routes.add('GET /auth', 'management', () => ({ oauth_enabled: false }));
 
+  routes.add('GET /feature-flags', 'management', () => FEATURE_FLAGS);
+
   // There is nothing of these kinds here, and tools that ask must hear that, not a 404.
   for (const path of [
-    '/feature-flags',
     '/deprecated-features',
     '/deprecated-features/used',
     '/extensions',

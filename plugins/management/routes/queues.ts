@@ -39,16 +39,29 @@ export function queueRoutes(
   const { queues } = ctx.operations;
   const row = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
     const fields = await queues.row(queue);
-    return Object.assign(fields, figures.queue(queue, fields));
+    const { type, node, state } = fields;
+    // Monitors compare `online` with `members` to tell whether a quorum queue is available.
+    const replicas = type === 'quorum' && {
+      leader: node,
+      members: [node],
+      online: state === 'running' ? [node] : [],
+    };
+    return Object.assign(fields, replicas, figures.queue(queue, fields));
+  };
+  const detailedRow = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
+    const fields = await row(queue, figures);
+    const timestamp = fields.messages_ready ? await queues.headTimestamp(queue) : undefined;
+    return Object.assign(fields, { head_message_timestamp: timestamp ?? null });
   };
 
   for (const path of ['/queues', '/queues/detailed', '/queues/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
       const figures = figuresFor(call);
+      const rowOf = path === '/queues/detailed' ? detailedRow : row;
       return list(call.query, await call.across(queues.all), {
         vhost: ({ vhost }) => vhost.name,
         name: ({ name }) => name,
-        row: (queue) => row(queue, figures),
+        row: (queue) => rowOf(queue, figures),
       });
     });
   }
@@ -58,7 +71,7 @@ export function queueRoutes(
     const details = await clients.consumers({ vhost: queue.vhost.name, queue: queue.name });
     const single = details.find(({ activity_status }) => activity_status === 'single_active');
     return {
-      ...(await row(queue, figuresFor(call))),
+      ...(await detailedRow(queue, figuresFor(call))),
       consumer_details: details,
       ...(queue.owner && { owner_pid_details: endOf(queue.owner) }),
       exclusive_consumer_tag: details.find(({ exclusive }) => exclusive)?.consumer_tag ?? null,
