@@ -9,6 +9,7 @@ import type {
   LimitValues,
   ParameterRow,
   PermissionRow,
+  PolicyPreviewRow,
   PolicyRow,
   QueueRow,
   TopicPermissionRow,
@@ -29,7 +30,7 @@ export interface Operations {
   readonly vhosts: VhostOperations;
   readonly exchanges: Listing<Exchange, ExchangeRow>;
   /** Hidden queues are left out. */
-  readonly queues: Listing<Queue, QueueRow>;
+  readonly queues: QueueOperations;
   /** The binding that each queue has from the default exchange is among them. */
   readonly bindings: Listing<Binding, BindingRow>;
   readonly connections: Listing<Connection, ConnectionRow>;
@@ -56,6 +57,11 @@ export interface Listing<Subject, Row> {
   row(subject: Subject): Row | Promise<Row>;
 }
 
+export interface QueueOperations extends Listing<Queue, QueueRow> {
+  /** The `timestamp` of the oldest ready message. It is not in the row, as it may take a read. */
+  headTimestamp(queue: Queue): Promise<number | undefined>;
+}
+
 export interface VhostOperations extends Listing<Vhost, VhostRow> {
   /**
    * Creates or updates it, from any of `description`, `tags`, `default_queue_type`, `tracing` and
@@ -76,6 +82,8 @@ export interface PolicyOperations {
   list(vhost?: string): PolicyRow[];
   /** From `pattern`, `definition` and, optionally, `priority` and `apply-to`. */
   set(vhost: string, name: string, policy: unknown): Promise<Created>;
+  /** Checks a policy as `set` does, and tells what would gain, keep or lose it. Nothing changes. */
+  preview(vhost: string, name: string, policy: unknown): Promise<PolicyPreviewRow[]>;
   delete(vhost: string, name: string): Promise<void>;
 }
 

@@ -8,6 +8,8 @@ export interface EffectivePolicy {
   readonly operatorName: string | undefined;
   /** Both together. Of two limits the lower holds; otherwise the operator's value does. */
   readonly definition: PolicyDefinition;
+  /** One of the two is marked `legacy`, and so must not override an argument of the queue. */
+  readonly legacy?: boolean;
 }
 
 /**

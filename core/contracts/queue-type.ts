@@ -19,6 +19,13 @@ export interface QueueType {
   readonly hidden?: boolean;
   /** The arguments that must be the same when a queue is declared again. */
   readonly significantArguments?: readonly string[];
+  /** A queue skips a whole policy that has one of these keys, and takes the next that matches. */
+  readonly unsupportedPolicyKeys?: readonly string[];
+  /**
+   * Keys that this type supports here but not in RabbitMQ. They count as unsupported, unless the
+   * policy's `apply-to` names this type or the policy also has a key that a plugin has added.
+   */
+  readonly optInPolicyKeys?: readonly string[];
   /** Throws if this new queue cannot be of this type. A stored queue is not checked again. */
   validate?(queue: Queue): void;
   /** The exchange that a queue with these arguments publishes to, which takes a permission. */
@@ -113,6 +120,10 @@ export interface QueueStats {
   readonly unacked: number;
   readonly unackedBytes?: number;
   readonly consumers: number;
+  /** From 0 to 1: how far the consumers can take new messages at once. */
+  readonly consumerCapacity?: number;
+  /** How often a message may return to the queue, if the type reports that. */
+  readonly deliveryLimit?: number | 'unlimited';
 }
 
 /**

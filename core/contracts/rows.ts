@@ -77,12 +77,25 @@ export type QueueRow = Governed & {
   owner_pid: string | null;
   arguments: JsonObject;
   consumers: number;
+  consumer_capacity?: number;
+  /** The older name of `consumer_capacity`. */
+  consumer_utilisation?: number;
+  delivery_limit?: number | 'unlimited';
   messages: number;
   messages_ready: number;
   messages_unacknowledged: number;
   message_bytes: number;
   message_bytes_ready: number;
   message_bytes_unacknowledged: number;
+};
+
+/** A queue or exchange as it would be once a proposed policy is set. */
+export type PolicyPreviewRow = Governed & {
+  kind: 'queue' | 'exchange';
+  name: string;
+  type: string;
+  /** False if it has the policy of that name now, and would lose it. */
+  takes_effect: boolean;
 };
 
 export type BindingRow = {

@@ -22,7 +22,14 @@ import { listing } from './listing.js';
 import { Parameters } from './parameters.js';
 import { PolicyKeys } from './policy-keys.js';
 import { RuleBook } from './rule-book.js';
-import { bindingRow, bindingsIn, exchangeRow, queueRow, queuesIn } from './topology-rows.js';
+import {
+  bindingRow,
+  bindingsIn,
+  exchangeRow,
+  headTimestamp,
+  queueRow,
+  queuesIn,
+} from './topology-rows.js';
 import { OPERATOR_POLICY, POLICY } from './vhost-rules.js';
 import { VhostRegister } from './vhosts.js';
 
@@ -60,7 +67,10 @@ export class NodeOperations implements StoredOperations {
     this.peers = peersOf(topology, node);
     this.vhosts = new VhostRegister(topology, book, node);
     this.exchanges = listing(book, (vhost) => vhost.exchanges.values(), exchangeRow);
-    this.queues = listing(book, queuesIn, (queue: LiveQueue) => queueRow(queue, node));
+    this.queues = {
+      ...listing(book, queuesIn, (queue: LiveQueue) => queueRow(queue, node)),
+      headTimestamp,
+    };
     this.bindings = listing(book, bindingsIn, bindingRow);
     this.connections = listing(book, connectionsIn, connectionRow);
     this.channels = listing(book, channelsIn, channelRow);

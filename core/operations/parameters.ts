@@ -6,9 +6,11 @@ import type {
 } from '../contracts/operations.js';
 import type { ParameterRow } from '../contracts/rows.js';
 import { BrokerError, invalid } from '../model/errors.js';
+import { compilePattern } from '../model/pattern.js';
 import { parseInput } from './input.js';
 import type { PolicyKeys } from './policy-keys.js';
-import { compiled, type RuleBook } from './rule-book.js';
+import { previewPolicy } from './policy-preview.js';
+import type { RuleBook } from './rule-book.js';
 import { limitsSchema, nameSchema, type PolicyValue, policySchema } from './schemas.js';
 import {
   isPolicy,
@@ -40,6 +42,8 @@ export class Parameters implements ParameterOperations {
   async set(vhost: string, component: string, name: string, value: unknown): Promise<Created> {
     const target = this.book.vhost(vhost);
     const parameter = await this.check({ component, name, value }, refuse);
+    // This refuses a pattern that gives up on the name of a queue or exchange that exists.
+    if (isPolicy(component)) await previewPolicy(target, this.book.of(target), parameter);
     const created = !this.book.of(target).get(component, name);
     await this.book.set(target, [parameter]);
     return created;
@@ -70,9 +74,11 @@ export class Parameters implements ParameterOperations {
     const strangers = this.keys.check(policy.definition, component === OPERATOR_POLICY, what);
     if (strangers.length > 0)
       unknown(`${what}: ${strangers.join(', ')}: not recognised policy settings`);
-    return compiled({ component, name, value: policy }).catch((error: Error) => {
+    const matches = await compilePattern(policy.pattern).catch((error: Error) => {
       throw invalid(`${what}: pattern: ${error.message}`);
     });
+    const hasPluginKey = this.keys.hasPluginKey(policy.definition);
+    return { component, name, value: policy, matches, hasPluginKey };
   }
 
   policies(kind: string): PolicyOperations {
@@ -82,6 +88,11 @@ export class Parameters implements ParameterOperations {
           .filter(({ component }) => component === kind)
           .map(({ vhost, name, value }) => ({ vhost, name, ...(value as PolicyValue) })),
       set: (vhost, name, policy) => this.set(vhost, kind, name, policy),
+      preview: async (vhost, name, value) => {
+        const target = this.book.vhost(vhost);
+        const proposed = await this.check({ component: kind, name, value }, refuse);
+        return previewPolicy(target, this.book.of(target), proposed);
+      },
       delete: (vhost, name) => this.delete(vhost, kind, name),
     };
   }

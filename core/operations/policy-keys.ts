@@ -55,6 +55,11 @@ const RABBITMQ_KEYS = new Map<string, PolicyKey>([
 export class PolicyKeys {
   constructor(private readonly added: Registry<PolicyKey>) {}
 
+  /** Whether a plugin has added one of these keys, which shows that RabbitMQ is not their source. */
+  hasPluginKey(definition: PolicyDefinition): boolean {
+    return Object.keys(definition).some((key) => this.added.get(key) && !RABBITMQ_KEYS.has(key));
+  }
+
   /** Throws for a bad value, and returns the keys that have no meaning in such a policy. */
   check(definition: PolicyDefinition, operator: boolean, what: string): string[] {
     const unknown: string[] = [];

@@ -2,10 +2,9 @@ import { forEachPaced } from '../collections/paced.js';
 import type { CatalogChange } from '../contracts/storage.js';
 import { type ChangedRows, change } from '../kernel/catalog.js';
 import { BrokerError } from '../model/errors.js';
-import { compilePattern } from '../model/pattern.js';
 import type { Topology } from '../topology/topology.js';
 import type { LiveVhost } from '../topology/vhost.js';
-import type { PolicyValue } from './schemas.js';
+import { policyRecord, readPolicy } from './stored-policy.js';
 import { isPolicy, type Metadata, type Parameter, VhostRules } from './vhost-rules.js';
 
 // The catalog's tables. They go by the vhost's id, so a new vhost of the same name starts afresh.
@@ -36,7 +35,7 @@ export class RuleBook {
     for (const [key, value] of catalog.take(PARAMETERS)) {
       const [id, component, name] = JSON.parse(key) as [string, string, string];
       const vhost = vhosts.get(id);
-      if (vhost) this.of(vhost).set(await compiled({ component, name, value }));
+      if (vhost) this.of(vhost).set(await this.read({ component, name, value }));
       else stale.push(change(PARAMETERS, key));
     }
     void catalog.commit(stale);
@@ -56,7 +55,9 @@ export class RuleBook {
   }
 
   of(vhost: LiveVhost): VhostRules {
-    if (!(vhost.rules instanceof VhostRules)) vhost.rules = new VhostRules(this.topology.log);
+    const { registries, log } = this.topology;
+    if (!(vhost.rules instanceof VhostRules))
+      vhost.rules = new VhostRules(registries.queueTypes, log);
     return vhost.rules as VhostRules;
   }
 
@@ -65,10 +66,16 @@ export class RuleBook {
     return this.topology.catalog.commit([change(METADATA, vhost.id, metadata)]);
   }
 
-  set(vhost: LiveVhost, parameters: readonly Parameter[]): Promise<void> {
+  set(vhost: LiveVhost, given: readonly Parameter[]): Promise<void> {
+    const parameters = given.map((one) => this.of(vhost).withLegacyMark(one));
     for (const parameter of parameters) this.of(vhost).set(parameter);
     const changes = parameters.map((one) =>
-      parameterChange(vhost.id, one.component, one.name, one.value),
+      parameterChange(
+        vhost.id,
+        one.component,
+        one.name,
+        isPolicy(one.component) ? policyRecord(one) : one.value,
+      ),
     );
     return this.enact(vhost, parameters, changes);
   }
@@ -88,6 +95,10 @@ export class RuleBook {
     return this.topology.catalog.commit([...changes, change(METADATA, vhost.id)]);
   }
 
+  private async read(stored: Parameter): Promise<Parameter> {
+    return isPolicy(stored.component) ? readPolicy(stored, this.topology.log) : stored;
+  }
+
   /** Puts in force what another node has changed. */
   private async follow(rows: ChangedRows): Promise<void> {
     const withId = (id: string): LiveVhost | undefined =>
@@ -102,7 +113,7 @@ export class RuleBook {
       const vhost = withId(id);
       if (!vhost) continue;
       if (value === undefined) this.of(vhost).delete(component, name);
-      else this.of(vhost).set(await compiled({ component, name, value }));
+      else this.of(vhost).set(await this.read({ component, name, value }));
       if (isPolicy(component)) governed.add(vhost);
     }
     for (const vhost of governed) await applyPolicies(vhost);
@@ -122,9 +133,4 @@ export class RuleBook {
 async function applyPolicies(vhost: LiveVhost): Promise<void> {
   await forEachPaced(vhost.exchanges.values(), (exchange) => exchange.applyPolicy());
   await forEachPaced(vhost.queues.values(), (queue) => queue.applyPolicy());
-}
-
-export async function compiled(parameter: Parameter): Promise<Parameter> {
-  if (!isPolicy(parameter.component)) return parameter;
-  return { ...parameter, matches: await compilePattern((parameter.value as PolicyValue).pattern) };
 }

@@ -25,6 +25,7 @@ export const policySchema = z.object({
   'apply-to': z
     .enum(['all', 'exchanges', 'queues', 'classic_queues', 'quorum_queues', 'streams'])
     .default('all'),
+  legacy: z.boolean().optional(),
 });
 
 export const limitsSchema = z.strictObject({

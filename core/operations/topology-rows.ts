@@ -1,4 +1,4 @@
-import type { QueueStats } from '../contracts/queue-type.js';
+import type { BrowsedPage, QueueStats } from '../contracts/queue-type.js';
 import type {
   BindingRow,
   ExchangeRow,
@@ -63,7 +63,7 @@ export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow
   const node = cluster ? cluster.holderOf(queue.log) : self;
   const known = node === undefined ? undefined : await queue.serving?.stats().catch(() => {});
   const stats = known ?? IDLE;
-  const { unackedBytes = 0 } = stats;
+  const { unackedBytes = 0, consumerCapacity, deliveryLimit } = stats;
   return {
     vhost: queue.vhost.name,
     name: queue.name,
@@ -79,6 +79,11 @@ export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow
     operator_policy: queue.policy?.operatorName ?? null,
     effective_policy_definition: queue.policy?.definition ?? NOTHING,
     consumers: stats.consumers,
+    ...(consumerCapacity !== undefined && {
+      consumer_capacity: consumerCapacity,
+      consumer_utilisation: consumerCapacity,
+    }),
+    ...(deliveryLimit !== undefined && { delivery_limit: deliveryLimit }),
     messages: stats.ready + stats.unacked,
     messages_ready: stats.ready,
     messages_unacknowledged: stats.unacked,
@@ -86,6 +91,22 @@ export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow
     message_bytes_ready: stats.readyBytes,
     message_bytes_unacknowledged: unackedBytes,
   };
+}
+
+export async function headTimestamp(queue: Queue): Promise<number | undefined> {
+  let after: number | undefined = 0;
+  try {
+    while (after !== undefined) {
+      const page: BrowsedPage | undefined = await queue.backend.browse?.(after, 1);
+      const [head] = page?.messages ?? [];
+      const timestamp = head?.message.property('timestamp');
+      if (head) return timestamp === undefined ? undefined : Number(timestamp);
+      after = page?.next;
+    }
+  } catch {
+    // A queue that is deleted or moves meanwhile must not fail a whole listing.
+  }
+  return undefined;
 }
 
 export function bindingRow(binding: Binding): BindingRow {

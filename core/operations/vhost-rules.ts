@@ -1,7 +1,9 @@
 import type { EffectivePolicy } from '../contracts/policy.js';
+import type { QueueType } from '../contracts/queue-type.js';
 import type { LimitValues } from '../contracts/rows.js';
 import type { Logger } from '../contracts/services.js';
 import type { Exchange, Queue } from '../contracts/topology.js';
+import type { Registry } from '../kernel/registries.js';
 import type { Pattern } from '../model/pattern.js';
 import type { Rules } from '../topology/rules.js';
 import { type Policy, PolicySet } from './policy-set.js';
@@ -23,6 +25,8 @@ export interface Parameter {
   readonly name: string;
   readonly value: unknown;
   readonly matches?: Pattern;
+  /** Decided when a policy is set, so that disabling a plugin moves no queue to another policy. */
+  readonly hasPluginKey?: boolean;
 }
 
 export interface Metadata {
@@ -34,13 +38,18 @@ export interface Metadata {
 
 const keyOf = (component: string, name: string): string => JSON.stringify([component, name]);
 
+const definedKeys = ({ definition }: PolicyValue): string => Object.keys(definition).sort().join();
+
 /** The metadata and the parameters of one vhost, and the rules that follow from them. */
 export class VhostRules implements Rules {
   metadata: Metadata = { description: '', tags: [], default_queue_type: 'classic' };
   private readonly byKey = new Map<string, Parameter>();
   private policySet: PolicySet | undefined;
 
-  constructor(private readonly log: Logger) {}
+  constructor(
+    private readonly queueTypes: Registry<QueueType>,
+    private readonly log: Logger,
+  ) {}
 
   get parameters(): Parameter[] {
     return [...this.byKey.values()];
@@ -76,19 +85,51 @@ export class VhostRules implements Rules {
     if (isPolicy(component)) this.policySet = undefined;
   }
 
-  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
-    this.policySet ??= new PolicySet(
-      this.policies(POLICY),
-      this.policies(OPERATOR_POLICY),
-      this.log,
-    );
-    return this.policySet.policyFor(resource);
+  /**
+   * A policy that says nothing of `legacy` takes the mark from the one that it replaces, if it has
+   * the same keys. Definitions files and deployment tools set the same policy again and again.
+   */
+  withLegacyMark(given: Parameter): Parameter {
+    if (!isPolicy(given.component)) return given;
+    const former = this.get(given.component, given.name)?.value as PolicyValue | undefined;
+    const { legacy, ...policy } = given.value as PolicyValue;
+    const marked = legacy ?? (former?.legacy && definedKeys(former) === definedKeys(policy));
+    return { ...given, value: marked ? { ...policy, legacy: true } : policy };
   }
 
-  private policies(kind: string): Policy[] {
-    return this.parameters
-      .filter(({ component }) => component === kind)
-      .map(({ name, value, matches }) => ({ ...(value as PolicyValue), name, matches: matches! }));
+  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
+    return this.currentPolicies.policyFor(resource);
+  }
+
+  checkName(resource: Exchange | Queue): void {
+    this.currentPolicies.certainPolicyFor(resource);
+  }
+
+  /** The policies as they would be with this one set. */
+  policiesWith(proposed: Parameter): PolicySet {
+    const replaced = this.get(proposed.component, proposed.name);
+    return this.policySetOf([
+      ...this.parameters.filter((one) => one !== replaced),
+      this.withLegacyMark(proposed),
+    ]);
+  }
+
+  private get currentPolicies(): PolicySet {
+    this.policySet ??= this.policySetOf(this.parameters);
+    return this.policySet;
+  }
+
+  private policySetOf(parameters: readonly Parameter[]): PolicySet {
+    const ofKind = (kind: string): Policy[] =>
+      parameters
+        .filter(({ component }) => component === kind)
+        .map(({ name, value, matches, hasPluginKey = false }) => ({
+          ...(value as PolicyValue),
+          name,
+          matches: matches!,
+          hasPluginKey,
+        }));
+    return new PolicySet(ofKind(POLICY), ofKind(OPERATOR_POLICY), this.queueTypes, this.log);
   }
 
   private limit(name: string): number {

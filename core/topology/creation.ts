@@ -92,6 +92,7 @@ function admit<D extends ExchangeDeclaration | QueueDeclaration>(
 
 function install(vhost: LiveVhost, resource: LiveExchange | LiveQueue, activate: () => void): void {
   const { logs, catalog } = vhost.env;
+  vhost.rules.checkName(resource);
   logs.addResource(resource);
   try {
     activate();

@@ -8,6 +8,8 @@ export interface Rules {
   readonly maxConnections: number;
   /** The same object for as long as the policies stay the same. */
   policyFor(resource: Exchange | Queue): EffectivePolicy | undefined;
+  /** Throws if a policy's pattern gives up on the name of this new resource. */
+  checkName(resource: Exchange | Queue): void;
 }
 
 export const NO_RULES: Rules = {
@@ -15,4 +17,5 @@ export const NO_RULES: Rules = {
   maxQueues: Infinity,
   maxConnections: Infinity,
   policyFor: () => undefined,
+  checkName: () => {},
 };

@@ -15,6 +15,7 @@ import { significantArguments, type TypeName } from './equivalence.js';
 import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
+import { POLICY_KEYS } from './policy-keys.js';
 import { ClassicQueue } from './queue.js';
 
 const options = z.strictObject({
@@ -42,6 +43,7 @@ function queueType(
 ): QueueType {
   return {
     significantArguments: significantArguments(name, checks),
+    ...POLICY_KEYS[name],
     validate(queue) {
       checkQueueArguments(queue, checks);
       checkProperties?.(queue);

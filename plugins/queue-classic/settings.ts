@@ -50,9 +50,10 @@ function read({
     return limits.length > 0 ? Math.min(...limits.filter((one) => one >= 0)) : otherwise;
   };
   const text = (key: string): string | undefined => given(key)[0] as string | undefined;
+  // The one exception: in a quorum queue, the policy's overflow goes before the argument.
+  const overflow = quorum && !policy?.legacy ? given('overflow').at(-1) : text('overflow');
   const exchange = text('dead-letter-exchange');
   const routingKey = text('dead-letter-routing-key');
-  // In RabbitMQ a classic queue takes no notice of this key in a policy.
   const insistent = quorum && text('dead-letter-strategy') === 'at-least-once';
   const number = (key: string, otherwise: number): number => Number(given(key)[0] ?? otherwise);
   const retry = {
@@ -66,7 +67,7 @@ function read({
     expires: limit('expires'),
     maxLength: limit('max-length'),
     maxBytes: limit('max-length-bytes'),
-    overflow: (text('overflow') ?? 'drop-head') as Overflow,
+    overflow: (overflow ?? 'drop-head') as Overflow,
     // RabbitMQ gives a queue that asks for priorities at least two.
     maxPriority: 'x-max-priority' in args ? Number(args['x-max-priority']) || 1 : 0,
     deliveryLimit: limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity),

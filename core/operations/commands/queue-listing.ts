@@ -1,6 +1,5 @@
 import type { Command, CommandCall, CommandResult } from '../../contracts/commands.js';
 import type { Operations } from '../../contracts/operations.js';
-import type { BrowsedPage } from '../../contracts/queue-type.js';
 import type { JsonObject, QueueRow } from '../../contracts/rows.js';
 import type { Queue } from '../../contracts/topology.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
@@ -11,7 +10,7 @@ const QUEUES: Columns<QueueRow, Queue> = {
     'name type state durable auto_delete exclusive policy operator_policy consumers ' +
     'messages messages_ready messages_unacknowledged message_bytes message_bytes_ready ' +
     'message_bytes_unacknowledged exclusive_consumer_pid exclusive_consumer_tag ' +
-    'head_message_timestamp',
+    'head_message_timestamp consumer_utilisation consumer_capacity delivery_limit',
   derived: {
     arguments: (row) => triples(row.arguments),
     effective_policy_definition: (row) => Object.entries(row.effective_policy_definition),
@@ -22,7 +21,7 @@ const QUEUES: Columns<QueueRow, Queue> = {
     online: (row) => [row.node],
   },
   empty:
-    'memory consumer_utilisation consumer_capacity disk_reads disk_writes messages_ram ' +
+    'memory disk_reads disk_writes messages_ram ' +
     'messages_ready_ram messages_unacknowledged_ram messages_persistent ' +
     'message_bytes_ram message_bytes_persistent',
 };
@@ -35,19 +34,6 @@ async function exclusiveConsumers(
   const args = ['queue_name', 'channel_pid', 'consumer_tag', 'exclusive'];
   const { rows = [] } = await listConsumers({ ...call, args });
   return new Map(rows.filter((row) => row.exclusive).map((row) => [row.queue_name, row]));
-}
-
-/** The `timestamp` of the oldest ready message. */
-async function headTimestamp({ backend }: Queue): Promise<number | undefined> {
-  let after: number | undefined = 0;
-  while (after !== undefined) {
-    const page: BrowsedPage | undefined = await backend.browse?.(after, 1);
-    const [head] = page?.messages ?? [];
-    const timestamp = head?.message.property('timestamp');
-    if (head) return timestamp === undefined ? undefined : Number(timestamp);
-    after = page?.next;
-  }
-  return undefined;
 }
 
 /** The table of `list_queues`. Columns that take work of their own are filled only on request. */
@@ -70,8 +56,7 @@ export async function tabulateQueues(
       ...plain,
       exclusive_consumer_pid: consumer?.channel_pid,
       exclusive_consumer_tag: consumer?.consumer_tag,
-      // A queue that is deleted or moves meanwhile must not fail the whole listing.
-      head_message_timestamp: hasHead ? await headTimestamp(queue).catch(() => {}) : undefined,
+      head_message_timestamp: hasHead ? await listing.headTimestamp(queue) : undefined,
     };
   }
   return tabulate({ ...listing, row }, queues, QUEUES, call.args);

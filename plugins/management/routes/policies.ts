@@ -22,6 +22,9 @@ export function policyRoutes(routes: Routes, { operations }: PluginContext): voi
     routes.add(`PUT ${path}/:vhost/:name`, author, async (call) => {
       call.stored(await policies.set(call.vhost.name, call.param('name'), call.body));
     });
+    routes.add(`POST ${path}/:vhost/:name/preview`, author, (call) =>
+      policies.preview(call.vhost.name, call.param('name'), call.body),
+    );
     routes.add(`DELETE ${path}/:vhost/:name`, author, (call) =>
       policies.delete(call.vhost.name, named(call).name),
     );
