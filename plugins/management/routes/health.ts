@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import type { JsonObject, PluginContext } from 'warrenmq';
+import type { JsonObject, NodeState, PluginContext } from 'warrenmq';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { badRequest } from '../http/errors.js';
@@ -34,7 +34,7 @@ function protocolNamed(name: string): string {
 
 const LEADERLESS = '/health/checks/quorum-queues-without-elected-leaders';
 
-/** What is true of any node that answers: it serves once all is restored, and has no quorum. */
+/** What is true of any node whose storage works: it serves once all is restored, and has no quorum. */
 const liveness = [
   '/aliveness-test/:vhost',
   '/healthchecks/node',
@@ -63,7 +63,14 @@ const verdictOn = (call: Call, alarms: readonly JsonObject[]): JsonObject =>
   alarms.length === 0 ? OK : failed(call, 'There are alarms in effect', { alarms });
 
 export function healthRoutes(routes: Routes, ctx: PluginContext): void {
-  for (const path of liveness) routes.add(`GET ${path}`, 'management', () => OK);
+  const self = (): NodeState => ctx.peers.nodes().find(({ name }) => name === ctx.node.name)!;
+  const storageFailed = (call: Call): JsonObject | undefined => {
+    const { failure } = self();
+    return failure ? failed(call, failure) : undefined;
+  };
+  for (const path of liveness) {
+    routes.add(`GET ${path}`, 'management', (call) => storageFailed(call) ?? OK);
+  }
 
   const ownAlarms = (): JsonObject[] =>
     ctx.alarms().map((resource) => ({ node: ctx.node.name, resource }));
@@ -76,9 +83,11 @@ export function healthRoutes(routes: Routes, ctx: PluginContext): void {
   );
 
   const outOfService = (call: Call): JsonObject | undefined => {
-    const { drained, reachable } = ctx.peers.nodes().find(({ name }) => name === ctx.node.name)!;
+    const { drained, reachable } = self();
     if (drained) return failed(call, 'The node is drained');
-    return reachable ? undefined : failed(call, 'The node has lost touch with its cluster');
+    return reachable
+      ? storageFailed(call)
+      : failed(call, 'The node has lost touch with its cluster');
   };
   routes.add('GET /health/checks/is-in-service', 'management', (call) => outOfService(call) ?? OK);
 
