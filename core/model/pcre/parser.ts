@@ -273,6 +273,6 @@ class Parser {
   }
 
   private error(reason: string): BrokerError {
-    return invalid(`invalid regular expression near byte ${this.at}: ${reason}`);
+    return invalid(`Invalid regular expression near byte ${this.at}: ${reason}`);
   }
 }
