@@ -59,7 +59,7 @@ export interface Listing<Subject, Row> {
 
 export interface QueueOperations extends Listing<Queue, QueueRow> {
   /** The `timestamp` of the oldest ready message. It is not in the row, as it may take a read. */
-  headTimestamp(queue: Queue): Promise<number | undefined>;
+  headTimestamp(queue: Queue): Promise<number | bigint | undefined>;
 }
 
 export interface VhostOperations extends Listing<Vhost, VhostRow> {

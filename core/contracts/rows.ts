@@ -169,7 +169,7 @@ export type PolicyRow = {
   pattern: string;
   'apply-to': string;
   definition: PolicyDefinition;
-  priority: number;
+  priority: number | bigint;
 };
 
 export type ParameterRow = { vhost: string; component: string; name: string; value: unknown };

@@ -1,3 +1,4 @@
+import { encodeJson } from '../collections/json.js';
 import type { PolicyDefinition, PolicyKey } from '../contracts/policy.js';
 import type { Registry } from '../kernel/registries.js';
 import { invalid } from '../model/errors.js';
@@ -8,7 +9,7 @@ const TEN_YEARS = 315_360_000_000;
 
 function integer(least = -Infinity, most = Infinity): Check {
   return (value) => {
-    if (!Number.isInteger(value)) return 'expected an integer';
+    if (!Number.isInteger(value) && typeof value !== 'bigint') return 'expected an integer';
     if ((value as number) < least) return `the least is ${least}`;
     return (value as number) > most ? `the most is ${most}` : undefined;
   };
@@ -66,8 +67,7 @@ export class PolicyKeys {
     for (const [name, value] of Object.entries(definition)) {
       const key = this.added.get(name) ?? RABBITMQ_KEYS.get(name);
       const fault = key?.check(value);
-      if (fault)
-        throw invalid(`${what}: ${JSON.stringify(value)} is not a valid ${name}: ${fault}`);
+      if (fault) throw invalid(`${what}: ${encodeJson(value)} is not a valid ${name}: ${fault}`);
       if (!key || (operator && !key.operator)) unknown.push(name);
     }
     return unknown;

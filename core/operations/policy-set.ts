@@ -13,11 +13,14 @@ export interface Policy extends PolicyValue {
   readonly hasPluginKey: boolean;
 }
 
+const isNumeric = (value: unknown): value is number | bigint =>
+  typeof value === 'number' || typeof value === 'bigint';
+
 /** An operator policy caps a number, where a negative one is no limit, and overrides the rest. */
 function capped(own: PolicyDefinition = {}, operator: PolicyDefinition = {}): PolicyDefinition {
   const stricter = Object.entries(operator).filter(([key, cap]) => {
     const value = own[key];
-    if (typeof cap !== 'number' || typeof value !== 'number' || value < 0) return true;
+    if (!isNumeric(cap) || !isNumeric(value) || value < 0) return true;
     return cap >= 0 && cap < value;
   });
   return { ...own, ...Object.fromEntries(stricter) };
@@ -25,7 +28,7 @@ function capped(own: PolicyDefinition = {}, operator: PolicyDefinition = {}): Po
 
 /** Names break a tie, so that the same policy wins after a restart. */
 const byRank = (one: Policy, other: Policy): number =>
-  other.priority - one.priority || (one.name < other.name ? -1 : 1);
+  Number(BigInt(other.priority) - BigInt(one.priority)) || (one.name < other.name ? -1 : 1);
 
 const undecided = ({ name }: Policy, { label }: Exchange | Queue, error: unknown): string =>
   `cannot tell whether policy '${name}' applies to ${label}: ${BrokerError.from(error).message}`;

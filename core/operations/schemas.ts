@@ -5,6 +5,8 @@ const fits = (text: string): boolean => Buffer.byteLength(text) <= 255;
 export const shortText = z.string().refine(fits, 'longer than 255 bytes');
 export const nameSchema = shortText.min(1, 'cannot be empty');
 
+const integer = z.union([z.int(), z.bigint()], 'expected an integer');
+
 const tagsSchema = z.union(
   [z.array(z.string()), z.string().transform((text) => text.split(','))],
   'expected a list, or text with commas',
@@ -21,7 +23,7 @@ export const metadataSchema = z.object({
 export const policySchema = z.object({
   pattern: z.string(),
   definition: z.record(z.string(), z.unknown(), 'expected an object'),
-  priority: z.int().default(0),
+  priority: integer.default(0),
   'apply-to': z
     .enum(['all', 'exchanges', 'queues', 'classic_queues', 'quorum_queues', 'streams'])
     .default('all'),
@@ -29,8 +31,8 @@ export const policySchema = z.object({
 });
 
 export const limitsSchema = z.strictObject({
-  'max-connections': z.int().optional(),
-  'max-queues': z.int().optional(),
+  'max-connections': integer.optional(),
+  'max-queues': integer.optional(),
 });
 
 export type PolicyValue = z.output<typeof policySchema>;

@@ -93,14 +93,13 @@ export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow
   };
 }
 
-export async function headTimestamp(queue: Queue): Promise<number | undefined> {
+export async function headTimestamp(queue: Queue): Promise<number | bigint | undefined> {
   let after: number | undefined = 0;
   try {
     while (after !== undefined) {
       const page: BrowsedPage | undefined = await queue.backend.browse?.(after, 1);
       const [head] = page?.messages ?? [];
-      const timestamp = head?.message.property('timestamp');
-      if (head) return timestamp === undefined ? undefined : Number(timestamp);
+      if (head) return head.message.property('timestamp');
       after = page?.next;
     }
   } catch {

@@ -134,6 +134,6 @@ export class VhostRules implements Rules {
 
   private limit(name: string): number {
     const value = this.limits[name] ?? -1;
-    return value < 0 ? Infinity : value;
+    return value < 0 ? Infinity : Number(value);
   }
 }

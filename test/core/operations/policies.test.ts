@@ -59,7 +59,7 @@ test('only the policy of the highest priority that fits the kind applies', async
 
 test('an operator policy caps a policy, even one that sets no limit', async () => {
   const { ch, ctl, operations } = await operate();
-  await ch.assertQueue('jobs');
+  await ch.assertQueue('jobs', { arguments: { 'x-queue-type': 'quorum' } });
   await ctl('set_policy', 'own', '', { 'max-length': 100, 'message-ttl': 9, 'delivery-limit': -1 });
   await ctl('set_operator_policy', 'cap', '', {
     'max-length': 10,
