@@ -35,6 +35,7 @@ export type {
   LimitOperations,
   Operations,
   PermissionFilter,
+  QueueOperations,
   UserOperations,
   VhostSwitch,
 } from './contracts/operations.js';
@@ -74,6 +75,7 @@ export type {
   LimitValues,
   ParameterRow,
   PermissionRow,
+  PolicyPreviewRow,
   PolicyRow,
   QueueRow,
   TopicPermissionRow,
