@@ -3,6 +3,7 @@ import { Assembly, type Extras, type Part } from '../host/assembly/assembly.js';
 import { readSwitched } from '../host/assembly/plugin-files.js';
 import type { NodeConfig } from '../host/config/config.js';
 import { reachHolder } from '../host/data-directory.js';
+import { assertSameStorage } from '../host/storage-marker.js';
 import { BrokerError } from '../model/errors.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */
@@ -22,7 +23,9 @@ export async function check(config: NodeConfig, extras: Extras): Promise<void> {
   for (const { plugin, path } of plan) {
     console.log(`  ${plugin.name.padEnd(width)}  ${path ?? plugin.description ?? ''}`.trimEnd());
   }
-  if (existsSync(config.data)) await checkData(config.data, plan);
+  if (!existsSync(config.data)) return;
+  await assertSameStorage(config.data, plan[0]!.plugin, assembly.finder);
+  await checkData(config.data, plan);
 }
 
 async function checkData(data: string, plan: readonly Part[]): Promise<void> {

@@ -9,6 +9,7 @@ import { lifeCommands } from './control/life-commands.js';
 import { holdDataDirectory } from './data-directory.js';
 import { createLogger } from './logger.js';
 import { BrokerNode } from './node.js';
+import { removeStorageMarker } from './storage-marker.js';
 
 /** Time for the answer to leave, before the listener that carries it is closed. */
 const LAST_WORD = 100;
@@ -81,6 +82,7 @@ export class Supervisor {
         throw new BrokerError('precondition-failed', reason);
       }
       for (const { plugin } of plan) await plugin.erase?.(this.config.data);
+      await removeStorageMarker(this.config.data);
       createLogger(this.config).warn('the node is reset, and its data is erased');
     });
   }
