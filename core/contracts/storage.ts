@@ -9,6 +9,8 @@ export interface Storage {
   readonly failure?: string | undefined;
   /** What puts its data at risk, for `cluster_status` to show. */
   readonly warnings?: readonly string[];
+  /** The loaded catalog has lost changes, so what it lacks does not show that the node is new. */
+  readonly salvaged?: boolean;
   /** Called last, after every log has been closed. */
   close(): Promise<void>;
 }
@@ -54,6 +56,11 @@ export interface StoredEntry {
  * once and to the disk in order, so whatever survives a crash is a prefix of them.
  */
 export interface Log {
+  /**
+   * The kernel removes the entries of queues and exchanges that the catalog lacks. A storage that
+   * doubts its catalog prevents that by giving a reason here, which the kernel logs.
+   */
+  readonly keepOrphans?: string | undefined;
   /**
    * Adds an entry and returns its position, which is above all earlier ones and never changes.
    * Consecutive entries for one message share its bytes. An entry that is not `durable` only

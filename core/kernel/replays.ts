@@ -9,6 +9,8 @@ export const resourceOf = (owner: string): string => owner.split('/', 1)[0]!;
 export class Replays {
   /** Owners that have entries, but no open ledger. Unknown until the first replay. */
   private occupied: Set<string> | undefined;
+  /** Owners that the catalog lacks, and whose entries the storage has asked to keep. */
+  private readonly kept = new Set<string>();
   private waiting = new Map<string, OwnerLedger>();
   private wanted = true;
   private replaying: Promise<void> = Promise.resolve();
@@ -78,12 +80,14 @@ export class Replays {
       if (ledger) ledger.restore(entry);
       else if (this.exists(resourceOf(owner))) unclaimed.add(owner);
       else {
-        log.remove(entry.position);
+        if (log.keepOrphans && !this.occupied) this.kept.add(owner);
+        if (!this.kept.has(owner)) log.remove(entry.position);
         orphans++;
       }
     });
     if (!this.occupied && orphans > 0) {
-      this.logger.warn(`dropped ${orphans} stored messages whose queue or exchange is gone`);
+      const what = `${orphans} stored messages whose queue or exchange is gone`;
+      this.logger.warn(log?.keepOrphans ? `kept ${what}: ${log.keepOrphans}` : `dropped ${what}`);
     }
     this.occupied ??= unclaimed;
     for (const ledger of waiting.values()) {

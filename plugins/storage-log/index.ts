@@ -1,8 +1,23 @@
-import type { Plugin } from 'warrenmq';
+import { BrokerError, type Plugin, type PluginContext } from 'warrenmq';
+import { isUsed } from './audit.js';
 import { eraseStorage } from './erase.js';
 import { localDisk } from './files/disk.js';
+import { fencedDisk } from './files/fenced-disk.js';
+import { DirectoryLock, isLocked } from './files/lock.js';
 import { inspectStorage } from './inspect.js';
+import { storageFolder } from './layout.js';
 import { openStorage, type StorageOptions, storageOptions } from './storage.js';
+
+/** Sends all clients away for good. What the node has in memory is no longer what is stored. */
+function stopServing(ctx: PluginContext, reason: string): void {
+  const refusal = new BrokerError('connection-forced', reason);
+  ctx.log.error(reason);
+  ctx.alarm(reason);
+  ctx.on('connect', () => {
+    throw refusal;
+  });
+  void Promise.allSettled([...ctx.connections].map((connection) => connection.close(refusal)));
+}
 
 export default {
   name: 'storage-log',
@@ -15,9 +30,23 @@ export default {
     if (dataDirectory === undefined) {
       throw new Error("it needs a data directory: set 'data', or use 'storage-memory'");
     }
-    ctx.storage(await openStorage(localDisk, dataDirectory, options, ctx.log));
+    const lock = await DirectoryLock.acquire(storageFolder(localDisk, dataDirectory).path);
+    ctx.defer(() => lock.release());
+    const disk = fencedDisk(localDisk, () => lock.verify());
+    const storage = await openStorage(disk, dataDirectory, options, ctx.log, lock.tookOver);
+    ctx.storage(storage);
+    void lock.lost.then(({ message }) => {
+      const failure = `${message}; this node serves no clients until it is restarted`;
+      Object.assign(storage, { failure });
+      stopServing(ctx, failure);
+    });
   },
 
-  inspect: (dataDirectory) => inspectStorage(localDisk, dataDirectory),
+  async inspect(dataDirectory) {
+    const { path } = storageFolder(localDisk, dataDirectory);
+    if (await isLocked(path)) return [`${path} is in use by a running node, so it was not checked`];
+    return inspectStorage(localDisk, dataDirectory);
+  },
   erase: eraseStorage,
+  holdsData: (dataDirectory) => isUsed(storageFolder(localDisk, dataDirectory)),
 } satisfies Plugin<StorageOptions>;

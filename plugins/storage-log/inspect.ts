@@ -1,7 +1,7 @@
-import { CATALOG, readCatalog } from './catalog/commits.js';
+import { audit, isUsed, lossOfFolder } from './audit.js';
 import type { Disk } from './files/disk.js';
 import { describeFlaw } from './files/quarantine.js';
-import { holdsStorage, LOG_PREFIX, storageFolder } from './layout.js';
+import { logFolders, storageFolder } from './layout.js';
 import { Survey } from './log/survey.js';
 
 /** Checks every record in a data directory, changing nothing, and returns a line for each problem. */
@@ -9,13 +9,11 @@ export async function inspectStorage(disk: Disk, dataDirectory: string): Promise
   const folder = storageFolder(disk, dataDirectory);
   const problems: string[] = [];
   try {
-    if (!(await holdsStorage(folder))) return [];
-    const { flaws, incomplete } = await readCatalog(folder);
-    for (const flaw of flaws) problems.push(describeFlaw(flaw));
-    if (incomplete) problems.push(`${folder.pathOf(CATALOG)}: part of the topology is lost`);
-    for (const name of await folder.list()) {
-      if (!name.startsWith(LOG_PREFIX)) continue;
-      const survey = await Survey.of(folder.child(name));
+    if (!(await isUsed(folder))) return await lossOfFolder(folder);
+    const { losses, catalog, logs } = await audit(folder);
+    for (const line of [...losses, ...catalog.flaws.map(describeFlaw)]) problems.push(line);
+    for (const log of await logFolders(folder)) {
+      const survey = await Survey.of(log, logs[log.name]);
       for (const flaw of survey.flaws) problems.push(describeFlaw(flaw));
     }
   } catch (error) {

@@ -1,44 +1,43 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { CATALOG } from './catalog/commits.js';
 import type { Disk } from './files/disk.js';
-import { DRAFT, Folder } from './files/folder.js';
+import { Folder } from './files/folder.js';
 
-const FORMAT_FILE = 'format';
+export const FORMAT = 2;
+export const FORMAT_FILE = 'format';
 export const LOG_PREFIX = 'log-';
-const FORMAT = 1;
+/** Lies beside the storage's folder, so that a lost folder does not pass for a new node. */
+export const CREATED_MARKER = 'storage.created';
+/** While this file is in the storage, messages whose queue is not in the catalog are kept. */
+export const KEEP_ORPHANS = 'keep-orphans';
 
 /** Everything that this plugin stores is in one folder of the data directory. */
 export const storageFolder = (disk: Disk, dataDirectory: string): Folder =>
   new Folder(disk, join(dataDirectory, 'storage'));
 
 /** A log's name may be any text, so its folder is named by a hash. */
-export const logFolder = (storage: Folder, name: string): Folder =>
-  storage.child(LOG_PREFIX + createHash('sha256').update(name).digest('hex').slice(0, 16));
+export const logFolderName = (name: string): string =>
+  LOG_PREFIX + createHash('sha256').update(name).digest('hex').slice(0, 16);
+
+export async function logFolders(storage: Folder): Promise<Folder[]> {
+  const names = (await storage.list()).filter((name) => name.startsWith(LOG_PREFIX));
+  return names.map((name) => storage.child(name));
+}
 
 /** The format file comes last, so a storage that has one is complete. */
 export async function writeFormat(folder: Folder): Promise<void> {
-  await folder.sync();
   await folder.replace(FORMAT_FILE, (file) => file.write([Buffer.from(`${FORMAT}\n`)], 0));
   await folder.sync();
 }
 
-/** Whether the folder holds a storage. It throws if this version must leave that alone. */
-export async function holdsStorage(folder: Folder): Promise<boolean> {
-  const files = await folder.list();
-  const path = folder.pathOf(FORMAT_FILE);
-  if (!files.includes(FORMAT_FILE)) {
-    if (files.every((file) => file === CATALOG || file.endsWith(DRAFT))) return false;
-    throw new Error(`${path} is missing, so the files beside it cannot be read`);
-  }
+/** The format, unless its file is missing or damaged. It throws if this version is too old. */
+export async function readFormat(folder: Folder): Promise<number | undefined> {
+  if (!(await folder.has(FORMAT_FILE))) return undefined;
   const format = Number(await folder.read(FORMAT_FILE));
-  if (Number.isInteger(format) && format > FORMAT) {
-    throw new Error(
-      `${folder.path} has storage format ${format}, and this version reads only format ${FORMAT}; ` +
-        'run the newer WarrenMQ that wrote it',
-    );
-  }
-  if (format !== FORMAT) throw new Error(`${path} is damaged: it should hold a format number`);
-  if (!files.includes(CATALOG)) throw new Error(`${folder.pathOf(CATALOG)} is missing`);
-  return true;
+  if (!Number.isInteger(format) || format < 1) return undefined;
+  if (format <= FORMAT) return format;
+  throw new Error(
+    `${folder.path} has storage format ${format}, and this version reads up to format ${FORMAT}; ` +
+      'run the newer WarrenMQ that wrote it',
+  );
 }

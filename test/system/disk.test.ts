@@ -78,11 +78,11 @@ test('flipped bytes are reported by warren check and the log, and the rest is se
 
 test('a directory of a newer format is refused untouched', async () => {
   const data = await stocked();
-  writeFileSync(join(data, 'storage/format'), '2\n');
+  writeFileSync(join(data, 'storage/format'), '3\n');
   const contents = () => [readdirSync(data), filesIn(data).map((one) => readFileSync(one, 'hex'))];
   const before = contents();
-  await expect(startProcess({ data })).rejects.toThrow(/has storage format 2.*newer WarrenMQ/);
-  expect((await check(data)).stderr).toMatch(/has storage format 2/);
+  await expect(startProcess({ data })).rejects.toThrow(/has storage format 3.*newer WarrenMQ/);
+  expect((await check(data)).stderr).toMatch(/has storage format 3/);
   expect(contents()).toEqual(before);
 });
 

@@ -1,8 +1,9 @@
-import type { CatalogChange, CatalogStore, Logger } from 'warrenmq';
+import type { CatalogChange, Logger } from 'warrenmq';
 import { byteLength } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
-import { CATALOG, encodeCommit, readCatalog } from './commits.js';
+import { CATALOG, type CatalogContents, encodeCommit, readCatalog } from './commits.js';
+import { noteLastCommit } from './last-commit.js';
 
 /** A rewritten file has commits of about this many characters. */
 const COMMIT_SIZE = 64 * 1024;
@@ -10,7 +11,9 @@ const COMMIT_SIZE = 64 * 1024;
 const SLACK = 256 * 1024;
 
 /** The catalog, as a file that commits are appended to. Its rows are not kept in memory. */
-export class FileCatalog implements CatalogStore {
+export class FileCatalog {
+  /** The number of the last commit that is known to be durable. */
+  durable = 0;
   private commits = 0;
   private size = 0;
   private rewriteAbove = 0;
@@ -23,7 +26,6 @@ export class FileCatalog implements CatalogStore {
     private readonly folder: Folder,
     private readonly quarantine: Quarantine,
     private readonly logger: Logger,
-    private readonly salvage: boolean,
   ) {}
 
   /** Makes the file of a new storage. */
@@ -31,25 +33,28 @@ export class FileCatalog implements CatalogStore {
     return this.rewrite(new Map());
   }
 
-  async load(): Promise<Iterable<readonly [string, string]>> {
-    const { rows, commits, lastStart, size, flaws, incomplete } = await readCatalog(this.folder);
-    // Going on would drop the messages of a queue that is missing, or revive a deleted user.
-    if (incomplete && !this.salvage) {
-      throw new Error(
-        `${this.folder.pathOf(CATALOG)} is damaged, and part of the topology is lost; restore it ` +
-          "from a backup, or start with what is left by setting 'salvage: true' for storage-log",
-      );
-    }
+  /**
+   * Goes on from the file as it was read. If that lacks changes, `salvageAfter` is the last commit
+   * known to have been made, and the file is rewritten with higher numbers.
+   */
+  async open(contents: CatalogContents, salvageAfter?: number): Promise<void> {
+    const { rows, commits, lastStart, size, flaws } = contents;
     for (const flaw of flaws) await this.quarantine.admit(flaw);
+    if (salvageAfter !== undefined) {
+      this.commits = Math.max(commits, salvageAfter);
+      this.durable = this.commits;
+      this.size = size;
+      return this.rewrite(rows).catch((error) => this.warn(error));
+    }
     await this.folder.adopt(CATALOG, lastStart, size);
     await this.folder.sync();
     this.commits = commits;
     this.size = size;
+    await this.noteDurable();
     let needed = 0;
     for (const [key, value] of rows) needed += 2 * (key.length + value.length);
     this.rewriteAbove = 2 * needed + SLACK;
-    if (incomplete || flaws.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
-    return rows;
+    if (flaws.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
   }
 
   commit(changes: readonly CatalogChange[]): Promise<void> {
@@ -83,6 +88,12 @@ export class FileCatalog implements CatalogStore {
     this.unvouched = changes.length > 0;
     this.commits++;
     this.size += byteLength(parts);
+    await this.noteDurable();
+  }
+
+  private noteDurable(): Promise<void> {
+    this.durable = this.commits;
+    return noteLastCommit(this.folder, this.durable);
   }
 
   private async compactIfDue(): Promise<void> {
@@ -99,11 +110,11 @@ export class FileCatalog implements CatalogStore {
   }
 
   private async rewrite(rows: ReadonlyMap<string, string>): Promise<void> {
-    let commits = 0;
+    let { commits } = this;
     let size = 0;
     await this.folder.replace(CATALOG, async (file) => {
       for (const changes of inCommits(rows)) {
-        const parts = encodeCommit(++commits, changes);
+        const parts = encodeCommit(++commits, changes, size === 0);
         await file.write(parts, size);
         size += byteLength(parts);
       }
@@ -113,6 +124,8 @@ export class FileCatalog implements CatalogStore {
     this.rewriteAbove = 2 * size + SLACK;
     this.unsettled = true;
     this.unvouched = false;
+    await this.folder.sync();
+    await this.noteDurable();
   }
 
   private warn({ message }: Error): void {

@@ -1,22 +1,28 @@
 import type { CatalogChange } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
-import { frame, getUint48, HEADER, setUint48 } from '../files/framing.js';
+import { claimedLength, frame, getUint48, HEADER, kindOf, setUint48 } from '../files/framing.js';
 import type { Flaw } from '../files/quarantine.js';
 import { type Extent, scan } from '../files/scan.js';
 
 export const CATALOG = 'catalog';
 const COMMIT = 5;
+/** The first commit of a rewritten file. Its number goes on from those of the file that it replaces. */
+const FIRST_COMMIT = 6;
 const CHANGES = HEADER + 6;
 /** A fixed salt will do: JSON has no zero byte, so no text in it can pose as a record. */
 const SALT = 0x57415252;
 
 /** A commit is its number and its changes as JSON. It is stored twice, to outlast a bad byte. */
-export function encodeCommit(number: number, changes: readonly CatalogChange[]): Buffer[] {
+export function encodeCommit(
+  number: number,
+  changes: readonly CatalogChange[],
+  first = false,
+): Buffer[] {
   const json = JSON.stringify(changes);
   const record = Buffer.allocUnsafe(CHANGES + Buffer.byteLength(json));
   setUint48(record, HEADER, number);
   record.write(json, CHANGES);
-  frame(record, 0, record.length, COMMIT, SALT);
+  frame(record, 0, record.length, first ? FIRST_COMMIT : COMMIT, SALT);
   return [record, record];
 }
 
@@ -29,10 +35,17 @@ export interface CatalogContents {
   readonly flaws: readonly Flaw[];
   /** Whether a commit is missing altogether. */
   readonly incomplete: boolean;
+  /** Whether the last commit has no changes, and whether the file ends within a record. */
+  readonly endsEmpty: boolean;
+  readonly endsMidCommit: boolean;
 }
 
 /** Reads the catalog file, or its first `limit` bytes, and changes nothing. */
-export function readCatalog(folder: Folder, limit?: number): Promise<CatalogContents> {
+export async function readCatalog(folder: Folder, limit?: number): Promise<CatalogContents> {
+  if (!(await folder.has(CATALOG))) {
+    const ends = { lastStart: 0, size: 0, endsEmpty: false, endsMidCommit: false };
+    return { rows: new Map(), commits: 0, flaws: [], incomplete: true, ...ends };
+  }
   return folder.using(CATALOG, 'read', async (file) => {
     const rows = new Map<string, string>();
     /** The offsets of the commits whose predecessor is missing. */
@@ -41,17 +54,20 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
     let size = 0;
     let lastStart = 0;
     let lastLength = 0;
+    let endsEmpty = false;
     const gaps = await scan(file, limit ?? file.size(), SALT, (data, start, end, offset) => {
       const number = getUint48(data, start + HEADER);
       // An old commit in a wrong place must not undo those that followed it.
       if (number < commits) return false;
       size = offset + end - start;
       if (number === commits) return true;
-      if (number !== commits + 1) breaks.add(offset);
+      const first = commits === 0 && kindOf(data, start) === FIRST_COMMIT;
+      if (number !== commits + 1 && !first) breaks.add(offset);
       commits = number;
       lastStart = offset;
       lastLength = end - start;
       const changes = JSON.parse(data.toString('utf8', start + CHANGES, end)) as CatalogChange[];
+      endsEmpty = changes.length === 0;
       for (const [key, value] of changes) {
         if (value === null) rows.delete(key);
         else rows.set(key, value);
@@ -71,6 +87,11 @@ export function readCatalog(folder: Folder, limit?: number): Promise<CatalogCont
       }
       return { ...flaw, problem: 'an unfinished write, which is left out', torn: true };
     };
-    return { rows, commits, lastStart, size, flaws: gaps.map(judge), incomplete };
+    const rest = file.size() - size;
+    const header = Buffer.alloc(HEADER);
+    await file.read(header, size);
+    const endsMidCommit = rest > 0 && rest < Math.max(HEADER, claimedLength(header, 0, SALT));
+    const flaws = gaps.map(judge);
+    return { rows, commits, lastStart, size, flaws, incomplete, endsEmpty, endsMidCommit };
   });
 }

@@ -1,5 +1,6 @@
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { type Disk, type File, isOutOfSpace } from './disk.js';
+import { WINDOW } from './windows.js';
 
 /** Ends the name of a file that is not complete yet. One that a crash left is deleted. */
 export const DRAFT = '.draft';
@@ -10,6 +11,14 @@ export class Folder {
     private readonly disk: Disk,
     readonly path: string,
   ) {}
+
+  get name(): string {
+    return basename(this.path);
+  }
+
+  get parent(): Folder {
+    return new Folder(this.disk, dirname(this.path));
+  }
 
   child(name: string): Folder {
     return new Folder(this.disk, this.pathOf(name));
@@ -35,12 +44,25 @@ export class Folder {
     return this.disk.list(this.path);
   }
 
+  async has(name: string): Promise<boolean> {
+    return (await this.list()).includes(name);
+  }
+
   sync(): Promise<void> {
     return this.disk.syncDirectory(this.path);
   }
 
   remove(name: string): Promise<void> {
     return this.disk.remove(this.pathOf(name));
+  }
+
+  rename(from: string, to: string): Promise<void> {
+    return this.disk.rename(this.pathOf(from), this.pathOf(to));
+  }
+
+  /** Creates an empty file, or gives back the space of one that exists. */
+  makeEmpty(name: string): Promise<void> {
+    return this.using(name, 'create', async () => {});
   }
 
   open(name: string, mode: 'read' | 'update' | 'create'): File {
@@ -94,10 +116,25 @@ export class Folder {
         await fill(file);
         await file.sync();
       });
-      await this.disk.rename(this.pathOf(draft), this.pathOf(name));
+      await this.rename(draft, name);
     } catch (error) {
       await this.remove(draft);
       throw error;
     }
+  }
+
+  /** Afterwards, a descriptor that is open on the file no longer reaches it. */
+  replaceByCopy(name: string): Promise<void> {
+    return this.using(name, 'read', (source) =>
+      this.replace(name, async (copy) => {
+        const size = source.size();
+        const buffer = Buffer.allocUnsafeSlow(WINDOW);
+        for (let offset = 0; offset < size; offset += WINDOW) {
+          const bytes = buffer.subarray(0, Math.min(WINDOW, size - offset));
+          await source.read(bytes, offset);
+          await copy.write([bytes], offset);
+        }
+      }),
+    );
   }
 }

@@ -1,4 +1,3 @@
-import { basename } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Logger } from 'warrenmq';
 import type { Folder } from './folder.js';
@@ -35,7 +34,7 @@ export class Quarantine {
     if (start === end) return 'there is nothing to set aside';
     const bytes = await folder.read(file, start, end);
     // The name depends on the bytes, so that each restart does not add a copy of the same damage.
-    const name = `${basename(folder.path)}-${file}-${start}-${crc32(bytes).toString(16)}`;
+    const name = `${folder.name}-${file}-${start}-${crc32(bytes).toString(16)}`;
     await this.folder.create();
     await this.folder.replace(name, (copy) => copy.write([bytes], 0));
     await this.folder.sync();

@@ -1,6 +1,7 @@
 import type { Log, LogEvents, Logger, Message, StoredEntry } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
+import type { Manifest } from '../manifest.js';
 import { Appender } from './appender.js';
 import { Reader } from './reader.js';
 import { Reclaimer } from './reclaimer.js';
@@ -14,11 +15,15 @@ export interface Surroundings {
   readonly settings: Settings;
   readonly quarantine: Quarantine;
   readonly logger: Logger;
+  readonly manifest: Manifest;
+  /** The path of the file that asks for entries without an owner to be kept, if it is there. */
+  readonly keepOrphans: string | undefined;
 }
 
 /** A log that is a directory of segment files. */
 export class SegmentedLog implements Log {
   readonly epoch: number;
+  readonly keepOrphans: string | undefined;
   private readonly appender: Appender;
   private readonly writer: Writer;
   private readonly reader: Reader;
@@ -29,18 +34,26 @@ export class SegmentedLog implements Log {
     folder: Folder,
     private readonly state: Recovered,
     events: LogEvents,
-    { settings, quarantine, logger }: Surroundings,
+    { settings, quarantine, logger, manifest, keepOrphans }: Surroundings,
   ) {
     const { segments, progress } = state;
     const appender = new Appender(folder, state, settings.segmentSize);
-    const writer = new Writer(appender, settings, events, (error) => this.reclaimer.relieve(error));
+    const writer = new Writer(
+      appender,
+      settings,
+      events,
+      (error) => this.reclaimer.relieve(error),
+      () => manifest.save(),
+    );
     const reader = new Reader(segments, quarantine, (position) => this.remove(position));
     this.epoch = progress.epoch;
+    this.keepOrphans =
+      keepOrphans && `the catalog was salvaged; to drop them, delete ${keepOrphans} and restart`;
     this.appender = appender;
     this.writer = writer;
     this.reader = reader;
     this.reclaimer = new Reclaimer(
-      { folder, segments, progress, appender, writer, reader },
+      { folder, segments, progress, appender, writer, reader, manifest },
       settings,
       logger,
     );
@@ -48,11 +61,15 @@ export class SegmentedLog implements Log {
 
   static async open(folder: Folder, events: LogEvents, around: Surroundings): Promise<Log> {
     await folder.create();
-    const log = new SegmentedLog(folder, await recover(folder, around.quarantine), events, around);
+    const { manifest, quarantine } = around;
+    const state = await recover(folder, manifest.sizesIn(folder.name), quarantine);
+    manifest.track(folder.name, () => state.segments.durableFiles());
+    const log = new SegmentedLog(folder, state, events, around);
     // A first checkpoint records the epoch, and that the log is no longer cleanly closed. If it
     // fails, `events` has heard of it, and consumers must still get to drain a full disk.
     log.appender.changed = true;
     await log.sync().catch(() => {});
+    await manifest.save();
     return log;
   }
 

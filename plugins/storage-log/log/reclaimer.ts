@@ -1,6 +1,7 @@
 import type { Logger } from 'warrenmq';
 import { isOutOfSpace } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
+import type { Manifest } from '../manifest.js';
 import type { Appender } from './appender.js';
 import { Compaction } from './compaction.js';
 import type { Reader } from './reader.js';
@@ -10,6 +11,7 @@ import type { Segments } from './segments.js';
 import type { Settings } from './settings.js';
 import { SparseRuns } from './sparse.js';
 import { summarise } from './summaries.js';
+import { replaceByTombstone, TOMBSTONE } from './tombstones.js';
 import type { Writer } from './writer.js';
 
 interface LogParts {
@@ -19,6 +21,7 @@ interface LogParts {
   readonly appender: Appender;
   readonly writer: Writer;
   readonly reader: Reader;
+  readonly manifest: Manifest;
 }
 
 const isDead = (segment: Segment): boolean => segment.entries.live === 0;
@@ -30,7 +33,12 @@ export class Reclaimer {
   private readonly retired: Segment[] = [];
   /** The last segment that went without the summaries that it called for, or 0. */
   private unsummarised = 0;
+  /** At first it is not known whether an earlier run has left any. */
+  private mayHaveTombstones = true;
   private lastPosition = 0;
+  private lastBatch = 0;
+  /** The last batch that the manifest is known to cover. */
+  private recordedBatch = 0;
   private lastComplaint: string | undefined;
   private work: Promise<void> = Promise.resolve();
   private readonly timer: NodeJS.Timeout;
@@ -78,12 +86,26 @@ export class Reclaimer {
     this.rollIdleHead();
     await this.dropDead();
     await this.settleSummaries();
+    await this.updateManifest();
     for (const run of await this.sparse.find(this.sealed())) {
       if (this.stopped) return;
       await this.compact(run);
       await this.deleteRetired();
     }
     this.lastComplaint = undefined;
+  }
+
+  /** Records the head's size once the log is quiet, and deletes the tombstones, which ends their job. */
+  private async updateManifest(): Promise<void> {
+    const { folder, manifest, writer } = this.log;
+    const batch = writer.syncedBatch;
+    const due = batch === this.lastBatch && batch !== this.recordedBatch;
+    this.lastBatch = batch;
+    if (!(due || this.mayHaveTombstones) || !(await manifest.save())) return;
+    this.recordedBatch = batch;
+    if (!this.mayHaveTombstones) return;
+    for (const file of await folder.list()) if (file.endsWith(TOMBSTONE)) await folder.remove(file);
+    this.mayHaveTombstones = false;
   }
 
   /** The head cannot be reclaimed, so one that is mostly garbage is sealed once it is left alone. */
@@ -157,10 +179,14 @@ export class Reclaimer {
   }
 
   private async deleteRetired(): Promise<void> {
-    const { folder } = this.log;
-    if (this.retired.length > 0) await folder.sync();
+    const { folder, manifest } = this.log;
+    if (this.retired.length === 0) return;
+    await folder.sync();
+    // The manifest must not list a file that is gone, and on a full disk it cannot be changed.
+    const unlisted = await manifest.save();
+    if (!unlisted) this.mayHaveTombstones = true;
     for (let segment = this.retired[0]; segment; segment = this.retired[0]) {
-      await folder.remove(segment.file);
+      await (unlisted ? folder.remove(segment.file) : replaceByTombstone(folder, segment.file));
       await folder.sync();
       await folder.remove(segment.summaryFile);
       this.retired.shift();

@@ -46,6 +46,7 @@ export function annotationOf(version: number, deliveries: number, notBefore: num
 const RANGE = 12;
 export const ANNOTATION = 26;
 const CHECKPOINT_SIZE = 25;
+export const CHECKPOINT_LENGTH = HEADER + CHECKPOINT_SIZE;
 /** Bounds a record of removals or annotations, and so what one damaged byte can undo. */
 const MOST_ITEMS = 1024;
 

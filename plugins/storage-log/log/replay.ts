@@ -27,7 +27,11 @@ export interface Replay {
 }
 
 /** Visits the live entries. It goes by position, so that compaction can carry on meanwhile. */
-export async function replay(segments: Segments, reader: Reader, job: Replay): Promise<void> {
+export async function replay(
+  segments: Segments,
+  reader: Pick<Reader, 'condemn'>,
+  job: Replay,
+): Promise<void> {
   const space = new DoubleBuffer();
   for (let position = 0; position < job.stop; ) {
     const segment = segments.reaching(position);

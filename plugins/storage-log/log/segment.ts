@@ -34,6 +34,10 @@ export const newSegmentName = (from: number, to = from, generation = 0): Segment
   salt: randomInt(2 ** 32),
 });
 
+/** Whether `other` is among the sources of the compacted segment `one`. */
+export const supersedes = (one: SegmentName, other: SegmentName): boolean =>
+  one.generation > other.generation && one.from <= other.from && one.to >= other.to;
+
 /** One file of a log, and the index of its entries. */
 export class Segment {
   readonly file: string;
@@ -44,6 +48,8 @@ export class Segment {
   synced = 0;
   /** The rest of it, for as long as the segment is being written. */
   tail: Tail | undefined;
+  /** Whether it has a durable summary that is not empty. */
+  summarised = false;
   /** The oldest later segment that holds a change to these entries which no summary has. */
   amendedIn = Infinity;
   /** The last batch in which one of these entries was removed as a part of an atomic change. */

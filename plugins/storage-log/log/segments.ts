@@ -1,3 +1,4 @@
+import type { FileSizes } from '../manifest.js';
 import type { Segment } from './segment.js';
 
 /** The segments of a log, oldest first, which is also the order of their positions. */
@@ -22,6 +23,16 @@ export class Segments {
   retire(run: readonly Segment[], successor?: Segment): void {
     this.all.splice(this.all.indexOf(run[0]!), run.length, ...(successor ? [successor] : []));
     for (const segment of run) segment.retired = true;
+  }
+
+  /** What the manifest may list. A summary can shrink when it is replaced, but not to nothing. */
+  durableFiles(): FileSizes {
+    const sizes: FileSizes = {};
+    for (const { file, synced, summaryFile, summarised } of this.all) {
+      if (synced > 0) sizes[file] = synced;
+      if (summarised) sizes[summaryFile] = 1;
+    }
+    return sizes;
   }
 
   /** How many segments start at or below this position. */

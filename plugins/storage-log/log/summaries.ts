@@ -29,6 +29,7 @@ export async function summarise(
       await segment.folder.replace(segment.summaryFile, (file) => file.write([bytes], 0));
     }
     await segments[0]?.folder.sync();
+    for (const { segment, bytes } of summaries) segment.summarised = bytes.length > 0;
   } catch (error) {
     for (const { segment, amendedIn } of summaries) {
       segment.amendedIn = Math.min(segment.amendedIn, amendedIn);

@@ -3,6 +3,7 @@ import type { Folder } from '../files/folder.js';
 import { kindOf } from '../files/framing.js';
 import type { Flaw } from '../files/quarantine.js';
 import { type Extent, type RecordVisitor, scan } from '../files/scan.js';
+import type { FileSizes } from '../manifest.js';
 import { State } from './entries.js';
 import {
   firstTarget,
@@ -23,7 +24,7 @@ import {
   readCheckpoint,
   readRemovals,
 } from './records.js';
-import { parseSegmentName, Segment, type SegmentName } from './segment.js';
+import { parseSegmentName, Segment, type SegmentName, supersedes } from './segment.js';
 import { Segments } from './segments.js';
 
 export const DAMAGED_MESSAGE = 'damaged; a message there is lost';
@@ -31,9 +32,6 @@ const DAMAGED = `${DAMAGED_MESSAGE}, and one that was removed there comes back`;
 const DAMAGED_SUMMARY = 'damaged; messages that were removed may come back';
 const TRUNCATED = 'the end of the file is missing, and any message that was there';
 const TORN = 'an unfinished write, which is left out';
-
-const supersedes = (one: SegmentName, other: SegmentName): boolean =>
-  one.generation > other.generation && one.from <= other.from && one.to >= other.to;
 
 /** What the files of a log amount to. Taking a survey changes none of them. */
 export class Survey {
@@ -48,7 +46,8 @@ export class Survey {
 
   private constructor(private readonly folder: Folder) {}
 
-  static async of(folder: Folder): Promise<Survey> {
+  /** `durable` is what the manifest vouches for. */
+  static async of(folder: Folder, durable: FileSizes = {}): Promise<Survey> {
     const survey = new Survey(folder);
     const files = new Set(await folder.list());
     const found = [...files].flatMap((file) => parseSegmentName(file) ?? []);
@@ -61,6 +60,7 @@ export class Survey {
     for (const name of names) {
       const segment = new Segment(folder, name, survey.lastPosition + 1);
       const wasHead = name === names.at(-1) && name.generation === 0;
+      if (wasHead) survey.vouched = durable[segment.file] ?? 0;
       survey.segments.all.push(segment);
       await folder.using(segment.file, 'read', (file) => survey.load(segment, file, wasHead));
       if (files.has(segment.summaryFile)) await survey.loadSummary(segment);
@@ -94,9 +94,10 @@ export class Survey {
   }
 
   private async loadSummary(segment: Segment): Promise<void> {
-    const gaps = await this.folder.using(segment.summaryFile, 'read', (file) =>
-      scan(file, file.size(), segment.name.salt, this.applier(segment)),
-    );
+    const gaps = await this.folder.using(segment.summaryFile, 'read', (file) => {
+      segment.summarised = file.size() > 0;
+      return scan(file, file.size(), segment.name.salt, this.applier(segment));
+    });
     for (const gap of gaps) this.note(segment.summaryFile, gap, DAMAGED_SUMMARY);
   }
 

@@ -58,7 +58,11 @@ export class Tail {
   close(): void {
     const { file } = this;
     this.file = undefined;
-    file?.close();
+    try {
+      file?.close();
+    } catch {
+      // The descriptor is freed all the same, and only a sync says what is stored.
+    }
   }
 
   /** A sync that need not also record a longer file takes a third less time, so grow it in steps. */

@@ -47,6 +47,8 @@ export class Writer {
     private readonly events: LogEvents,
     /** Runs after a failed flush, and before the next attempt. */
     private readonly afterFailure: (error: Error) => Promise<void>,
+    /** Runs when a segment has been synced for the first time, before anyone hears of that. */
+    private readonly afterSegmentChange: () => Promise<unknown>,
   ) {}
 
   /** Called after each change. */
@@ -128,10 +130,14 @@ export class Writer {
     if (!this.closed) appender.rollIfFull();
     if (appender.changed) appender.cut(Ending.batch);
     const batch = appender.batch - 1;
+    let segmentsChanged = false;
     for (const [tail, size] of appender.tails.map((one) => [one, one.buffer.size] as const)) {
+      const isNew = tail.segment.synced === 0;
       await tail.flush(size, sync);
+      if (isNew && tail.segment.synced > 0) segmentsChanged = true;
       if (tail.segment.synced === tail.sealedAt) appender.dropTail(tail);
     }
+    if (segmentsChanged) await this.afterSegmentChange();
     if (sync) this.syncedBatch = batch;
   }
 

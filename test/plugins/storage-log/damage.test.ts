@@ -123,9 +123,9 @@ describe('worse damage', () => {
     const disk = await stocked();
     const [[, node]] = disk.files(/segment$/);
     node.cached = Buffer.alloc(0);
-    expect(await inspect(disk)).toEqual([
+    expect(await inspect(disk)).toContainEqual(
       expect.stringContaining('the end of the file is missing'),
-    ]);
+    );
   });
 
   it('refuses to start without part of the topology, unless told to salvage the rest', async () => {
@@ -139,7 +139,7 @@ describe('worse damage', () => {
 
     const opened = await open(disk, { salvage: true });
     expect([...opened.rows]).toEqual([...rows].toSpliced(1, 1));
-    expect(opened.said.error).toHaveLength(1);
+    expect(opened.said.error).toContainEqual(expect.stringContaining('both copies'));
     await opened.close();
     expect(await inspect(disk)).toEqual([]);
   });

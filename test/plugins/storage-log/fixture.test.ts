@@ -1,4 +1,5 @@
-import { cpSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import mqtt from 'mqtt';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import plugin from '../../../plugins/storage-log/index.js';
@@ -13,14 +14,14 @@ import {
   texts,
 } from '../../support/broker.js';
 
-// Every later version must open this directory. Never write it anew: add another beside it.
-const FIXTURE = new URL('../../fixtures/data-1', import.meta.url);
+// Every later version must open these directories. Never write one anew: add another beside it.
+const fixture = (format) => new URL(`../../fixtures/data-${format}`, import.meta.url);
 const WRITTEN = Date.parse('2026-01-01T00:00:00Z');
 const MINUTE = 60_000;
 
-function copy() {
+function copy(format = 1) {
   const data = scratchDirectory();
-  cpSync(FIXTURE, data, { recursive: true });
+  cpSync(fixture(format), data, { recursive: true });
   return data;
 }
 
@@ -34,6 +35,14 @@ function open() {
 describe('a data directory of format 1', () => {
   it('is sound', async () => {
     expect(await plugin.inspect(copy())).toEqual([]);
+  });
+
+  it('is format 2 after one start, and as sound', async () => {
+    const data = copy();
+    await (await setUp({ data })).broker.close();
+    expect(readFileSync(join(data, 'storage/format'), 'utf8')).toBe('2\n');
+    expect(await plugin.inspect(data)).toEqual([]);
+    expect(await drain((await setUp({ data })).ch, 'sparse')).toHaveLength(3);
   });
 
   it('has its messages', async () => {
@@ -115,5 +124,17 @@ describe('a data directory of format 1', () => {
     await sensor.subscribeAsync('status/#');
     await sensor.publishAsync('commands/stop', 'still subscribed', { qos: 1 });
     await expect.poll(() => received).toEqual(['while away', 'retained', 'still subscribed']);
+  });
+});
+
+describe('a data directory of format 2', () => {
+  it('is sound, with its rewritten catalog, its summary and its tombstone', async () => {
+    expect(await plugin.inspect(copy(2))).toEqual([]);
+  });
+
+  it('has its messages', async () => {
+    const { ch } = await setUp({ data: copy(2) });
+    const bodies = (await drain(ch, 'orders')).map((body) => body.trim());
+    expect(bodies).toEqual(['order 1', 'order 2', 'order 3', 'order 4']);
   });
 });

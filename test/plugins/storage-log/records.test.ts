@@ -45,7 +45,7 @@ const junk = fc.uint8Array({ minLength: 1, maxLength: 1500, size: 'max' });
 /** The log must open, give each position once and in order, and go on working. */
 async function reopen(disk) {
   await inspect(disk);
-  const opened = await open(disk, calm);
+  const opened = await open(disk, { ...calm, salvage: true });
   const entries = await contents(opened.log);
   const positions = entries.map(({ position }) => position);
   expect(positions).toEqual([...new Set(positions)].sort((a, b) => a - b));
