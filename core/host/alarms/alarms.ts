@@ -1,9 +1,11 @@
-import type { Logger } from '../../contracts/services.js';
+import type { Clock, Logger } from '../../contracts/services.js';
 import type { Flow } from '../../kernel/flow.js';
+import { TimedJob } from '../../kernel/timed-job.js';
+import { TimerQueue } from '../../kernel/timer-queue.js';
 import type { Config } from '../config/config.js';
 import { bytesOf } from '../config/watermark.js';
-import { collectGarbage, memoryHeadroom } from './memory-use.js';
-import { freeSpace } from './resources.js';
+import { freeSpace } from './disk-space.js';
+import { collectGarbage, memoryHeadroom, residentSize } from './memory-use.js';
 
 type Resource = 'memory' | 'disk';
 
@@ -23,7 +25,10 @@ export class Alarms {
   private readonly raised = new Map<Resource, () => void>();
   private readonly directory: string | undefined;
   private collectAt = 0;
-  private timer: NodeJS.Timeout | undefined;
+  /** Not the broker's clock, or a test that skips an hour would wait for thousands of checks. */
+  private readonly clock: Clock;
+  /** One for each resource, so that a disk which does not answer leaves the memory watched. */
+  private readonly checks: Record<Resource, TimedJob>;
   private stopped = false;
 
   constructor(
@@ -36,27 +41,43 @@ export class Alarms {
       memory: bytesOf(alarms.memoryHighWatermark),
       disk: bytesOf(alarms.diskFreeLimit),
     };
+    this.clock = new TimerQueue(() => performance.now(), log);
+    this.checks = {
+      memory: new TimedJob('the memory check', this.clock, log, () => this.checkMemory()),
+      disk: new TimedJob('the disk check', this.clock, log, () => this.checkDisk()),
+    };
   }
 
   /** Raises and clears the alarms now, and from then on. */
   async check(): Promise<void> {
-    const { directory, limits } = this;
-    // A disk that cannot be measured raises no alarm. The storage reports it if writes fail too.
-    const free = directory ? await freeSpace(directory).catch(() => Infinity) : Infinity;
-    if (this.stopped) return;
-    if (memoryHeadroom(limits.memory) < 0) this.collectIfDue();
-    const memory = memoryHeadroom(limits.memory);
-    const disk = free - limits.disk;
-    this.set('memory', memory < 0, process.memoryUsage.rss, 'in use');
-    this.set('disk', disk < 0, () => free, 'free');
-    const pause = Math.max(Math.min(memory, disk) / FASTEST_USE, SHORTEST_PAUSE);
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.check(), Math.min(pause, LONGEST_PAUSE)).unref();
+    if (!this.stopped) await Promise.all([this.checks.memory.run(), this.checks.disk.run()]);
   }
 
   stop(): void {
     this.stopped = true;
-    clearTimeout(this.timer);
+    for (const check of Object.values(this.checks)) check.cancel();
+  }
+
+  private checkMemory(): void {
+    if (memoryHeadroom(this.limits.memory) < 0) this.collectIfDue();
+    const headroom = memoryHeadroom(this.limits.memory);
+    this.set('memory', headroom < 0, residentSize, 'in use');
+    this.schedule('memory', headroom);
+  }
+
+  /** While the disk cannot be measured, its alarm stays as it is. */
+  private async checkDisk(): Promise<void> {
+    if (!this.directory) return;
+    const free = await freeSpace(this.directory);
+    if (this.stopped) return;
+    const headroom = free - this.limits.disk;
+    this.set('disk', headroom < 0, () => free, 'free');
+    this.schedule('disk', headroom);
+  }
+
+  private schedule(resource: Resource, headroom: number): void {
+    const pause = Math.min(Math.max(headroom / FASTEST_USE, SHORTEST_PAUSE), LONGEST_PAUSE);
+    this.checks[resource].runAt(this.clock.now() + pause);
   }
 
   private collectIfDue(): void {

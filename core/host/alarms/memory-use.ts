@@ -13,12 +13,23 @@ function managedMemory(): number {
 
 const CODE_AND_STACKS = Math.max(0, process.memoryUsage.rss() - managedMemory());
 
+const estimatedSize = (): number => (CODE_AND_STACKS + managedMemory()) * OVERHEAD;
+
+/** Linux tells it through a file, so with no descriptor to spare it has to be estimated. */
+export function residentSize(): number {
+  try {
+    return process.memoryUsage.rss();
+  } catch {
+    return Math.round(estimatedSize());
+  }
+}
+
 /**
  * How many more bytes the process may take. Freed memory that the allocator has not handed back
  * to the system counts as free, or an alarm might never clear.
  */
 export function memoryHeadroom(limit: number): number {
-  const used = Math.min(process.memoryUsage.rss(), (CODE_AND_STACKS + managedMemory()) * OVERHEAD);
+  const used = Math.min(residentSize(), estimatedSize());
   const { heap_size_limit: heapLimit, used_heap_size: heap } = getHeapStatistics();
   return Math.min(limit - used, heapLimit * SAFE_SHARE_OF_HEAP - heap);
 }
