@@ -4,6 +4,7 @@ import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import type { Extras } from '../host/assembly/assembly.js';
 import type { NodeConfig } from '../host/config/config.js';
+import { makeNonBlocking } from '../host/log-output.js';
 import { createLogger } from '../host/logger.js';
 import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
@@ -15,6 +16,8 @@ import { paceCollections } from './collection-pace.js';
 type Report = { ready: string } | { code: ErrorCode; message: string };
 
 const DETACHED_CHILD = 'WARREN_DETACHED_CHILD';
+/** How long a node that has stopped waits for its last output to be read. */
+const FLUSH_TIMEOUT_MS = 1000;
 
 function report(what: Report): Promise<unknown> {
   if (!process.env[DETACHED_CHILD] || !process.connected) return Promise.resolve();
@@ -41,10 +44,23 @@ function websiteLines({ listeners, kernel }: BrokerNode): string[] {
 
 /** Runs a node until a signal or a command tells it to stop. */
 export async function start(read: () => Promise<NodeConfig>, extras: Extras): Promise<void> {
-  const told = new Promise((stop) => process.on('SIGTERM', stop).on('SIGINT', stop));
-  // Whoever reads the log may go away, and the broker must not go with them.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  // Whoever reads the output may stall or go away, and the broker must not do so with them.
+  for (const stream of [process.stdout, process.stderr]) {
+    makeNonBlocking(stream.on('error', () => {}));
+  }
+  try {
+    await serve(read, extras);
+  } finally {
+    setTimeout(() => process.exit(), FLUSH_TIMEOUT_MS).unref();
+  }
+}
 
+async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<void> {
+  const told = new Promise((stop) => {
+    for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, stop);
+  });
+  // Log rotation often sends this. Node would open its debugger to every user of the machine.
+  process.on('SIGUSR1', () => {});
   const config = await read();
   const log = createLogger(config);
   process.on('unhandledRejection', (err) => log.error({ err }, 'a promise failed'));

@@ -6,6 +6,7 @@ import { withSourceLines } from './assembly/source-lines.js';
 import type { Config } from './config/config.js';
 import { conceal } from './config/secrets.js';
 import type { Commands } from './control/commands.js';
+import { LogOutput } from './log-output.js';
 import { printable } from './printable.js';
 
 type Style = Parameters<typeof styleText>[0];
@@ -76,11 +77,14 @@ export const logCommands = (log: RootLogger): Commands => ({
 /** Logs to standard error, as text for people or as JSON lines for collectors. */
 export function createLogger({ log, secrets = [] }: Config): RootLogger {
   const coloured = process.stderr.isTTY && process.stderr.hasColors();
+  const output = new LogOutput((dropped) => {
+    logger.warn(`${dropped} lines of the log were dropped, because nobody read them`);
+  });
   const write = (given: string): void => {
     const line = withoutSecrets(withSourceLines(given), secrets);
-    process.stderr.write(log.format === 'json' ? line : asText(line, coloured));
+    output.write(log.format === 'json' ? line : asText(line, coloured));
   };
-  return pino(
+  const logger: RootLogger = pino(
     {
       level: log.level ?? 'warn',
       base: undefined,
@@ -89,4 +93,5 @@ export function createLogger({ log, secrets = [] }: Config): RootLogger {
     },
     { write },
   );
+  return logger;
 }

@@ -17,7 +17,8 @@ export interface ConfiguredPlugin {
 
 /** What the life cycle needs from the host: listeners for the protocols that plugins register. */
 export interface Transport {
-  listen(name: string, protocol: Protocol): Promise<void>;
+  /** `forNodes` is set for a cluster's protocol, which clients must not crowd out. */
+  listen(name: string, protocol: Protocol, forNodes: boolean): Promise<void>;
   /** Stops accepting, and returns the function that ends the streams which are still open. */
   unlisten(protocol: Protocol): () => Promise<void>;
 }
@@ -60,7 +61,7 @@ export class Lifecycle {
     }
     await this.settle();
     await prepare();
-    for (const { scope } of this.running.values()) await this.listen(scope);
+    for (const { plugin, scope } of this.running.values()) await this.listen(plugin, scope);
     await this.kernel.topology.cluster?.start();
   }
 
@@ -113,7 +114,7 @@ export class Lifecycle {
     const scope = new Scope(name, kernel.log.child({ plugin: name }), patience);
     try {
       await within(patience, 'setup', () => plugin.setup(createContext(kernel, scope), options));
-      if (live) await this.listen(scope);
+      if (live) await this.listen(plugin, scope);
       scope.commit();
     } catch (cause) {
       await this.tearDown(scope, `plugin '${name}' failed to start`);
@@ -133,8 +134,10 @@ export class Lifecycle {
     await catalog.flush().catch(() => {});
   }
 
-  private async listen(scope: Scope): Promise<void> {
-    for (const [name, protocol] of scope.protocols) await this.transport.listen(name, protocol);
+  private async listen(plugin: Plugin, scope: Scope): Promise<void> {
+    for (const [name, protocol] of scope.protocols) {
+      await this.transport.listen(name, protocol, plugin.provides === 'cluster');
+    }
   }
 
   private async tearDown(scope: Scope, reason: string): Promise<void> {

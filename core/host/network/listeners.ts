@@ -7,6 +7,7 @@ import type { Logger } from '../../contracts/services.js';
 import type { Transport } from '../../kernel/lifecycle.js';
 import { BrokerError } from '../../model/errors.js';
 import type { Config } from '../config/config.js';
+import { keepDescriptorReserve } from './descriptor-reserve.js';
 
 /** How long clients get to read the reason why their protocol has gone. */
 const FAREWELL = 500;
@@ -83,7 +84,7 @@ export class Listeners implements Transport {
     return [...this.listening.values()].flatMap(({ servers }) => [...servers.values()]);
   }
 
-  async listen(name: string, protocol: Protocol): Promise<void> {
+  async listen(name: string, protocol: Protocol, forNodes: boolean): Promise<void> {
     const listening: Listening = { servers: new Map(), sockets: new Set() };
     this.listening.set(protocol, listening);
     const { sockets } = listening;
@@ -95,6 +96,7 @@ export class Listeners implements Transport {
       server.prependListener('connection', (socket) => {
         sockets.add(socket.on('error', ignore).on('close', forget));
       });
+      keepDescriptorReserve(server, address.name, forNodes, this.log);
       const { backlog = BACKLOG, maxConnections = Infinity } = protocol.listen?.tcp ?? {};
       server.maxConnections = maxConnections;
       server.on('drop', () => {
