@@ -13,7 +13,7 @@ const LAUNCH_SECONDS = 5;
 const POLL = 100;
 
 async function awaitStartup(ask: Ask, timeout?: number, launch = LAUNCH_SECONDS) {
-  const launchedBy = Date.now() + (timeout ?? launch) * 1000 - POLL;
+  const launchedBy = performance.now() + (timeout ?? launch) * 1000 - POLL;
   const poll = async (): Promise<CommandResult> => {
     for (; ; await sleep(POLL)) {
       try {
@@ -22,7 +22,7 @@ async function awaitStartup(ask: Ask, timeout?: number, launch = LAUNCH_SECONDS)
       } catch (error) {
         const { code } = BrokerError.from(error);
         const stopped = code === 'bad-usage' && /start_app/.test(String(error));
-        if (!stopped && !(code === 'unavailable' && Date.now() < launchedBy)) throw error;
+        if (!stopped && !(code === 'unavailable' && performance.now() < launchedBy)) throw error;
       }
     }
   };

@@ -7,7 +7,7 @@ interface Deadline {
 }
 
 // Far below the 2^31 ms at which setTimeout overflows, so a jump of the wall clock is noticed too.
-const LONGEST_SLEEP = 10_000;
+const LONGEST_SLEEP = 1000;
 const LONGEST_RUN = 10;
 
 /** Serves every deadline on one source of time from one timer. */

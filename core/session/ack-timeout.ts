@@ -8,7 +8,8 @@ const TICK = 1000;
 /** More than any prefetch limit. A session that holds more is looked through over several ticks. */
 const CHECKED_PER_TICK = 65_536;
 
-const isTimeout = (value: unknown): value is number => typeof value === 'number' && value > 0;
+const isTimeout = (value: unknown): value is number | bigint =>
+  (typeof value === 'number' || typeof value === 'bigint') && value > 0;
 
 /** A consumer's own time-out comes first, then the lower of its queue's two, then the node's. */
 export function timeoutOf(
@@ -16,11 +17,13 @@ export function timeoutOf(
   otherwise: number,
 ): number {
   const own = subscription?.arguments['x-consumer-timeout'];
-  if (isTimeout(own)) return own;
+  if (isTimeout(own)) return Number(own);
   const given = [
     queue.arguments['x-consumer-timeout'],
     queue.policy?.definition['consumer-timeout'],
-  ].filter(isTimeout);
+  ]
+    .filter(isTimeout)
+    .map(Number);
   return given.length > 0 ? Math.min(...given) : otherwise || Infinity;
 }
 
@@ -41,7 +44,7 @@ export class AckTimeout {
   /** The session has an unsettled delivery. */
   watch(): void {
     if (this.timer) return;
-    this.origin = this.session.connection.kernel.clock.now();
+    this.origin = this.session.connection.kernel.clock.monotonic.now();
     this.schedule();
   }
 
@@ -50,36 +53,44 @@ export class AckTimeout {
   }
 
   private schedule(): void {
-    const { clock } = this.session.connection.kernel;
+    const clock = this.session.connection.kernel.clock.monotonic;
     this.timer = clock.at(clock.now() + TICK, () => this.check());
   }
 
   private check(): void {
     const { session } = this;
     const { client, kernel } = session.connection;
+    // The next tick is set first, so that it comes whatever happens in this one.
+    if (session.unsettled > 0 || session.transactions.size > 0) this.schedule();
+    else this.timer = undefined;
     // Rounding unboxes it. A boxed stamp would have V8 rebuild every delivery that it meets.
-    const now = Math.floor(kernel.clock.now() - this.origin);
+    const now = Math.floor(kernel.clock.monotonic.now() - this.origin);
     let last: OpenDelivery | undefined;
     let timeout = Infinity;
     const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
     this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
     this.lingering ??= new Lingering();
     this.lingering.gather(deliveries);
-    const overdue = deliveries.some((delivery) => {
+    let overdue: BrokerError | undefined;
+    for (const delivery of deliveries) {
       if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {
         timeout = timeoutOf(delivery, kernel.node.limits.consumerTimeout);
       }
       last = delivery;
       delivery.seenAt ||= now;
-      return now - delivery.seenAt >= timeout;
-    });
-    if (overdue) {
-      const reason =
-        `delivery acknowledgement on channel ${session.number} timed out. ` +
-        `Timeout value used: ${timeout} ms. Set 'x-consumer-timeout' on ${last!.queue.label}, ` +
-        "or 'limits.consumerTimeout', to allow more";
-      client.overdue?.(session, new BrokerError('precondition-failed', reason));
-    } else if (session.unsettled > 0 || session.transactions.size > 0) this.schedule();
-    else this.timer = undefined;
+      if (now - delivery.seenAt < timeout) continue;
+      // If the session stays open, the delivery is reported again after another time-out.
+      delivery.seenAt = now;
+      overdue ??= this.reasonFor(delivery, timeout);
+    }
+    if (overdue) client.overdue?.(session, overdue);
+  }
+
+  private reasonFor({ queue }: OpenDelivery, timeout: number): BrokerError {
+    const reason =
+      `delivery acknowledgement on channel ${this.session.number} timed out. ` +
+      `Timeout value used: ${timeout} ms. Set 'x-consumer-timeout' on ${queue.label}, ` +
+      "or 'limits.consumerTimeout', to allow more";
+    return new BrokerError('precondition-failed', reason);
   }
 }

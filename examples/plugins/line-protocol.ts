@@ -38,7 +38,7 @@ class Conversation {
   }
 
   async run(): Promise<void> {
-    const { clock, node } = this.ctx;
+    const { monotonicClock: clock, node } = this.ctx;
     const tooSlow = (): void => this.closed(new Error('the login took too long'));
     const deadline = clock.at(clock.now() + node.limits.handshakeTimeout, tooSlow);
     let session: Session | undefined;

@@ -1,5 +1,4 @@
 import type {
-  Clock,
   Exchange,
   Gate,
   GateServices,
@@ -7,6 +6,7 @@ import type {
   Message,
   Queue,
   Receipt,
+  Services,
 } from 'warrenmq';
 import type { Cache } from './cache.js';
 import type { StoredMarks } from './marks.js';
@@ -26,7 +26,7 @@ export class DeduplicationGate implements Gate {
   constructor(
     readonly resource: Queue | Exchange,
     services: GateServices,
-    clock: Clock,
+    ctx: Services,
     private readonly settings: Settings,
     private readonly whenClosed: () => void,
   ) {
@@ -38,7 +38,7 @@ export class DeduplicationGate implements Gate {
     const storesAll = resource.type === 'quorum' || this.ledger.movable;
     this.cache = settings.whileQueued
       ? new Queued(services, settings)
-      : new Window(this.ledger, stored, clock, storesAll, settings);
+      : new Window(this.ledger, stored, ctx, storesAll, settings);
     this.ready = this.cache.ready;
   }
 

@@ -14,7 +14,7 @@ export default {
       const settings = settingsOf(resource);
       if (!settings) return undefined;
       const forget = (): void => void gates.delete(gate);
-      const gate = new DeduplicationGate(resource, services, ctx.clock, settings, forget);
+      const gate = new DeduplicationGate(resource, services, ctx, settings, forget);
       gates.add(gate);
       return gate;
     });

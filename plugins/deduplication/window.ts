@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Clock, Ledger, Message, Receipt, Timer } from 'warrenmq';
+import { type Ledger, type Message, type Receipt, type Services, TimedJob } from 'warrenmq';
 import type { Cache } from './cache.js';
 import { visitOf } from './identity.js';
 import { idIn, markOf, type StoredMarks } from './marks.js';
@@ -10,21 +10,25 @@ const UNSTORED = -1;
 const READ_AT_ONCE = 8192;
 const TIDY_INTERVAL = 1000;
 
-/** The ids that were seen lately. Those of stored messages are in the ledger too. */
+/**
+ * The ids that were seen lately. Those of stored messages are in the ledger too, with the time of
+ * the wall clock. In memory they have monotonic times, so setting the time forgets none.
+ */
 export class Window implements Cache {
   readonly ready: Promise<void>;
   private readonly sightings = new Sightings();
-  private timer: Timer | undefined;
+  private readonly job: TimedJob;
   private closed = false;
 
   /** `stored` fills as the ledger is restored. `storesAll` is for transient messages too. */
   constructor(
     private readonly ledger: Ledger,
     stored: StoredMarks,
-    private readonly clock: Clock,
+    private readonly ctx: Services,
     private readonly storesAll: boolean,
     private settings: Settings,
   ) {
+    this.job = new TimedJob('the expiry of ids', ctx.monotonicClock, ctx.log, () => this.tidy());
     this.ready = this.load(stored);
   }
 
@@ -51,7 +55,7 @@ export class Window implements Cache {
 
   close(forGood: boolean): void {
     this.closed = true;
-    this.timer?.cancel();
+    this.job.cancel();
     if (forGood) while (this.size > 0) this.forgetOldest();
   }
 
@@ -59,16 +63,16 @@ export class Window implements Cache {
   private note(id: string, hash: number, lasting: boolean, receipt: Receipt | undefined): void {
     if (this.closed) return;
     const { ledger } = this;
-    const time = this.clock.now();
-    const position = lasting ? ledger.append(markOf(id), true, time) : UNSTORED;
+    const { clock, monotonicClock } = this.ctx;
+    const position = lasting ? ledger.append(markOf(id), true, clock.now()) : UNSTORED;
     if (lasting && receipt) ledger.secure(receipt);
-    this.add(id, hash, time, position);
+    this.add(id, hash, monotonicClock.now(), position);
   }
 
   private add(id: string, hash: number, time: number, position: number): void {
     if (this.size >= this.settings.size) this.forgetOldest();
     this.sightings.push(id, hash, time, position);
-    if (!this.timer) this.arm();
+    if (!this.job.scheduled && this.settings.ttl !== Infinity) this.arm();
   }
 
   private forgetOldest(): void {
@@ -78,26 +82,26 @@ export class Window implements Cache {
 
   private trim(): void {
     const { ttl, size } = this.settings;
-    const since = this.clock.now() - ttl;
+    const since = this.ctx.monotonicClock.now() - ttl;
     while (this.size > size || this.sightings.oldestTime < since) this.forgetOldest();
   }
 
   private tidy(): void {
-    this.timer?.cancel();
-    this.timer = undefined;
     this.trim();
     this.arm();
   }
 
   private arm(): void {
-    const due = this.sightings.oldestTime + this.settings.ttl;
-    if (due !== Infinity) this.timer = this.clock.at(due + TIDY_INTERVAL, () => this.tidy());
+    this.job.runAt(this.sightings.oldestTime + this.settings.ttl + TIDY_INTERVAL);
   }
 
   private async load({ positions, times }: StoredMarks): Promise<void> {
     const { ledger, sightings } = this;
     await ledger.restored;
-    const since = this.clock.now() - this.settings.ttl;
+    const now = this.ctx.clock.now();
+    const monotonicNow = this.ctx.monotonicClock.now();
+    const toMonotonic = (time: number): number => monotonicNow - Math.max(0, now - time);
+    const since = now - this.settings.ttl;
     let from = 0;
     while (!this.closed && from < times.length && times[from]! < since)
       ledger.remove(positions[from++]!);
@@ -107,7 +111,7 @@ export class Window implements Cache {
       for (const [at, position] of this.closed ? [] : batch.entries()) {
         const id = idIn(marks[at]);
         if (id === undefined) ledger.remove(position);
-        else this.add(id, sightings.hashOf(id), times[from + at]!, position);
+        else this.add(id, sightings.hashOf(id), toMonotonic(times[from + at]!), position);
       }
     }
     positions.length = times.length = 0;

@@ -5,7 +5,7 @@ import {
   type Message,
   Receipt,
   type Services,
-  type Timer,
+  TimedJob,
 } from 'warrenmq';
 import { type Forward, handOver } from './handover.js';
 import { ReadAhead, type Staged, weightOf } from './read-ahead.js';
@@ -27,14 +27,17 @@ export class Backlog {
   private restored = false;
   private underWay = 0;
   private whenQuiet: (() => void) | undefined;
-  private timer: Timer | undefined;
+  private readonly job: TimedJob;
   private wakeAt = Infinity;
-  private nextWarning = 0;
+  private nextWarning = -Infinity;
 
   constructor(
     private readonly ctx: Services,
     readonly exchange: Exchange,
   ) {
+    this.job = new TimedJob('the release of delayed messages', ctx.clock, ctx.log, () =>
+      this.work(),
+    );
     this.ledger = ctx.ledger(exchange, ({ deadline, position, bodySize }) => {
       this.waiting.add(deadline, position, bodySize);
     });
@@ -66,7 +69,7 @@ export class Backlog {
 
   pause(): void {
     this.forward = undefined;
-    this.timer?.cancel();
+    this.job.cancel();
     this.wakeAt = Infinity;
   }
 
@@ -106,9 +109,8 @@ export class Backlog {
     const next = this.waiting.nextWork;
     const time = this.ledger.failure ? Math.max(next, clock.now() + FIRST_RETRY) : next;
     if (time >= this.wakeAt) return;
-    this.timer?.cancel();
     this.wakeAt = time;
-    this.timer = clock.at(time, () => this.work());
+    this.job.runAt(time);
   }
 
   private work(): void {
@@ -143,10 +145,10 @@ export class Backlog {
 
   private retry(entry: Entry, served: string[], cause: BrokerError): void {
     const { position, bodySize, failures } = entry;
-    const now = this.ctx.clock.now();
     const wait = Math.min(FIRST_RETRY * 2 ** failures, LONGEST_RETRY);
-    this.waiting.add(now + wait, position, bodySize, failures + 1);
+    this.waiting.add(this.ctx.clock.now() + wait, position, bodySize, failures + 1);
     if (served.length > 0) this.served.set(position, served);
+    const now = this.ctx.monotonicClock.now();
     if (now < this.nextWarning) return;
     this.nextWarning = now + LONGEST_RETRY;
     const { label } = this.exchange;

@@ -9,7 +9,7 @@ export default {
   description: "RabbitMQ's HTTP API, and a web console",
   options,
   async setup(ctx, options): Promise<void> {
-    const history = new History(ctx.clock, options.samples);
+    const history = new History(ctx.monotonicClock, ctx.clock, options.samples);
     const view = openView(ctx, history);
     await startSampling(ctx, history, view.survey);
     // Listing the plugins loads this file, and should not have to load fastify.

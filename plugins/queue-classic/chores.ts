@@ -1,4 +1,4 @@
-import { giveWay, Ring } from 'warrenmq';
+import { type Clock, giveWay, type Logger, Ring } from 'warrenmq';
 
 /** Does a little of a long job, and returns whether there is more. */
 export type Chore = () => boolean;
@@ -6,6 +6,7 @@ export type Chore = () => boolean;
 /** In milliseconds. Between these, chores get as long as clients have taken meanwhile. */
 const LEAST_ALLOWANCE = 4;
 const MOST_ALLOWANCE = 16;
+const RETRY_DELAY_MS = 1000;
 
 /**
  * Runs the long jobs of all queues, such as purging and dead-lettering. They take turns within one
@@ -16,6 +17,11 @@ export class Chores {
   private scheduled = false;
   private allowance = LEAST_ALLOWANCE;
   private renewing = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly log: Logger,
+  ) {}
 
   /** The chore starts once the caller is done, and in this turn if the allowance lasts. */
   add(chore: Chore): void {
@@ -30,7 +36,12 @@ export class Chores {
     const until = performance.now() + this.allowance;
     while (waiting.length > 0 && this.allowance > 0) {
       const chore = waiting.shift()!;
-      if (chore()) waiting.push(chore);
+      try {
+        if (chore()) waiting.push(chore);
+      } catch (err) {
+        this.log.error({ err }, 'a background task of a queue failed, and will be tried again');
+        this.clock.at(this.clock.now() + RETRY_DELAY_MS, () => this.add(chore));
+      }
       this.allowance = until - performance.now();
     }
     this.scheduled = waiting.length > 0;

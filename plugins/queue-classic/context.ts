@@ -12,7 +12,9 @@ import type { Settings } from './settings.js';
 
 /** What all the queues of a broker share. */
 export interface Shared {
+  /** For times that are stored: when a message expires, and when it is tried again. */
   readonly clock: Clock;
+  readonly monotonicClock: Clock;
   readonly log: Logger;
   readonly memory: Memory;
   readonly chores: Chores;

@@ -62,8 +62,9 @@ export default {
     'Classic and quorum queues, with expiry, limits, priorities, retries and order by key',
   options,
   setup(ctx, { memoryBudget }) {
-    const { clock, log } = ctx;
-    const shared = { clock, log, memory: new Memory(memoryBudget), chores: new Chores() };
+    const { clock, monotonicClock, log } = ctx;
+    const chores = new Chores(monotonicClock, log);
+    const shared = { clock, monotonicClock, log, memory: new Memory(memoryBudget), chores };
     ctx.queueType('classic', queueType('classic', shared, CLASSIC_ARGUMENTS));
     ctx.queueType('quorum', queueType('quorum', shared, QUORUM_ARGUMENTS, checkQuorumProperties));
     for (const [key, check] of Object.entries(OWN_SETTINGS)) ctx.policyKey(key, { check });

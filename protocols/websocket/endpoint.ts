@@ -90,7 +90,8 @@ export function overWebSocket(
   return {
     listen: options,
     accept(stream, peer) {
-      const deadline = ctx.clock.at(ctx.clock.now() + handshakeTimeout, () => stream.destroy());
+      const clock = ctx.monotonicClock;
+      const deadline = clock.at(clock.now() + handshakeTimeout, () => stream.destroy());
       arrivals.set(
         stream.once('close', () => deadline.cancel()),
         { peer, deadline },

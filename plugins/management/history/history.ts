@@ -9,6 +9,9 @@ export type Scale = 'objects' | 'totals';
 /** The query parameters `lengths_age` and `lengths_incr`, and their like, ask for samples. */
 export type Chart = 'lengths' | 'msg_rates' | 'data_rates' | 'churn_rates';
 
+/** The clocks round differently. A smaller difference than this is not a step of the time. */
+const MIN_STEP_MS = 100;
+
 const rounded = (rate: number): number => Math.round(rate * 10) / 10;
 
 // A key that is put together anew must be interned at each use, which doubles the cost of a row.
@@ -25,9 +28,12 @@ export class History {
   private latestRound: number;
   /** Rates are measured from here. The latest round may be too recent, or still under way. */
   private previousRound: number;
+  /** Samples are timed by the monotonic clock. Adding this gives the timestamps of charts. */
+  private wallOffset = 0;
 
   constructor(
     private readonly clock: Clock,
+    private readonly wallClock: Clock,
     private readonly settings: Options['samples'],
   ) {
     this.interval = settings.interval * 1000;
@@ -41,6 +47,8 @@ export class History {
 
   nextRound(): void {
     const now = this.clock.now();
+    const offset = this.wallClock.now() - now;
+    if (Math.abs(offset - this.wallOffset) >= MIN_STEP_MS) this.wallOffset = offset;
     this.previousRound = this.latestRound;
     this.latestRound = now - ((now - this.started) % this.interval);
   }
@@ -67,7 +75,10 @@ export class History {
     };
     const before = at(this.previousRound);
     const seconds = Math.max(1, (this.clock.now() - this.previousRound) / 1000);
-    const past = this.times(view).map((timestamp) => ({ timestamp, reading: at(timestamp) }));
+    const past = this.times(view).map((time) => ({
+      timestamp: time + this.wallOffset,
+      reading: at(time),
+    }));
 
     const fields: Record<string, unknown> = {};
     for (const name in current) {

@@ -1,4 +1,4 @@
-import { forEachPaced, type PluginContext, type Traffic, type Vhost } from 'warrenmq';
+import { forEachPaced, type PluginContext, TimedJob, type Traffic, type Vhost } from 'warrenmq';
 import type { Survey } from '../nodes/survey.js';
 import type { History } from './history.js';
 import {
@@ -22,12 +22,15 @@ export async function startSampling(
     history.syncs.count++;
     history.syncs.milliseconds += milliseconds;
   });
-  const round = async (): Promise<void> => {
+  const job: TimedJob = new TimedJob('sampling', ctx.monotonicClock, ctx.log, async () => {
     history.nextRound();
-    await sample(ctx, history, survey).catch((err) => ctx.log.error({ err }, 'sampling failed'));
-    ctx.clock.at(history.nextDue, () => void round());
-  };
-  await round();
+    try {
+      await sample(ctx, history, survey);
+    } finally {
+      job.runAt(history.nextDue);
+    }
+  });
+  await job.run();
 }
 
 async function sample(ctx: PluginContext, history: History, survey: Survey): Promise<void> {

@@ -37,7 +37,7 @@ export class Reader {
 
   private failed(err: unknown): void {
     if (this.stopped) return;
-    const { clock, log } = this.context.shared;
+    const { monotonicClock: clock, log } = this.context.shared;
     log.error({ err }, `the messages of ${this.context.queue.label} cannot be read`);
     this.retry = clock.at(clock.now() + RETRY_DELAY, () => this.done());
   }

@@ -50,7 +50,7 @@ export class Returns {
 
   private step(whenDone: () => void): boolean {
     const { waiting } = this;
-    for (const entry of waiting.shift()!) this.takeBack(entry);
+    for (const entry of waiting.shift() ?? []) this.takeBack(entry);
     if (waiting.length === 0) whenDone();
     return waiting.length > 0;
   }

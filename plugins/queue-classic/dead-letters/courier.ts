@@ -57,7 +57,7 @@ export class Courier {
   }
 
   private postpone(letter: Letter, obstacle: BrokerError): void {
-    const { clock, log } = this.context.shared;
+    const { monotonicClock: clock, log } = this.context.shared;
     if (!this.troubled) {
       log.warn(`dead letters of ${this.context.queue.label} have to wait: ${obstacle.message}`);
     }

@@ -1,4 +1,4 @@
-import type { Timer } from 'warrenmq';
+import { TimedJob } from 'warrenmq';
 import { Sweep } from '../backlog/sweep.js';
 import type { QueueContext } from '../context.js';
 
@@ -10,13 +10,19 @@ const EFFORT_PER_REST = 4000;
 export class Expiry {
   /** No ready message expires before this. */
   private earliest = Infinity;
-  private restUntil = 0;
-  private timer: Timer | undefined;
+  /** On the monotonic clock, or setting the time back would stretch the rest. */
+  private restUntil = -Infinity;
+  private readonly job: TimedJob;
 
-  constructor(private readonly context: QueueContext) {}
+  constructor(private readonly context: QueueContext) {
+    const { clock, log } = context.shared;
+    this.job = new TimedJob('the expiry of messages', clock, log, () => this.expire());
+  }
 
   private get due(): number {
-    return Math.max(this.earliest, this.restUntil);
+    const { clock, monotonicClock } = this.context.shared;
+    const rest = this.restUntil - monotonicClock.now();
+    return rest > 0 ? Math.max(this.earliest, clock.now() + rest) : this.earliest;
   }
 
   /** An entry with this deadline has joined the backlog. */
@@ -42,13 +48,13 @@ export class Expiry {
   }
 
   stop(): void {
-    this.timer?.cancel();
+    this.job.cancel();
     this.earliest = Infinity;
   }
 
   private expire(): void {
     const { context } = this;
-    const { clock } = context.shared;
+    const { clock, monotonicClock } = context.shared;
     const sweep = new Sweep(clock.now());
     let rest = 1;
     if (this.expireHeads(sweep.now)) {
@@ -58,14 +64,12 @@ export class Expiry {
       this.earliest = sweep.earliest;
       if (!sweep.spent) rest = Math.floor(sweep.effort / EFFORT_PER_REST);
     }
-    this.restUntil = rest > 0 ? clock.now() + rest : 0;
+    this.restUntil = monotonicClock.now() + rest;
     this.arm();
     context.wake();
   }
 
   private arm(): void {
-    this.timer?.cancel();
-    if (this.earliest === Infinity) return;
-    this.timer = this.context.shared.clock.at(this.due, () => this.expire());
+    this.job.runAt(this.due);
   }
 }

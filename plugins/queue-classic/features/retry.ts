@@ -1,4 +1,4 @@
-import { Heap, type Timer } from 'warrenmq';
+import { Heap, TimedJob } from 'warrenmq';
 import { TEN_YEARS } from '../arguments.js';
 import type { Entry } from '../backlog/entry.js';
 import { Lane } from '../backlog/lane.js';
@@ -21,9 +21,12 @@ export function retryTime(entry: Entry, { settings, shared }: QueueContext): num
 export class Retries implements Place {
   bytes = 0;
   private readonly entries = new Heap<Entry>((entry) => entry.notBefore!);
-  private timer: Timer | undefined;
+  private readonly job: TimedJob;
 
-  constructor(private readonly context: QueueContext) {}
+  constructor(private readonly context: QueueContext) {
+    const { clock, log } = context.shared;
+    this.job = new TimedJob('the return of messages to retry', clock, log, () => this.returnDue());
+  }
 
   get length(): number {
     return this.entries.length;
@@ -91,8 +94,6 @@ export class Retries implements Place {
   }
 
   private arm(): void {
-    const due = this.peek()?.notBefore;
-    this.timer?.cancel();
-    if (due) this.timer = this.context.shared.clock.at(due, () => this.returnDue());
+    this.job.runAt(this.peek()?.notBefore ?? Infinity);
   }
 }

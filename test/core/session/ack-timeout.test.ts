@@ -1,5 +1,6 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { collect, failureOf, openChannel, put, setUp } from '../../support/broker.js';
+import { openSession } from '../../support/session.js';
 
 const MINUTE = 60_000;
 const timeout = (minutes) => ({ 'x-consumer-timeout': minutes * MINUTE });
@@ -46,6 +47,39 @@ describe('the acknowledgement time-out', () => {
     }
     const [error] = await Promise.all([failureOf(worker), broker.clock.advance(MINUTE)]);
     expect(error.message).toContain("queue 'urgent'");
+  });
+
+  it.each([
+    ['does nothing about it', () => {}],
+    ['throws', () => expect.fail('a fault of the protocol')],
+  ])('goes on after an overdue delivery, if the protocol %s', async (_, react) => {
+    const setup = vi.fn();
+    const { broker, ch } = await setUp({
+      limits: { consumerTimeout: MINUTE },
+      use: [{ name: 'spy', setup }],
+    });
+    const overdue = vi.fn(react);
+    const session = await openSession(setup.mock.calls[0][0], { overdue });
+    await ch.assertQueue('work');
+    const deliver = vi.fn();
+    await session.consume('work', { deliver });
+    for (const count of [1, 2]) {
+      await put(ch, 'work', ['late']);
+      await expect.poll(() => deliver.mock.calls.length).toBe(count);
+      await broker.clock.advance(1.2 * MINUTE);
+      expect(overdue).toHaveBeenCalledTimes(count);
+      session.settle(0, 'reject', true);
+    }
+  });
+
+  it('takes the largest 64-bit integer as it is', async () => {
+    const never = { 'x-consumer-timeout': { '!': 'long', value: 2n ** 63n - 1n } };
+    const { broker, worker } = await holding({
+      limits: { consumerTimeout: MINUTE },
+      consumer: never,
+    });
+    await broker.clock.advance(2 * MINUTE);
+    expect(await worker.checkQueue('work')).toMatchObject({ consumerCount: 1 });
   });
 
   it('can be switched off', async () => {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { collect, drain, publish, put } from '../../support/broker.js';
+import { stepWallClock } from '../../support/wall-clock.js';
 import { basic, message, setUp } from './client.js';
 
 test('each thing that happens to a message is counted once, and totals outlast the channel', async () => {
@@ -95,3 +96,18 @@ test('the checks of listeners know ports and protocols', async () => {
   expect(await check('protocol-listener/AMQP091,http')).toBe(200);
   expect(await check('protocol-listener/amqp,mqtt')).toBe(503);
 });
+
+test.each([3_600_000, -3_600_000])(
+  'when the time is set by %d ms, rates hold and charts move with it',
+  async (step) => {
+    const { broker, api, ch } = await setUp({ samples: { interval: 1000, objects: 5000 } });
+    await ch.assertQueue('q');
+    await put(ch, 'q', 'x'.repeat(2000));
+    stepWallClock(step);
+    await broker.clock.advance(1_000_000);
+    const { message_stats } = await api.get('queues/v/q?msg_rates_age=5000&msg_rates_incr=1000');
+    const { rate, samples } = message_stats.publish_details;
+    expect(rate).toBeCloseTo(2, 0);
+    expect(Math.abs(samples[0].timestamp - broker.clock.now())).toBeLessThan(60_000);
+  },
+);
