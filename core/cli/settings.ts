@@ -70,7 +70,9 @@ export async function settle(flags: AssemblyFlags, builtIn?: unknown): Promise<N
   const file = environment && !builtIn ? environment.configFile : flags.config;
   const warnings: string[] = [];
   const warn = (line: string): number => warnings.push(line);
-  const written = file === undefined ? builtIn : await readConfigFile(file, warn);
+  let written = builtIn;
+  if (environment) written = await environment.readConfig(warn, builtIn);
+  else if (file !== undefined) written = await readConfigFile(file, warn);
   const config = await checkConfig(written, file);
   const { host = config.host, portOffset = config.portOffset } = flags;
   await checkConfig({ node: flags.node, host, portOffset }, 'the command line');

@@ -38,8 +38,9 @@ export interface TopicRequest {
 }
 
 /**
- * A source of users and their rights. Backends are asked in the order of their plugins, and the
- * first that accepts a login decides that user's rights. An error counts as a refusal.
+ * A source of users and their rights. Backends are asked in the order of the config's
+ * `authBackends`, or else of their plugins. The first that accepts a login decides that user's
+ * rights. An error counts as a refusal.
  */
 export interface AuthBackend {
   /** The user, or `undefined` to leave the login to the next backend. */

@@ -31,7 +31,13 @@ export interface TlsOptions {
   readonly key: string;
   readonly ca?: string | undefined;
   readonly passphrase?: string | undefined;
-  readonly clientCertificates?: 'none' | 'optional' | 'required' | undefined;
+  /** `optional` takes an invalid certificate as none, and `valid-or-none` cuts its client off. */
+  readonly clientCertificates?: 'none' | 'optional' | 'valid-or-none' | 'required' | undefined;
+  /** The most intermediate authorities between a client's certificate and the root. */
+  readonly depth?: number | undefined;
+  readonly versions?: readonly ('TLSv1.2' | 'TLSv1.3')[] | undefined;
+  /** By OpenSSL's names. A version of TLS that has none of them is not spoken. */
+  readonly ciphers?: readonly string[] | undefined;
 }
 
 /** Where a protocol listens, as the user has configured it. `listenerOptions` is its schema. */

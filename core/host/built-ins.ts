@@ -49,8 +49,16 @@ export const aliases = new Map([
   ['rabbitmq_web_stomp', 'web-stomp'],
 ]);
 
-/** RabbitMQ's plugins that only serve others of its own, and that scripts enable beside those. */
-export const needless = ['rabbitmq_management_agent', 'rabbitmq_web_dispatch'];
+/** RabbitMQ's plugins whose work needs no plugin here, and that scripts enable. */
+export const needless = [
+  'rabbitmq_auth_backend_cache',
+  'rabbitmq_auth_mechanism_ssl',
+  'rabbitmq_management_agent',
+  'rabbitmq_web_dispatch',
+];
+
+/** RabbitMQ's plugins that we lack, and that keep clients out just by being enabled. */
+export const restricting = ['rabbitmq_trust_store'];
 
 /** Our name for a built-in plugin, whether given as ours or RabbitMQ's, in any letter case. */
 export function canonical(name: string): string {

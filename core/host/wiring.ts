@@ -1,13 +1,23 @@
 import manifest from '../../package.json' with { type: 'json' };
 import type { Host } from '../contracts/host.js';
 import type { NodeInfo } from '../contracts/services.js';
-import { container, HOST, LOGGER, NODE, OPERATIONS } from '../kernel/injection.js';
+import type { LoginRules } from '../kernel/access.js';
+import { container, HOST, LOGGER, LOGIN_RULES, NODE, OPERATIONS } from '../kernel/injection.js';
 import { Kernel, type RootLogger } from '../kernel/kernel.js';
 import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
 import { NodeOperations } from '../operations/operations.js';
+import { canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
 
 export const { version } = manifest;
+
+/** The config keeps `loopbackUsers` under `auth-internal`, but they bind every backend's users. */
+function loginRules({ authBackends, plugins }: Config): LoginRules {
+  const [, options] =
+    Object.entries(plugins).find(([name]) => canonical(name) === 'auth-internal') ?? [];
+  const { loopbackUsers = ['guest'] }: Partial<LoginRules> = Object(options);
+  return { backends: authBackends?.map(canonical), loopbackUsers };
+}
 
 /** Makes a kernel in a container of its own, so that brokers in one process share nothing. */
 export function wireKernel(
@@ -27,6 +37,7 @@ export function wireKernel(
   scoped.registerInstance(NODE, node);
   scoped.registerInstance(HOST, host);
   scoped.registerInstance(LOGGER, log);
+  scoped.registerInstance(LOGIN_RULES, loginRules(config));
   scoped.registerInstance(TRANSPORT, transport);
   scoped.register(OPERATIONS, { useToken: NodeOperations });
   return { kernel: scoped.resolve(Kernel), lifecycle: scoped.resolve(Lifecycle) };

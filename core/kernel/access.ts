@@ -10,9 +10,16 @@ import type {
 import type { Peer } from '../contracts/protocol.js';
 import type { Logger } from '../contracts/services.js';
 import { BrokerError } from '../model/errors.js';
-import { inject, LOGGER, perBroker } from './injection.js';
+import { inject, LOGGER, LOGIN_RULES, perBroker } from './injection.js';
 import { Registries } from './registries.js';
 import { Tally } from './tally.js';
+
+/** What the config says of logins, whichever backend accepts them. */
+export interface LoginRules {
+  /** The plugins to ask, in order. By default, each that has a backend. */
+  readonly backends: readonly string[] | undefined;
+  readonly loopbackUsers: readonly string[];
+}
 
 /** The chain of auth backends. It fails closed: only `true` allows, and an error refuses. */
 @perBroker()
@@ -28,14 +35,19 @@ export class Access implements AccessControl {
     @inject(Registries) private readonly registries: Registries,
     @inject(Tally) private readonly tally: Tally,
     @inject(LOGGER) private readonly log: Logger,
+    @inject(LOGIN_RULES) private readonly rules: LoginRules,
   ) {}
 
   async authenticate(credentials: Credentials, peer: Peer): Promise<User> {
     const { auth } = this.registries;
-    for (const plugin of auth.names()) {
+    const asked = this.rules.backends?.filter((name) => auth.get(name)) ?? auth.names();
+    for (const plugin of asked) {
       try {
         const user = await auth.get(plugin)?.authenticate(credentials, peer);
         if (typeof user?.name !== 'string') continue;
+        if (!peer.loopback && this.rules.loopbackUsers.includes(user.name)) {
+          throw new Error(`user '${user.name}' can only connect via localhost`);
+        }
         this.sponsors.set(user, plugin);
         this.tally.churn.loginsAccepted++;
         return user;
@@ -44,7 +56,9 @@ export class Access implements AccessControl {
       }
     }
     this.tally.churn.loginsRefused++;
-    const reason = auth.names().length > 0 ? 'invalid credentials' : 'no auth plugin is enabled';
+    const unasked = auth.names().filter((name) => !asked.includes(name));
+    let reason = asked.length > 0 ? 'invalid credentials' : 'no auth plugin is enabled';
+    if (unasked.length > 0) reason += `; the config's auth backends omit ${unasked.join(', ')}`;
     this.log.warn({ user: credentials.username, peer: peer.address }, `login refused: ${reason}`);
     throw new BrokerError('access-refused', `login refused for user '${credentials.username}'`);
   }
@@ -78,7 +92,7 @@ export class Access implements AccessControl {
   }
 
   limit(user: User, name: 'max-connections' | 'max-channels'): number {
-    return this.sponsorOf(user)?.users?.get(user.name)?.limits[name] ?? Infinity;
+    return Number(this.sponsorOf(user)?.users?.get(user.name)?.limits[name] ?? Infinity);
   }
 
   changed(username?: string): void {

@@ -12,4 +12,5 @@ export const perBroker = (): ReturnType<typeof tsyringe.scoped> =>
 export const NODE = Symbol('NodeInfo');
 export const HOST = Symbol('Host');
 export const LOGGER = Symbol('Logger');
+export const LOGIN_RULES = Symbol('LoginRules');
 export const OPERATIONS = Symbol('Operations');

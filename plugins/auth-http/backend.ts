@@ -85,7 +85,7 @@ export class HttpBackend implements AuthBackend {
 
   /** A connection keeps its leave to publish, and the server cannot tell us that it has ended. */
   private reviewLater(): void {
-    const { access, clock } = this.ctx;
+    const { access, monotonicClock: clock } = this.ctx;
     this.review ??= clock.at(clock.now() + Math.max(this.options.cacheTtl, SHORTEST_REVIEW), () => {
       this.review = undefined;
       access.changed();

@@ -3,12 +3,14 @@ import https from 'node:https';
 import type { Options } from './options.js';
 
 const LONGEST_ANSWER = 64 * 1024;
+/** A burst of logins must not take the file descriptors that the storage needs. */
+const MAX_SOCKETS = 32;
 
 /** Puts questions to the server, each on a connection that no other is using. */
 export class Client {
   private readonly agents = {
-    http: new http.Agent({ keepAlive: true }),
-    https: new https.Agent({ keepAlive: true }),
+    http: new http.Agent({ keepAlive: true, maxSockets: MAX_SOCKETS }),
+    https: new https.Agent({ keepAlive: true, maxSockets: MAX_SOCKETS }),
   };
   private closed = false;
 

@@ -11,6 +11,6 @@ export default {
   setup(ctx, settings): void {
     const client = new Client(settings);
     ctx.defer(() => client.close());
-    ctx.auth(new HttpBackend(ctx, new Verdicts(client, ctx.clock, settings), settings));
+    ctx.auth(new HttpBackend(ctx, new Verdicts(client, ctx.monotonicClock, settings), settings));
   },
 } satisfies Plugin<Options>;

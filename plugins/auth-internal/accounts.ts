@@ -1,5 +1,12 @@
-import type { LimitValues, Permission, PluginContext, State } from 'warrenmq';
+import {
+  BrokerError,
+  type LimitValues,
+  type Permission,
+  type PluginContext,
+  type State,
+} from 'warrenmq';
 import type { ConfiguredUser, DefaultUser, Options } from './options.js';
+import { weaknessOf } from './password-rules.js';
 import { type Algorithm, hashPassword } from './passwords.js';
 
 /** A user as it is stored. A later version may add fields, and no more. */
@@ -28,27 +35,40 @@ function accountOf(user: ConfiguredUser): Account {
   };
 }
 
-function firstAccount({ username, password, tags, ...rights }: DefaultUser): [string, Account] {
-  const passwordHash = hashPassword(password, 'sha256');
+function firstAccount(
+  { username, password, tags, ...rights }: DefaultUser,
+  algorithm: Algorithm,
+): [string, Account] {
+  const passwordHash = hashPassword(password, algorithm);
   const permissions = { permissions: [rights], topicPermissions: [] };
-  return [username, { passwordHash, algorithm: 'sha256', tags, ...permissions, configured: false }];
+  return [username, { passwordHash, algorithm, tags, ...permissions, configured: false }];
 }
 
 /**
  * Opens the stored accounts, and brings them and the vhosts in line with the config. It does not
  * wait for the disk, as the kernel does that before any client gets in.
  */
-export function openAccounts(ctx: PluginContext, options: Options): State<Account> {
+export async function openAccounts(ctx: PluginContext, options: Options): Promise<State<Account>> {
+  const { defaultUser, passwords } = options;
+  for (const [name, { password }] of Object.entries(options.users)) {
+    const weakness = password && (await weaknessOf(password, passwords));
+    if (weakness) throw new BrokerError('invalid-config', `users.${name}.password: ${weakness}`);
+  }
+  const weakness = defaultUser && (await weaknessOf(defaultUser.password, passwords));
+
   const accounts = ctx.state<Account>('users');
   const marks = ctx.state<boolean>('marks');
   const users = new Map(Object.entries(options.users));
   const vhosts = [...options.vhosts];
 
   if (!marks.get('seeded')) {
-    if (options.defaultUser) {
-      void accounts.set(...firstAccount(options.defaultUser));
-      vhosts.push(options.defaultUser.vhost);
+    if (weakness) {
+      const reason = `the default user is not created, as its password is refused: ${weakness}`;
+      ctx.log.warn(`${reason}; add a user with 'warrenctl add_user'`);
+    } else if (defaultUser) {
+      void accounts.set(...firstAccount(defaultUser, passwords.hashingAlgorithm));
     }
+    if (defaultUser) vhosts.push(defaultUser.vhost);
     void marks.set('seeded', true);
   }
   for (const [name, { configured }] of [...accounts.entries()]) {

@@ -1,5 +1,6 @@
 import { BrokerError, type PluginContext, type State, type User } from 'warrenmq';
 import type { Account } from './accounts.js';
+import type { PasswordRules } from './password-rules.js';
 
 /** Makes a change again for as long as another node of a cluster has changed the account first. */
 async function untilStored(change: () => Promise<void>): Promise<void> {
@@ -17,6 +18,7 @@ export class Directory {
   constructor(
     private readonly ctx: PluginContext,
     readonly accounts: State<Account>,
+    readonly passwordRules: PasswordRules,
   ) {}
 
   admit(name: string): User {

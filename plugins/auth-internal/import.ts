@@ -10,6 +10,7 @@ import {
   userInput,
   userName,
 } from './inputs.js';
+import { withPasswordRules } from './password-rules.js';
 
 /** What a definitions file says of one user. */
 interface Draft {
@@ -37,17 +38,17 @@ export async function prepareImport(
   const read = <Entry>(
     section: string,
     schema: z.ZodType<Entry>,
-    use: (entry: Entry, place: string) => void,
+    use: (entry: Entry, place: string) => void | Promise<void>,
   ): Promise<void> =>
     forEachPaced(((definitions[section] ?? []) as unknown[]).entries(), async ([index, entry]) => {
       const name: unknown = Object(entry).name ?? Object(entry).user;
       const place = `${section}[${index}]${typeof name === 'string' ? ` ('${name}')` : ''}`;
-      use(await parseInput(schema, entry, place), place);
+      await use(await parseInput(schema, entry, place), place);
     });
 
   const owner = { user: userName, vhost: z.string() };
-  await read('users', userInput.extend({ name: userName }), ({ name, ...input }) => {
-    draftOf(name).input = input;
+  await read('users', userInput.extend({ name: userName }), async ({ name, ...input }, place) => {
+    draftOf(name).input = await withPasswordRules(input, directory.passwordRules, place);
   });
   await read('permissions', permissionsInput.extend(owner), ({ user, ...rights }, place) => {
     holder(user, rights.vhost, place).permissions.push(rights);

@@ -12,8 +12,8 @@ export default {
   name: 'auth-internal',
   description: "Users, passwords and permissions, kept in the broker's storage",
   options,
-  setup(ctx, options) {
-    const directory = new Directory(ctx, openAccounts(ctx, options));
+  async setup(ctx, options) {
+    const directory = new Directory(ctx, await openAccounts(ctx, options), options.passwords);
     ctx.state('users', (name) => directory.follow(name));
     const backend = new InternalBackend(directory, options.loopbackUsers);
     ctx.auth(backend);

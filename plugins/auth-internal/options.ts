@@ -48,6 +48,14 @@ export const options = z.strictObject({
   vhosts: z.array(name).default([]),
   users: z.record(name, user).default({}),
   defaultUser: z.union([z.literal(false), defaultUser]).prefault({}),
+  passwords: z
+    .strictObject({
+      minLength: z.int().min(0).optional(),
+      pattern: pattern.optional(),
+      hashingAlgorithm: z.enum(algorithms).default('sha256'),
+    })
+    .prefault({}),
+  /** The kernel enforces these, for the users of every backend. */
   loopbackUsers: z.array(name).default(['guest']),
 });
 

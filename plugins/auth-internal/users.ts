@@ -4,6 +4,7 @@ import type { Directory } from './directory.js';
 import { BLANK, withInput, withLimits } from './edits.js';
 import { prepareImport } from './import.js';
 import { HASHING_PREFIX, limitsInput, userInput, userName } from './inputs.js';
+import { withPasswordRules } from './password-rules.js';
 import { permissionOperations, topicPermissionOperations } from './permissions.js';
 
 function rowOf(name: string, { passwordHash, algorithm, tags, limits = {} }: Account): UserRow {
@@ -43,7 +44,9 @@ export function userOperations(directory: Directory): UserOperations {
     },
     async set(name, user) {
       await parseInput(userName, name, 'the name of a user');
-      const input = await parseInput(userInput, user, `user '${name}'`);
+      const place = `user '${name}'`;
+      const given = await parseInput(userInput, user, place);
+      const input = await withPasswordRules(given, directory.passwordRules, place);
       const created = !accounts.get(name);
       await directory.update(name, () => withInput(accounts.get(name) ?? BLANK, input));
       return created;

@@ -11,6 +11,11 @@ export const options = z.strictObject({
   corsOrigins: z
     .array(z.string().refine((text) => URL.parse(text)?.origin === text, 'expected an origin'))
     .default([]),
+  /** The header Strict-Transport-Security, such as `max-age=31536000`. */
+  hsts: z
+    .string()
+    .regex(/^[ -~]+$/, 'expected the value of a header')
+    .optional(),
   /** How often counts are sampled, and how long the samples are kept. */
   samples: z
     .strictObject({

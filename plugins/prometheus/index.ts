@@ -1,6 +1,9 @@
-import { listenerOptions, type Plugin } from 'warrenmq';
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { listenerOptions, type Peer, type Plugin } from 'warrenmq';
 import * as z from 'zod';
 import { Instruments } from './instruments.js';
+import { isMonitor } from './login.js';
 import { Scraper } from './scraper.js';
 import { openServer } from './server.js';
 
@@ -8,6 +11,8 @@ const options = z.strictObject({
   ...listenerOptions,
   /** Makes `/metrics` answer as `/metrics/per-object` does. */
   perObject: z.boolean().default(false),
+  /** Asks for the password of a user with the tag `monitoring` or `administrator`. */
+  authentication: z.boolean().default(false),
 });
 
 export default {
@@ -16,7 +21,10 @@ export default {
   options,
   setup(ctx, options): void {
     const scraper = new Scraper(ctx, new Instruments(ctx));
-    const server = openServer(ctx, {
+    const peers = new WeakMap<Duplex, Peer>();
+    const admits = ({ headers, socket }: IncomingMessage): boolean | Promise<boolean> =>
+      !options.authentication || isMonitor(headers, peers.get(socket)!, ctx.access);
+    const server = openServer(ctx, admits, {
       '/metrics': () => scraper.everything(options.perObject ? 'per-object' : 'aggregated'),
       '/metrics/per-object': () => scraper.everything('per-object'),
       '/metrics/detailed': (query) =>
@@ -26,7 +34,10 @@ export default {
       port: 15692,
       tlsPort: 15691,
       listen: options,
-      accept: (stream) => server.emit('connection', stream),
+      accept(stream, peer) {
+        peers.set(stream, peer);
+        server.emit('connection', stream);
+      },
     });
   },
 } satisfies Plugin<z.output<typeof options>>;

@@ -9,6 +9,9 @@ import type { Text } from './family.js';
 /** The text of each path. */
 type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Text>>;
 
+/** Whether a request may be answered. */
+type Admission = (request: IncomingMessage) => boolean | Promise<boolean>;
+
 /** The milliseconds of writing after which other clients get a turn. */
 const SLICE = 3;
 const CHUNK = 64 * 1024;
@@ -16,11 +19,11 @@ const CHUNK = 64 * 1024;
 const LONGEST_SILENCE = 60_000;
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
-export function openServer(ctx: PluginContext, pages: Pages): Server {
+export function openServer(ctx: PluginContext, admits: Admission, pages: Pages): Server {
   const { handshakeTimeout } = ctx.node.limits;
   const limits = { requestTimeout: handshakeTimeout, connectionsCheckingInterval: 1000 };
   const server = createServer(limits, (request, response) => {
-    serve(pages, request, response).catch((err) => {
+    serve(admits, pages, request, response).catch((err) => {
       if (err.code !== 'ERR_STREAM_PREMATURE_CLOSE') ctx.log.error({ err }, 'a scrape failed');
       response.destroy();
     });
@@ -33,10 +36,15 @@ export function openServer(ctx: PluginContext, pages: Pages): Server {
 }
 
 async function serve(
+  admits: Admission,
   pages: Pages,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<unknown> {
+  if (!(await admits(request))) {
+    response.writeHead(401, { 'www-authenticate': 'Basic realm="RabbitMQ Prometheus"' });
+    return response.end('Log in as a user with the tag monitoring or administrator\n');
+  }
   const url = URL.parse(request.url ?? '', 'http://localhost');
   const page = url && pages[url.pathname.replace(/(.)\/$/, '$1') as `/${string}`];
   if (!page) return response.writeHead(404).end(`The paths are ${Object.keys(pages).join(', ')}\n`);

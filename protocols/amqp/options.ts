@@ -4,6 +4,8 @@ import * as z from 'zod';
 /** The smallest frame that the specification lets a peer insist on. */
 export const FRAME_MIN = 4096;
 
+const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'] as const;
+
 export const options = z.strictObject({
   ...listenerOptions,
   heartbeat: z.int().min(0).max(65535).default(60),
@@ -19,6 +21,11 @@ export const options = z.strictObject({
     .int()
     .min(1)
     .default(1024 ** 3),
+  /** The SASL mechanisms that may be offered, in order. */
+  mechanisms: z
+    .array(z.enum(MECHANISMS))
+    .min(1)
+    .default([...MECHANISMS]),
   /** Who a client that chooses the mechanism ANONYMOUS is. `false` withdraws the mechanism. */
   anonymous: anonymousOption,
   certificateLogin: z.enum(['distinguished-name', 'common-name']).default('distinguished-name'),

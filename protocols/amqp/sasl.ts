@@ -1,11 +1,12 @@
 import { type Credentials, decodeTable, type Peer } from 'warrenmq';
 import type { Options } from './options.js';
 
-export function mechanismsFor(peer: Peer, { anonymous }: Options): string[] {
-  const mechanisms = ['PLAIN', 'AMQPLAIN'];
-  if (peer.certificate) mechanisms.push('EXTERNAL');
-  if (anonymous && (peer.loopback || anonymous.from === 'anywhere')) mechanisms.push('ANONYMOUS');
-  return mechanisms;
+export function mechanismsFor(peer: Peer, { mechanisms, anonymous }: Options): string[] {
+  return mechanisms.filter((mechanism) => {
+    if (mechanism === 'EXTERNAL') return peer.certificate !== undefined;
+    if (mechanism !== 'ANONYMOUS') return true;
+    return anonymous && (peer.loopback || anonymous.from === 'anywhere');
+  });
 }
 
 /** Who a client says it is, or `undefined` if its response makes no sense for the mechanism. */

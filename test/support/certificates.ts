@@ -24,7 +24,7 @@ const IS_AUTHORITY = extension('551d13', sequence(der(0x01, [0xff])));
 const IS_LOOPBACK = extension('551d11', sequence(der(0x87, [127, 0, 0, 1])));
 
 /** A certificate for a subject such as `{ CN: 'ann' }`. With no issuer, it is an authority's. */
-export function issue(subject, issuer) {
+export function issue(subject, issuer, isAuthority = !issuer) {
   const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const attribute = ([type, value]) => der(0x31, sequence(oid(ATTRIBUTES[type]), der(0x0c, value)));
   const name = sequence(...Object.entries(subject).map(attribute));
@@ -37,7 +37,7 @@ export function issue(subject, issuer) {
     sequence(time(Date.now() - DAY), time(Date.now() + DAY)),
     name,
     publicKey.export({ type: 'spki', format: 'der' }),
-    der(0xa3, sequence(issuer ? IS_LOOPBACK : IS_AUTHORITY)),
+    der(0xa3, sequence(isAuthority ? IS_AUTHORITY : IS_LOOPBACK)),
   );
   const signature = der(0x03, [0], sign('sha256', signed, issuer?.key ?? key));
   const lines = sequence(signed, ECDSA_WITH_SHA256, signature)

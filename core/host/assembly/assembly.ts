@@ -1,8 +1,8 @@
 import type { Plugin } from '../../contracts/plugin.js';
 import type { ConfiguredPlugin } from '../../kernel/lifecycle.js';
 import { BrokerError } from '../../model/errors.js';
-import { builtIns, canonical, presets } from '../built-ins.js';
-import type { Config } from '../config/config.js';
+import { builtIns, canonical, needless, presets, restricting } from '../built-ins.js';
+import { type Config, isRabbitmqConf } from '../config/config.js';
 import { concealing, refersToSecret } from '../config/secrets.js';
 import { mistake, validate } from '../config/validation.js';
 import { enabledPluginsFile, type Switched } from './plugin-files.js';
@@ -82,7 +82,7 @@ export class Assembly {
   /** A line for each of RabbitMQ's plugins in `enabled_plugins` that we lack. */
   warnings(enabled: readonly string[]): string[] {
     const file = enabledPluginsFile(this.config);
-    const lacking = enabled.filter((name) => this.lacks(name));
+    const lacking = enabled.filter((name) => this.lacks(name) && !needless.includes(name));
     return lacking.map((name) => `${file}: there is no plugin '${name}', so it is ignored`);
   }
 
@@ -108,7 +108,23 @@ export class Assembly {
       await this.add(name).catch(at(enabledPluginsFile(this.config), advice));
       await visit(name, []);
     }
+    this.checkAccess(enabled, parts);
     return this.storageFirst([...parts.values()]);
+  }
+
+  /** A plugin that is to decide who gets in cannot be left out, as others that we lack are. */
+  private checkAccess(enabled: readonly string[], parts: ReadonlyMap<string, Part>): void {
+    const { origin, authBackends = [] } = this.config;
+    const lacking = enabled.find((name) => restricting.includes(name.toLowerCase()));
+    if (lacking) {
+      const reason = `there is no plugin '${lacking}', and without it more clients would get in`;
+      throw mistake(enabledPluginsFile(this.config), [], `${reason}; remove it to accept that`);
+    }
+    const unknown = authBackends.find((name) => !parts.has(name) && !this.finder.knows(name));
+    if (unknown) {
+      const key = isRabbitmqConf(origin) ? 'auth_backends' : 'authBackends';
+      throw mistake(origin, [key], `there is no plugin '${unknown}'`);
+    }
   }
 
   private lacks(name: string): boolean {

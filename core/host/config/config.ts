@@ -3,6 +3,7 @@ import * as z from 'zod';
 import type { Plugin } from '../../contracts/plugin.js';
 import type { Limits } from '../../contracts/services.js';
 import { BrokerError } from '../../model/errors.js';
+import { narrow } from '../../model/field-table.js';
 import { importFile } from '../assembly/import-file.js';
 import { readText } from '../text-file.js';
 import { mistake, validate } from './validation.js';
@@ -27,6 +28,8 @@ export interface BrokerConfig {
   readonly definitions?: string;
   /** Where `warren-plugins` keeps its list, if not in the data directory. */
   readonly enabledPluginsFile?: string;
+  /** The auth plugins that are asked, in order. By default, all that run. */
+  readonly authBackends?: readonly string[];
   readonly limits?: Partial<Limits>;
   /** When publishers are blocked. The defaults are 0.6 of the memory, and 50 MB. */
   readonly alarms?: {
@@ -64,6 +67,7 @@ export const configSchema = z.strictObject({
     .default(0),
   definitions: z.string().min(1).optional(),
   enabledPluginsFile: z.string().min(1).optional(),
+  authBackends: z.array(z.string().min(1)).min(1).optional(),
   limits: section(
     z.strictObject({
       messageSize: z
@@ -158,9 +162,11 @@ export async function readConfigFile(
 /** JSON is YAML too, and this way its mistakes come with a line and a column. */
 async function parseYaml(text: string): Promise<unknown> {
   const { parse } = await import('yaml');
+  const exact = (_: unknown, value: unknown): unknown =>
+    typeof value === 'bigint' ? narrow(value) : value;
   try {
     // To the parser a lone CR ends no line, so a comment would swallow the rest of the file.
-    return parse(text.replace(/\r\n?/g, '\n'), { logLevel: 'error' });
+    return parse(text.replace(/\r\n?/g, '\n'), exact, { logLevel: 'error', intAsBigInt: true });
   } catch (error) {
     const { message } = error as Error;
     const [place = ''] = / at line \d+, column \d+/.exec(message) ?? [];

@@ -15,7 +15,13 @@ export const listenerOptions = {
       key: path,
       ca: path.optional(),
       passphrase: z.string().optional(),
-      clientCertificates: z.enum(['none', 'optional', 'required']).optional(),
+      clientCertificates: z.enum(['none', 'optional', 'valid-or-none', 'required']).optional(),
+      depth: z.int().min(0).max(255).optional(),
+      versions: z
+        .array(z.enum(['TLSv1.2', 'TLSv1.3']))
+        .min(1)
+        .optional(),
+      ciphers: z.array(z.string().min(1)).min(1).optional(),
     })
     .refine((tls) => tls.ca !== undefined || (tls.clientCertificates ?? 'none') === 'none', {
       path: ['ca'],

@@ -1,4 +1,4 @@
-import { X509Certificate } from 'node:crypto';
+import { constants, X509Certificate } from 'node:crypto';
 import { unwatchFile, watchFile } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { ServerOpts } from 'node:net';
@@ -6,26 +6,80 @@ import { resolve } from 'node:path';
 import {
   createSecureContext,
   createServer,
+  type DetailedPeerCertificate,
+  getCiphers,
   type SecureContextOptions,
   type Server,
+  type TLSSocket,
 } from 'node:tls';
 import type { TlsOptions } from '../../contracts/protocol.js';
 import type { Logger } from '../../contracts/services.js';
 import { BrokerError } from '../../model/errors.js';
 import type { Config } from '../config/config.js';
 
+/** What a client may negotiate. OpenSSL would give a version with no listed cipher its own. */
+function negotiable({ versions, ciphers, depth }: TlsOptions): SecureContextOptions {
+  // A resumed session comes without its chain, whose length could then not be checked.
+  const tickets = depth === undefined ? 0 : constants.SSL_OP_NO_TICKET;
+  const secureOptions = constants.SSL_OP_NO_RENEGOTIATION | tickets;
+  if (!versions && !ciphers) return { secureOptions };
+
+  const names = ciphers?.map((name) => name.toUpperCase());
+  const unknown = names?.find((name) => !getCiphers().includes(name.toLowerCase()));
+  if (unknown) {
+    const reason = `tls.ciphers: there is no cipher '${unknown}'; 'openssl ciphers' lists the names`;
+    throw new BrokerError('invalid-config', reason);
+  }
+  const hasCipher = (version: string): boolean =>
+    names?.some((name) => name.startsWith('TLS_') === (version === 'TLSv1.3')) ?? true;
+  const spoken = (versions ?? (['TLSv1.2', 'TLSv1.3'] as const)).filter(hasCipher).sort();
+  if (spoken.length === 0) {
+    throw new BrokerError('invalid-config', `tls.ciphers: none is for ${versions?.join(' or ')}`);
+  }
+  return {
+    secureOptions,
+    minVersion: spoken[0],
+    maxVersion: spoken.at(-1),
+    ciphers: names?.join(':'),
+  };
+}
+
+/** The authorities between a verified certificate and its root, which is its own issuer. */
+function intermediates(certificate: DetailedPeerCertificate): number {
+  const chain = new Set<DetailedPeerCertificate>();
+  for (let next = certificate; next && !chain.has(next); next = next.issuerCertificate) {
+    chain.add(next);
+  }
+  return chain.size - 2;
+}
+
+/** Why a client that Node has let through must be cut off, if it must. */
+function objection(
+  socket: TLSSocket,
+  { clientCertificates, depth }: TlsOptions,
+): string | undefined {
+  if (!socket.authorized) {
+    const invalid = clientCertificates === 'valid-or-none' && socket.getPeerX509Certificate();
+    return invalid ? String(socket.authorizationError) : undefined;
+  }
+  const tooLong = depth !== undefined && intermediates(socket.getPeerCertificate(true)) > depth;
+  return tooLong ? `its chain has more than ${depth} intermediate authorities` : undefined;
+}
+
 /** A TLS server that takes up renewed certificates by itself. */
 export async function createTlsServer(
-  { cert, key, ca, passphrase, clientCertificates = 'none' }: TlsOptions,
+  options: TlsOptions,
   tcp: ServerOpts,
   config: Config,
   log: Logger,
 ): Promise<Server> {
+  const { cert, key, ca, passphrase, clientCertificates = 'none' } = options;
+  const negotiation = negotiable(options);
   const files = [cert, key, ca].flatMap((path) => (path ? resolve(config.directory, path) : []));
   const load = async (): Promise<SecureContextOptions> => {
     try {
       const [cert, key, ca] = await Promise.all(files.map((file) => readFile(file)));
-      const context = { cert, key, ca, passphrase };
+      const context = { ...negotiation, cert, key, ca, passphrase };
       createSecureContext(context);
       // Node takes a file with no certificate as a CA that has signed nothing.
       if (ca) new X509Certificate(ca);
@@ -41,6 +95,12 @@ export async function createTlsServer(
     requestCert: clientCertificates !== 'none',
     rejectUnauthorized: clientCertificates === 'required',
     handshakeTimeout: config.limits.handshakeTimeout,
+  });
+  server.on('secureConnection', (socket) => {
+    const reason = objection(socket, options);
+    if (reason === undefined) return;
+    log.debug({ peer: socket.remoteAddress }, `a client's certificate is refused: ${reason}`);
+    socket.destroy();
   });
   server.on('tlsClientError', (error, socket) => {
     log.debug({ peer: socket.remoteAddress }, `a TLS handshake failed: ${error.message}`);

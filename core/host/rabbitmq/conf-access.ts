@@ -1,23 +1,28 @@
+import { mistake } from '../config/validation.js';
 import type { Translation } from './translation.js';
-import { choice, flag, secret, text } from './values.js';
+import { choice, flag, integer, type Reader, secret, text } from './values.js';
 
 const INTERNAL = 'plugins.auth-internal';
-const PROTOCOLS = ['amqp', 'stomp', 'mqtt'];
+const HTTP = 'plugins.auth-http';
+const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'];
+/** RabbitMQ's backends that we lack. Any other name is that of an outside plugin. */
+const LACKING_BACKEND = /^(rabbit|(ldap|oauth2?|amqp|dummy|internal_loopback|ip_range|cache)$)/;
+/** RabbitMQ remembers topic permissions for each channel, where we have only this cache. */
+const SHORT_CACHE_TTL_MS = 1000;
 
 /** The names that a list of flags switches on, as in `loopback_users.guest = true`. */
 function chosen(conf: Translation, prefix: string): string[] | undefined {
   const flags = conf.under(prefix);
-  if (flags.length === 0) return undefined;
-  return flags.filter(([, setting]) => conf.read(setting, flag)).map(([name]) => name);
+  const names = flags.filter(([, setting]) => conf.read(setting, flag)).map(([name]) => name);
+  return conf.get(prefix, choice({ none: [] })) ?? (flags.length > 0 ? names : undefined);
 }
-
-const loopbackUsers = (conf: Translation): string[] | undefined =>
-  conf.get('loopback_users', choice({ none: [] })) ?? chosen(conf, 'loopback_users');
 
 function translateAnonymous(conf: Translation): void {
   const username = conf.get('anonymous_login_user', text);
   const password = conf.get('anonymous_login_pass', secret);
-  for (const plugin of PROTOCOLS) {
+  // STOMP has a default user of its own, and RabbitMQ does not let its clients be this one.
+  if (username === 'none') conf.set('plugins.stomp.anonymous', false);
+  for (const plugin of ['amqp', 'mqtt']) {
     const path = `plugins.${plugin}.anonymous`;
     if (username === 'none') conf.set(path, false);
     // Whether that user may come from afar is for `loopback_users` to say, as in RabbitMQ.
@@ -30,26 +35,97 @@ function translateAnonymous(conf: Translation): void {
   }
 }
 
-/** Where RabbitMQ would not ask its own users, as with LDAP alone, neither do we. */
+const shortName = (backend: string): string =>
+  text(backend).replace(/^rabbit_auth_backend_(?=(internal|http|cache)$)/i, '');
+
+const backendPlugin: Reader<string> = (given) => {
+  const name = shortName(given);
+  if (/^(internal|http)$/i.test(name)) return `auth-${name.toLowerCase()}`;
+  if (!LACKING_BACKEND.test(name.toLowerCase())) return name;
+  throw new Error('that backend is not supported; there are internal, http and outside plugins');
+};
+
+/** As in RabbitMQ, a backend that is enabled but not named is not asked. */
 function translateBackends(conf: Translation): void {
+  const byNumber = new Map<string, string>();
+  let httpIsCached = false;
+  for (const [name, setting] of conf.list('auth_backends')) {
+    const [, number] = /^([^.]+)(?:\.auth[nz])?$/i.exec(name) ?? [];
+    if (number === undefined) continue;
+    const cached = conf.read(setting, shortName).toLowerCase() === 'cache';
+    const plugin = cached
+      ? (conf.get('auth_cache.cached_backend', backendPlugin) ?? 'auth-internal')
+      : conf.read(setting, backendPlugin);
+    if ((byNumber.get(number) ?? plugin) !== plugin) {
+      throw mistake(
+        setting.place,
+        [],
+        'the backend that checks a login must decide its rights too',
+      );
+    }
+    byNumber.set(number, plugin);
+    httpIsCached ||= cached && plugin === 'auth-http';
+  }
+  const backends = byNumber.size > 0 ? [...new Set(byNumber.values())] : ['auth-internal'];
+  conf.set('authBackends', backends);
+
   // RabbitMQ asks with GET unless it is told otherwise.
-  if (conf.get('auth_http.user_path', secret)) conf.set('plugins.auth-http.method', 'get');
-  const backends = conf.under('auth_backends').map(([name, setting]) => {
-    const given = conf.read(setting, text).replace('rabbit_auth_backend_', '');
-    const backend = given === 'cache' ? conf.get('auth_cache.cached_backend', text) : given;
-    const known = /^\d+$/.test(name) && /(?:^|_)(internal|http)$/.exec(backend ?? '')?.[1];
-    if (!known) conf.ignore(setting, 'a backend is internal or http, and decides alone');
-    return known;
+  if (conf.get('auth_http.user_path', secret)) conf.set(`${HTTP}.method`, 'get');
+  if (!backends.includes('auth-http')) {
+    for (const [, setting] of conf.under('auth_http')) {
+      conf.ignore(setting, 'auth_backends does not name http');
+    }
+    return;
+  }
+  conf.set(`${HTTP}.enabled`, true);
+  // RabbitMQ's default. With no address at all, every routing key would be allowed.
+  conf.set(`${HTTP}.topicPath`, 'http://localhost:8000/auth/topic');
+  const ttl = httpIsCached ? conf.get('auth_cache.cache_ttl', integer) : SHORT_CACHE_TTL_MS;
+  conf.set(`${HTTP}.cacheTtl`, ttl);
+}
+
+/** As in RabbitMQ, EXTERNAL is offered only if it is listed. */
+function translateMechanisms(conf: Translation): void {
+  const listed = conf.list('auth_mechanisms').map(([, setting]) => setting);
+  const mechanisms = listed.flatMap((setting) => {
+    const mechanism = conf.read(setting, text).toUpperCase();
+    if (MECHANISMS.includes(mechanism)) return mechanism;
+    conf.ignore(setting, `the mechanisms are ${MECHANISMS.join(', ')}`);
+    return [];
   });
-  if (backends.includes('http')) conf.set('plugins.auth-http.enabled', true);
-  if (backends.length > 0 && !backends.includes('internal')) conf.set(`${INTERNAL}.enabled`, false);
+  if (listed[0] && mechanisms.length === 0) {
+    throw mistake(listed[0].place, [], `expected one of ${MECHANISMS.join(', ')}`);
+  }
+  const usual = MECHANISMS.filter((mechanism) => mechanism !== 'EXTERNAL');
+  conf.set('plugins.amqp.mechanisms', listed[0] ? [...new Set(mechanisms)] : usual);
+}
+
+function translateCredentialValidator(conf: Translation): void {
+  const key = 'credential_validator.validation_backend';
+  const validators = {
+    rabbit_credential_validator_accept_everything: 'none',
+    rabbit_credential_validator_min_password_length: 'length',
+    rabbit_credential_validator_password_regexp: 'pattern',
+  };
+  const validator = conf.get(key, choice(validators));
+  if (validator === 'length') {
+    const minLength = conf.get('credential_validator.min_length', integer);
+    // Six is RabbitMQ's default.
+    conf.set(`${INTERNAL}.passwords.minLength`, minLength ?? 6);
+  } else if (validator === 'pattern') {
+    const pattern = conf.get('credential_validator.regexp', text);
+    if (!pattern) throw mistake(conf.find(key)!.place, [], 'it needs credential_validator.regexp');
+    conf.set(`${INTERNAL}.passwords.pattern`, pattern);
+  }
 }
 
 /** Comes before the single keys, as those of one protocol go before these. */
 export function translateAccess(conf: Translation): void {
   translateAnonymous(conf);
   translateBackends(conf);
-  conf.set(`${INTERNAL}.loopbackUsers`, loopbackUsers(conf));
+  translateMechanisms(conf);
+  translateCredentialValidator(conf);
+  conf.set(`${INTERNAL}.loopbackUsers`, chosen(conf, 'loopback_users'));
   conf.set(`${INTERNAL}.defaultUser.tags`, chosen(conf, 'default_user_tags'));
 
   const names = { distinguished_name: 'distinguished-name', common_name: 'common-name' };
@@ -69,23 +145,28 @@ export function translateAccess(conf: Translation): void {
 }
 
 /** Comes last, so that nothing lets in whom RabbitMQ would have kept out. */
-export function translateRestrictions(conf: Translation): void {
+export function translateRestrictions(conf: Translation, hasDefaultPass: boolean): void {
   if (conf.get('mqtt.allow_anonymous', flag) === false) conf.set('plugins.mqtt.anonymous', false);
+  // An advanced.config has `{default_user, []}` for this.
+  if (conf.find('stomp.default_user')?.value === 'none') conf.set('plugins.stomp.anonymous', false);
 
-  const listed = conf.under('auth_mechanisms').map(([, setting]) => setting);
-  const mechanisms = listed.map((setting) => conf.read(setting, text).toUpperCase());
-  if (listed[0] && !mechanisms.includes('ANONYMOUS')) conf.set('plugins.amqp.anonymous', false);
-  if (listed[0] && !mechanisms.includes('PLAIN')) {
-    conf.ignore(listed[0], 'a login by password cannot be switched off; clear the passwords');
+  const [early, modern, late] = [
+    'load_definitions',
+    'definitions.local.path',
+    'management.load_definitions',
+  ].map((key) => (conf.get(key, text) === 'none' ? undefined : conf.path(key)));
+  const paths = new Set([early, modern, late].filter(Boolean));
+  if (paths.size > 1) {
+    const { place } = conf.find(late ? 'management.load_definitions' : 'load_definitions')!;
+    throw mistake(place, [], 'another key names other definitions; put them all in one folder');
   }
+  conf.set('definitions', [...paths][0]);
 
-  const definitions = ['load_definitions', 'definitions.local.path', 'management.load_definitions']
-    .map((key) => (conf.get(key, text) === 'none' ? undefined : conf.path(key)))
-    .find(Boolean);
-  conf.set('definitions', definitions);
-  // RabbitMQ makes no guest when it loads definitions, so none must appear here for all to use.
-  const open = loopbackUsers(conf)?.includes('guest') === false;
-  if (definitions && open && conf.get('default_pass', secret) === undefined) {
-    conf.set(`${INTERNAL}.defaultUser`, false);
-  }
+  // RabbitMQ makes no default user beside definitions. With the management plugin's key it may, so
+  // there one with a password of its own stays.
+  const isChosen = hasDefaultPass || conf.find('default_pass') !== undefined;
+  if (!(early || modern || (late && !isChosen))) return;
+  conf.set(`${INTERNAL}.defaultUser`, false);
+  const user = conf.find('default_user') ?? conf.find('default_pass');
+  if (user) conf.ignore(user, 'a node that loads definitions has their users only');
 }

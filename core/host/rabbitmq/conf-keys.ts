@@ -17,11 +17,9 @@ export type Rule = readonly [path: string, read: Reader];
 
 const level = choice(levels);
 const format = choice({ plaintext: 'text', json: 'json' });
-const none = choice({ none: false });
 
 function tcpOptions(prefix: string, plugin: string): Record<string, Rule> {
   return {
-    [`${prefix}listeners.tcp`]: [`plugins.${plugin}.port`, none],
     [`${prefix}tcp_listen_options.backlog`]: [`plugins.${plugin}.tcp.backlog`, integer],
     [`${prefix}tcp_listen_options.nodelay`]: [`plugins.${plugin}.tcp.noDelay`, flag],
     [`${prefix}tcp_listen_options.keepalive`]: [`plugins.${plugin}.tcp.keepAlive`, flag],
@@ -32,7 +30,6 @@ function httpListener(prefix: string, plugin: string): Record<string, Rule> {
   return {
     [`${prefix}.tcp.port`]: [`plugins.${plugin}.port`, port],
     [`${prefix}.tcp.ip`]: [`plugins.${plugin}.host`, text],
-    [`${prefix}.tcp.listener`]: [`plugins.${plugin}.port`, none],
   };
 }
 
@@ -69,13 +66,24 @@ export const rules: Readonly<Record<string, Rule>> = {
   'default_permissions.write': [`${user}.write`, String],
   'default_permissions.read': [`${user}.read`, String],
 
+  password_hashing_module: [
+    'plugins.auth-internal.passwords.hashingAlgorithm',
+    choice({
+      rabbit_password_hashing_sha256: 'sha256',
+      rabbit_password_hashing_sha512: 'sha512',
+      rabbit_password_hashing_md5: 'md5',
+    }),
+  ],
+
   ...httpListener('management', 'management'),
   'management.listener.port': ['plugins.management.port', port],
   'management.listener.ip': ['plugins.management.host', text],
   'management.http.max_body_size': ['plugins.management.maxBodySize', integer],
+  'management.hsts.policy': ['plugins.management.hsts', text],
 
   ...httpListener('prometheus', 'prometheus'),
   'prometheus.return_per_object_metrics': ['plugins.prometheus.perObject', flag],
+  'prometheus.authentication.enabled': ['plugins.prometheus.authentication', flag],
 
   ...tcpOptions('stomp.', 'stomp'),
   'stomp.default_vhost': ['plugins.stomp.vhost', text],
@@ -98,10 +106,12 @@ export const rules: Readonly<Record<string, Rule>> = {
 
   ...httpListener('web_stomp', 'web-stomp'),
   'web_stomp.port': ['plugins.web-stomp.port', port],
+  'web_stomp.max_connections': ['plugins.web-stomp.tcp.maxConnections', limit],
   'web_stomp.ws_path': ['plugins.web-stomp.path', text],
   'web_stomp.ws_frame': ['plugins.web-stomp.frames', choice({ text: 'text', binary: 'binary' })],
 
   ...httpListener('web_mqtt', 'web-mqtt'),
+  'web_mqtt.max_connections': ['plugins.web-mqtt.tcp.maxConnections', limit],
   'web_mqtt.ws_path': ['plugins.web-mqtt.path', text],
 
   'auth_http.http_method': ['plugins.auth-http.method', choice({ get: 'get', post: 'post' })],

@@ -11,6 +11,8 @@ export interface Setting {
   readonly file: string;
   /** How messages name it: the file, the line and the key. */
   readonly place: string;
+  /** An Erlang term has no `$(NAME)` in it. One that is no text, atom or number has no `value`. */
+  readonly term?: 'simple' | 'compound';
 }
 
 const MOST_FILES = 200;

@@ -1,22 +1,8 @@
+import { tlsOptions } from './conf-tls.js';
 import type { Translation } from './translation.js';
-import { address, choice, flag, port, secret, text } from './values.js';
+import { address, choice, flag, port, text } from './values.js';
 
-const verifies = choice({ verify_peer: true, verify_none: false });
-
-/** The TLS options under a prefix, such as `ssl_options` or `management.ssl`. */
-function tlsOptions(conf: Translation, prefix: string): object {
-  const verify = conf.get(`${prefix}.verify`, verifies);
-  const required = conf.get(`${prefix}.fail_if_no_peer_cert`, flag);
-  const cert = conf.path(`${prefix}.certfile`);
-  return {
-    cert,
-    // Without a keyfile, RabbitMQ looks for the key in the certificate's file.
-    key: conf.path(`${prefix}.keyfile`) ?? cert,
-    ca: conf.path(`${prefix}.cacertfile`),
-    passphrase: conf.get(`${prefix}.password`, secret),
-    clientCertificates: verify ? (required ? 'required' : 'optional') : 'none',
-  };
-}
+const none = choice({ none: true });
 
 /** RabbitMQ takes any number of listeners of a kind, and a plugin of ours has one. */
 function listener(conf: Translation, prefix: string): { host?: string; port: number } | undefined {
@@ -29,6 +15,7 @@ function listener(conf: Translation, prefix: string): { host?: string; port: num
 
 /** A TLS listener with no address of its own goes by the plain one's, which errs on the safe side. */
 export function translateListeners(conf: Translation): void {
+  const used = new Set<string>();
   for (const [prefix, plugin] of [
     ['', 'amqp'],
     ['stomp.', 'stomp'],
@@ -37,16 +24,21 @@ export function translateListeners(conf: Translation): void {
     const plain = listener(conf, `${prefix}listeners.tcp`);
     conf.set(`plugins.${plugin}.port`, plain?.port);
     conf.set(`plugins.${plugin}.host`, plain?.host);
-    if (conf.get(`${prefix}listeners.ssl`, choice({ none: true }))) continue;
+    if (conf.get(`${prefix}listeners.tcp`, none)) conf.set(`plugins.${plugin}.port`, false);
     const secure = listener(conf, `${prefix}listeners.ssl`);
-    if (secure)
-      conf.set(`plugins.${plugin}.tls`, { ...tlsOptions(conf, 'ssl_options'), ...secure });
+    if (conf.get(`${prefix}listeners.ssl`, none) || !secure) continue;
+    conf.set(`plugins.${plugin}.tls`, { ...tlsOptions(conf, 'ssl_options'), ...secure });
+    used.add('ssl_options');
   }
 
   for (const prefix of ['management', 'prometheus', 'web_stomp', 'web_mqtt']) {
-    const secure = conf.get(`${prefix}.ssl.port`, port);
-    if (secure === undefined) continue;
     const plugin = `plugins.${prefix.replace('_', '-')}`;
+    if (conf.get(`${prefix}.tcp.listener`, none)) conf.set(`${plugin}.port`, false);
+    const secure = conf.get(`${prefix}.ssl.port`, port);
+    // A certificate alone asks for TLS too, on the default port.
+    const wanted = secure !== undefined || conf.find(`${prefix}.ssl.certfile`);
+    if (conf.get(`${prefix}.ssl.listener`, none) || !wanted) continue;
+    used.add(`${prefix}.ssl`);
     const host = conf.get(`${prefix}.ssl.ip`, text);
     conf.set(`${plugin}.tls`, { ...tlsOptions(conf, `${prefix}.ssl`), port: secure, host });
     // These two of RabbitMQ's have no plain listener beside a TLS one, unless it is asked for.
@@ -60,5 +52,16 @@ export function translateListeners(conf: Translation): void {
     const options = tlsOptions(conf, 'management.listener.ssl_opts');
     conf.set('plugins.management.tls', { ...options, port: secure });
     conf.set('plugins.management.port', false);
+    used.add('management.listener.ssl_opts');
+  }
+
+  for (const prefix of [
+    'ssl_options',
+    'management.listener.ssl_opts',
+    'web_stomp.ssl',
+    'web_mqtt.ssl',
+  ]) {
+    if (used.has(prefix)) continue;
+    for (const [, setting] of conf.under(prefix)) conf.ignore(setting, 'no TLS listener uses it');
   }
 }

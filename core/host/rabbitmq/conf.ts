@@ -1,40 +1,37 @@
-import { existsSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { existsSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { presets } from '../built-ins.js';
+import { overridden, readAdvancedConfig, readErlangFlags } from './advanced-config.js';
 import { translateAccess, translateRestrictions } from './conf-access.js';
+import { sortRemaining } from './conf-harmless.js';
 import { rules } from './conf-keys.js';
 import { confFiles, readSettings, type Setting } from './conf-lines.js';
 import { translateListeners } from './conf-listeners.js';
 import { Translation, type Tree } from './translation.js';
 
-/** Settings that ask for what is so anyway. */
-const AS_IT_IS = {
-  'log.console': /^true$/i,
-  'log.file': /^false$/i,
-  'definitions.import_backend': /^local_filesystem$/i,
-};
-
-/** Settings that a command makes here, and that the storage then keeps. */
-const COMMANDS = {
-  cluster_name: 'set_cluster_name NAME',
-  default_queue_type: 'update_vhost_metadata VHOST --default-queue-type TYPE',
-};
+/** What RabbitMQ's variables add to a rabbitmq.conf. */
+export interface Sources {
+  /** Further files, in place of the folder `conf.d`. */
+  readonly confFiles?: string | undefined;
+  readonly advancedFile?: string | undefined;
+  /** Flags for Erlang, by the variable that has them. */
+  readonly erlangFlags?: readonly (readonly [variable: string, flags: string])[];
+  readonly hasDefaultPass?: boolean;
+}
 
 /** The config of ours that RabbitMQ's settings come to. */
-function translate(settings: readonly Setting[], warn: (line: string) => void): Tree {
+function translate(
+  settings: readonly Setting[],
+  warn: (line: string) => void,
+  hasDefaultPass = false,
+): Tree {
   const conf = new Translation(settings);
   translateAccess(conf);
   for (const [key, [path, read]] of Object.entries(rules)) conf.set(path, conf.get(key, read));
   translateListeners(conf);
-  translateRestrictions(conf);
-  for (const setting of settings) {
-    const isThis = ([key]: [string, unknown]): boolean => key === setting.key.toLowerCase();
-    const [, usual] = Object.entries(AS_IT_IS).find(isThis) ?? [];
-    if (usual?.test(setting.value)) conf.read(setting, String);
-    const [, command] = Object.entries(COMMANDS).find(isThis) ?? [];
-    if (command) conf.ignore(setting, `it is set with 'warrenctl ${command}'`);
-  }
-  for (const { place } of settings.filter(({ value }) => /^".*"$/.test(value))) {
+  translateRestrictions(conf, hasDefaultPass);
+  sortRemaining(conf);
+  for (const { place } of settings.filter(({ value, term }) => !term && /^".*"$/.test(value))) {
     warn(`${place}: as in RabbitMQ, double quotes are part of the value; single ones are not`);
   }
   for (const line of conf.warnings()) warn(line);
@@ -48,12 +45,28 @@ function translate(settings: readonly Setting[], warn: (line: string) => void): 
   return conf.config;
 }
 
-/** Reads a rabbitmq.conf and the `conf.d` beside it, or a folder of such files. */
-export async function readRabbitmqConf(path: string, warn: (line: string) => void): Promise<Tree> {
-  const beside = (name: string): string[] =>
-    basename(path) === 'rabbitmq.conf' ? [join(dirname(path), name)].filter(existsSync) : [];
-  for (const file of beside('advanced.config')) {
-    warn(`${file}: ignored, as Erlang terms are not supported`);
-  }
-  return translate(await readSettings([path, ...beside('conf.d')].flatMap(confFiles)), warn);
+/**
+ * Reads a rabbitmq.conf or a folder of such files, then the `conf.d` and the `advanced.config` that
+ * lie beside it, and then the flags for Erlang. Each goes before the earlier ones.
+ */
+export async function readRabbitmqConf(
+  path: string | undefined,
+  warn: (line: string) => void,
+  sources: Sources = {},
+): Promise<Tree> {
+  const beside = (name: string): string | undefined =>
+    path && [join(dirname(path), name)].find(existsSync);
+  const isFolder = path && statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  const more = sources.confFiles ?? (isFolder ? undefined : beside('conf.d'));
+  const files = [path, more].flatMap((one) => (one ? confFiles(one) : []));
+  const settings = await readSettings(files);
+
+  const advanced = sources.advancedFile ?? beside('advanced.config');
+  const isMissing = advanced && !existsSync(advanced);
+  if (isMissing) warn(`${advanced}: ignored, as there is no such file`);
+  const overrides = [
+    ...(advanced && !isMissing ? await readAdvancedConfig(advanced) : []),
+    ...(sources.erlangFlags ?? []).flatMap(([variable, flags]) => readErlangFlags(flags, variable)),
+  ];
+  return translate(overridden(settings, overrides, warn), warn, sources.hasDefaultPass);
 }

@@ -2,9 +2,10 @@ import { existsSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
 import { BrokerError } from '../../model/errors.js';
 import { canonical } from '../built-ins.js';
-import { type Config, configSchema } from '../config/config.js';
+import { type Config, configSchema, isRabbitmqConf, readConfigFile } from '../config/config.js';
 import { mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
+import type { Sources } from './conf.js';
 import { type Assignment, parseEnvFile } from './env-file.js';
 import { put, type Tree } from './translation.js';
 import { port, type Reader } from './values.js';
@@ -19,7 +20,26 @@ const OPTIONS: Record<string, [plugin: string, option: string, read?: Reader]> =
   DEFAULT_PASS: ['auth-internal', 'defaultUser.password'],
   DEFAULT_VHOST: ['auth-internal', 'defaultUser.vhost'],
 };
-const PLACES = ['NODENAME', 'CONFIG_FILE', 'ENABLED_PLUGINS_FILE', 'MNESIA_DIR', 'MNESIA_BASE'];
+const ERLANG_FLAGS = ['SERVER_ERL_ARGS', 'SERVER_ADDITIONAL_ERL_ARGS', 'SERVER_START_ARGS'];
+const PLACES = [
+  'NODENAME',
+  'CONFIG_FILE',
+  'CONFIG_FILES',
+  'ADVANCED_CONFIG_FILE',
+  'ENABLED_PLUGINS_FILE',
+  'MNESIA_DIR',
+  'MNESIA_BASE',
+  ...ERLANG_FLAGS,
+];
+
+/** The variables that would leave a door open if they were ignored, with what to use instead. */
+const REFUSED: Record<string, string> = {
+  DEFAULT_USER_FILE: 'default_user = $(<FILE) in rabbitmq.conf',
+  DEFAULT_PASS_FILE: 'default_pass = $(<FILE) in rabbitmq.conf',
+  SSL_FAIL_IF_NO_PEER_CERT: 'ssl_options in rabbitmq.conf',
+  MANAGEMENT_SSL_CERTFILE: 'management.ssl in rabbitmq.conf',
+  ENABLED_PLUGINS: 'RABBITMQ_ENABLED_PLUGINS_FILE',
+};
 
 const shortName = (name: string): string => name.toUpperCase().replace(/^RABBITMQ_/, '');
 
@@ -31,6 +51,10 @@ const nodeName: Reader<string> = (name) => {
 
 /** The `RABBITMQ_*` variables: those of the process, and under them those of a rabbitmq-env.conf. */
 export class Environment {
+  private usualFile: string | undefined;
+  /** Whether the config is RabbitMQ's, which has taken the variables into account. */
+  private isTranslated = false;
+
   private constructor(
     private readonly assignments: ReadonlyMap<string, Assignment>,
     private readonly directory: string,
@@ -52,13 +76,74 @@ export class Environment {
     const assignments = [...parseEnvFile(text, file)].map(
       ([name, assignment]) => [shortName(name), assignment] as const,
     );
-    return new Environment(new Map(assignments), dirname(file), isEnvFile ? undefined : config);
+    const environment = new Environment(
+      new Map(assignments),
+      dirname(file),
+      isEnvFile ? undefined : config,
+    );
+    // Where RabbitMQ would look, had it found this file.
+    environment.usualFile = [
+      withExtension(join(dirname(file), 'rabbitmq')),
+      join(dirname(file), 'conf.d'),
+    ].find(existsSync);
+    return environment;
   }
 
   get configFile(): string | undefined {
     if (this.given !== undefined) return this.given;
     const file = this.path('CONFIG_FILE');
-    return file && withExtension(file);
+    return file ? withExtension(file) : this.usualFile;
+  }
+
+  /** What the config holds, unchecked, with the further settings that the variables name. */
+  async readConfig(warn: (line: string) => void, builtIn?: unknown): Promise<unknown> {
+    for (const [name, instead] of Object.entries(REFUSED)) {
+      this.get(name, () => {
+        throw new Error(`not supported, and not safe to ignore; use ${instead} instead`);
+      });
+    }
+    const file = builtIn ? undefined : this.configFile;
+    const sources = this.sources(file);
+    const named = [
+      ...['CONFIG_FILES', 'ADVANCED_CONFIG_FILE']
+        .filter((name) => this.path(name))
+        .map((name) => `RABBITMQ_${name}`),
+      ...sources.erlangFlags.map(([variable]) => variable),
+    ];
+    this.isTranslated =
+      file === undefined
+        ? !builtIn && (named.length > 0 || !!sources.advancedFile)
+        : isRabbitmqConf(file);
+    if (this.isTranslated) {
+      const { readRabbitmqConf } = await import('./conf.js');
+      return readRabbitmqConf(file, warn, sources);
+    }
+    const written = file === undefined ? builtIn : await readConfigFile(file, warn);
+    if (!named[0]) return written;
+    throw mistake(
+      named[0],
+      [],
+      'it goes with a rabbitmq.conf only; move its settings to the config',
+    );
+  }
+
+  private sources(file: string | undefined): Sources & Required<Pick<Sources, 'erlangFlags'>> {
+    const advanced = this.path('ADVANCED_CONFIG_FILE');
+    const besideEnvFile =
+      !file && this.assignments.size > 0 ? [join(this.directory, 'advanced.config')] : [];
+    const erlangFlags = ERLANG_FLAGS.map(
+      (name) => [`RABBITMQ_${name}`, this.get(name, String) ?? ''] as const,
+    );
+    return {
+      confFiles: this.path('CONFIG_FILES'),
+      advancedFile: advanced
+        ? ([`${advanced}.config`].find(existsSync) ?? advanced)
+        : besideEnvFile.find(existsSync),
+      erlangFlags: erlangFlags.filter(([, flags]) =>
+        /(^|\s)-(rabbit|ssl\s|config|args_file)/.test(flags),
+      ),
+      hasDefaultPass: this.get('DEFAULT_PASS', String) !== undefined,
+    };
   }
 
   get node(): string | undefined {
@@ -81,7 +166,8 @@ export class Environment {
       const options: Tree = typeof given === 'boolean' ? { enabled: given } : { ...given };
       if (option.startsWith('defaultUser.')) {
         // A config that wants no default user must not get one with the well-known password.
-        if (options.defaultUser === false && !this.get('DEFAULT_PASS', String)) continue;
+        const isChosen = !this.isTranslated && this.get('DEFAULT_PASS', String);
+        if (options.defaultUser === false && !isChosen) continue;
         options.defaultUser = { ...(options.defaultUser as Tree) };
       }
       put(options, option, value);
@@ -118,9 +204,9 @@ export class Environment {
   }
 }
 
-/** RabbitMQ lets the name of its config go without the extension. */
+/** RabbitMQ lets the name of its config go without the extension, and then prefers `.config`. */
 function withExtension(file: string): string {
-  const found = [`${file}.conf`, `${file}.config`].find(existsSync);
+  const found = [`${file}.config`, `${file}.conf`].find(existsSync);
   return found ?? (extname(file) || existsSync(file) ? file : `${file}.conf`);
 }
 

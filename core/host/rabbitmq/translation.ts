@@ -11,8 +11,9 @@ export type Tree = Record<string, unknown>;
 /** `$(NAME)` is another key or an environment variable, and `$(<PATH)` is what a file holds. */
 const SUBSTITUTION = /\$\((<?)([^()]+)\)/g;
 const LONGEST_VALUE = 65_536;
-/** More would bury the log, and each costs a search for a near name. */
-const MOST_WARNINGS = 1000;
+/** More would bury the log, and each refusal costs a search for a near name. */
+const MAX_WARNINGS = 1000;
+const MAX_REFUSALS = 100;
 
 /** Sets a value at a path with dots, and makes the maps on the way to it. */
 export function put(tree: Tree, path: string, value: unknown): void {
@@ -26,22 +27,36 @@ export function put(tree: Tree, path: string, value: unknown): void {
   inner[keys.at(-1)!] = value;
 }
 
-/** RabbitMQ's settings on their way into a config of ours. It knows which were never asked for. */
+/** RabbitMQ's settings on their way into a config of ours. Each is read, ignored or refused. */
 export class Translation {
   readonly config: Tree = {};
   private readonly byKey: Map<string, Setting>;
-  private readonly unused: Map<Setting, string | undefined>;
+  private readonly unread: Set<Setting>;
+  private readonly ignored = new Map<Setting, string>();
   private readonly asked = new Set<string>();
 
   constructor(private readonly settings: readonly Setting[]) {
     this.byKey = new Map(settings.map((setting) => [setting.key.toLowerCase(), setting]));
-    this.unused = new Map(settings.map((setting) => [setting, undefined]));
+    this.unread = new Set(this.byKey.values());
   }
 
   get<Value>(key: string, read: Reader<Value>): Value | undefined {
     this.asked.add(key);
     const setting = this.byKey.get(key);
     return setting && this.read(setting, read);
+  }
+
+  /** A setting itself, still unread. */
+  find(key: string): Setting | undefined {
+    return this.byKey.get(key);
+  }
+
+  /** The items of a list such as `auth_backends.1`, in the order of their numbers or names. */
+  list(prefix: string): [name: string, setting: Setting][] {
+    this.asked.add(`${prefix}.1`);
+    return this.under(prefix).sort(([one], [other]) =>
+      one.localeCompare(other, 'en', { numeric: true }),
+    );
   }
 
   /** A path, which is relative to the file that has it. */
@@ -58,8 +73,9 @@ export class Translation {
   }
 
   read<Value>(setting: Setting, read: Reader<Value>): Value {
-    this.unused.delete(setting);
+    this.unread.delete(setting);
     try {
+      if (setting.term === 'compound') throw new Error('expected a text, an atom or a number');
       return read(this.substituted(setting, read === secret));
     } catch (error) {
       const quoted = /^".*"$/.test(setting.value) ? '; double quotes are part of a value' : '';
@@ -71,24 +87,47 @@ export class Translation {
     put(this.config, path, value);
   }
 
+  /** Lets a setting pass with a warning. Only for one whose loss lets nobody in. */
   ignore(setting: Setting, reason: string): void {
-    this.unused.set(setting, reason);
+    this.unread.delete(setting);
+    this.ignored.set(setting, reason);
+  }
+
+  /** The settings that have been neither read nor ignored so far. */
+  remaining(): Setting[] {
+    return [...this.unread];
+  }
+
+  /** Stops the start for the remaining settings, since any of them may be a restriction. */
+  refuseRemaining(adviceFor: (setting: Setting) => string | undefined): void {
+    if (this.unread.size === 0) return;
+    const known = [...this.asked];
+    const lines = this.remaining()
+      .slice(0, MAX_REFUSALS)
+      .map((setting) => {
+        // RabbitMQ has many keys that are as near to one of ours as a misspelling is.
+        const near = suggestion(setting.key, known, 2);
+        const advice = adviceFor(setting) ?? (near || '; remove it to start without it');
+        return `${setting.place}: not supported, and not known to be safe to ignore${advice}`;
+      });
+    const more = this.unread.size - lines.length;
+    if (more > 0) lines.push(`${more} more keys are refused`);
+    throw new BrokerError('invalid-config', lines.join('\n'));
   }
 
   /** A line for each setting that has had no effect. */
   warnings(): string[] {
-    const known = [...this.asked];
-    const lines = [...this.unused].slice(0, MOST_WARNINGS).map(([{ key, place }, reason]) => {
-      // RabbitMQ has many keys that are as near to one of ours as a misspelling is.
-      const near = suggestion(key, known, 2);
-      return `${place}: ignored, as ${reason ?? `it has no meaning here${near}`}`;
-    });
-    const more = this.unused.size - lines.length;
+    const lines = this.settings
+      .filter((setting) => this.ignored.has(setting))
+      .slice(0, MAX_WARNINGS)
+      .map((setting) => `${setting.place}: ignored, as ${this.ignored.get(setting)}`);
+    const more = this.ignored.size - lines.length;
     return more > 0 ? [...lines, `${more} more keys are ignored`] : lines;
   }
 
   /** A secret stays a reference, so that only a node that starts comes to know it. */
-  private substituted({ value, file }: Setting, isSecret: boolean): string {
+  private substituted({ value, file, term }: Setting, isSecret: boolean): string {
+    if (term) return value;
     let length = value.length;
     const look = (isFile: string, name: string): string => {
       const path = resolve(dirname(file), name.trim());

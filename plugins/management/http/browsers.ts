@@ -22,9 +22,14 @@ const preflight = {
 };
 
 /** Sets the headers that confine a page, and answers the sites that the config trusts. */
-export function guardBrowsers(app: FastifyInstance, trusted: readonly string[]): void {
+export function guardBrowsers(
+  app: FastifyInstance,
+  trusted: readonly string[],
+  hsts?: string,
+): void {
   app.addHook('onRequest', async ({ method, headers: { origin } }, reply) => {
     reply.headers(protections);
+    if (hsts) reply.header('strict-transport-security', hsts);
     if (origin === undefined || !trusted.includes(origin)) return undefined;
     reply.headers({ 'access-control-allow-origin': origin, vary: 'origin' });
     return method === 'OPTIONS' ? reply.code(204).headers(preflight).send() : undefined;
@@ -51,4 +56,9 @@ export function namesThisMachine({ host = 'localhost' }: IncomingHttpHeaders): b
   const name = URL.parse(`http://${host}`)?.hostname ?? '';
   const address = isIP(name.replace(/^\[(.*)\]$/, '$1')) !== 0;
   return address || /(^|\.)localhost$/.test(name) || name === hostname().toLowerCase();
+}
+
+/** Whether a proxy has passed the request on. Then the socket's address is not the client's. */
+export function isForwarded(headers: IncomingHttpHeaders): boolean {
+  return 'forwarded' in headers || 'x-forwarded-for' in headers || 'x-real-ip' in headers;
 }

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { AccessControl, Peer, Tag, User, Vhost } from 'warrenmq';
-import { namesThisMachine } from './browsers.js';
+import { isForwarded, namesThisMachine } from './browsers.js';
 import { HttpError, notAuthorised } from './errors.js';
 
 const holders: Record<Tag, readonly Tag[]> = {
@@ -30,7 +30,8 @@ export class Caller {
     const colon = pair.indexOf(':');
     if (colon < 0) throw refusal();
     const credentials = { username: pair.slice(0, colon), password: pair.slice(colon + 1) };
-    const peer = { ...socket, loopback: socket.loopback && namesThisMachine(headers) };
+    const loopback = socket.loopback && namesThisMachine(headers) && !isForwarded(headers);
+    const peer = { ...socket, loopback };
     const user = await access.authenticate(credentials, peer).catch(() => undefined);
     if (!user) throw refusal();
     return new Caller(user, peer, access);

@@ -36,7 +36,7 @@ export function createServer(ctx: PluginContext, options: Options): Server {
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
   app.setErrorHandler((error, _, reply) => sendError(error, reply, ctx.log));
   app.setNotFoundHandler((_, reply) => sendError(notFound(), reply, ctx.log));
-  guardBrowsers(app, options.corsOrigins);
+  guardBrowsers(app, options.corsOrigins, options.hsts);
 
   return {
     app,

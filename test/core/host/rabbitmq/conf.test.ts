@@ -5,6 +5,8 @@ import { folderWith, settled, setVariables } from '../../../support/config.js';
 const read = (text, others = {}) =>
   settled({ config: folderWith({ 'rabbitmq.conf': text, ...others })('rabbitmq.conf') });
 
+const mechanisms = ['PLAIN', 'AMQPLAIN', 'ANONYMOUS'];
+
 const TYPICAL = `
 # Listeners
 listeners.tcp.default = 0.0.0.0:5673
@@ -25,7 +27,7 @@ management.tcp.port = 15673
 test('the keys that have a meaning here become our config', async () => {
   const config = await read(TYPICAL);
   expect(config.plugins).toEqual({
-    amqp: { host: '0.0.0.0', port: 5673, heartbeat: 30, channelMax: 65535 },
+    amqp: { host: '0.0.0.0', port: 5673, heartbeat: 30, channelMax: 65535, mechanisms },
     'auth-internal': {
       defaultUser: { username: 'admin', password: 'p#ss = word', tags: ['administrator'] },
       loopbackUsers: [],
@@ -48,7 +50,16 @@ test.each([
 });
 
 test('each single key leads to an option that exists', async () => {
-  const samples = ['8192', 'true', 'none', 'json', 'info', 'text', 'get'];
+  const samples = [
+    '8192',
+    'true',
+    'none',
+    'json',
+    'info',
+    'text',
+    'get',
+    'rabbit_password_hashing_sha512',
+  ];
   const lines = Object.entries(rules).map(([key, [path, reader]]) => {
     const accepted = (sample) => {
       try {
@@ -60,7 +71,7 @@ test('each single key leads to an option that exists', async () => {
     const special = path.endsWith('.path') ? '/ws' : path.endsWith('Path') && 'http://127.0.0.1/';
     return `${key} = ${special || samples.find(accepted)}`;
   });
-  expect((await read(lines.join('\n'))).warnings).toEqual([]);
+  expect((await read(['auth_backends.1 = http', ...lines].join('\n'))).warnings).toEqual([]);
 });
 
 test('a key whose work a command does names that command', async () => {
@@ -68,14 +79,15 @@ test('a key whose work a command does names that command', async () => {
   expect(warnings).toEqual([expect.stringContaining("set with 'warrenctl update_vhost_metadata")]);
 });
 
-test('each key that has no meaning here is a warning with its line, and never its value', async () => {
+test('each harmless key is a warning with its line, and never its value', async () => {
   const text =
-    'auth_ldap.password = hunter2\nhearbeat = 5\nlisteners.tcp.1 = 1\nlisteners.tcp.2 = 2';
+    'auth_ldap.password = hunter2\nhipe_compile = true\nlisteners.tcp.1 = 1\nlisteners.tcp.2 = 2';
   const { warnings } = await read(text, { 'advanced.config': '[].', enabled_plugins: '[].' });
   expect(warnings).toEqual([
-    expect.stringMatching(/advanced.config: ignored/),
-    expect.stringMatching(/line 1: auth_ldap.password: ignored, as it has no meaning here$/),
-    expect.stringMatching(/line 2: hearbeat: .* did you mean 'heartbeat'/),
+    expect.stringMatching(
+      /line 1: auth_ldap.password: ignored, as auth_backends does not name its backend$/,
+    ),
+    expect.stringMatching(/line 2: hipe_compile: ignored/),
     expect.stringMatching(/line 4: listeners.tcp.2: ignored, as there is one such listener/),
     expect.stringMatching(/enabled_plugins: ignored, unless RABBITMQ_ENABLED_PLUGINS_FILE/),
   ]);
@@ -90,6 +102,14 @@ test.each([
   ['default_pass = encrypted:hunter2', /warrenctl encode/],
   ['[{rabbit, []}].', /Erlang terms/],
   ['heartbeat = $(NO_SUCH_VARIABLE)', /NO_SUCH_VARIABLE is not set/],
+  ['hearbeat = 5', /line 1: hearbeat: not supported.* did you mean 'heartbeat'/],
+  ['a = hunter2\nb = hunter2', /line 1: a: not supported.*\n.*line 2: b: not supported/],
+  ['auth_backends.1 = ldap\nauth_backends.2 = internal', /auth_backends.1: that backend/],
+  ['auth_backends.1 = cache\nauth_cache.cached_backend = oauth2', /cached_backend: that backend/],
+  ['auth_backends.1.authn = internal\nauth_backends.1.authz = http', /auth_backends.1.authz: /],
+  ['auth_mechanisms.1 = GSSAPI', /auth_mechanisms.1: expected one of/],
+  ['credential_validator.validation_backend = mine', /validation_backend: expected one of/],
+  ['load_definitions = a\nmanagement.load_definitions = b', /names other definitions/],
   ['include rabbitmq.conf', /does one include itself/],
   ['heartbeat = 70000', /rabbitmq.conf: plugins.amqp.heartbeat: Too big/],
 ])('%j is refused with its cause', async (text, reason) => {
@@ -117,7 +137,7 @@ test('includes and conf.d are read in order, and the last value wins', async () 
     'conf.d/10-a.conf': 'heartbeat = 2',
     'conf.d/notes.txt': 'not a config',
   });
-  expect(plugins.amqp).toEqual({ heartbeat: 3, channelMax: 2, frameMax: 8192 });
+  expect(plugins.amqp).toEqual({ heartbeat: 3, channelMax: 2, frameMax: 8192, mechanisms });
 });
 
 test('a value can come from a variable or a file, and a password stays a reference', async () => {
@@ -162,23 +182,106 @@ test('nobody gets in whom RabbitMQ would have kept out', async () => {
   expect(definitions).toBe('/etc/definitions.json');
   expect(plugins).toMatchObject({
     'auth-internal': { defaultUser: false },
-    amqp: { anonymous: false },
+    amqp: { mechanisms: ['PLAIN'] },
     mqtt: { anonymous: false },
   });
 });
 
-test('auth_backends chooses the plugins, and one that we lack does not fall back on guest', async () => {
+test('auth_backends chooses the plugins that are asked, and their order', async () => {
   const paths = ['user', 'vhost', 'resource'].map(
     (one) => `auth_http.${one}_path = http://127.0.0.1/`,
   );
-  const http = await read(
-    ['auth_backends.1 = internal', 'auth_backends.2 = http', ...paths].join('\n'),
-  );
-  expect(http.plugins).toEqual({
-    'auth-http': expect.objectContaining({ enabled: true, method: 'get' }),
+  const lines = ['auth_backends.10 = internal', 'auth_backends.2 = cache', ...paths];
+  const cache = ['auth_cache.cached_backend = http', 'auth_cache.cache_ttl = 50'];
+  expect(await read([...lines, ...cache].join('\n'))).toMatchObject({
+    authBackends: ['auth-http', 'auth-internal'],
+    plugins: { 'auth-http': { enabled: true, method: 'get', cacheTtl: 50 } },
+    warnings: [],
   });
-  expect(await read('auth_backends.1 = ldap')).toMatchObject({
-    plugins: { 'auth-internal': { enabled: false } },
-    warnings: [expect.stringMatching(/auth_backends.1: ignored/)],
+  expect((await read(paths.join('\n'))).authBackends).toEqual(['auth-internal']);
+});
+
+const TLS = 'listeners.ssl.1 = 5671\nssl_options.certfile = both.pem\n';
+
+test.each([
+  'ssl_options.crl_check = peer',
+  'ssl_options.fail_if_no_peer_cert = true',
+  'ssl_options.versions.1 = tlsv1.1',
+  'ssl_options.ciphers.1 = ROT13',
+  'ssl_cert_login_from = subject_alternative_name',
+  'management.disable_basic_auth = true',
+  'management.restrictions.operator_policy_changes.disabled = true',
+  'management.oauth_enabled = true',
+  'management.login_session_timeout = 5',
+  'http_dispatch.auth_backends.1 = ldap',
+  'credential_validator.min_length = 12',
+  'trust_store.directory = /certificates',
+  'proxy_protocol = true',
+  'mqtt.ssl_cert_client_id_from = distinguished_name',
+  'web_stomp.use_http_auth = true',
+  'definitions.import_backend = https',
+  'default_limits.vhosts.1.max_queues = 1',
+  'deprecated_features.permit.transient_nonexcl_queues = false',
+  'vhost_max = 3',
+])('%j would restrict and is not obeyed, so it is refused by name', async (line) => {
+  await expect(read(TLS + line)).rejects.toThrow(`line 3: ${line.split(' ')[0]}: `);
+});
+
+test('the files that images, charts and operators write still start', async () => {
+  const { warnings } = await read(`${TLS}
+    loopback_users.guest = false
+    log.console = true
+    log.dir = /var/log/rabbitmq
+    log.file.rotation.count = 5
+    queue_master_locator = min-masters
+    cluster_name = shop
+    cluster_partition_handling = pause_minority
+    cluster_formation.peer_discovery_backend = rabbit_peer_discovery_k8s
+    cluster_formation.k8s.host = kubernetes.default
+    total_memory_available_override_value = 1717986919
+    management_agent.disable_metrics_collector = true
+    management.disable_basic_auth = false
+    management.ssl.port = 15671
+    management.ssl.certfile = both.pem
+    management.ssl.honor_ecc_order = true
+    num_acceptors.tcp = 10
+    tcp_listen_options.linger.on = true
+    mqtt.tcp_listen_options.sndbuf = 32768
+    stream.listeners.ssl.default = 5551
+    proxy_protocol = false
+    ssl_options.versions.1 = tlsv1.2
+    ssl_options.versions.2 = tlsv1.1
+    ssl_options.client_renegotiation = false
+    ssl_options.depth = 2`);
+  expect(warnings).toHaveLength(15);
+});
+
+test('a certificate with no port asks for HTTPS alone, and `none` goes before a port', async () => {
+  const { plugins } = await read(`
+    management.ssl.certfile = both.pem
+    listeners.tcp = none
+    listeners.tcp.default = 5672
+    web_stomp.tcp.listener = none
+    web_stomp.port = 15674`);
+  expect(plugins).toMatchObject({
+    management: { port: false, tls: { clientCertificates: 'none' } },
+    amqp: { port: false },
+    'web-stomp': { port: false },
   });
+});
+
+test('anonymous_login_user lets no STOMP client in', async () => {
+  const { plugins } = await read('anonymous_login_user = sensor\nanonymous_login_pass = secret');
+  expect([plugins.mqtt.anonymous.username, plugins.stomp]).toEqual(['sensor', undefined]);
+});
+
+test.each([
+  ['load_definitions = d.json', {}, false],
+  ['definitions.local.path = d.json\ndefault_pass = secret', {}, false],
+  ['load_definitions = d.json', { RABBITMQ_DEFAULT_PASS: 'secret' }, false],
+  ['management.load_definitions = d.json', { RABBITMQ_DEFAULT_USER: 'ann' }, false],
+  ['management.load_definitions = d.json', { RABBITMQ_DEFAULT_PASS: 'x' }, { password: 'x' }],
+])('with %j and %j the default user is %j', async (text, variables, expected) => {
+  setVariables(variables);
+  expect((await read(text)).plugins['auth-internal'].defaultUser).toEqual(expected);
 });

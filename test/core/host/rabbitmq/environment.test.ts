@@ -32,6 +32,44 @@ test("RabbitMQ's variables name the node, its places, its listener and its first
   expect(await locate({})).toBe(at('base/hare@burrow'));
 });
 
+test('the variables can name further settings, with or without a rabbitmq.conf', async () => {
+  const at = folderWith({
+    'more/a.conf': 'heartbeat = 1\nchannel_max = 1\nframe_max = 8192',
+    'terms.config': '[{rabbit, [{heartbeat, 2}, {channel_max, 2}]}].',
+    'warren.yaml': '',
+  });
+  setVariables({
+    RABBITMQ_CONFIG_FILES: at('more'),
+    RABBITMQ_ADVANCED_CONFIG_FILE: at('terms'),
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS:
+      "+S 2:2 -rabbit heartbeat 3 auth_mechanisms ['PLAIN'] -kernel a b",
+  });
+  expect((await settled({})).plugins.amqp).toEqual({
+    frameMax: 8192,
+    channelMax: 2,
+    heartbeat: 3,
+    mechanisms: ['PLAIN'],
+  });
+  await expect(settled({ config: at('warren.yaml') })).rejects.toThrow(
+    /RABBITMQ_CONFIG_FILES: it goes with a rabbitmq.conf/,
+  );
+});
+
+test.each([
+  ['RABBITMQ_DEFAULT_PASS_FILE', '/run/secrets/password'],
+  ['RABBITMQ_ENABLED_PLUGINS', 'rabbitmq_stomp'],
+  ['RABBITMQ_SERVER_START_ARGS', '-config /etc/more'],
+  ['RABBITMQ_SERVER_START_ARGS', '-rabbit proxy_protocol true'],
+])('%s=%s is refused by name', async (name, value) => {
+  setVariables({ [name]: value });
+  await expect(settled({})).rejects.toThrow(name);
+});
+
+test('a rabbitmq-env.conf that names no config has the one beside it', async () => {
+  const at = folderWith({ 'rabbitmq-env.conf': 'NODENAME=a', 'rabbitmq.conf': 'heartbeat = 9' });
+  expect((await settled({ config: at('rabbitmq-env.conf') })).plugins.amqp.heartbeat).toBe(9);
+});
+
 test('a flag goes before a variable, which goes before the file of variables', async () => {
   const at = folderWith({ env: 'NODENAME=a\nNODE_PORT=1\nNODE_IP_ADDRESS=::\nMNESIA_DIR=data' });
   setVariables({
