@@ -3,6 +3,9 @@ import type { Vhosts } from 'warrenmq';
 import { drain, publish, put, scratchDirectory } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
 
+const QUORUM = { 'x-queue-type': 'quorum' };
+const POISON = { 'delivery-limit': 3, 'max-length': 2 };
+
 test('a length limit trims a queue that exists, and ends with its policy', async () => {
   const { ch, ctl } = await operate();
   await ch.assertQueue('jobs');
@@ -36,11 +39,87 @@ test.each([
   expect(await drain(ch, 'jobs')).toEqual(left);
 });
 
-test('for anything but a limit, the argument wins', async () => {
+test('in a classic queue, for anything but a limit, the argument wins', async () => {
   const { ch, ctl } = await operate();
   await ch.assertQueue('jobs', { arguments: { 'x-overflow': 'reject-publish' } });
   await ctl('set_policy', 'short', '', { 'max-length': 1, overflow: 'drop-head' });
   expect(await put(ch, 'jobs', 'ab')).toEqual(['ack', 'nack']);
+});
+
+test("in a quorum queue, the policy's overflow wins", async () => {
+  const { ch, ctl } = await operate();
+  await ch.assertQueue('jobs', { arguments: { ...QUORUM, 'x-overflow': 'drop-head' } });
+  await ctl('set_policy', 'short', '', { 'max-length': 1, overflow: 'reject-publish' });
+  expect(await put(ch, 'jobs', 'ab')).toEqual(['ack', 'nack']);
+});
+
+test('a policy for quorum queues drops nothing from a classic queue', async () => {
+  const { ch, operations } = await operate();
+  await ch.assertQueue('classic');
+  await ch.assertQueue('quorum', { arguments: QUORUM });
+  const policies = [{ vhost: '/', name: 'poison', pattern: '', definition: POISON }];
+  await operations.definitions.import({ policies });
+  for (const queue of ['classic', 'quorum']) await put(ch, queue, 'abc');
+  expect(await drain(ch, 'classic')).toEqual(['a', 'b', 'c']);
+  expect(await drain(ch, 'quorum')).toEqual(['b', 'c']);
+});
+
+test.each([
+  [POISON, 'queues', 'next', 'first'],
+  [POISON, 'classic_queues', 'first', 'next'],
+  [{ ...POISON, 'retry-delay': 5 }, 'all', 'first', 'first'],
+  [{ ...POISON, 'federation-upstream-set': 'all' }, 'all', 'next', 'first'],
+  [{ 'dead-letter-strategy': 'at-least-once' }, 'classic_queues', 'next', 'next'],
+  [{ 'max-in-memory-length': 1 }, 'all', 'next', 'first'],
+  [{ 'queue-mode': 'lazy' }, 'all', 'first', 'next'],
+  [{ 'ha-mode': 'all' }, 'all', 'first', 'next'],
+  [{ 'max-age': '1D' }, 'all', 'next', 'next'],
+  [{ 'queue-leader-locator': 'balanced', 'queue-version': 2 }, 'all', 'first', 'first'],
+])('with %j for %s, classic takes the %s and quorum the %s', async (definition, to, ...taken) => {
+  const { ch, ctl, table, operations } = await operate();
+  await ctl('set_policy', 'next', '', { 'max-length': 9 }, '--priority', '-1');
+  const policies = [{ vhost: '/', name: 'first', pattern: '', definition, 'apply-to': to }];
+  await operations.definitions.import({ policies });
+  await ch.assertQueue('classic');
+  await ch.assertQueue('quorum', { arguments: QUORUM });
+  expect((await table('list_queues', 'policy')).flat()).toEqual(taken);
+});
+
+test('an operator policy is skipped in the same way', async () => {
+  const { ch, ctl, table } = await operate();
+  await ch.assertQueue('classic');
+  await ch.assertQueue('quorum', { arguments: QUORUM });
+  await ctl('set_operator_policy', 'cap', '', POISON);
+  expect(await table('list_queues', 'operator_policy')).toEqual([[''], ['cap']]);
+});
+
+test('a policy stays with its classic queue when the plugin of its key has gone', async () => {
+  const data = scratchDirectory();
+  const before = await operate({ data, plugins: { deduplication: {} } });
+  await before.ch.assertQueue('jobs');
+  await before.ctl('set_policy', 'p', '', { ...POISON, 'message-deduplication': true });
+  await before.broker.close();
+  expect(await (await operate({ data })).table('list_queues', 'policy')).toEqual([['p']]);
+});
+
+test('a preview tells what would gain or lose a policy, and changes nothing', async () => {
+  const { ch, ctl, operations, table } = await operate();
+  for (const name of ['a', 'b', 'c']) await ch.assertQueue(name);
+  await ctl('set_policy', 'p', '^a$', { 'max-length': 9 });
+  await ctl('set_policy', 'high', '^c$', { 'max-length': 9 }, '--priority', '1');
+  await ctl('set_operator_policy', 'cap', '', { 'max-length': 5 });
+  const definition = { 'max-length': 7, 'message-ttl': 1 };
+  const rows = await operations.policies.preview('/', 'p', { pattern: '^[bc]$|topic', definition });
+  expect(rows).toMatchObject([
+    { name: 'a', takes_effect: false, policy: null },
+    {
+      name: 'b',
+      takes_effect: true,
+      effective_policy_definition: { 'max-length': 5, 'message-ttl': 1 },
+    },
+    { name: 'amq.topic', kind: 'exchange', takes_effect: true },
+  ]);
+  expect(await table('list_queues', 'policy')).toEqual([['p'], [''], ['high']]);
 });
 
 test('only the policy of the highest priority that fits the kind applies', async () => {
@@ -138,11 +217,32 @@ test("a plugin adds a key, and finds it in a queue's policy", async () => {
   expect(vhosts.get('/').queue('jobs').policy.definition).toEqual({ colour: 'red' });
 });
 
-test('a pattern that backtracks without end matches nothing, and stops nobody', async () => {
+const NEAR_MISS = `${'a'.repeat(60)}!`;
+const RUNAWAY = '^(a+)+\\1$|!';
+
+test('a pattern that would backtrack without end still finds its queue', async () => {
   const { ch, ctl, table } = await operate();
-  await ctl('set_policy', 'slow', '^(?!b)(a+)+$', { 'max-length': 1 });
-  await ch.assertQueue(`${'a'.repeat(60)}!`);
-  expect(await table('list_queues', 'policy')).toEqual([['']]);
+  await ctl('set_policy', 'slow', '^(?!b)(a+)+$|!', { 'max-length': 1 });
+  await ch.assertQueue(NEAR_MISS);
+  expect(await table('list_queues', 'policy')).toEqual([['slow']]);
+});
+
+test("a queue is refused if a policy's pattern gives up on its name", async () => {
+  const { ch, ctl, table } = await operate();
+  await ctl('set_policy', 'slow', RUNAWAY, { 'max-length': 1 });
+  await expect(ch.assertQueue(NEAR_MISS)).rejects.toThrow("cannot tell whether policy 'slow'");
+  expect(await table('list_queues')).toEqual([]);
+});
+
+test('such a pattern is refused if the queue exists, and an import leaves it its policy', async () => {
+  const { ch, ctl, table, operations } = await operate();
+  const definition = { 'max-length': 1 };
+  await ctl('set_policy', 'slow', '', definition);
+  await ch.assertQueue(NEAR_MISS);
+  await expect(ctl('set_policy', 'slow', RUNAWAY, definition)).rejects.toThrow('too many steps');
+  const policies = [{ vhost: '/', name: 'slow', pattern: RUNAWAY, definition }];
+  await operations.definitions.import({ policies });
+  expect(await table('list_queues', 'policy')).toEqual([['slow']]);
 });
 
 test('policies, parameters, limits and metadata survive a restart', async () => {
