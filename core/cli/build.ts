@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { encodeJson } from '../collections/json.js';
 import type { Plugin } from '../contracts/plugin.js';
 import { Assembly } from '../host/assembly/assembly.js';
 import { compile, requireBanner } from '../host/assembly/import-file.js';
@@ -52,7 +53,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
     `import { runOneFile } from ${quoted(runner)};`,
     isModule
       ? `import config from ${quoted(resolve(file))};`
-      : `const config = ${JSON.stringify(written)};`,
+      : `import { decodeJson } from 'warrenmq';\nconst config = decodeJson(${quoted(encodeJson(written))});`,
     ...files.map(([, path], index) => `import plugin${index} from ${quoted(path)};`),
     `await runOneFile(config, { ${files.map(([name], index) => `${quoted(name)}: plugin${index}`)} });`,
   ].join('\n');

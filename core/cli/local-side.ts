@@ -1,6 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
+import { encodeJson } from '../collections/json.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { wordsOf } from '../host/control/commands.js';
 import { readText } from '../host/text-file.js';
@@ -54,7 +55,7 @@ export async function withLocalSide(argv: readonly string[], ask: Ask): Promise<
   }
   if (name === 'export_definitions') {
     const { data, ...result } = await ask(argv);
-    const json = JSON.stringify(data, null, 2);
+    const json = encodeJson(data, 2);
     if (file === '-') return { text: json, data };
     // The file holds password hashes.
     await writeFile(file, `${json}\n`, { mode: 0o600 }).catch(failedOn(file));

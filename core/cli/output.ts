@@ -1,3 +1,4 @@
+import { encodeJson } from '../collections/json.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { printable } from '../host/printable.js';
 
@@ -17,19 +18,19 @@ function list(items: readonly unknown[]): string {
     return `[${items.map(([key, value]) => `{<<"${key}">>, ${cell(value)}}`).join(', ')}]`;
   }
   const argument = ([name, type, value]: unknown[]): string =>
-    `{${JSON.stringify(name)},${type === 'table' ? cell(value) : JSON.stringify(value)}}`;
+    `{${encodeJson(name)},${type === 'table' ? cell(value) : encodeJson(value)}}`;
   return `[${items.map(argument).join(',')}]`;
 }
 
 function cell(value: unknown): string {
   if (Array.isArray(value)) return list(value);
-  return typeof value === 'object' && value !== null ? JSON.stringify(value) : String(value ?? '');
+  return typeof value === 'object' && value !== null ? encodeJson(value) : String(value ?? '');
 }
 
 function asJson({ rows, data, text, failure }: CommandResult): string[] {
   if (failure) return [];
-  if (data !== undefined || !rows) return [JSON.stringify(data ?? { result: 'ok', message: text })];
-  return ['[', ...rows.map((row, index) => (index > 0 ? ',' : '') + JSON.stringify(row)), ']'];
+  if (data !== undefined || !rows) return [encodeJson(data ?? { result: 'ok', message: text })];
+  return ['[', ...rows.map((row, index) => (index > 0 ? ',' : '') + encodeJson(row)), ']'];
 }
 
 function boxed(lines: readonly string[][], headed: boolean): string[] {

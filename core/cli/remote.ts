@@ -1,5 +1,6 @@
 import { unescape as decode } from 'node:querystring';
 import { type Command, Option } from 'commander';
+import { decodeJson } from '../collections/json.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { BrokerError } from '../model/errors.js';
 
@@ -34,9 +35,10 @@ export async function askRemote(
     const { message } = BrokerError.from(error.cause ?? error);
     throw new BrokerError('unavailable', `${endpoint.origin} cannot be reached: ${message}`);
   });
-  const answer = (await response.json().catch(() => undefined)) as
-    | Record<string, string>
-    | undefined;
+  const answer = (await response
+    .text()
+    .then(decodeJson)
+    .catch(() => undefined)) as Record<string, string> | undefined;
   if (response.ok && answer) return answer;
   if (response.status === 401) {
     const reason = `${endpoint.origin} refused the login, or the user is no administrator`;

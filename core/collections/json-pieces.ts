@@ -1,3 +1,5 @@
+import { encodeJson } from './json.js';
+
 const ITEMS_PER_PIECE = 500;
 const DEPTH = 3;
 
@@ -8,7 +10,7 @@ const DEPTH = 3;
 export function* jsonPieces(value: unknown, depth = DEPTH): Generator<string> {
   if (Array.isArray(value) && value.length > ITEMS_PER_PIECE) {
     for (let start = 0; start < value.length; start += ITEMS_PER_PIECE) {
-      const items = JSON.stringify(value.slice(start, start + ITEMS_PER_PIECE)).slice(1, -1);
+      const items = encodeJson(value.slice(start, start + ITEMS_PER_PIECE)).slice(1, -1);
       yield (start === 0 ? '[' : ',') + items;
     }
     yield ']';
@@ -16,9 +18,9 @@ export function* jsonPieces(value: unknown, depth = DEPTH): Generator<string> {
     const fields = Object.entries(value).filter(([, field]) => field !== undefined);
     yield '{';
     for (const [index, [name, field]] of fields.entries()) {
-      yield `${index === 0 ? '' : ','}${JSON.stringify(name)}:`;
+      yield `${index === 0 ? '' : ','}${encodeJson(name)}:`;
       yield* jsonPieces(field, depth - 1);
     }
     yield '}';
-  } else yield JSON.stringify(value);
+  } else yield encodeJson(value);
 }

@@ -29,7 +29,7 @@ export interface Ledger {
   atomically(work: () => void): void;
 }
 
-/** A durable map of JSON values, which belongs to one plugin. Reads come from memory. */
+/** A durable map of JSON values and bigints, which belongs to one plugin. Reads come from memory. */
 export interface State<Value> {
   get(key: string): Value | undefined;
   entries(): IterableIterator<[key: string, value: Value]>;

@@ -2,6 +2,7 @@ import type { SharedCatalog } from '../contracts/cluster.js';
 import type { Logger } from '../contracts/services.js';
 import type { CatalogChange, CatalogStore } from '../contracts/storage.js';
 import { BrokerError } from '../model/errors.js';
+import { decodeRow, encodeRow } from './catalog-row.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { StateTable } from './state.js';
 
@@ -9,7 +10,7 @@ const RETRY_AFTER = 1000;
 
 /** A change to one row of a table; without a value, its deletion. */
 export function change(table: string, key: string, value?: unknown): CatalogChange {
-  return [JSON.stringify([table, key]), value === undefined ? null : JSON.stringify(value)];
+  return [JSON.stringify([table, key]), value === undefined ? null : encodeRow(value)];
 }
 
 /** What another node has changed in a table, by key. A deleted row is `undefined`. */
@@ -45,7 +46,7 @@ export class Catalog {
   async open(store: CatalogStore | SharedCatalog): Promise<void> {
     for (const [path, value] of await store.load()) {
       const [table, key] = JSON.parse(path) as [string, string];
-      this.table(table).rows.set(key, JSON.parse(value));
+      this.table(table).rows.set(key, decodeRow(value));
     }
     this.store = store;
   }
@@ -99,7 +100,7 @@ export class Catalog {
     for (const [path, value] of applying) {
       const [table, key] = JSON.parse(path) as [string, string];
       const rows = byTable.get(table) ?? new Map();
-      byTable.set(table, rows.set(key, value === null ? undefined : JSON.parse(value)));
+      byTable.set(table, rows.set(key, value === null ? undefined : decodeRow(value)));
     }
     const unstored = new Set([...this.sending, ...this.unsaved].map(([key]) => key));
     this.sending = this.sending.filter(([key]) => !applying.has(key));

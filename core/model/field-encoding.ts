@@ -107,11 +107,18 @@ class FieldWriter {
   }
 }
 
+function asLong(value: number | bigint): bigint {
+  const long = BigInt(value);
+  if (BigInt.asIntN(64, long) === long) return long;
+  const reason = `the integer ${long} does not fit a field of 64 bits with a sign; give it as text`;
+  throw new BrokerError('precondition-failed', reason);
+}
+
 function writeFixed(bytes: Buffer, at: number, tag: string, value: FieldValue): void {
   if (tag === 't') bytes[at] = value ? 1 : 0;
   else if (tag === 'I') bytes.writeInt32BE(value as number, at);
   else if (tag === 'd') bytes.writeDoubleBE(value as number, at);
-  else if (tag === 'l') bytes.writeBigInt64BE(BigInt(value as number | bigint), at);
+  else if (tag === 'l') bytes.writeBigInt64BE(asLong(value as number | bigint), at);
   else if (tag === 'T') writeFixed(bytes, at, 'l', Math.floor(Number(value) / 1000) || 0);
 }
 

@@ -116,7 +116,7 @@ export function readField(data: Buffer, tagAt: number): FieldValue {
     case 'D':
       return data.readInt32BE(at + 1) / 10 ** data[at]!;
     case 'T':
-      return new Date(Number(data.readBigUInt64BE(at)) * 1000);
+      return timestampOf(narrow(data.readBigInt64BE(at)));
     case 'x':
       return Buffer.from(data.subarray(at + 4, at + 4 + data.readUInt32BE(at)));
     case 'A':
@@ -126,6 +126,12 @@ export function readField(data: Buffer, tagAt: number): FieldValue {
     default:
       return null;
   }
+}
+
+/** Some clients send nanoseconds, which no `Date` can hold. Such a timestamp stays an integer. */
+function timestampOf(seconds: number | bigint): Date | number | bigint {
+  const date = new Date(Number(seconds) * 1000);
+  return Number.isNaN(date.getTime()) ? seconds : date;
 }
 
 /** A 64-bit integer as a number, where that loses nothing. */

@@ -1,6 +1,6 @@
 import type { Listing } from '../contracts/operations.js';
 import type { JsonObject } from '../contracts/rows.js';
-import type { FieldValue, Table } from '../model/field-table.js';
+import { type FieldValue, narrow, type Table } from '../model/field-table.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { LiveVhost } from '../topology/vhost.js';
 import type { RuleBook } from './rule-book.js';
@@ -19,7 +19,7 @@ export function listing<Subject, Row>(
 }
 
 function jsonValue(value: FieldValue | undefined): unknown {
-  if (typeof value === 'bigint') return Number(value);
+  if (typeof value === 'bigint') return narrow(value);
   if (typeof value !== 'object' || value === null) return value;
   if (value instanceof Date) return value.getTime() / 1000;
   if (Buffer.isBuffer(value)) return value.toString();

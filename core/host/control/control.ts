@@ -2,6 +2,7 @@ import { createServer, type Server, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { decodeJson } from '../../collections/json.js';
 import { jsonPieces } from '../../collections/json-pieces.js';
 import { BrokerError, type ErrorCode } from '../../model/errors.js';
 import type { PluginChange } from '../assembly/plugin-choice.js';
@@ -53,7 +54,7 @@ export async function askNode<Result>(
   if (!socket) return undefined;
   const answer = await text(socket.end(JSON.stringify(request)));
   if (answer === '') throw new BrokerError('unavailable', 'the node stopped before it answered');
-  const reply = JSON.parse(answer) as Reply;
+  const reply = decodeJson(answer) as Reply;
   if ('error' in reply) throw new BrokerError(reply.error.code, reply.error.message);
   return reply as { result: Result };
 }

@@ -17,6 +17,7 @@ export interface Columns<Row, Subject = unknown> {
 function typeOf(value: unknown): string {
   if (typeof value === 'string') return 'longstr';
   if (typeof value === 'boolean') return 'bool';
+  if (typeof value === 'bigint') return 'long';
   if (typeof value === 'number') return Number.isInteger(value) ? 'long' : 'double';
   if (value === null) return 'void';
   return Array.isArray(value) ? 'array' : 'table';

@@ -1,3 +1,4 @@
+import { encodeJson } from '../../collections/json.js';
 import type { Command, CommandResult } from '../../contracts/commands.js';
 import type { Operations, PolicyOperations } from '../../contracts/operations.js';
 import { BrokerError } from '../../model/errors.js';
@@ -68,7 +69,7 @@ function policyCommands(
         columns: ['vhost', 'name', 'pattern', 'apply-to', 'definition', 'priority'],
         rows: policies
           .list(vhost)
-          .map((row) => ({ ...row, definition: JSON.stringify(row.definition) })),
+          .map((row) => ({ ...row, definition: encodeJson(row.definition) })),
       }),
     },
   };
@@ -116,7 +117,7 @@ export function parameterCommands(operations: Operations): Record<string, Comman
         columns: ['component', 'name', 'value'],
         rows: parameters
           .list(vhost)
-          .map(({ component, name, value }) => ({ component, name, value: JSON.stringify(value) })),
+          .map(({ component, name, value }) => ({ component, name, value: encodeJson(value) })),
       }),
     },
     set_global_parameter: {
@@ -155,7 +156,7 @@ export function parameterCommands(operations: Operations): Record<string, Comman
         columns: ['name', 'value'],
         rows: globalParameters
           .list()
-          .map(({ name, value }) => ({ name, value: JSON.stringify(value) })),
+          .map(({ name, value }) => ({ name, value: encodeJson(value) })),
       }),
     },
   };

@@ -1,3 +1,4 @@
+import { encodeJson } from '../../collections/json.js';
 import type { Command } from '../../contracts/commands.js';
 import type { BindingRow, Hop } from '../../contracts/rows.js';
 import { printable } from '../../host/printable.js';
@@ -8,7 +9,7 @@ import type { RuleBook } from '../rule-book.js';
 const quoted = (names: readonly string[]): string => names.map((name) => `'${name}'`).join(', ');
 
 function bindingLine({ routing_key: key, arguments: args, ...to }: BindingRow): string {
-  const condition = Object.keys(args).length > 0 ? ` ${JSON.stringify(args)}` : '';
+  const condition = Object.keys(args).length > 0 ? ` ${encodeJson(args)}` : '';
   return `'${key}'${condition} -> ${to.destination_type} '${to.destination}'`;
 }
 

@@ -1,3 +1,4 @@
+import { encodeJson } from '../../collections/json.js';
 import type { Command, CommandCall } from '../../contracts/commands.js';
 import type { Operations } from '../../contracts/operations.js';
 import type { JsonObject, VhostRow } from '../../contracts/rows.js';
@@ -112,12 +113,12 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
           const data = vhostLimits.get(vhost);
           return {
             banner: `Listing limits for vhost "${vhost}" ...`,
-            text: JSON.stringify(data),
+            text: encodeJson(data),
             data,
           };
         }
         const rows = [...vhosts.all()]
-          .map(({ name }) => ({ vhost: name, limits: JSON.stringify(vhostLimits.get(name)) }))
+          .map(({ name }) => ({ vhost: name, limits: encodeJson(vhostLimits.get(name)) }))
           .filter(({ limits }) => limits !== '{}');
         return { banner: 'Listing limits for all vhosts ...', columns: ['vhost', 'limits'], rows };
       },

@@ -1,4 +1,4 @@
-import { BrokerError, type Command, parseJson, type UserOperations } from 'warrenmq';
+import { BrokerError, type Command, encodeJson, parseJson, type UserOperations } from 'warrenmq';
 import { forUser, noSuchUser, UNAVAILABLE } from './failures.js';
 
 export function limitCommands(users: UserOperations): Record<string, Command> {
@@ -48,13 +48,13 @@ export function limitCommands(users: UserOperations): Record<string, Command> {
           if (!data) return noSuchUser(name, UNAVAILABLE);
           return {
             banner: `Listing limits for user "${name}" ...`,
-            text: JSON.stringify(data),
+            text: encodeJson(data),
             data,
           };
         }
         const rows = users
           .list()
-          .map(({ name, limits }) => ({ user: name, limits: JSON.stringify(limits) }))
+          .map(({ name, limits }) => ({ user: name, limits: encodeJson(limits) }))
           .filter(({ limits }) => limits !== '{}');
         return { banner: 'Listing limits for all users ...', columns: ['user', 'limits'], rows };
       },

@@ -9,6 +9,7 @@ export function encode(value: unknown): string {
     (_key, one) => {
       if (one instanceof Message)
         return `${MARK}m${one.data.toString('base64', one.start, one.end)}`;
+      if (typeof one === 'bigint') return `${MARK}b${one}`;
       if (typeof one === 'number' && !Number.isFinite(one)) return `${MARK}n${one}`;
       return typeof one === 'string' && one.startsWith(MARK) ? `${MARK}s${one}` : one;
     },
@@ -20,6 +21,7 @@ export function decode<Value>(text: string): Value {
     if (typeof one !== 'string' || !one.startsWith(MARK)) return one;
     const rest = one.slice(2);
     if (one[1] === 'm') return Message.decode(Buffer.from(rest, 'base64'));
+    if (one[1] === 'b') return BigInt(rest);
     return one[1] === 'n' ? Number(rest) : rest;
   })[0];
 }

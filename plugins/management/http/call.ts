@@ -1,9 +1,16 @@
+import { isUtf8 } from 'node:buffer';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { type Declarations, type PluginContext, parseJson, type Vhost, type Visit } from 'warrenmq';
 import type { Caller } from './caller.js';
 import { badRequest, found, HttpError, notAuthorised } from './errors.js';
 
 export type Query = Readonly<Record<string, string | undefined>>;
+
+/** Refuses other encodings than UTF-8, in which names and passwords would be misread. */
+export function textOf(bytes: Buffer | undefined, what: string): string {
+  if (!bytes || isUtf8(bytes)) return String(bytes ?? '');
+  throw badRequest(`not_json: ${what} is not UTF-8; save it in that encoding`);
+}
 
 /** One request of a user who has the tag that its route asks for. */
 export class Call {
@@ -67,7 +74,7 @@ export class Call {
   }
 
   get body(): unknown {
-    const text = String(this.request.body ?? '');
+    const text = textOf(this.request.body as Buffer | undefined, 'the body');
     try {
       return text === '' ? {} : parseJson(text, 'the body');
     } catch (error) {

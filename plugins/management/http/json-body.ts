@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { jsonPieces, mapPaced } from 'warrenmq';
+import { encodeJson, jsonPieces, mapPaced } from 'warrenmq';
 import { narrow } from './columns.js';
 import { Listed, Paged } from './listing.js';
 
@@ -40,13 +40,13 @@ async function* piecesOf(
   narrowed: (row: unknown) => unknown,
 ): AsyncGenerator<string> {
   if (result instanceof Paged) {
-    yield JSON.stringify({ ...result.counts, items: narrowed(result.items) });
+    yield encodeJson({ ...result.counts, items: narrowed(result.items) });
   } else if (result instanceof Listed) {
     const { subjects, row } = result;
     yield '[';
     for (const [index, batch] of subjects.entries()) {
       if (index > 0) yield nextTurn(',');
-      yield JSON.stringify(narrowed(await mapPaced(batch, row))).slice(1, -1);
+      yield encodeJson(narrowed(await mapPaced(batch, row))).slice(1, -1);
     }
     yield ']';
   } else yield* jsonPieces(narrowed(result));

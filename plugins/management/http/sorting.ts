@@ -43,11 +43,13 @@ function* interleave<Item>(
   for (; !next.done; next = right.next()) yield next.value;
 }
 
-const rank = (value: unknown): number => ['boolean', 'number', 'string'].indexOf(typeof value);
+const rank = (value: unknown): number =>
+  ['boolean', 'number', 'string'].indexOf(typeof value === 'bigint' ? 'number' : typeof value);
 
 /** Orders values of JSON. What is missing, or has no order, comes first. */
 export function compare(a: unknown, b: unknown): number {
   if (a === b) return 0;
-  if (typeof a !== typeof b || typeof a === 'object') return rank(a) - rank(b);
+  const mixed = typeof a !== typeof b && (rank(a) !== rank(b) || rank(a) < 0);
+  if (mixed || typeof a === 'object') return rank(a) - rank(b);
   return (a as string) < (b as string) ? -1 : 1;
 }

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import {
   type Binding,
   type BindingRow,
+  encodeJson,
   mapPaced,
   type PluginContext,
   parseInput,
@@ -30,7 +31,7 @@ function propertiesKey({
   const key = new URLSearchParams({ '': routing_key }).toString().slice(1).replaceAll('*', '%2A');
   const entries = Object.entries(args).sort(([a], [b]) => (a < b ? -1 : 1));
   if (entries.length === 0) return key || '~';
-  const hash = createHash('sha256').update(JSON.stringify(entries)).digest('base64url');
+  const hash = createHash('sha256').update(encodeJson(entries)).digest('base64url');
   return `${key}~${hash.slice(0, 16)}`;
 }
 

@@ -1,6 +1,6 @@
 import { type PluginContext, parseJson } from 'warrenmq';
 import type { Routes } from '../http/api.js';
-import type { Call } from '../http/call.js';
+import { type Call, textOf } from '../http/call.js';
 import { badRequest } from '../http/errors.js';
 
 export function definitionRoutes(routes: Routes, { operations }: PluginContext): void {
@@ -28,5 +28,6 @@ async function uploaded(call: Call): Promise<unknown> {
   const body = new Response(call.request.body as Buffer, { headers: { 'content-type': type } });
   const file = (await body.formData().catch(() => undefined))?.get('file');
   if (!file) throw badRequest("the form has no field 'file'");
-  return parseJson(typeof file === 'string' ? file : await file.text(), 'the file');
+  if (typeof file === 'string') return parseJson(file, 'the file');
+  return parseJson(textOf(Buffer.from(await file.arrayBuffer()), 'the file'), 'the file');
 }

@@ -6,6 +6,10 @@ import { integer, orEmpty, table } from './fields.js';
 
 const text = z.string().optional();
 const octet = integer.pipe(z.number().min(0).max(255)).optional();
+const timestamp = z.union(
+  [integer.pipe(z.number().min(0)), z.uint64()],
+  'expected an integer from 0 to 2^64 - 1',
+);
 
 const properties = z.object({
   content_type: text,
@@ -17,7 +21,7 @@ const properties = z.object({
   reply_to: text,
   expiration: text,
   message_id: text,
-  timestamp: integer.pipe(z.number().min(0)).optional(),
+  timestamp: timestamp.optional(),
   type: text,
   user_id: text,
   app_id: text,

@@ -1,4 +1,4 @@
-import { jsonOf, type Message, parseJson } from 'warrenmq';
+import { encodeJson, type JsonObject, jsonOf, type Message, parseJson } from 'warrenmq';
 import * as z from 'zod';
 import { invalid } from '../arguments.js';
 
@@ -8,9 +8,13 @@ export const natural = z.union(
   'expected a whole number',
 );
 
+const isObject = (value: unknown): boolean =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
 export const filterSchema = z.strictObject({
   routing_key: z.string().optional(),
-  headers: z.record(z.string(), z.unknown(), 'expected an object').optional(),
+  // `z.record` would drop a header named `__proto__`, and the filter would match more.
+  headers: z.custom<JsonObject>(isObject, 'expected an object').optional(),
 });
 
 /** Which messages are meant: those with this routing key, and with all of these headers. */
@@ -20,7 +24,7 @@ export const isEmpty = ({ routing_key, headers = {} }: Filter): boolean =>
   routing_key === undefined && Object.keys(headers).length === 0;
 
 const asText = (value: unknown): string =>
-  typeof value === 'object' ? JSON.stringify(value) : String(value);
+  typeof value === 'object' ? encodeJson(value) : String(value);
 
 /** Values are compared as text, since an operator cannot see whether a publisher sent 7 or "7". */
 export function matcher({ routing_key: key, headers = {} }: Filter): (message: Message) => boolean {
