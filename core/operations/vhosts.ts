@@ -66,8 +66,10 @@ export class VhostRegister implements VhostOperations {
   async check(name: string, input: unknown): Promise<Partial<Metadata>> {
     await parseInput(nameSchema, name, 'the name of a vhost');
     const given = await parseInput(metadataSchema, input, `vhost '${name}'`);
-    // RabbitMQ 3.13 exports the word for a vhost that has no default.
-    const type = given.default_queue_type === 'undefined' ? 'classic' : given.default_queue_type;
+    // RabbitMQ 3.13 exports 'undefined' for no default, and others the name of an Erlang module.
+    const type = given.default_queue_type
+      ?.replace(/^undefined$/, 'classic')
+      .replace(/^rabbit_(classic|quorum|stream)_queue$/, '$1');
     const known = type && this.topology.registries.queueTypes.get(type);
     if (type && type !== 'classic' && (!known || known.hidden)) {
       throw invalid(`vhost '${name}': default_queue_type: unsupported queue type '${type}'`);

@@ -22,8 +22,13 @@ function secretOf(input: UserInput): Partial<Account> {
   return password === '' || hash === '' ? { passwordHash: '' } : {};
 }
 
+function tagsOf({ tags, administrator }: UserInput): string[] | undefined {
+  if (tags || typeof administrator !== 'boolean') return tags ?? undefined;
+  return administrator ? ['administrator'] : [];
+}
+
 export function withInput(account: Account, input: UserInput): Account {
-  const changed = { ...account, ...secretOf(input), tags: input.tags ?? account.tags };
+  const changed = { ...account, ...secretOf(input), tags: tagsOf(input) ?? account.tags };
   return withLimits(changed, input.limits ?? {});
 }
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { pattern } from './options.js';
-import { type Algorithm, algorithms } from './passwords.js';
+import { algorithms } from './passwords.js';
 
 // What operators send, in the form of RabbitMQ's HTTP API and definitions files.
 
@@ -8,9 +8,11 @@ export const HASHING_PREFIX = 'rabbit_password_hashing_';
 
 export const userName = z.string().min(1, 'cannot be empty').max(255);
 
+const limit = z.union([z.int(), z.bigint()], 'expected an integer').optional();
+
 export const limitsInput = z.strictObject({
-  'max-connections': z.int().optional(),
-  'max-channels': z.int().optional(),
+  'max-connections': limit,
+  'max-channels': limit,
 });
 
 const tags = z
@@ -22,12 +24,20 @@ const tags = z
 
 export const userInput = z.object({
   password: z.string().nullish(),
-  password_hash: z.base64().nullish(),
+  // The `base64` command breaks its lines, and ends the last.
+  password_hash: z
+    .string()
+    .transform((hash) => hash.replace(/\s/g, ''))
+    .pipe(z.base64())
+    .nullish(),
   hashing_algorithm: z
-    .enum(algorithms.map((name) => HASHING_PREFIX + name))
-    .transform((name) => name.slice(HASHING_PREFIX.length) as Algorithm)
+    .string()
+    .transform((name) => name.toLowerCase().replace(HASHING_PREFIX, ''))
+    .pipe(z.enum(algorithms, `expected ${HASHING_PREFIX}sha256, or the same with sha512 or md5`))
     .nullish(),
   tags: tags.nullish(),
+  /** What RabbitMQ had before tags. It counts only without them. */
+  administrator: z.union([z.boolean(), z.stringbool()], 'expected true or false').nullish(),
   // Erlang cannot tell an empty map from an empty list, so some releases write `[]`.
   limits: z.preprocess(
     (value) => (Array.isArray(value) && value.length === 0 ? {} : value),

@@ -1,4 +1,3 @@
-import { encodeJson } from 'warrenmq';
 import { identityOf, keyOf, propertiesOf, routingKeysOf, type TraceEvent } from './events.js';
 
 /** One entry of a trace file. Fields that are `undefined` are left out. */
@@ -35,14 +34,13 @@ export function recordOf(event: TraceEvent, node: string, maxPayloadBytes: numbe
   };
 }
 
-function withBase64(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || value instanceof Date) return value;
-  if (Buffer.isBuffer(value)) return value.toString('base64');
-  if (Array.isArray(value)) return value.map(withBase64);
-  return Object.fromEntries(Object.entries(value).map(([name, one]) => [name, withBase64(one)]));
+function toJson(value: unknown): string {
+  return JSON.stringify(value, function (this: Record<string, unknown>, name, converted) {
+    const original = this[name];
+    if (Buffer.isBuffer(original)) return original.toString('base64');
+    return typeof original === 'bigint' ? String(original) : converted;
+  });
 }
-
-const toJson = (value: unknown): string => encodeJson(withBase64(value));
 
 function labelOf(field: string): string {
   const words = field === 'vhost' ? 'virtual host' : field.replace('_', ' ');

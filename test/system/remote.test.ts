@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchDirectory } from '../support/broker.js';
@@ -25,6 +25,20 @@ test('warrenctl --url gives the output and the exit status of the local command'
   expect((await remote('import_definitions', file)).status).toBe(0);
   expect(readFileSync(file, 'utf8')).toContain('"v"');
   expect((await remote('-s', 'list_vhosts')).stdout).toContain('v\n');
+});
+
+test('warrenctl keeps every digit of a 64-bit integer, locally and with --url', async () => {
+  const { broker, remote } = await remoteNode();
+  const id = '1541815603606036481';
+  await remote('set_global_parameter', 'id', id);
+  const file = `{"queues":[{"vhost":"/","name":"q","arguments":{"id":${id}}}]}`;
+  const path = join(scratchDirectory(), 'definitions.json');
+  writeFileSync(path, file);
+  await remote('import_definitions', path);
+  for (const ask of [remote, (...args) => warrenctl(['--data', broker.data, ...args])]) {
+    expect((await ask('list_queues', 'arguments')).stdout).toContain(`{"id",${id}}`);
+    expect((await ask('export_definitions', '-')).stdout).toContain(`"value": ${id}`);
+  }
 });
 
 test('warrenctl --url says what is wrong with the target, and never shows the password', async () => {

@@ -1,5 +1,5 @@
 import { forEachPaced } from '../../collections/paced.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError, invalid } from '../../model/errors.js';
 import { createExchange, createQueue, withDefaultType } from '../../topology/creation.js';
 import { assertSameExchange, assertSameQueue } from '../../topology/equivalence.js';
 import type { LiveExchange } from '../../topology/exchange.js';
@@ -10,7 +10,7 @@ import type { LiveVhost } from '../../topology/vhost.js';
 import type { RuleBook } from '../rule-book.js';
 import type { Metadata } from '../vhost-rules.js';
 import type { Entry } from './entries.js';
-import { isSystemExchange } from './plan.js';
+import { type ExchangeEntry, isSystemExchange } from './plan.js';
 
 /**
  * Adds to the topology, and can take it all back: only by trying does one learn whether a plugin
@@ -37,7 +37,7 @@ export class Construction {
     );
   }
 
-  exchange({ vhost: place, auto_delete: autoDelete, ...entry }: Entry<'exchanges'>): void {
+  exchange({ vhost: place, auto_delete: autoDelete, ...entry }: ExchangeEntry): void {
     const vhost = this.book.vhost(place);
     const existing = vhost.exchanges.get(entry.name);
     if (existing) this.compare(() => assertSameExchange(existing, { ...entry, autoDelete }));
@@ -46,17 +46,27 @@ export class Construction {
 
   queue({ vhost: place, auto_delete: autoDelete, type, ...entry }: Entry<'queues'>): void {
     const vhost = this.book.vhost(place);
-    const args = type ? { 'x-queue-type': type, ...entry.arguments } : entry.arguments;
-    const declaration = withDefaultType(vhost, { ...entry, autoDelete, arguments: args });
+    const declaration = withDefaultType(vhost, { ...entry, autoDelete });
     const existing = vhost.queues.get(entry.name);
-    if (existing) this.compare(() => assertSameQueue(existing, declaration));
-    else this.made(createQueue(vhost, declaration));
+    if (existing) {
+      this.compare(() => assertSameQueue(existing, declaration));
+      return;
+    }
+    // A queue that stood in for a stream would delete what its consumers expect to read again.
+    if (type === 'stream' && !this.topology.registries.queueTypes.get(type)) {
+      throw invalid(`unsupported queue type '${type}'`);
+    }
+    // As in RabbitMQ, `type` decides nothing: clients will declare the queue by its arguments.
+    const queue = createQueue(vhost, declaration);
+    this.made(queue);
+    if (type && type !== queue.type) {
+      const remedy = `for the type '${type}', give it the argument 'x-queue-type'`;
+      this.topology.log.warn(`${queue.label} is imported as '${queue.type}'; ${remedy}`);
+    }
   }
 
   binding(entry: Entry<'bindings'>): void {
     const { source, destination, destination_type: kind, routing_key: key } = entry;
-    // Each queue has this one anyway.
-    if (source === '' && kind === 'queue' && key === destination) return;
     const vhost = this.book.vhost(entry.vhost);
     this.supply(vhost, source);
     if (kind === 'exchange') this.supply(vhost, destination);

@@ -12,29 +12,44 @@ const object = z.custom<JsonObject>(isObject, 'expected an object');
 const section = z.custom<unknown[]>(Array.isArray, 'expected a list').nullish();
 
 /** Erlang cannot tell an empty table from an empty list, so some releases write `[]`. */
-const args = z.preprocess(
-  (value) => (Array.isArray(value) && value.length === 0 ? undefined : value),
-  z
-    .custom<Table>(isObject, 'expected an object')
-    .nullish()
-    .transform((table) => table ?? undefined),
-);
+export const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
+
+/** A field that may be missing, `null` or `[]`. */
+const optional = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (value === null || isEmptyList(value) ? undefined : value), schema);
+
+const args = optional(z.custom<Table>(isObject, 'expected an object').optional());
+
+/** Templates write booleans as text. */
+const flag = (otherwise: boolean) =>
+  optional(
+    z
+      .union(
+        [z.boolean(), z.stringbool({ truthy: ['true'], falsy: ['false'] })],
+        'expected true or false',
+      )
+      .default(otherwise),
+  );
 
 const vhost = z.string('expected the name of a vhost; the definitions of one vhost need -p VHOST');
 const value = z.unknown().refine((given) => given !== undefined, 'is missing');
-const lifetime = { durable: z.boolean().default(true), auto_delete: z.boolean().default(false) };
+const lifetime = { durable: flag(true), auto_delete: flag(false) };
 
 export const entries = {
-  vhosts: z.looseObject({ name: nameSchema, metadata: object.nullish() }),
+  vhosts: z.looseObject({
+    name: nameSchema,
+    metadata: optional(object.optional()),
+    limits: optional(object.optional()),
+  }),
   global_parameters: z.object({ name: nameSchema, value }),
   parameters: z.object({ vhost, component: nameSchema, name: nameSchema, value }),
   policies: z.looseObject({ vhost, name: nameSchema }),
   exchanges: z.object({
     vhost,
     name: shortText,
-    type: z.string(),
+    type: z.string().optional(),
     ...lifetime,
-    internal: z.boolean().default(false),
+    internal: flag(false),
     arguments: args,
   }),
   queues: z.object({
@@ -49,7 +64,7 @@ export const entries = {
     source: shortText,
     destination: nameSchema,
     destination_type: z.enum(['queue', 'exchange']),
-    routing_key: shortText.default(''),
+    routing_key: optional(shortText.default('')),
     arguments: args,
   }),
 };

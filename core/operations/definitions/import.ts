@@ -23,6 +23,13 @@ export async function importDefinitions(
     plan.importUsers?.(),
     topology.catalog.flush(),
   ]);
+  for (const { name, traced } of plan.vhosts) if (traced) await trace(operations, name);
+}
+
+async function trace({ topology, book }: NodeOperations, vhost: string): Promise<void> {
+  const tracing = topology.registries.vhostSwitches.get('tracing');
+  if (tracing) await tracing.set(book.vhost(vhost), true);
+  else topology.log.warn(`vhost '${vhost}' cannot be traced until the plugin 'tracing' is enabled`);
 }
 
 async function construct(construction: Construction, plan: Plan): Promise<void> {
@@ -39,12 +46,12 @@ async function construct(construction: Construction, plan: Plan): Promise<void> 
 
 function each<Item>(
   section: Section,
-  items: readonly Item[],
+  items: readonly (Item | undefined)[],
   add: (item: Item) => void,
 ): Promise<void> {
   return forEachPaced(items.entries(), ([index, item]) => {
     try {
-      add(item);
+      if (item) add(item);
     } catch (error) {
       throw refusal(placeOf(section, index, item), error);
     }

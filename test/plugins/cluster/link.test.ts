@@ -38,8 +38,13 @@ test('frames come out as they went in, wherever the stream is cut', async () => 
   await fc.assert(property, fuzzing.runs(100));
 });
 
-test('an answer keeps its messages and infinite numbers, and its text stays text', () => {
-  const plain = { limit: Infinity, texts: ['\0n1', '\0', '\0m', 'grün'], none: null };
+test('an answer keeps its messages, bigints and infinite numbers, and its text stays text', () => {
+  const plain = {
+    limit: Infinity,
+    id: 2n ** 63n - 1n,
+    texts: ['\0n1', '\0b1', '\0', '\0m', 'grün'],
+    none: null,
+  };
   const message = Message.create({ routingKey: 'k', body: Buffer.of(0, 255) });
   const { sent, ...rest } = decode(encode({ ...plain, sent: message }));
   expect(rest).toEqual(plain);
