@@ -176,7 +176,7 @@ export type ParameterRow = { vhost: string; component: string; name: string; val
 export type GlobalParameterRow = { name: string; value: unknown };
 
 /** Limits by name, such as `max-connections`. */
-export type LimitValues = Readonly<Record<string, number>>;
+export type LimitValues = Readonly<Record<string, number | bigint>>;
 
 export type UserRow = {
   name: string;
