@@ -16,7 +16,8 @@ const MAX_VERDICTS = 1024;
 export async function compilePattern(source: string, variables?: Variables): Promise<Pattern> {
   // Most brokers know no other patterns than these, and so never load the engine.
   if (source === '.*' || source === '') return () => true;
-  if (source === '^$') return (text) => text === '' || text === '\n';
+  // This is how a permission says "nothing", so unlike in PCRE it does not match a lone newline.
+  if (source === '^$') return (text) => text === '';
   if (source.length > MAX_LENGTH) {
     throw invalid(`a pattern of ${source.length} characters is over the limit of ${MAX_LENGTH}`);
   }

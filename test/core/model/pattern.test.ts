@@ -9,6 +9,7 @@ test.each([
   ['^orders\\.', 'orders.eu', 'my.orders.eu'],
   ['ders', 'orders', 'order'],
   ['^$', '', 'a'],
+  ['^$', '', '\n'],
   ['^(?!amq\\.).*', 'jobs', 'amq.gen'],
   ['(?<!tmp|\\.x)$', 'a.y', 'a.x'],
   ['^(?!payroll\\z)', 'payrollz', 'payroll'],
