@@ -1,10 +1,16 @@
-import { BrokerError, type CatalogChange, type CatalogStore } from 'warrenmq';
+import type { CatalogChange, CatalogStore } from 'warrenmq';
 import { type Database, statement } from './database.js';
+import { LOST_CHANGES, type Ownership, TAKEN_OVER } from './ownership.js';
 
 /** The catalog at one version. */
 interface CatalogSnapshot {
   readonly version: number;
   readonly rows: readonly (readonly [key: string, value: string])[];
+}
+
+interface Outcome {
+  readonly stored: boolean;
+  readonly owner: string | null;
 }
 
 /** Loading is given the time that this many bytes may take. */
@@ -21,14 +27,15 @@ const LOAD = `
 const COMMIT = statement(
   'commit',
   `with turn as (
-    update warren.meta set version = version + 1 where version = $1 returning version
+    update warren.meta set version = version + 1
+    where version = $1 and owner is not distinct from $5 returning version
   ), stored as (
     insert into warren.catalog (id, key, value, version, ordinal, author)
     select sha256(convert_to(key, 'UTF8')), key, value, version, ordinal, $4
     from turn, unnest($2::text[], $3::text[]) with ordinality as change (key, value, ordinal)
     on conflict (id) do update set value = excluded.value, version = excluded.version,
       ordinal = excluded.ordinal, author = excluded.author
-  ) select from turn`,
+  ) select exists (select from turn) as stored, owner from warren.meta`,
 );
 
 const PRUNE = `
@@ -46,19 +53,24 @@ const COMMITS_PER_PRUNING = 256;
 export class PostgresCatalog implements CatalogStore {
   private commits = 0;
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly ownership: Ownership,
+  ) {}
 
+  /** Only a lone node loads the catalog in this way. */
   async load(): Promise<CatalogSnapshot['rows']> {
-    const [member] = await this.database.run<{ name: string }>('select name from warren.members');
-    if (!member) return (await this.snapshot()).rows;
-    const reason = `the database belongs to a cluster with the node '${member.name}'`;
-    throw new BrokerError('invalid-config', `${reason}; add the plugin 'cluster' to the config`);
+    await this.ownership.acquire();
+    const { version, rows } = await this.snapshot();
+    this.ownership.version = version;
+    return rows;
   }
 
   async commit(changes: readonly CatalogChange[]): Promise<void> {
     // An attempt that seemed to fail may take its turn late, but never after a later one has.
     for (let stored = changes.length === 0; !stored; ) {
       const [meta] = await this.database.run<CatalogSnapshot>('select version from warren.meta');
+      if (meta!.version < this.ownership.version) throw this.ownership.lose(LOST_CHANGES);
       stored = await this.commitAfter(meta!.version, changes);
     }
   }
@@ -69,10 +81,19 @@ export class PostgresCatalog implements CatalogStore {
 
   /** Stores the changes as the next version, unless the catalog has moved on from `version`. */
   async commitAfter(version: number, changes: readonly CatalogChange[]): Promise<boolean> {
-    const { database } = this;
+    const { database, ownership } = this;
     if (this.commits++ % COMMITS_PER_PRUNING === 0) await database.run(PRUNE);
     const last = new Map(changes);
-    const values = [version, [...last.keys()], [...last.values()], database.session];
-    return (await database.run(COMMIT, values, last.size * 1024)).length > 0;
+    const values = [
+      version,
+      [...last.keys()],
+      [...last.values()],
+      database.session,
+      ownership.owner,
+    ];
+    const { stored, owner } = (await database.run<Outcome>(COMMIT, values, last.size * 1024))[0]!;
+    if (owner !== ownership.owner) throw ownership.lose(TAKEN_OVER);
+    if (stored) ownership.version = version + 1;
+    return stored;
   }
 }

@@ -1,11 +1,20 @@
 import pg from 'pg';
 import { BrokerError } from 'warrenmq';
+import {
+  checkPrimaries,
+  type DurabilitySetting,
+  SERVER_STATE,
+  type Server,
+  type ServerState,
+} from './server-state.js';
+import { sessionSql } from './session.js';
 
 export interface DatabaseSettings {
   /** The servers, of which one is the primary at any time. */
   readonly url: readonly string[];
   readonly connections: number;
   readonly timeout: number;
+  readonly allowOff: readonly DurabilitySetting[];
 }
 
 /** SQL with a name, under which each connection prepares it once. */
@@ -22,70 +31,130 @@ const BYTES_PER_MILLISECOND = 2048;
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
-// Planning costs more than a small write, so each statement is planned once. That may be while its
-// table is still empty, and must not lead to scanning the table ever after.
-const PREPARE_SESSION = `
-  set plan_cache_mode = force_generic_plan;
-  set enable_seqscan = off;
-  set jit = off;
-  select set_config('synchronous_commit', 'on', false)
-  where current_setting('synchronous_commit') = 'off'`;
+/** Once a primary has answered, a statement waits this long to hear of a second one. */
+const SECOND_PRIMARY_WAIT_MS = 100;
+
+interface PooledServer extends Server {
+  readonly pool: pg.Pool;
+}
+
+/** The servers that have answered, and the primary among them. */
+interface Survey {
+  readonly primary: PooledServer;
+  readonly servers: readonly PooledServer[];
+}
 
 function ignore(): void {}
 
 /** Runs single statements on whichever server is the primary. None leaves a transaction open. */
 export class Database {
   private readonly pools: pg.Pool[];
+  private readonly sessionSql: string;
   private primary: Promise<pg.Pool> | undefined;
+  private followed: ServerState | undefined;
+  private refusal: BrokerError | undefined;
+  /** The connections that were set up since the server's `synchronous_commit` last changed. */
+  private upToDate = new WeakSet<pg.ClientBase>();
 
   /** `session` is what `pg_stat_activity` shows for these connections. */
   constructor(
     private readonly settings: DatabaseSettings,
     readonly session: string,
   ) {
+    this.sessionSql = sessionSql(session, settings.timeout);
     this.pools = settings.url.map((connectionString) =>
       new pg.Pool({
         connectionString,
         application_name: session,
         max: settings.connections,
         connectionTimeoutMillis: settings.timeout,
-        query_timeout: settings.timeout,
         types,
-        onConnect: (client) => client.on('error', ignore).query(PREPARE_SESSION),
+        onConnect: (client) => this.setUp(client.on('error', ignore)),
       }).on('error', ignore),
     );
   }
 
   /** If it rejects, the statement may still have taken effect. */
   async run<Row>(sql: Statement | string, values: unknown[] = [], bytes = 0): Promise<Row[]> {
-    this.primary ??= this.findPrimary();
+    if (this.refusal) throw new BrokerError('storage-failed', this.refusal.message);
+    this.primary ??= this.findPrimary(SECOND_PRIMARY_WAIT_MS).then(({ primary }) => primary.pool);
     const { primary } = this;
-    const query_timeout = this.settings.timeout + Math.floor(bytes / BYTES_PER_MILLISECOND);
-    const query = { ...(typeof sql === 'string' ? { text: sql } : sql), values, query_timeout };
     try {
-      return await runOn<Row>(await (await primary).connect(), query);
+      const client = await (await primary).connect();
+      const ready = this.upToDate.has(client) ? undefined : this.setUp(client);
+      return await runOn<Row>(client, this.queryOf(sql, values, bytes), ready);
     } catch (cause) {
       if (this.primary === primary) this.primary = undefined;
       throw new BrokerError('storage-failed', `PostgreSQL: ${reasonOf(cause)}`, { cause });
     }
   }
 
+  /** Hears every server out. It rejects with `invalid-config` if using them would be unsafe. */
+  survey(): Promise<Survey> {
+    return this.findPrimary(this.settings.timeout).catch((cause) => {
+      const { code } = BrokerError.from(cause, 'storage-failed');
+      throw new BrokerError(code, `PostgreSQL: ${reasonOf(cause)}`, { cause });
+    });
+  }
+
+  /** Takes in what a survey has found of the primary, and ends a refusal. */
+  follow(state: ServerState): void {
+    const { identity, defaultCommitLevel } = this.followed ?? state;
+    if (identity !== state.identity) this.primary = undefined;
+    if (defaultCommitLevel !== state.defaultCommitLevel) this.upToDate = new WeakSet();
+    this.followed = state;
+    this.refusal = undefined;
+  }
+
+  /** Fails every statement for this reason, until `follow`. */
+  refuse(reason: BrokerError): void {
+    this.refusal = reason;
+    this.primary = undefined;
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.pools.map((pool) => pool.end()));
   }
 
-  private findPrimary(): Promise<pg.Pool> {
-    return Promise.any(
-      this.pools.map(async (pool) => {
-        const { rows } = await pool.query('select pg_is_in_recovery() as standby');
-        if (rows[0].standby) throw new Error('the server is a standby');
-        return pool;
-      }),
-    );
+  private queryOf(sql: Statement | string, values: unknown[] = [], bytes = 0): pg.QueryConfig {
+    const query_timeout = this.settings.timeout + Math.floor(bytes / BYTES_PER_MILLISECOND);
+    const query = { ...(typeof sql === 'string' ? { text: sql } : sql), values, query_timeout };
+    return query;
+  }
+
+  private async setUp(client: pg.ClientBase): Promise<void> {
+    this.upToDate.add(client);
+    await client.query(this.queryOf(this.sessionSql));
+  }
+
+  /** Once a primary has answered, the other servers get `waitMs` more to do so. */
+  private async findPrimary(waitMs: number): Promise<Survey> {
+    const answers: (PooledServer | undefined)[] = [];
+    const asked = this.pools.map(async (pool, index) => {
+      const client = await pool.connect();
+      const address = `${client.host}:${client.port}`;
+      const [state] = await runOn<ServerState>(client, this.queryOf(SERVER_STATE));
+      answers[index] = { pool, address, state: state! };
+      if (state!.standby) throw new Error('the server is a standby');
+    });
+    await Promise.any(asked);
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, waitMs);
+      void Promise.allSettled(asked).then(() => resolve(clearTimeout(timer)));
+    });
+    const servers = answers.filter((server) => server !== undefined);
+    const primaries = servers.filter(({ state }) => !state.standby);
+    checkPrimaries(primaries, this.settings.allowOff);
+    return { primary: primaries[0]!, servers };
   }
 }
 
-async function runOn<Row>(client: pg.PoolClient, query: pg.QueryConfig): Promise<Row[]> {
+/** Runs a query once the client is `ready`, and returns the client to its pool. */
+async function runOn<Row>(
+  client: pg.PoolClient,
+  query: pg.QueryConfig,
+  ready?: Promise<void>,
+): Promise<Row[]> {
   let warning: Error | undefined;
   // A commit whose wait for the standby was cancelled reports success, with only a warning.
   const listen = ({ code, message }: { code?: string; message?: string }): void => {
@@ -93,6 +162,7 @@ async function runOn<Row>(client: pg.PoolClient, query: pg.QueryConfig): Promise
   };
   client.on('notice', listen);
   try {
+    if (ready) await ready;
     const { rows } = await client.query(query);
     if (warning) throw warning;
     client.off('notice', listen).release();

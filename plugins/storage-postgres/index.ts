@@ -1,5 +1,6 @@
-import { BrokerError, type Limits, type Plugin } from 'warrenmq';
+import { BrokerError, type Limits, type Plugin, type PluginContext } from 'warrenmq';
 import * as z from 'zod';
+import { DURABILITY_SETTINGS } from './server-state.js';
 import { PostgresStorage } from './storage.js';
 
 export type { MemberRow, Roster, View } from './roster.js';
@@ -15,6 +16,8 @@ const options = z.strictObject({
   connections: z.int().min(1).default(8),
   /** How long connecting, or a small statement, may take, in milliseconds. */
   timeout: z.int().min(100).default(5000),
+  /** The server's settings that may be off, although a crash can then lose messages. */
+  allowOff: z.array(z.enum(DURABILITY_SETTINGS)).default([]),
 });
 
 const MIB = 1024 * 1024;
@@ -31,6 +34,17 @@ function checkLimits(limits: Limits): void {
   }
 }
 
+/** Sends all clients away for good. What the node has in memory is no longer what is stored. */
+function stopServing(ctx: PluginContext, reason: string): void {
+  const refusal = new BrokerError('connection-forced', reason);
+  ctx.log.error(reason);
+  ctx.alarm(reason);
+  ctx.on('connect', () => {
+    throw refusal;
+  });
+  void Promise.allSettled([...ctx.connections].map((connection) => connection.close(refusal)));
+}
+
 export default {
   name: 'storage-postgres',
   description: 'Keeps the topology and messages in PostgreSQL',
@@ -38,7 +52,9 @@ export default {
   options,
   async setup(ctx, { url, ...settings }) {
     checkLimits(ctx.node.limits);
-    const storage = new PostgresStorage({ url: [url].flat(), ...settings });
+    const storage = new PostgresStorage({ url: [url].flat(), ...settings }, ctx.log, (reason) =>
+      stopServing(ctx, reason),
+    );
     try {
       await storage.prepare();
     } catch (error) {

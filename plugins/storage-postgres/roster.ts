@@ -1,6 +1,7 @@
 import type { CatalogChange } from 'warrenmq';
 import { LARGE_CATALOG } from './catalog.js';
 import { type Database, statement } from './database.js';
+import { OWNER_LOCK, type Ownership } from './ownership.js';
 
 /** A node, for as long as it is in the cluster without a break. A later one has a higher id. */
 export interface MemberRow<Status> {
@@ -27,8 +28,12 @@ export interface View<Status> {
 }
 
 // Joining takes a version of the catalog, so nobody can commit without knowing of the new member.
+// The lock keeps a lone node from starting until it can see the member.
 const JOIN = `
-  with turn as (update warren.meta set version = version + 1 returning version)
+  with turn as (
+    update warren.meta set version = version + 1, owner = null
+    where pg_try_advisory_xact_lock_shared(${OWNER_LOCK}) returning version
+  )
   insert into warren.members (id, name, session, status) select version, $1, $2, $3 from turn
   on conflict (name) do update set beat = members.beat + 1 where members.session = $2
   returning id`;
@@ -71,11 +76,15 @@ export class Roster<Status> {
   /** This node's id. A log opens, and takes writes, only for the member that holds it. */
   self: number | null = null;
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly ownership: Ownership,
+  ) {}
 
-  /** Returns false if another node has the name. */
+  /** Returns false if another node has the name, and rejects if a lone node is running. */
   async join(name: string, status: Status): Promise<boolean> {
     const { database } = this;
+    await this.ownership.waitUntilFree();
     const [row] = await database.run<{ id: number }>(JOIN, [name, database.session, status]);
     if (row) this.self = row.id;
     return row !== undefined;

@@ -68,11 +68,23 @@ const CREATE = `do $$ begin
     alter data set storage external;
 end $$`;
 
+// Earlier releases do not look at this column, so adding it leaves the format as it is, and their
+// nodes can stay in a cluster during an upgrade. Altering locks the table, so it is done only once.
+const ADD_OWNER = `do $$ begin
+  if not exists (
+    select from pg_attribute where attrelid = 'warren.meta'::regclass and attname = 'owner'
+  ) then
+    alter table warren.meta add column if not exists owner text;
+  end if;
+end $$`;
+
 /** Creates the schema `warren` unless it is there, and refuses one of another format. */
 export async function prepareSchema(database: Database): Promise<void> {
   await database.run(CREATE);
   const [meta] = await database.run<{ format: number }>('select format from warren.meta');
-  if (meta?.format === FORMAT) return;
-  const reason = `the schema 'warren' has format ${meta?.format}, and this version reads ${FORMAT}`;
-  throw new BrokerError('storage-failed', reason);
+  if (meta?.format !== FORMAT) {
+    const reason = `the schema 'warren' has format ${meta?.format}, and this version reads ${FORMAT}`;
+    throw new BrokerError('storage-failed', reason);
+  }
+  await database.run(ADD_OWNER);
 }

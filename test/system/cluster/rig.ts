@@ -9,7 +9,7 @@ import { bin, execute, startProcess } from '../../support/process.js';
 export function sharedServer() {
   const shared = {};
   beforeAll(async () => {
-    shared.server = await Postgres.start({ fsync: 'off' });
+    shared.server = await Postgres.start();
   });
   afterAll(() => shared.server.remove());
   return async () => shared.server.url(await shared.server.createDatabase());

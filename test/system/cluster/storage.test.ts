@@ -10,7 +10,7 @@ import { startProcess } from '../../support/process.js';
 
 let server: Postgres;
 beforeAll(async () => {
-  server = await Postgres.start({ fsync: 'off' });
+  server = await Postgres.start();
 });
 afterAll(() => server.remove());
 
@@ -18,11 +18,11 @@ const configFor = (url) => ({ plugins: { 'storage-postgres': { url } } });
 const newConfig = async () => configFor(server.url(await server.createDatabase()));
 
 async function openStorage(database) {
-  const storage = new PostgresStorage({
-    url: [server.url(database)],
-    connections: 2,
-    timeout: 30_000,
-  });
+  const storage = new PostgresStorage(
+    { url: [server.url(database)], connections: 2, timeout: 30_000, allowOff: [] },
+    console,
+    (reason) => expect.fail(reason),
+  );
   onTestFinished(() => storage.close());
   await storage.prepare();
   return storage;

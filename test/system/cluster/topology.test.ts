@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import pg from 'pg';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import {
   connect,
   drain,
@@ -159,4 +160,27 @@ test('a lone node can become a cluster, and a lone node again', async () => {
 
   const after = await openChannel(await startBroker(alone));
   expect([await drain(after, 'old'), await drain(after, 'new')]).toEqual([['a', 'b'], ['c']]);
+});
+
+test('a step of the wall clock ends no lease and no link', async () => {
+  const url = await newDatabase();
+  const { nodes, channels, queueOn, rows } = await startCluster(url, 'ab');
+  await queueOn('b', 'jobs');
+  const shards = await rows(nodes[0], 'list_shards');
+  const client = new pg.Client(url);
+  await client.connect();
+  onTestFinished(() => client.end());
+  const members = async () =>
+    (await client.query('select id, beat::int from warren.members order by id')).rows;
+  const now = Date.now;
+  const clock = vi.spyOn(Date, 'now');
+  onTestFinished(() => clock.mockRestore());
+  for (const step of [3_600_000, -3_600_000]) {
+    const before = await members();
+    clock.mockImplementation(() => now() + step);
+    expect(await put(channels[0], 'jobs', 'a')).toEqual(['ack']);
+    const renewed = ({ id, beat }, at) => id === before[at].id && beat > before[at].beat + 1;
+    await expect.poll(async () => (await members()).map(renewed)).toEqual([true, true]);
+  }
+  expect(await rows(nodes[0], 'list_shards')).toEqual(shards);
 });
