@@ -23,14 +23,14 @@ export class LogOutput {
 
   write(line: string): void {
     const { stderr } = process;
+    // A child process that inherits a pipe, as esbuild's does, makes it blocking for us too.
+    if (!stderr.isTTY) makeNonBlocking(stderr);
     if (this.dropped > 0 || stderr.writableLength > MAX_UNREAD_BYTES) {
       // The callback of a write comes after those before it, even if the pipe has closed.
       if (this.dropped++ === 0) stderr.write('', () => this.resume());
       return;
     }
     if (!stderr.listeners('error').includes(ignore)) stderr.on('error', ignore);
-    // A child process that inherits a pipe, as esbuild's does, makes it blocking for us too.
-    if (!stderr.isTTY) makeNonBlocking(stderr);
     stderr.write(line);
   }
 
