@@ -33,6 +33,8 @@ export interface NodeInfo {
   /** What paths in the config are relative to. */
   readonly configDirectory: string;
   readonly limits: Limits;
+  /** The storage has lost part of its catalog, so state that is missing does not mean a new node. */
+  readonly salvaged?: boolean;
 }
 
 export interface Limits {
