@@ -25,6 +25,11 @@ export function addWeb(
     return rows.map((row) => ({ exchange, ...row }));
   };
 
+  // As with the depth of a queue, a count takes no permission beyond access to the vhost.
+  ctx.route('GET /delayed-message-counts/:vhost', {
+    tag: 'management',
+    handle: async ({ vhost }) => (await list.run({ args: [], vhost: vhost.name, flags: {} })).rows,
+  });
   ctx.route('GET /delayed-messages/:vhost', {
     tag: 'management',
     async handle(request) {

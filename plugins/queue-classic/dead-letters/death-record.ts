@@ -66,7 +66,8 @@ export function deadLetterOf(
   return message.with({
     exchange,
     routingKey,
-    annotations: { [RECORDED]: true, keys },
+    // The death of a message that was once moved is no move, and its next queue must not think so.
+    annotations: { [RECORDED]: true, keys, moved: undefined },
     properties: { headers, expiration: undefined },
   });
 }

@@ -20,14 +20,20 @@ export class LengthLimit {
     );
   }
 
-  /** Turns away a message that does not fit, if that is the queue's way. Returns whether it did. */
+  /**
+   * Turns away a message that does not fit, if that is the queue's way. Returns whether it did.
+   * One that an operator moves is always turned away: it stays in its source, and nothing dies.
+   */
   refuses(message: Message, receipt: Receipt | undefined): boolean {
     const { context } = this;
     const { overflow } = context.settings;
-    if (overflow === 'drop-head' || !this.exceededBy(1, message.bodySize)) return false;
+    if (!this.exceededBy(1, message.bodySize)) return false;
+    // Only a message with a receipt can be a move, so the others' annotations are not decoded.
+    const moved = receipt !== undefined && message.annotations.moved === true;
+    if (overflow === 'drop-head' && !moved) return false;
     this.refusal ??= new BrokerError('queue-full', `${context.queue.label} is at its length limit`);
     receipt?.refuse(this.refusal);
-    if (overflow === 'reject-publish-dlx') {
+    if (overflow === 'reject-publish-dlx' && !moved) {
       const entry = new Entry(UNSTORED, message.bodySize, Infinity, 0);
       entry.message = message;
       context.bury(entry, 'maxlen');

@@ -36,7 +36,10 @@ export async function orderFrom(action: Action, queue: Queue, input: unknown): P
   return order;
 }
 
-/** Lets plugins tell a message that an operator has moved from one that was published again. */
+/**
+ * Tells a message that an operator moves from one that is published, on whichever node it arrives.
+ * A full queue refuses it and drops nothing, and `deduplication` lets it pass.
+ */
 const annotations = { moved: true };
 
 /** Where a message is to go, or why it has to stay. A deleted one goes nowhere. */

@@ -97,6 +97,52 @@ test('what the destination refuses stays in its place', async () => {
   expect(await drain(ch, 'q')).toEqual(['c', 'd', 'e']);
 });
 
+test.for([
+  { 'x-max-length': 3 },
+  { 'x-max-length-bytes': 3 },
+  { 'x-max-length': 3, 'x-queue-type': 'quorum' },
+  { 'x-max-length': 3, 'x-overflow': 'reject-publish-dlx' },
+  { 'x-max-length-bytes': 3, 'x-overflow': 'reject-publish' },
+])('a move into a queue with %j stops at the limit, and nothing dies', async (limit) => {
+  const { ch, ctl } = await operate();
+  await declare(ch, 'q');
+  await declare(ch, 'dead');
+  const deadLetters = { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' };
+  await declare(ch, 'small', { ...limit, ...deadLetters });
+  await put(ch, 'small', 'z');
+  await put(ch, 'q', 'abcde');
+  await expect(ctl('move_messages', 'q', 'small', '--all')).rejects.toThrow(/3 messages.*limit/);
+  expect(await drain(ch, 'small')).toEqual(['z', 'a', 'b']);
+  expect(await drain(ch, 'q')).toEqual(['c', 'd', 'e']);
+  expect(await drain(ch, 'dead')).toEqual([]);
+});
+
+test('a replay does not push messages out of the queue that was too short for them', async () => {
+  const { ch, ctl } = await operate();
+  await declare(ch, 'dead');
+  const deadLetters = { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' };
+  await declare(ch, 'small', { 'x-max-length': 2, ...deadLetters });
+  await put(ch, 'small', 'abcd');
+  await expect.poll(() => ready(ch, 'dead')).toBe(2);
+  await ch.get('small', { noAck: true });
+  await expect(ctl('replay_messages', 'dead')).rejects.toThrow(/1 messages.*limit/);
+  expect(await drain(ch, 'small')).toEqual(['d', 'a']);
+  expect(await drain(ch, 'dead')).toEqual(['b']);
+});
+
+test('a message that was moved and dies later is a dead letter like any other', async () => {
+  const { ch, ctl } = await operate();
+  await declare(ch, 'q');
+  await declare(ch, 'dead', { 'x-max-length': 1 });
+  await declare(ch, 'work', { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' });
+  await put(ch, 'dead', 'z');
+  await put(ch, 'q', 'a');
+  await ctl('move_messages', 'q', 'work', '--all');
+  ch.reject(await ch.get('work'), false);
+  const waiting = async () => payloads((await ctl('browse_queue', 'dead')).rows);
+  await expect.poll(waiting).toEqual(['a']);
+});
+
 test('a message leaves only once its copy is durable, and no consumer gets it meanwhile', async () => {
   const { broker, ch, log } = await setUpWatched();
   await declare(ch, 'q');
@@ -139,7 +185,7 @@ test('a replay returns each dead letter to its own queue, with its route and its
 
 test('a replay ends even though its messages die again at once', async () => {
   const { broker, ch } = await operate();
-  await declareWithGrave(ch, { 'x-max-length': 0 });
+  await declareWithGrave(ch, { 'x-message-ttl': 0 });
   await put(ch, 'q', numbers(2500));
   await expect.poll(() => ready(ch, 'grave')).toBe(2500);
   expect((await finish(broker, 'replay_messages', 'grave')).text).toBe('Replayed 2500 messages');

@@ -38,6 +38,18 @@ test('messages of any size keep their order and their bytes through two hops', a
   expect(received[0].properties.headers).toEqual({ text: 'grün' });
 });
 
+test('a move stops at the length limit of a queue on another node', async () => {
+  const { nodes, channels, queueOn } = await setUp();
+  await queueOn('b', 'source');
+  await queueOn('c', 'small', { maxLength: 2 });
+  await put(channels[0], 'source', 'abcde');
+  let step = await nodes[0].command('move_messages', 'source', 'small', '--all');
+  while (step.next) step = await nodes[0].command(...step.next);
+  expect(step.failure.reason).toMatch(/3 messages had to stay.*length limit/);
+  expect(await drain(channels[0], 'small')).toEqual(['a', 'b']);
+  expect(await drain(channels[0], 'source')).toEqual(['c', 'd', 'e']);
+});
+
 test('prefetch, requeueing, limits and conditions work from another node', async () => {
   const { nodes, channels, queueOn } = await setUp();
   const [a, b, c] = channels;
