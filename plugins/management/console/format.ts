@@ -1,5 +1,7 @@
 // How figures are written. A figure that the broker does not report is a dash.
 
+import { encodeJson } from './api/json.js';
+
 const NONE = '–';
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
@@ -55,5 +57,5 @@ export function moment(time: string): string {
 }
 
 export function valueText(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
+  return typeof value === 'string' ? value : encodeJson(value);
 }

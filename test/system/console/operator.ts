@@ -52,6 +52,7 @@ function operator(page) {
     for (const [label, value] of Object.entries(fields)) {
       const input = within.getByLabel(label, { exact: true });
       if (value === true) await input.check();
+      else if (value === false) await input.uncheck();
       else if (value.option) await input.selectOption(value.option);
       else await input.fill(value);
     }
@@ -66,6 +67,11 @@ function operator(page) {
     heading,
     fill,
     submit,
+    /** Sends the dialog's form, and waits for it to say why not. */
+    async refused(reason) {
+      await dialog.locator('[type=submit]').click();
+      await dialog.getByRole('alert').filter({ hasText: reason }).waitFor();
+    },
     row: (text) => page.getByRole('row').filter({ hasText: text }),
     sees: (text, within = page.getByRole('main')) => within.getByText(text).first().waitFor(),
     follow: (name) => page.getByRole('link', { name, exact: true }).first().click(),

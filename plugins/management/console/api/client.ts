@@ -1,5 +1,6 @@
 import { logOut, session } from '../state/session.js';
 import { Store } from '../state/store.js';
+import { decodeJson, encodeJson } from './json.js';
 
 export class ApiError extends Error {
   constructor(
@@ -52,7 +53,7 @@ export async function request(target: string, options: RequestOptions = {}): Pro
     method,
     headers,
     signal,
-    body: body instanceof Blob ? body : JSON.stringify(body),
+    body: body === undefined || body instanceof Blob ? body : encodeJson(body),
     credentials: 'omit',
     cache: 'no-store',
   }).catch((error: unknown) => {
@@ -73,11 +74,28 @@ async function refusal(response: Response): Promise<ApiError> {
 
 export async function read<Result>(target: string, signal?: AbortSignal): Promise<Result> {
   try {
-    return await (await request(target, { signal })).json();
+    return decodeJson(await (await request(target, { signal })).text());
   } catch (error) {
     if (isUnauthorized(error)) await checkSession();
     throw error;
   }
+}
+
+/** Resolves with nothing if there is no such thing. */
+export function find<Result>(target: string): Promise<Result | undefined> {
+  return read<Result>(target).catch((error: ApiError) => {
+    if (error.status !== 404) throw error;
+    return undefined;
+  });
+}
+
+/** A POST that only asks something, and changes nothing. */
+export async function post<Result>(
+  target: string,
+  body: unknown,
+  signal?: AbortSignal,
+): Promise<Result> {
+  return decodeJson(await (await request(target, { method: 'POST', body, signal })).text());
 }
 
 export async function change<Result = void>(
@@ -89,7 +107,7 @@ export async function change<Result = void>(
   try {
     const text = await (await request(target, { method, body })).text();
     reread();
-    return text ? JSON.parse(text) : (undefined as Result);
+    return text ? decodeJson(text) : (undefined as Result);
   } finally {
     changesUnderWay--;
   }
@@ -97,10 +115,7 @@ export async function change<Result = void>(
 
 /** A PUT that refuses to replace what is there, for forms that are meant to add something. */
 export async function create(target: string, body: unknown): Promise<void> {
-  const existing = await request(target).catch((error: ApiError) => {
-    if (error.status !== 404) throw error;
-  });
-  if (existing) throw new ApiError('That name is taken.');
+  if (await find(target)) throw new ApiError('That name is taken.');
   await change('PUT', target, body);
 }
 

@@ -139,6 +139,7 @@ export interface Queue extends Declared, Depth {
   exclusive: boolean;
   consumers?: number;
   message_bytes?: number;
+  message_bytes_ready?: number;
   operator_policy?: string | null;
   consumer_details?: Consumer[];
 }

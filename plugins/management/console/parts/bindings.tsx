@@ -3,6 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import { change, path, withQuery } from '../api/client.js';
 import type { Binding, Paged } from '../api/types.js';
 import { useResource } from '../api/use-resource.js';
+import { AutoDeleteLoss } from './delayed-loss.js';
 import { FieldEditor } from './field-editor.js';
 import { Action, type Entries } from './form.js';
 import { Lookup, Select, Text } from './inputs.js';
@@ -138,6 +139,7 @@ function Unbind({ binding }: { binding: Binding }): VNode {
       done="Binding removed."
     >
       <p>Messages will no longer be routed by the key “{binding.routing_key}”.</p>
+      <AutoDeleteLoss vhost={binding.vhost} exchange={binding.source} />
     </Removal>
   );
 }

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { decodeJson } from '../api/json.js';
 import type { Fields } from '../api/types.js';
 import { valueText } from '../format.js';
 
@@ -24,7 +25,7 @@ function newRow(key: string, kind: Kind, text = kind === 'boolean' ? 'true' : ''
 
 function kindOf(value: unknown): Kind {
   if (typeof value === 'string') return 'text';
-  if (typeof value === 'number') return 'number';
+  if (typeof value === 'number' || typeof value === 'bigint') return 'number';
   return typeof value === 'boolean' ? 'boolean' : 'JSON';
 }
 
@@ -32,7 +33,7 @@ function parse({ key, text, kind }: Row): unknown {
   if (kind === 'text') return text;
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = decodeJson(text);
   } catch {
     throw new Error(`The value of ${key} is not ${kind === 'JSON' ? kind : `a ${kind}`}.`);
   }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Fields } from '../api/types.js';
 import { notify } from '../state/notice.js';
 import { closeDialog, Dialog } from './dialog.js';
@@ -23,6 +23,37 @@ function entriesOf(data: FormData): Entries {
     fields: (name) => readFields(data, name),
     file: (name) => data.get(name) as File,
   };
+}
+
+interface AsTypedProps {
+  children: (entries: Entries) => ComponentChildren;
+}
+
+/** A part of a form that is drawn again whenever something in the form is changed. */
+export function AsTyped({ children }: AsTypedProps): VNode {
+  const anchor = useRef<HTMLInputElement>(null);
+  const [entries, setEntries] = useState<Entries>();
+  useLayoutEffect(() => {
+    const form = anchor.current!.form!;
+    const update = (): void => setEntries(entriesOf(new FormData(form)));
+    // A field editor keeps its rows in a hidden input, which changes without an event.
+    const observer = new MutationObserver(update);
+    for (const input of form.querySelectorAll('fieldset > [type=hidden]')) {
+      observer.observe(input, { attributes: true });
+    }
+    form.addEventListener('input', update);
+    update();
+    return () => {
+      observer.disconnect();
+      form.removeEventListener('input', update);
+    };
+  }, []);
+  return (
+    <>
+      <input type="hidden" ref={anchor} />
+      {entries && children(entries)}
+    </>
+  );
 }
 
 interface FormProps {
@@ -78,12 +109,19 @@ interface ActionProps {
   kind?: 'primary' | 'danger';
   /** Does the work, and may resolve with a sentence that says what was done. */
   run: (entries: Entries) => Promise<string | undefined>;
+  onOpen?: () => void;
   children: ComponentChildren;
 }
 
 /** A button that opens a form, or a question, in a dialog. */
-export function Action({ label, title, submit, kind, run, children }: ActionProps): VNode {
+export function Action(props: ActionProps): VNode {
+  const { label, title, submit, kind, run, onOpen, children } = props;
   const [open, setOpen] = useState(false);
+
+  function show(): void {
+    onOpen?.();
+    setOpen(true);
+  }
 
   async function perform(entries: Entries): Promise<void> {
     const outcome = await run(entries);
@@ -93,7 +131,7 @@ export function Action({ label, title, submit, kind, run, children }: ActionProp
 
   return (
     <>
-      <button type="button" class={kind} aria-haspopup="dialog" onClick={() => setOpen(true)}>
+      <button type="button" class={kind} aria-haspopup="dialog" onClick={show}>
         {label}
       </button>
       {open && (

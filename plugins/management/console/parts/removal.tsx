@@ -10,6 +10,8 @@ interface RemovalProps {
   what: string;
   /** The path to send DELETE to. */
   target: string | ((entries: Entries) => string);
+  /** Throws if it must not be removed after all. */
+  check?: (entries: Entries) => Promise<void>;
   done: string;
   /** The list to go to, when the page in view is that of the thing removed. */
   leaveTo?: string;
@@ -19,9 +21,10 @@ interface RemovalProps {
 
 /** A button that asks before it removes something. */
 export function Removal(props: RemovalProps): VNode {
-  const { label = 'Delete', what, target, done, leaveTo, children } = props;
+  const { label = 'Delete', what, target, check, done, leaveTo, children } = props;
 
   async function remove(entries: Entries): Promise<string> {
+    await check?.(entries);
     await change('DELETE', typeof target === 'string' ? target : target(entries));
     if (leaveTo) go(leaveTo);
     return done;

@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { encodeJson } from '../api/json.js';
 import { count } from '../format.js';
 import { Empty } from './layout.js';
 
@@ -43,7 +44,7 @@ export function Table<Row>(props: TableProps<Row>): VNode {
         </thead>
         <tbody>
           {rows.map((row) => (
-            <tr key={JSON.stringify(identify(row))}>
+            <tr key={encodeJson(identify(row))}>
               {columns.map(({ title, kind, cell }) => (
                 <td key={title} class={kind}>
                   {cell(row)}

@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
-import { change } from '../../api/client.js';
+import { change, read } from '../../api/client.js';
+import { withEdits } from '../../api/edits.js';
 import { useResource } from '../../api/use-resource.js';
 import { count } from '../../format.js';
-import { Action, type Entries } from '../../parts/form.js';
+import { Edit } from '../../parts/edit.js';
+import type { Entries } from '../../parts/form.js';
 import { Text } from '../../parts/inputs.js';
 import { Card, Facts } from '../../parts/layout.js';
 
@@ -12,32 +14,45 @@ interface LimitsProps {
   names: readonly string[];
 }
 
+type Values = Record<string, number | undefined>;
+
 export function Limits({ of, names }: LimitsProps): VNode {
-  const { data } = useResource<{ value: Record<string, number> }[]>(of, false);
+  const { data } = useResource<{ value: Values }[]>(of, false);
   const limits = data?.[0]?.value ?? {};
 
-  async function save(entries: Entries): Promise<string> {
+  async function save(entries: Entries, shown: Values): Promise<string> {
+    const current = (await read<{ value: Values }[]>(of))[0]?.value ?? {};
+    const typed = names.map((name) => [
+      name,
+      entries.text(name) ? Number(entries.text(name)) : undefined,
+    ]);
+    const wanted = withEdits(current, shown, Object.fromEntries(typed));
     for (const name of names) {
-      const text = entries.text(name);
-      if (text !== '') await change('PUT', `${of}/${name}`, { value: Number(text) });
-      else if (name in limits) await change('DELETE', `${of}/${name}`);
+      const value = wanted[name];
+      if (value === current[name]) continue;
+      if (value === undefined) await change('DELETE', `${of}/${name}`);
+      else await change('PUT', `${of}/${name}`, { value });
     }
     return 'Limits saved.';
   }
 
   const actions = data && (
-    <Action label="Set limits" submit="Save" run={save}>
-      {names.map((name) => (
-        <Text
-          key={name}
-          label={name}
-          name={name}
-          type="number"
-          initial={limits[name]?.toString()}
-        />
-      ))}
-      <p class="muted">Leave one empty for no limit. What is open already stays open.</p>
-    </Action>
+    <Edit label="Set limits" subject={limits} save={save}>
+      {(shown) => (
+        <>
+          {names.map((name) => (
+            <Text
+              key={name}
+              label={name}
+              name={name}
+              type="number"
+              initial={shown[name]?.toString()}
+            />
+          ))}
+          <p class="muted">Leave one empty for no limit. What is open already stays open.</p>
+        </>
+      )}
+    </Edit>
   );
   const shown = names.map((name) => [
     name,

@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
-import { change, path } from '../../api/client.js';
+import { change, find, path } from '../../api/client.js';
+import { changedMeanwhile, deletedMeanwhile, withEdits } from '../../api/edits.js';
 import type { Permission, TopicPermission } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
-import { Action, type Entries } from '../../parts/form.js';
+import { Edit } from '../../parts/edit.js';
+import { AsTyped, type Entries } from '../../parts/form.js';
 import { Lookup, Text, VhostSelect } from '../../parts/inputs.js';
 import { Link } from '../../parts/labels.js';
 import { Card, Loaded } from '../../parts/layout.js';
@@ -63,6 +65,8 @@ function pathOf(kind: Kind, { vhost, user }: Grant): string {
 }
 
 function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
+  const resource = useResource<Grant[]>(`${of}/${kind.collection}`, false);
+  const { data } = resource;
   const columns: Column<Grant>[] = [
     holder.user === undefined
       ? { title: 'User', kind: 'name', cell: ({ user }) => <Link to="users" name={user} /> }
@@ -76,7 +80,7 @@ function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
       kind: 'buttons',
       cell: (grant) => (
         <>
-          <Editor kind={kind} label="Edit" known={grant} />
+          <Editor kind={kind} label="Edit" known={grant} grants={[grant]} />
           <Removal
             label="Revoke"
             what={`the ${kind.noun} of “${grant.user}” in “${grant.vhost}”`}
@@ -92,9 +96,11 @@ function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
   return (
     <Card
       title={kind.title}
-      actions={<Editor kind={kind} label={`Set ${kind.noun}`} known={holder} />}
+      actions={
+        data && <Editor kind={kind} label={`Set ${kind.noun}`} known={holder} grants={data} />
+      }
     >
-      <Loaded resource={useResource<Grant[]>(`${of}/${kind.collection}`, false)}>
+      <Loaded resource={resource}>
         {(grants) => (
           <ShortTable
             columns={columns}
@@ -111,36 +117,65 @@ function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
 interface EditorProps {
   kind: Kind;
   label: string;
+  /** What the form need not ask for, of the user, the vhost and the exchange. */
   known: Partial<Grant>;
+  /** The grants on the page. If the form names one of them, it starts from that one's rights. */
+  grants: readonly Grant[];
 }
 
-function Editor({ kind, label, known }: EditorProps): VNode {
-  // The exchange is part of what names a topic permission, so an edit cannot change it.
-  const open = kind.settings.filter((name) => name !== 'exchange' || known.exchange === undefined);
+function matching(grants: readonly Grant[], { user, vhost, exchange }: Grant): Grant | undefined {
+  return grants.find(
+    (one) => one.user === user && one.vhost === vhost && one.exchange === exchange,
+  );
+}
 
-  async function save(entries: Entries): Promise<string> {
-    const grant = { user: entries.text('user'), vhost: entries.text('vhost'), ...known };
-    const typed = Object.fromEntries(open.map((name) => [name, entries.text(name)]));
-    await change('PUT', pathOf(kind, grant), { exchange: known.exchange, ...typed });
+function Editor({ kind, label, known, grants }: EditorProps): VNode {
+  const rights = kind.settings.filter((name) => name !== 'exchange');
+  // The exchange is part of what names a topic permission, so an edit cannot change it.
+  const asksExchange = kind.settings.includes('exchange') && known.exchange === undefined;
+  const namedIn = (entries: Entries): Grant => ({
+    user: known.user ?? entries.text('user'),
+    vhost: known.vhost ?? entries.text('vhost'),
+    exchange: asksExchange ? entries.text('exchange') : known.exchange,
+  });
+
+  async function save(entries: Entries, shownGrants: readonly Grant[]): Promise<string> {
+    const named = namedIn(entries);
+    const target = pathOf(kind, named);
+    const shown = matching(shownGrants, named);
+    const current = matching([(await find<Grant | Grant[]>(target)) ?? []].flat(), named);
+    if (shown && !current) throw deletedMeanwhile();
+    if (current && !shown) throw changedMeanwhile(`this ${kind.noun}`);
+    const typed = {
+      ...named,
+      ...Object.fromEntries(rights.map((name) => [name, entries.text(name)])),
+    };
+    await change('PUT', target, current && shown ? withEdits(current, shown, typed) : typed);
     return 'Permission set.';
   }
 
-  return (
-    <Action label={label} title={`Set ${kind.noun}`} submit="Save" run={save}>
-      {known.user === undefined && <Lookup label="User" name="user" source="users" required />}
-      {known.vhost === undefined && <VhostSelect />}
+  const inputs = (shown?: Grant): VNode => (
+    <>
       <div class="row">
-        {open.map((name) => (
-          <Text
-            key={name}
-            label={LABELS[name]}
-            name={name}
-            initial={known[name] ?? (name === 'exchange' ? 'amq.topic' : '.*')}
-            required={name === 'exchange'}
-          />
+        {rights.map((name) => (
+          <Text key={name} label={LABELS[name]} name={name} initial={shown?.[name] ?? '.*'} />
         ))}
       </div>
-      <p class="muted">{kind.hint}</p>
-    </Action>
+      <p class="muted">
+        {kind.hint} {shown && `This replaces the ${kind.noun} that “${shown.user}” has now.`}
+      </p>
+    </>
+  );
+  return (
+    <Edit label={label} title={`Set ${kind.noun}`} subject={grants} save={save}>
+      {(shownGrants) => (
+        <>
+          {known.user === undefined && <Lookup label="User" name="user" source="users" required />}
+          {known.vhost === undefined && <VhostSelect />}
+          {asksExchange && <Text label="Exchange" name="exchange" initial="amq.topic" required />}
+          <AsTyped>{(entries) => inputs(matching(shownGrants, namedIn(entries)))}</AsTyped>
+        </>
+      )}
+    </Edit>
   );
 }

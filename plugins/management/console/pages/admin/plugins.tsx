@@ -51,7 +51,10 @@ function Plugins({ title, plugins }: { title: string; plugins: Plugin[] }): VNod
 
 function consequence({ enabled }: Plugin): string {
   if (enabled === 'no') return 'It starts at once, with any plugin that it needs.';
-  return 'It stops at once, with any plugin that needs it. Its connections are closed.';
+  return (
+    'It stops at once, with any plugin that needs it. Its connections are closed, and their ' +
+    'exclusive queues deleted. What it has stored is kept until it is enabled again.'
+  );
 }
 
 function Switch({ plugin }: { plugin: Plugin }): VNode {

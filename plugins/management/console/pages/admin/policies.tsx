@@ -1,10 +1,12 @@
 import type { VNode } from 'preact';
-import { change, create, path } from '../../api/client.js';
+import { change, create, find, path } from '../../api/client.js';
+import { changedMeanwhile, deletedMeanwhile, isSame } from '../../api/edits.js';
 import type { Policy } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { VHOST } from '../../parts/columns.js';
+import { Edit } from '../../parts/edit.js';
 import { FieldEditor, type Suggestions } from '../../parts/field-editor.js';
-import { Action, type Entries } from '../../parts/form.js';
+import { AsTyped, type Entries } from '../../parts/form.js';
 import { Select, Text, VhostSelect } from '../../parts/inputs.js';
 import { FieldList } from '../../parts/labels.js';
 import { Card, Loaded, Page } from '../../parts/layout.js';
@@ -12,6 +14,8 @@ import { Removal } from '../../parts/removal.js';
 import { type Column, ShortTable } from '../../parts/table.js';
 import { hasRole, type Role } from '../../state/session.js';
 import { useListPath } from '../../state/vhosts.js';
+import type { Proposal } from './policy-effects.js';
+import { assertConsent, PolicyPreview } from './policy-preview.js';
 
 interface Kind {
   readonly noun: string;
@@ -76,13 +80,7 @@ function Policies({ kind }: { kind: Kind }): VNode {
   const buttons = (policy: Policy): VNode => (
     <>
       <Editor kind={kind} policy={policy} />
-      <Removal
-        what={`${kind.noun} “${policy.name}”`}
-        target={path`${kind.collection}/${policy.vhost}/${policy.name}`}
-        done={`Policy ${policy.name} deleted.`}
-      >
-        <p>What it sets stops applying at once.</p>
-      </Removal>
+      <Delete kind={kind} policy={policy} />
     </>
   );
   const actions: Column<Policy> = { title: 'Actions', kind: 'buttons', cell: buttons };
@@ -102,27 +100,83 @@ function Policies({ kind }: { kind: Kind }): VNode {
   );
 }
 
+/** A pattern that no name matches. To delete a policy has the effect of giving it this one. */
+const NO_NAME = '(?!)';
+
+function Delete({ kind, policy }: { kind: Kind; policy: Policy }): VNode {
+  const { vhost, name, ...body } = policy;
+  const target = path`${kind.collection}/${vhost}/${name}`;
+  const proposal = { vhost, target, body: { ...body, pattern: NO_NAME } };
+  return (
+    <Removal
+      what={`${kind.noun} “${name}”`}
+      target={target}
+      check={(entries) => assertConsent(proposal, entries)}
+      done={`Policy ${name} deleted.`}
+    >
+      <p>What it sets stops applying at once, and the next policy that matches takes over.</p>
+      <PolicyPreview proposal={proposal} />
+    </Removal>
+  );
+}
+
+function proposalIn(entries: Entries, kind: Kind, policy?: Policy): Proposal {
+  const pattern = entries.text('pattern');
+  // The broker takes an empty pattern to match every name, as RabbitMQ does.
+  if (pattern.trim() === '') throw new Error('Give a pattern. For every name, that is .*');
+  const { vhost, name } = policy ?? { vhost: entries.text('vhost'), name: entries.text('name') };
+  if (name === '') throw new Error('Give the policy a name.');
+  const body = {
+    pattern,
+    'apply-to': entries.text('target'),
+    priority: Number(entries.text('priority')),
+    definition: entries.fields('definition'),
+  };
+  return { vhost, target: path`${kind.collection}/${vhost}/${name}`, body };
+}
+
 function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
-  async function save(entries: Entries): Promise<string> {
-    const { vhost, name } = policy ?? { vhost: entries.text('vhost'), name: entries.text('name') };
-    const target = path`${kind.collection}/${vhost}/${name}`;
-    const body = {
-      pattern: entries.text('pattern'),
-      'apply-to': entries.text('target'),
-      priority: Number(entries.text('priority')),
-      definition: entries.fields('definition'),
-    };
-    await (policy ? change('PUT', target, body) : create(target, body));
-    return `Policy ${name} saved.`;
+  async function save(entries: Entries, shown?: Policy): Promise<string> {
+    const proposal = proposalIn(entries, kind, shown);
+    const { target, body } = proposal;
+    await assertConsent(proposal, entries);
+    if (shown) {
+      const current = await find<Policy>(target);
+      if (!current) throw deletedMeanwhile();
+      if (!isSame(current, shown)) throw changedMeanwhile('this policy');
+    }
+    await (shown ? change('PUT', target, body) : create(target, body));
+    return `Policy ${shown?.name ?? entries.text('name')} saved.`;
+  }
+
+  function preview(entries: Entries, shown?: Policy): VNode {
+    try {
+      return <PolicyPreview proposal={proposalIn(entries, kind, shown)} />;
+    } catch (error) {
+      return <p class="muted">{(error as Error).message}</p>;
+    }
   }
 
   return (
-    <Action
+    <Edit
       label={policy ? 'Edit' : `New ${kind.noun}`}
       title={policy && `Edit ${kind.noun} “${policy.name}”`}
-      submit="Save"
-      run={save}
+      subject={policy}
+      save={save}
     >
+      {(shown) => (
+        <>
+          <Inputs kind={kind} policy={shown} />
+          <AsTyped>{(entries) => preview(entries, shown)}</AsTyped>
+        </>
+      )}
+    </Edit>
+  );
+}
+
+function Inputs({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
+  return (
+    <>
       {!policy && (
         <div class="row">
           <Text label="Name" name="name" required />
@@ -134,6 +188,7 @@ function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
         name="pattern"
         initial={policy?.pattern}
         hint="A regular expression for names. Of the policies that match, the highest priority wins."
+        required
       />
       <div class="row">
         <Select
@@ -149,6 +204,6 @@ function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
         initial={policy?.definition}
         suggestions={kind.keys}
       />
-    </Action>
+    </>
   );
 }

@@ -1,7 +1,9 @@
 import type { VNode } from 'preact';
-import { change, create, path } from '../../api/client.js';
+import { change, create, find, path } from '../../api/client.js';
+import { deletedMeanwhile } from '../../api/edits.js';
 import type { User } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
+import { Edit } from '../../parts/edit.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Check, Text } from '../../parts/inputs.js';
 import { Badge, Link, Tags } from '../../parts/labels.js';
@@ -12,6 +14,7 @@ import type { Column } from '../../parts/table.js';
 import { go, href } from '../../state/route.js';
 import { basicAuthorization, session } from '../../state/session.js';
 import { Limits } from './limits.js';
+import { assertNoLockOut } from './lock-out.js';
 import { Permissions, TopicPermissions } from './permissions.js';
 
 const TAGS = ['management', 'policymaker', 'monitoring', 'administrator'];
@@ -84,11 +87,20 @@ export function UserDetail({ name }: { name: string }): VNode {
   );
 }
 
+/** The tags that a user has now, with those that were ticked and without those that were cleared. */
+function editedTags(current: string[], shown: string[], ticked: string[]): string[] {
+  const kept = current.filter((tag) => ticked.includes(tag) || !shown.includes(tag));
+  return [...new Set([...kept, ...ticked.filter((tag) => !shown.includes(tag))])];
+}
+
 function Actions({ user, target }: { user: User; target: string }): VNode {
-  async function save(entries: Entries): Promise<string> {
+  async function save(entries: Entries, shown: User): Promise<string> {
     const { name } = user;
     const password = entries.text('password');
-    const tags = entries.all('tags');
+    const current = await find<User>(target);
+    if (!current) throw deletedMeanwhile();
+    const tags = editedTags(current.tags, shown.tags, entries.all('tags'));
+    await assertNoLockOut((one) => (one.name === name ? { ...one, tags } : one));
     await change('PUT', target, { password: password || undefined, tags });
     // Those who edit themselves stay logged in.
     if (session.value?.user === name) {
@@ -100,19 +112,24 @@ function Actions({ user, target }: { user: User; target: string }): VNode {
 
   return (
     <>
-      <Action label="Edit" title={`Edit user “${user.name}”`} submit="Save" run={save}>
-        <Text
-          label="New password"
-          name="password"
-          type="password"
-          autocomplete="new-password"
-          hint="Leave it empty to keep the present one."
-        />
-        <TagChecks initial={user.tags} />
-      </Action>
+      <Edit title={`Edit user “${user.name}”`} subject={user} save={save}>
+        {(shown) => (
+          <>
+            <Text
+              label="New password"
+              name="password"
+              type="password"
+              autocomplete="new-password"
+              hint="Leave it empty to keep the present one."
+            />
+            <TagChecks initial={shown.tags} />
+          </>
+        )}
+      </Edit>
       <Removal
         what={`user “${user.name}”`}
         target={target}
+        check={() => assertNoLockOut((one) => (one.name === user.name ? undefined : one))}
         done={`User ${user.name} deleted.`}
         leaveTo="users"
       >

@@ -1,8 +1,13 @@
 import type { VNode } from 'preact';
-import { change, create, path } from '../../api/client.js';
-import type { Fields, Vhost } from '../../api/types.js';
+import { change, create, find, path } from '../../api/client.js';
+import { deletedMeanwhile, withEdits } from '../../api/edits.js';
+import type { Exchange, Fields, Vhost } from '../../api/types.js';
 import { useCharted } from '../../api/use-charted.js';
+import { useResource } from '../../api/use-resource.js';
+import { plural } from '../../format.js';
 import { DELIVER, PUBLISH, READY, UNACKED } from '../../parts/columns.js';
+import { DELAYED_TYPE, DelayedLoss } from '../../parts/delayed-loss.js';
+import { Edit } from '../../parts/edit.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Check, Select, Text } from '../../parts/inputs.js';
 import { Link, Tags } from '../../parts/labels.js';
@@ -49,6 +54,16 @@ function settingsIn(entries: Entries): Fields {
     tags: entries.text('tags'),
     default_queue_type: entries.text('type'),
     protected_from_deletion: entries.flag('protected'),
+  };
+}
+
+/** What `settingsIn` gives for a form that is left as it was shown. */
+function settingsOf(vhost: Vhost): Fields {
+  return {
+    description: vhost.description ?? '',
+    tags: vhost.tags?.join(', ') ?? '',
+    default_queue_type: vhost.default_queue_type ?? 'classic',
+    protected_from_deletion: vhost.protected_from_deletion ?? false,
   };
 }
 
@@ -107,11 +122,28 @@ export function VhostDetail({ name }: { name: string }): VNode {
   );
 }
 
+/** Counts afresh, as the page may be paused. */
+function Losses({ vhost }: { vhost: string }): VNode {
+  const messages = useResource<Vhost>(path`vhosts/${vhost}`).data?.messages;
+  const list = path`exchanges/${vhost}?columns=name,type`;
+  const exchanges = useResource<Exchange[]>(list, false).data ?? [];
+  const delayed = exchanges.filter(({ type }) => type === DELAYED_TYPE).map(({ name }) => name);
+  return (
+    <>
+      {messages !== undefined && <p>{plural(messages, 'queued message')} will be lost.</p>}
+      {delayed.length > 0 && <DelayedLoss vhost={vhost} exchanges={delayed} />}
+    </>
+  );
+}
+
 function Actions({ vhost, target }: { vhost: Vhost; target: string }): VNode {
   const what = `virtual host “${vhost.name}”`;
 
-  async function save(entries: Entries): Promise<string> {
-    await change('PUT', target, settingsIn(entries));
+  async function save(entries: Entries, shown: Vhost): Promise<string> {
+    const current = await find<Vhost>(target);
+    if (!current) throw deletedMeanwhile();
+    const settings = withEdits(settingsOf(current), settingsOf(shown), settingsIn(entries));
+    await change('PUT', target, settings);
     return `Virtual host ${vhost.name} saved.`;
   }
 
@@ -122,9 +154,9 @@ function Actions({ vhost, target }: { vhost: Vhost; target: string }): VNode {
 
   return (
     <>
-      <Action label="Edit" title={`Edit ${what}`} submit="Save" run={save}>
-        <Settings of={vhost} />
-      </Action>
+      <Edit title={`Edit ${what}`} subject={vhost} save={save}>
+        {(shown) => <Settings of={shown} />}
+      </Edit>
       <Removal
         what={what}
         target={confirmed}
@@ -132,6 +164,7 @@ function Actions({ vhost, target }: { vhost: Vhost; target: string }): VNode {
         leaveTo="vhosts"
       >
         <p>Every exchange, queue and message in it will be lost, and its connections closed.</p>
+        <Losses vhost={vhost.name} />
         <Text label="Type its name to confirm" name="name" required />
       </Removal>
     </>

@@ -4,6 +4,7 @@ import type { Exchange } from '../../api/types.js';
 import { useCharted } from '../../api/use-charted.js';
 import { plural } from '../../format.js';
 import { Bindings } from '../../parts/bindings.js';
+import { DELAYED_TYPE, DelayedLoss } from '../../parts/delayed-loss.js';
 import { exchangeTitle, Features, FieldList } from '../../parts/labels.js';
 import { Card, Empty, Facts, Loaded, Page } from '../../parts/layout.js';
 import { Publish } from '../../parts/publish.js';
@@ -81,7 +82,7 @@ function Routes({ exchange: { vhost, name }, target }: ExchangeProps): VNode {
   );
 }
 
-function Actions({ exchange: { vhost, name, internal }, target }: ExchangeProps): VNode {
+function Actions({ exchange: { vhost, name, type, internal }, target }: ExchangeProps): VNode {
   const builtIn = name === '' || name.startsWith('amq.');
   return (
     <>
@@ -97,6 +98,7 @@ function Actions({ exchange: { vhost, name, internal }, target }: ExchangeProps)
           leaveTo="exchanges"
         >
           <p>Its bindings go with it, and publishing to it will fail.</p>
+          {type === DELAYED_TYPE && <DelayedLoss vhost={vhost} exchanges={[name]} />}
         </Removal>
       )}
     </>

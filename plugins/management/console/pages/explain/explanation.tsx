@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { path, request } from '../../api/client.js';
+import { path, post } from '../../api/client.js';
 import type { Queue } from '../../api/types.js';
 import { type Reader, usePolled, useResource } from '../../api/use-resource.js';
 import { count, plural } from '../../format.js';
@@ -21,7 +21,7 @@ export function Explanation({ probe: { vhost, exchange, key, headers } }: { prob
     () => async (signal) => {
       const target = path`exchanges/${vhost}/${exchangeId(exchange)}/explain`;
       const body = { routing_key: key, headers };
-      return (await request(target, { method: 'POST', body, signal })).json();
+      return post(target, body, signal);
     },
     [],
   );

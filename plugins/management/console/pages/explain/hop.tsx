@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { path } from '../../api/client.js';
+import { encodeJson } from '../../api/json.js';
 import type { Binding, Paged } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { count, plural } from '../../format.js';
@@ -28,7 +29,7 @@ const identify = (binding: Binding): unknown[] => [
   binding.routing_key,
   binding.arguments,
 ];
-const idOf = (binding: Binding): string => JSON.stringify(identify(binding));
+const idOf = (binding: Binding): string => encodeJson(identify(binding));
 
 /** Some bindings that do not match, since the cause is often a typing error in one of them. */
 function useMisses(vhost: string, { exchange, matched }: Hop): Binding[] {

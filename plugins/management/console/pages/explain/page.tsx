@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { path, reread } from '../../api/client.js';
+import { encodeJson } from '../../api/json.js';
 import { FieldEditor } from '../../parts/field-editor.js';
 import { type Entries, Form } from '../../parts/form.js';
 import { Lookup, Select, Text } from '../../parts/inputs.js';
@@ -26,10 +27,10 @@ export function ExplainPage(): VNode {
     <Page title="Why did my message not arrive?">
       <div class="aside">
         <Card title="The message">
-          {initial && <Question key={JSON.stringify(initial)} initial={initial} />}
+          {initial && <Question key={encodeJson(initial)} initial={initial} />}
         </Card>
         <div class="stack">
-          {asked && <Explanation key={JSON.stringify(asked)} probe={asked} />}
+          {asked && <Explanation key={encodeJson(asked)} probe={asked} />}
           <Unroutable />
         </div>
       </div>

@@ -1,3 +1,4 @@
+import { decodeJson, encodeJson } from '../../api/json.js';
 import type { Fields } from '../../api/types.js';
 import { href } from '../../state/route.js';
 
@@ -10,14 +11,14 @@ export interface Probe {
 }
 
 export function probeHref({ vhost, exchange, key, headers }: Probe): string {
-  const query = new URLSearchParams({ vhost, exchange, key, headers: JSON.stringify(headers) });
+  const query = new URLSearchParams({ vhost, exchange, key, headers: encodeJson(headers) });
   return `${href('explain')}?${query}`;
 }
 
 export function probeIn(query: URLSearchParams): Probe | undefined {
   const { vhost, exchange = '', key = '', headers = '{}' } = Object.fromEntries(query);
   try {
-    return vhost ? { vhost, exchange, key, headers: Object(JSON.parse(headers)) } : undefined;
+    return vhost ? { vhost, exchange, key, headers: Object(decodeJson(headers)) } : undefined;
   } catch {
     return undefined;
   }

@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
 import { change, request } from '../../api/client.js';
+import type { Fields, User } from '../../api/types.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Text } from '../../parts/inputs.js';
 import { notifyFailure } from '../../state/notice.js';
+import { assertNoLockOut } from '../admin/lock-out.js';
 
 /** A plain link could not carry the Authorization header. */
 async function download(): Promise<void> {
@@ -13,8 +15,33 @@ async function download(): Promise<void> {
   URL.revokeObjectURL(link.href);
 }
 
+/** The users of a file. If it cannot be read, the broker will say what is wrong with it. */
+async function usersIn(file: File): Promise<Fields[]> {
+  try {
+    return [...JSON.parse(await file.text()).users].map(Object);
+  } catch {
+    return [];
+  }
+}
+
+/** A user as it will be once the users of a file are imported. */
+function imported(user: User, users: readonly Fields[]): User {
+  const { tags, password, password_hash } = users.findLast(({ name }) => name === user.name) ?? {};
+  return {
+    ...user,
+    tags: String(tags ?? user.tags)
+      .split(',')
+      .map((tag) => tag.trim()),
+    password_hash: String((password || password_hash) ?? password ?? user.password_hash),
+  };
+}
+
 async function upload(entries: Entries): Promise<string> {
-  await change('POST', 'definitions', entries.file('file'));
+  const file = entries.file('file');
+  const users = await usersIn(file);
+  if (users.length > 0) await assertNoLockOut((user) => imported(user, users));
+  // The file goes as it is, so its numbers keep every digit.
+  await change('POST', 'definitions', file);
   return 'Definitions imported.';
 }
 

@@ -1,10 +1,12 @@
 import type { VNode } from 'preact';
 import { path, withQuery } from '../../api/client.js';
-import { type Queue, rate } from '../../api/types.js';
+import { type Binding, type Queue, rate } from '../../api/types.js';
 import { useCharted } from '../../api/use-charted.js';
+import { useResource } from '../../api/use-resource.js';
 import { bytes, count, duration, perSecond, plural } from '../../format.js';
 import { Bindings } from '../../parts/bindings.js';
 import { Consumers } from '../../parts/consumers.js';
+import { AutoDeleteLoss } from '../../parts/delayed-loss.js';
 import { Check } from '../../parts/inputs.js';
 import { Features, FieldList, State } from '../../parts/labels.js';
 import { Card, Facts, Loaded, Page, Tile } from '../../parts/layout.js';
@@ -84,6 +86,36 @@ function Details({ queue }: { queue: Queue }): VNode {
   );
 }
 
+/** Counts afresh, as the page may be paused. A queue that is out of service has no true counts. */
+function useCounted(target: string): Queue | undefined {
+  const { data } = useResource<Queue>(target);
+  return data?.state === 'down' ? undefined : data;
+}
+
+function PurgeLoss({ target }: { target: string }): VNode {
+  const queue = useCounted(target);
+  if (!queue) return <p>Every ready message will be lost.</p>;
+  return <p>{plural(queue.messages_ready ?? 0, 'ready message')} will be lost.</p>;
+}
+
+function DeletionLoss({ target }: { target: string }): VNode {
+  const queue = useCounted(target);
+  const bindings = useResource<Binding[]>(`${target}/bindings?columns=source`, false).data ?? [];
+  if (!queue) return <p>Every message in it will be lost.</p>;
+  const sources = new Set(bindings.map(({ source }) => source).filter(Boolean));
+  return (
+    <>
+      <p>
+        {plural(queue.messages ?? 0, 'message')} will be lost, and{' '}
+        {plural(queue.consumers ?? 0, 'consumer')} cancelled.
+      </p>
+      {[...sources].map((source) => (
+        <AutoDeleteLoss key={source} vhost={queue.vhost} exchange={source} />
+      ))}
+    </>
+  );
+}
+
 function Actions({ queue, target }: { queue: Queue; target: string }): VNode {
   const what = `queue “${queue.name}”`;
   return (
@@ -93,7 +125,7 @@ function Actions({ queue, target }: { queue: Queue; target: string }): VNode {
         Browse
       </a>
       <Removal label="Purge" what={what} target={`${target}/contents`} done="Queue purged.">
-        <p>{plural(queue.messages_ready ?? 0, 'ready message')} will be lost.</p>
+        <PurgeLoss target={target} />
       </Removal>
       <Removal
         what={what}
@@ -103,10 +135,7 @@ function Actions({ queue, target }: { queue: Queue; target: string }): VNode {
         done={`Queue ${queue.name} deleted.`}
         leaveTo="queues"
       >
-        <p>
-          {plural(queue.messages ?? 0, 'message')} will be lost, and{' '}
-          {plural(queue.consumers ?? 0, 'consumer')} cancelled.
-        </p>
+        <DeletionLoss target={target} />
         <div class="row">
           <Check label="Only if empty" name="if" value="if-empty" />
           <Check label="Only if unused" name="if" value="if-unused" />

@@ -1,0 +1,22 @@
+import { read } from '../../api/client.js';
+import type { User } from '../../api/types.js';
+import { session } from '../../state/session.js';
+
+function canAdminister({ tags, password_hash }: User): boolean {
+  return tags.includes('administrator') && Boolean(password_hash);
+}
+
+/**
+ * Throws if a change takes the rights of the administrator who is logged in, and leaves no other
+ * who can log in. `changed` gives a user as it will be, or nothing for one that will be deleted.
+ */
+export async function assertNoLockOut(changed: (user: User) => User | undefined): Promise<void> {
+  const users = await read<User[]>('users');
+  // One whom another backend lets in keeps that way in.
+  if (!users.some((user) => user.name === session.value?.user && canAdminister(user))) return;
+  if (users.map(changed).some((user) => user && canAdminister(user))) return;
+  throw new Error(
+    'You are the only administrator, and this would lock you out. ' +
+      'First give another user a password and the administrator tag.',
+  );
+}
