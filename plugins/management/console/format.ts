@@ -7,7 +7,7 @@ const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
-export function count(value: number | undefined): string {
+export function count(value: number | bigint | undefined): string {
   return value === undefined ? NONE : whole.format(value);
 }
 

@@ -2,7 +2,8 @@
 
 import { isInteger, parse, stringify } from 'lossless-json';
 
-function numberOf(digits: string): number | bigint {
+/** A number as it was typed or sent. */
+export function numberOf(digits: string): number | bigint {
   const value = Number(digits);
   return isInteger(digits) && !Number.isSafeInteger(value) ? BigInt(digits) : value;
 }
@@ -12,7 +13,7 @@ export function decodeJson<Value = unknown>(text: string): Value {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
   return parse(text, null, {
     parseNumber: numberOf,
-    onDuplicateKey: ({ newValue }) => newValue,
+    onDuplicateKey: ({ oldValue }) => oldValue,
   }) as Value;
 }
 

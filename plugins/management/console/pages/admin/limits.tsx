@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { change, read } from '../../api/client.js';
 import { withEdits } from '../../api/edits.js';
+import { numberOf } from '../../api/json.js';
 import { useResource } from '../../api/use-resource.js';
 import { count } from '../../format.js';
 import { Edit } from '../../parts/edit.js';
@@ -14,7 +15,7 @@ interface LimitsProps {
   names: readonly string[];
 }
 
-type Values = Record<string, number | undefined>;
+type Values = Record<string, number | bigint | undefined>;
 
 export function Limits({ of, names }: LimitsProps): VNode {
   const { data } = useResource<{ value: Values }[]>(of, false);
@@ -24,7 +25,7 @@ export function Limits({ of, names }: LimitsProps): VNode {
     const current = (await read<{ value: Values }[]>(of))[0]?.value ?? {};
     const typed = names.map((name) => [
       name,
-      entries.text(name) ? Number(entries.text(name)) : undefined,
+      entries.text(name) ? numberOf(entries.text(name)) : undefined,
     ]);
     const wanted = withEdits(current, shown, Object.fromEntries(typed));
     for (const name of names) {

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { change, create, find, path } from '../../api/client.js';
 import { changedMeanwhile, deletedMeanwhile, isSame } from '../../api/edits.js';
+import { numberOf } from '../../api/json.js';
 import type { Policy } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { VHOST } from '../../parts/columns.js';
@@ -129,7 +130,7 @@ function proposalIn(entries: Entries, kind: Kind, policy?: Policy): Proposal {
   const body = {
     pattern,
     'apply-to': entries.text('target'),
-    priority: Number(entries.text('priority')),
+    priority: numberOf(entries.text('priority')),
     definition: entries.fields('definition'),
   };
   return { vhost, target: path`${kind.collection}/${vhost}/${name}`, body };
