@@ -61,6 +61,8 @@ export interface AccessControl {
   authenticate(credentials: Credentials, peer: Peer): Promise<User>;
   /** Whether a user that `authenticate` returned may do this. */
   allows(user: User, request: AccessRequest): Promise<boolean>;
+  /** Which keys of a topic exchange the user may use, or `undefined` if there is no restriction. */
+  topicFilter(user: User, request: TopicRequest): TopicFilter | undefined;
   /**
    * Permissions have changed, so every remembered verdict is dropped. If a user is named, that
    * user's consumers are checked again too, and cancelled where they may no longer read.

@@ -23,10 +23,7 @@ export class InternalBackend implements AuthBackend {
   private readonly accounts: State<Account>;
   private readonly patterns = new Map<string, Promise<Pattern>>();
 
-  constructor(
-    private readonly directory: Directory,
-    private readonly loopbackUsers: readonly string[],
-  ) {
+  constructor(private readonly directory: Directory) {
     this.accounts = directory.accounts;
     this.users = userOperations(directory);
   }
@@ -39,9 +36,6 @@ export class InternalBackend implements AuthBackend {
         ? peer.certificate !== undefined
         : passwordMatches(password, account.passwordHash, account.algorithm);
     if (!proven) return undefined;
-    if (!peer.loopback && this.loopbackUsers.includes(username)) {
-      throw new Error(`user '${username}' can only connect via localhost`);
-    }
     return this.directory.admit(username);
   }
 

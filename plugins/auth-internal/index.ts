@@ -15,7 +15,7 @@ export default {
   async setup(ctx, options) {
     const directory = new Directory(ctx, await openAccounts(ctx, options), options.passwords);
     ctx.state('users', (name) => directory.follow(name));
-    const backend = new InternalBackend(directory, options.loopbackUsers);
+    const backend = new InternalBackend(directory);
     ctx.auth(backend);
     const commands = {
       ...userCommands(directory, backend.users),

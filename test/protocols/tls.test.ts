@@ -73,6 +73,13 @@ describe.each(LISTENERS)('%s over TLS', (listener) => {
     await connect(ann, bob);
   });
 
+  test('with valid-or-none, cuts off only a client with an invalid certificate', async () => {
+    const tls = { clientCertificates: 'valid-or-none' };
+    const { connect } = await startSecure(listener, { tls });
+    await expect(connect(impostor, bob)).rejects.toThrow();
+    await connect({ ca }, bob);
+  });
+
   test.each([
     ['common-name', 'ann'],
     ['distinguished-name', 'CN=ann,O=Shop'],

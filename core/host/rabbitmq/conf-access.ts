@@ -146,7 +146,9 @@ export function translateAccess(conf: Translation): void {
 
 /** Comes last, so that nothing lets in whom RabbitMQ would have kept out. */
 export function translateRestrictions(conf: Translation, hasDefaultPass: boolean): void {
-  if (conf.get('mqtt.allow_anonymous', flag) === false) conf.set('plugins.mqtt.anonymous', false);
+  const isNobody = conf.get('anonymous_login_user', text) === 'none';
+  if (conf.get('mqtt.allow_anonymous', flag) === false || isNobody)
+    conf.set('plugins.mqtt.anonymous', false);
   // An advanced.config has `{default_user, []}` for this.
   if (conf.find('stomp.default_user')?.value === 'none') conf.set('plugins.stomp.anonymous', false);
 

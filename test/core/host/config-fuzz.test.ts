@@ -35,6 +35,7 @@ const confKeys = fc.oneof(
   words(
     'listeners.tcp.1 listeners.ssl.1 ssl_options.certfile ssl_options.verify loopback_users ' +
       'loopback_users.__proto__ anonymous_login_user auth_mechanisms.1 load_definitions ' +
+      'auth_backends.1 auth_backends.1.authz ssl_options.versions.1 ssl_options.ciphers.1 ' +
       'management.ssl.port management.listener.ssl mqtt.allow_anonymous __proto__.x',
   ),
 );

@@ -1,5 +1,8 @@
+import { writeFileSync } from 'node:fs';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { folderWith, settled } from '../../../support/config.js';
+import { fuzzing } from '../../../support/fuzz.js';
 
 const read = (terms, conf = '') =>
   settled({
@@ -80,4 +83,28 @@ test.each([
   expect(message).toContain('advanced.config, line 2: ');
   expect(message).toContain(reason);
   expect(message).not.toContain('hunter2');
+});
+
+test('any value of a key makes a config, or a mistake that names the file', async () => {
+  const keys = fc.constantFrom(
+    ...`tcp_listeners ssl_options loopback_users auth_backends auth_mechanisms default_permissions
+      disk_free_limit consumer_timeout ip absolute '__proto__' constructor`.split(/\s+/),
+  );
+  const { value } = fc.letrec((tie) => {
+    const items = fc.array(tie('value'), { maxLength: 3 });
+    const simple = fc.oneof(
+      keys,
+      fc.constantFrom('1', '0.5', 'none', '""', '<<"a">>', '#{a => 1}'),
+    );
+    const compound = [items.map((all) => `[${all}]`), items.map((all) => `{${all}}`)];
+    return { value: fc.oneof({ maxDepth: 3 }, simple, ...compound) };
+  });
+  const at = folderWith({ 'rabbitmq.conf': '' });
+  const property = fc.asyncProperty(keys, value, async (key, given) => {
+    writeFileSync(at('advanced.config'), `[{rabbit, [{${key}, ${given}}]}].`);
+    await settled({ config: at('rabbitmq.conf') }).catch(({ code, message }) => {
+      expect([code, message]).toEqual(['invalid-config', expect.stringContaining(at())]);
+    });
+  });
+  await fc.assert(property, fuzzing.runs(50));
 });
