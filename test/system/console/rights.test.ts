@@ -69,6 +69,7 @@ test('"Set permission" starts from the rights that exist, and replaces none unse
   await api.put('users/bob', { password: 'bob', tags: '' });
   await press('Set permission');
   await fill({ User: 'ada' });
+  await expect.poll(() => page.getByLabel('Write').inputValue()).toBe('^b');
   await press('Back');
   await act('Set permission', { User: 'bob' });
   expect(await api.get('permissions/%2F/bob')).toMatchObject(EVERYTHING);

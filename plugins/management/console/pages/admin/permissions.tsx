@@ -64,6 +64,13 @@ function pathOf(kind: Kind, { vhost, user }: Grant): string {
   return path`${kind.collection}/${vhost}/${user}`;
 }
 
+function pathToRevoke(kind: Kind, grant: Grant): string {
+  if (grant.exchange === undefined) return pathOf(kind, grant);
+  // Without its last segment, the path would lift the user's restrictions on every exchange.
+  if (grant.exchange === '') throw new Error('A path cannot name this exchange. Use warrenctl.');
+  return pathOf(kind, grant) + path`/${grant.exchange}`;
+}
+
 function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
   const resource = useResource<Grant[]>(`${of}/${kind.collection}`, false);
   const { data } = resource;
@@ -84,7 +91,7 @@ function Grants({ kind, of, holder }: GrantsProps & { kind: Kind }): VNode {
           <Removal
             label="Revoke"
             what={`the ${kind.noun} of “${grant.user}” in “${grant.vhost}”`}
-            target={pathOf(kind, grant) + (grant.exchange ? path`/${grant.exchange}` : '')}
+            target={() => pathToRevoke(kind, grant)}
             done="Permission revoked."
           >
             <p>{kind.afterRevoking}</p>
