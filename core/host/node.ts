@@ -20,6 +20,7 @@ import { loadDefinitions } from './definitions.js';
 import { hostServices } from './host-services.js';
 import { createLogger, logCommands } from './logger.js';
 import { Listeners } from './network/listeners.js';
+import { assertSameStorage, writeStorageMarker } from './storage-marker.js';
 import { wireKernel } from './wiring.js';
 
 const DEAF: Transport = { listen: async () => {}, unlisten: () => async () => {} };
@@ -144,7 +145,15 @@ export class BrokerNode implements Runner {
       const control = createControlServer((request) => this.answer(request));
       this.release = await holdDataDirectory(data, control);
     }
-    await this.lifecycle.start(plan, prepare);
+    const storage = plan[0]!.plugin;
+    await assertSameStorage(data, storage, assembly.finder);
+    await this.lifecycle.start(plan, async () => {
+      // On a full disk the node must still start.
+      await writeStorageMarker(data, storage).catch((err) => {
+        kernel.log.warn({ err }, 'the name of the storage cannot be noted');
+      });
+      await prepare();
+    });
     if (switched.config === file) return;
     await writeSources(data, { ...switched, config: file }).catch((err) => {
       kernel.log.warn({ err }, 'the path of the config cannot be noted for warren-plugins');

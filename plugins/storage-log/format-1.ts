@@ -23,7 +23,8 @@ export async function doubtFormat1Catalog(
     if (ending === Ending.log && progress.epoch > 0) {
       const neverCrashed = progress.doubtfulBelow === 0;
       const unfinished = catalog.endsMidCommit || (neverCrashed && !catalog.endsEmpty);
-      if (unfinished || catalog.rows.size === 0) return 'is cut short, though the stop was clean';
+      const emptied = catalog.rows.size === 0 && progress.nextPosition > 1;
+      if (unfinished || emptied) return 'is cut short, though the stop was clean';
     }
     for (const owner of await ownersIn(survey)) {
       if (!history.includes(owner.split('/', 1)[0]!)) {
