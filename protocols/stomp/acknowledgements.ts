@@ -1,7 +1,7 @@
 import { type Outcome, Ring, type Work } from 'warrenmq';
 import { StompError } from './errors.js';
 import { type Frame, type Version, wholeNumber } from './frame.js';
-import { flagHeader } from './queue-declaration.js';
+import { flagHeader } from './header-values.js';
 
 /** What an ACK or NACK frame asks for. */
 export interface Acknowledgement {

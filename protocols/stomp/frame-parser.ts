@@ -1,5 +1,6 @@
 import { FatalError, malformed } from './errors.js';
-import { CR, type Frame, LF, type Version, wholeNumber } from './frame.js';
+import { CR, type Frame, LF, type Version } from './frame.js';
+import { integerOf } from './header-values.js';
 
 /** The most bytes of command and headers. As AMQP properties, they still fit in one frame. */
 export const HEAD_LIMIT = 64 * 1024;
@@ -111,7 +112,9 @@ export class FrameParser {
       }
       if (!headers.has(name)) headers.set(name, value);
     }
-    return { command, headers, size, contentLength: this.contentLength(headers) };
+    // Only SEND has a body. Some clients copy a MESSAGE's headers, length included, into its ACK.
+    const contentLength = command === 'SEND' ? this.contentLength(headers) : undefined;
+    return { command, headers, size, contentLength };
   }
 
   private unescape(text: string): string {
@@ -131,8 +134,8 @@ export class FrameParser {
   private contentLength(headers: Map<string, string>): number | undefined {
     const text = headers.get('content-length');
     if (text === undefined) return undefined;
-    const length = wholeNumber(text.trim());
-    if (length === undefined) throw malformed(`The content-length '${text}' is not a size`);
+    const length = integerOf(text) ?? -1;
+    if (length < 0) throw malformed(`The content-length '${text}' is not a size`);
     if (length > this.bodyLimit) throw tooLarge(`A body of ${length} bytes`, this.bodyLimit);
     return length;
   }

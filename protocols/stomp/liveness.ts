@@ -1,17 +1,18 @@
 import type { PluginContext, Timer } from 'warrenmq';
 import { FatalError } from './errors.js';
-import { wholeNumber } from './frame.js';
+import { integerOf } from './header-values.js';
 import { Watchdog } from './watchdog.js';
 
 const SHORTEST = 1000;
 
 /** How often the broker sends and expects heart-beats, in milliseconds. 0 is never. */
 export function negotiateHeartbeat(header = '0,0'): [send: number, expect: number] {
-  const [offered, wanted, ...rest] = header.split(',').map((one) => wholeNumber(one.trim()));
+  const [offered, wanted, ...rest] = header.split(',').map(integerOf);
   if (offered === undefined || wanted === undefined || rest.length > 0) {
     throw new FatalError('Bad CONNECT', `'${header}' is not a valid heart-beat header`);
   }
-  return [wanted && Math.max(wanted, SHORTEST), offered && Math.max(offered, SHORTEST)];
+  const agreed = (interval: number): number => (interval > 0 ? Math.max(interval, SHORTEST) : 0);
+  return [agreed(wanted), agreed(offered)];
 }
 
 interface LivenessEvents {
@@ -32,7 +33,7 @@ export class Liveness {
     private readonly ctx: PluginContext,
     private readonly events: LivenessEvents,
   ) {
-    const { clock } = ctx;
+    const clock = ctx.monotonicClock;
     const timeout = ctx.node.limits.handshakeTimeout;
     const expire = (what: string) => (): void =>
       events.expired(new FatalError('Timeout', `${what} within ${timeout} ms`));
@@ -44,8 +45,10 @@ export class Liveness {
     const { ctx, events } = this;
     this.login.cancel();
     // Looking twice in each interval keeps every gap within it.
-    if (send) this.sending = new Watchdog(ctx.clock, send / 2, () => events.beat()).start();
-    if (expect) this.receiving = new Watchdog(ctx.clock, expect, () => events.expired(), 2);
+    if (send)
+      this.sending = new Watchdog(ctx.monotonicClock, send / 2, () => events.beat()).start();
+    if (expect)
+      this.receiving = new Watchdog(ctx.monotonicClock, expect, () => events.expired(), 2);
   }
 
   sent(): void {

@@ -1,25 +1,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { FieldValue, QueueDeclaration, Table } from 'warrenmq';
 import type { Destination } from './destination.js';
-import { invalidHeader } from './errors.js';
-import { type Frame, wholeNumber } from './frame.js';
+import type { Frame } from './frame.js';
+import { flagHeader, keywordHeader, numberHeader } from './header-values.js';
 
 type Headers = Frame['headers'];
 type Reader = (headers: Headers, name: string) => FieldValue | undefined;
-
-export function flagHeader(headers: Headers, name: string): boolean | undefined {
-  const value = headers.get(name)?.toLowerCase();
-  if (value === 'true') return true;
-  return value === 'false' ? false : undefined;
-}
-
-export function numberHeader(headers: Headers, name: string): number | undefined {
-  const text = headers.get(name);
-  if (text === undefined) return undefined;
-  const value = wholeNumber(text.startsWith('-') ? text.slice(1) : text);
-  if (value === undefined) throw invalidHeader(name, text, 'a whole number');
-  return text.startsWith('-') ? -value : value;
-}
 
 const textHeader: Reader = (headers, name) => headers.get(name);
 
@@ -31,7 +17,7 @@ const QUEUE_ARGUMENTS: Readonly<Record<string, Reader>> = {
   'x-max-length-bytes': numberHeader,
   'x-max-priority': numberHeader,
   'x-message-ttl': numberHeader,
-  'x-overflow': textHeader,
+  'x-overflow': keywordHeader,
   'x-queue-type': textHeader,
   'x-single-active-consumer': flagHeader,
   // These are not in RabbitMQ's list. A queue that has them could not be declared again without.
@@ -56,33 +42,36 @@ function queueArguments(headers: Headers): Table {
 }
 
 /** Whether a SUBSCRIBE or UNSUBSCRIBE frame is durable. `persistent` is the older name. */
-export function durability(headers: Headers): boolean | undefined {
-  return flagHeader(headers, 'durable') ?? flagHeader(headers, 'persistent');
+export function durability({ command, headers }: Frame): boolean | undefined {
+  // A durable UNSUBSCRIBE deletes the queue.
+  const safe = command !== 'UNSUBSCRIBE';
+  return flagHeader(headers, 'durable', safe) ?? flagHeader(headers, 'persistent', safe);
 }
 
 /** The queue behind `/queue/name`. */
-export function sharedQueue(name: string, { command, headers }: Frame): QueueDeclaration {
+export function sharedQueue(name: string, frame: Frame): QueueDeclaration {
+  const { command, headers } = frame;
   // On SEND, `persistent:false` is about the message, and must not make the queue a passing one.
-  const durable =
-    (command === 'SEND' ? flagHeader(headers, 'durable') : durability(headers)) ?? true;
+  const durable = (command === 'SEND' ? flagHeader(headers, 'durable') : durability(frame)) ?? true;
   return {
     name,
     durable,
-    exclusive: flagHeader(headers, 'exclusive') ?? !durable,
-    autoDelete: flagHeader(headers, 'auto-delete') ?? !durable,
+    exclusive: flagHeader(headers, 'exclusive', false) ?? !durable,
+    autoDelete: flagHeader(headers, 'auto-delete', false) ?? !durable,
     arguments: queueArguments(headers),
   };
 }
 
 /** The queue that collects the messages of a subscription to `/topic` or `/exchange`. */
-export function subscriptionQueue({ kind, key }: Destination, headers: Headers): QueueDeclaration {
-  const durable = durability(headers) ?? false;
+export function subscriptionQueue({ kind, key }: Destination, frame: Frame): QueueDeclaration {
+  const { headers } = frame;
+  const durable = durability(frame) ?? false;
   const id = (durable ? headers.get('id') : undefined) ?? randomUUID();
   return {
     name: headers.get('x-queue-name') || subscriptionQueueName(key, id),
     durable,
-    exclusive: flagHeader(headers, 'exclusive') ?? kind === 'exchange',
-    autoDelete: flagHeader(headers, 'auto-delete') ?? true,
+    exclusive: flagHeader(headers, 'exclusive', false) ?? kind === 'exchange',
+    autoDelete: flagHeader(headers, 'auto-delete', false) ?? true,
     arguments: queueArguments(headers),
   };
 }

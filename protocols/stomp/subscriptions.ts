@@ -3,9 +3,10 @@ import type { Acknowledgements } from './acknowledgements.js';
 import { type Destination, destinationOf } from './destination.js';
 import { FatalError, invalidHeader, StompError } from './errors.js';
 import type { Frame } from './frame.js';
+import { keywordHeader, numberHeader } from './header-values.js';
 import type { Link } from './link.js';
 import { MessageWriter } from './message-writer.js';
-import { durability, numberHeader, subscriptionQueue } from './queue-declaration.js';
+import { durability, subscriptionQueue } from './queue-declaration.js';
 import type { SharedQueues } from './shared-queues.js';
 
 type Headers = Frame['headers'];
@@ -23,7 +24,7 @@ function describe(headers: Headers): string {
 }
 
 function ackModeOf(headers: Headers): AckMode {
-  const mode = headers.get('ack') ?? 'auto';
+  const mode = keywordHeader(headers, 'ack') ?? 'auto';
   if (mode === 'auto' || mode === 'client' || mode === 'client-individual') return mode;
   throw invalidHeader('ack', mode, 'auto, client or client-individual');
 }
@@ -56,14 +57,15 @@ export class Subscriptions {
     // The receipt goes ahead of the messages that the queue has ready.
     consumer.started = () => replies.receipt(headers.get('receipt'));
     if (destination.kind === 'topic' || destination.kind === 'exchange') {
-      await this.consumeExchange(destination, headers, consumer);
+      await this.consumeExchange(destination, frame, consumer);
       return;
     }
     if (this.queues.lacks(destination)) await this.queues.declare(destination, frame);
     await session.consume(destination.key, consumer);
   }
 
-  async unsubscribe({ headers }: Frame): Promise<void> {
+  async unsubscribe(frame: Frame): Promise<void> {
+    const { headers } = frame;
     const { session, replies } = this.link;
     if (!headers.has('id') && !headers.has('destination')) {
       const detail = "UNSUBSCRIBE must include a 'destination' or 'id' header";
@@ -78,7 +80,7 @@ export class Subscriptions {
       );
     }
     await subscription.cancel();
-    if (durability(headers) && this.toTopics.has(subscription)) {
+    if (durability(frame) && this.toTopics.has(subscription)) {
       await session.topology.deleteQueue(subscription.queue.name);
     }
     replies.receipt(headers.get('receipt'));
@@ -98,16 +100,16 @@ export class Subscriptions {
 
   private async consumeExchange(
     destination: Destination,
-    headers: Headers,
+    frame: Frame,
     consumer: ConsumeOptions,
   ): Promise<void> {
     const { session } = this.link;
     const { vhost } = session.connection;
     const { kind, exchange: source, key } = destination;
-    if (kind === 'topic' && durability(headers) && !headers.has('id')) {
+    if (kind === 'topic' && durability(frame) && !frame.headers.has('id')) {
       throw new StompError('Missing Header', "Header 'id' is required for durable subscriptions");
     }
-    const declaration = subscriptionQueue(destination, headers);
+    const declaration = subscriptionQueue(destination, frame);
     const { name } = declaration;
     const isNew = !vhost.queues.has(name);
     await session.topology.declareQueue(declaration);

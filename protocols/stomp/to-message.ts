@@ -1,8 +1,9 @@
 import { copyBytes, Message } from 'warrenmq';
 import type { Destination } from './destination.js';
 import { invalidHeader } from './errors.js';
-import { type Frame, wholeNumber } from './frame.js';
+import type { Frame } from './frame.js';
 import { HEAD_LIMIT } from './frame-parser.js';
+import { flagHeader, integerOf } from './header-values.js';
 import { PROPERTY_HEADERS, PROPERTY_OF_HEADER } from './property-headers.js';
 
 const HEADERS_SLOT = 2;
@@ -39,7 +40,8 @@ function writeProperties(
       tableWritten = true;
     }
     const value = header === 'reply-to' ? replyTo : headers.get(header);
-    if (value === undefined || (header === 'persistent' && value !== 'true')) continue;
+    if (value === undefined || (header === 'persistent' && !flagHeader(headers, header, true)))
+      continue;
     flags |= 0x8000 >> slot;
     at = writeProperty(header, value, at);
   }
@@ -52,13 +54,14 @@ function writeProperty(header: string, value: string, at: number): number {
     case 'persistent':
       return scratch.writeUInt8(2, at);
     case 'priority': {
-      const priority = wholeNumber(value) ?? Infinity;
-      if (priority > 255) throw invalidHeader(header, value, 'a number from 0 to 255');
+      const priority = integerOf(value) ?? -1;
+      if (priority < 0 || priority > 255)
+        throw invalidHeader(header, value, 'a number from 0 to 255');
       return scratch.writeUInt8(priority, at);
     }
     case 'timestamp': {
-      const timestamp = wholeNumber(value);
-      if (timestamp === undefined) throw invalidHeader(header, value, 'a whole number');
+      const timestamp = integerOf(value) ?? -1;
+      if (timestamp < 0) throw invalidHeader(header, value, 'a whole number');
       return scratch.writeBigUInt64BE(BigInt(timestamp), at);
     }
     default:

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { drain, startBroker } from '../../support/broker.js';
 import { connectStomp, dialStomp, encode, setUpStomp } from '../../support/stomp.js';
 
@@ -98,6 +98,23 @@ test('the broker sends heart-beats, and drops a client only once its own stop', 
     await client.request('BEGIN', { transaction: beat });
   }
   expect(client.heartbeats).toBeGreaterThan(0);
+  await broker.clock.advance(180_000);
+  await client.hungUp();
+});
+
+test.each([3_600_000, -3_600_000])('heart-beats ignore a clock step of %i ms', async (step) => {
+  const { broker } = await setUpStomp();
+  const client = await connectStomp(broker, { 'heart-beat': '60000,1000' });
+  const late = dialStomp(broker);
+  await late.ask('BEGIN');
+  const { now } = Date;
+  const spy = vi.spyOn(Date, 'now').mockImplementation(() => now() + step);
+  onTestFinished(() => spy.mockRestore());
+  const before = client.heartbeats;
+  await broker.clock.advance(2000);
+  await client.request('BEGIN', { transaction: 't' });
+  expect(client.heartbeats).toBeGreaterThan(before + 1);
+  expect((await late.logIn()).command).toBe('CONNECTED');
   await broker.clock.advance(180_000);
   await client.hungUp();
 });

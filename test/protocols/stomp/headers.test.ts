@@ -43,6 +43,50 @@ test('properties become headers, as do the headers that have a form as text', as
   });
 });
 
+test.each([
+  ['True', 2],
+  ['TRUE', 2],
+  [' true', 2],
+  ['1', 2],
+  ['False', undefined],
+  ['0', undefined],
+])("'persistent:%s' is the delivery mode %s", async (persistent, mode) => {
+  const { client, ch } = await setUpStomp();
+  await client.send('/queue/q', 'x', { persistent });
+  expect((await ch.get('q')).properties.deliveryMode).toBe(mode);
+});
+
+test.each([
+  ['True', 'False'],
+  ['1', '0'],
+])("a subscription with 'durable:%s' and 'auto-delete:%s' lasts", async (durable, autoDelete) => {
+  const { client, ch } = await setUpStomp();
+  const queue = { durable, 'auto-delete': autoDelete, 'x-queue-name': 'q' };
+  await client.subscribe('/topic/t', { ...queue, ack: 'Client-Individual' });
+  await client.send('/topic/t', 'x');
+  await client.next('MESSAGE');
+  await client.request('DISCONNECT');
+  expect((await ch.assertQueue('q', { durable: true })).messageCount).toBe(1);
+});
+
+test('a number may have a sign and spaces', async () => {
+  const { client, ch } = await setUpStomp();
+  const numbers = { priority: ' +5', timestamp: ' 7 ', 'x-max-length': ' 9' };
+  await client.send('/queue/q', 'x', { ...numbers, 'content-length': '+1' });
+  await ch.assertQueue('q', { maxLength: 9 });
+  expect((await ch.get('q')).properties).toMatchObject({ priority: 5, timestamp: 7 });
+});
+
+test('content-length counts on SEND alone', async () => {
+  const { broker } = await setUpStomp();
+  const client = await connectStomp(broker, { 'content-length': 4, 'heart-beat': '-1,-1' });
+  await client.subscribe('/queue/q', { ack: 'client', 'content-length': 'none' });
+  await client.send('/queue/q', ['again']);
+  const { headers } = await client.next('MESSAGE');
+  await client.request('NACK', { ...headers, id: headers.ack, requeue: 'True' });
+  expect((await client.next('MESSAGE')).body).toBe('again');
+});
+
 test('messages in a row each get their own headers', async () => {
   const { client } = await setUpStomp();
   await client.subscribe('/queue/q');
