@@ -1,5 +1,6 @@
 import type { Message, PluginContext, State, Vhost } from 'warrenmq';
 import { Composer, type Publication, withLevelKey } from './mapping/compose.js';
+import { DottedFilters } from './mapping/dotted-filters.js';
 import { Presenter } from './mapping/outgoing.js';
 import type { Options } from './options.js';
 import { Realm } from './state/realm.js';
@@ -12,6 +13,7 @@ export class Service {
   readonly now: () => number;
   private readonly realms = new Map<Vhost, Realm>();
   private readonly records: State<SessionRecord>;
+  private readonly dottedFilters: DottedFilters;
   private addsLevelKeys = false;
 
   constructor(
@@ -21,6 +23,7 @@ export class Service {
     this.composer = new Composer(options.exchange);
     this.now = () => ctx.clock.now();
     this.records = ctx.state('sessions');
+    this.dottedFilters = new DottedFilters(ctx);
     const vhostIds = new Set<string>();
     for (const vhost of ctx.vhosts) vhostIds.add(this.realm(vhost).vhost.id);
     this.forgetSessions(({ vhost }) => !vhostIds.has(vhost));
@@ -29,7 +32,7 @@ export class Service {
   realm(vhost: Vhost): Realm {
     let realm = this.realms.get(vhost);
     if (!realm) {
-      realm = new Realm(this.ctx, vhost, this.options.exchange, this.records);
+      realm = new Realm(this.ctx, vhost, this.options.exchange, this.records, this.dottedFilters);
       this.realms.set(vhost, realm);
     }
     return realm;

@@ -50,6 +50,27 @@ describe('kill -9 keeps', () => {
     expect(await watcher.leftOver()).toEqual([]);
   });
 
+  test('the packet ids of QoS 1 messages, though they are alike', async () => {
+    let broker = await startProcess({ plugins });
+    const reader = await subscriber(broker, 't', {}, lasting('reader'));
+    const writer = await logIn(broker);
+    for (const text of 'xxxxaxbx') await writer.publish('t', text);
+    const sent = (await reader.leftOver()).splice(0);
+    for (const index of [3, 1, 0]) {
+      reader.send({ cmd: 'puback', messageId: sent.splice(index, 1)[0].messageId });
+    }
+    // Its confirm covers all that was written before.
+    await reader.publish('kept', 'x', { retain: true });
+
+    for (let round = 0; round < 2; round++) {
+      broker = await crash(broker);
+      const resumed = await logIn(broker, lasting('reader'));
+      for (const { messageId, payload } of sent) {
+        expect(await resumed.take('publish')).toMatchObject({ messageId, payload, dup: true });
+      }
+    }
+  });
+
   test('a will that waits, and the expiry of a session', async () => {
     const first = await startProcess({ plugins });
     const will = { topic: 'gone', payload: 'will', qos: 1, properties: { willDelayInterval: 60 } };
@@ -101,6 +122,9 @@ test.each([1, 2])('at QoS %i, a stream loses nothing to repeated kills', async (
   const unfinished = new Map();
   const held = new Set();
   const arrived = [];
+  const firstIds = new Map();
+  const repeated = new Set();
+  const renumbered = [];
   let sent = 0;
 
   async function connectBoth(broker, killAt) {
@@ -115,6 +139,7 @@ test.each([1, 2])('at QoS %i, a stream loses nothing to repeated kills', async (
     const publish = (messageId) =>
       sent < total && step({ cmd: 'publish', topic: 't', qos, messageId, payload: `${sent++}` });
     for (const packet of unfinished.values()) {
+      repeated.add(packet.payload);
       writer.send(packet.cmd === 'publish' ? { ...packet, dup: true } : packet);
     }
     if (sent === 0) for (let messageId = 1; messageId <= 100; messageId++) publish(messageId);
@@ -129,6 +154,11 @@ test.each([1, 2])('at QoS %i, a stream loses nothing to repeated kills', async (
         return reader.send({ cmd: 'pubcomp', messageId });
       }
       if (!held.has(messageId)) arrived.push(Number(payload));
+      // A copy that the writer has sent again is a new message to the broker.
+      if (!firstIds.has(`${payload}`)) firstIds.set(`${payload}`, messageId);
+      else if (firstIds.get(`${payload}`) !== messageId && !repeated.has(`${payload}`)) {
+        renumbered.push(`${payload}`);
+      }
       if (qos === 2) held.add(messageId);
       reader.send({ cmd: qos === 2 ? 'pubrec' : 'puback', messageId });
       if (arrived.length >= killAt) broker.child.kill('SIGKILL');
@@ -143,6 +173,7 @@ test.each([1, 2])('at QoS %i, a stream loses nothing to repeated kills', async (
   }
   await connectBoth(broker, Infinity);
   await expect.poll(() => [new Set(arrived).size, unfinished.size]).toEqual([total, 0]);
+  expect(renumbered).toEqual([]);
   const firstCopies = qos === 2 ? arrived : [...new Set(arrived)];
   expect(firstCopies).toEqual(Array.from({ length: total }, (_, index) => index));
 });

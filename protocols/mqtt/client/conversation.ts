@@ -1,17 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { IDisconnectPacket } from 'mqtt-packet';
 import type { Connection, Session } from 'warrenmq';
 import type { MqttSession, Occupant } from '../state/session.js';
-import { decode } from '../wire/codec.js';
 import type { Connect } from '../wire/connect.js';
 import type { Framer } from '../wire/framer.js';
-import { DUP, Header, TYPE } from '../wire/header.js';
+import { Header, QOS, TYPE } from '../wire/header.js';
 import { malformed, Reason, Refusal, violation } from '../wire/reasons.js';
+import {
+  type Ending,
+  readEnding,
+  readSubscribe,
+  readUnsubscribe,
+  unexpected,
+} from '../wire/requests.js';
 import { Feeds } from './feeds.js';
 import { Inbound } from './inbound.js';
 import type { Link } from './link.js';
 import { Outbound } from './outbound.js';
 import { Subscriber } from './subscriber.js';
+import { TopicOwner } from './topic-owner.js';
 import type { Will } from './will.js';
 
 /** How long the next connection of a client waits for its will, which an alarm can hold up. */
@@ -36,15 +42,20 @@ export class Conversation implements Occupant {
     private expiry: number,
   ) {
     const { prefetch } = link.service.options;
-    const window = Math.min(connect.properties?.receiveMaximum ?? prefetch, prefetch);
+    const window = Math.min(connect.properties.receiveMaximum || prefetch, prefetch);
     this.session = connection.openSession();
     this.session.sharedPrefetch = window;
-    this.subscriber = new Subscriber(this, connect.bridgeMode ?? false);
+    this.subscriber = new Subscriber(this, connect.bridge);
   }
 
   get outbound(): Outbound {
     this.sending ??= new Outbound(this, this.session.sharedPrefetch);
     return this.sending;
+  }
+
+  /** Made for each use, so that an idle client does not keep one. */
+  topicOwner(): TopicOwner {
+    return new TopicOwner(this.link.service, this.connection, this.state.clientId);
   }
 
   /** The client has been accepted: its will counts, and deliveries start. */
@@ -57,19 +68,23 @@ export class Conversation implements Occupant {
   /** Handles one packet. If it returns a promise, the next must wait for that. */
   receive(packet: Framer): Promise<void> | undefined {
     const { header } = packet;
-    if ((header & TYPE) === Header.publish) return this.publisher().publish(packet);
-    if (header < Header.puback || header > Header.pubcomp) return this.control(packet);
-    const packetId = packet.uint16();
-    if (packetId === 0) throw violation('a packet id cannot be 0');
-    const reason = packet.at < packet.end ? this.reasonOf(packet) : Reason.success;
-    if (header === Header.puback) this.outbound.acknowledged(packetId);
-    else if (header === Header.pubrec) this.outbound.received(packetId, reason);
-    else if (header === Header.pubcomp) this.outbound.completed(packetId);
-    else if (header === Header.pubrel) this.publisher().release(packetId);
-    // MQTT 3.1 marks a repeated PUBREL as a duplicate.
-    else if (header === (Header.pubrel | DUP) && this.link.writer.version === 3) {
-      this.publisher().release(packetId);
-    } else throw malformed('an acknowledgement has reserved flags set');
+    const { writer } = this.link;
+    const type = header & TYPE;
+    if (type === Header.publish) return this.publisher().publish(packet);
+    if (type >= Header.puback && type <= Header.pubcomp) return this.acknowledgement(packet);
+    // As in RabbitMQ, reserved flags are ignored, but for the QoS that a request must have.
+    const request = header & (TYPE | QOS);
+    if (request === Header.subscribe) {
+      return this.subscriber.subscribe(readSubscribe(packet, writer.version));
+    }
+    if (request === Header.unsubscribe) {
+      return this.subscriber.unsubscribe(readUnsubscribe(packet, writer.version));
+    }
+    if (type === Header.disconnect)
+      this.disconnect(readEnding(packet, writer.version, 'DISCONNECT'));
+    else if (type !== Header.pingreq) throw unexpected(header);
+    else if (packet.at < packet.end) throw malformed('PINGREQ is too long');
+    else writer.packet({ cmd: 'pingresp' });
     return undefined;
   }
 
@@ -84,7 +99,7 @@ export class Conversation implements Occupant {
   /** The link has closed. */
   end(): void {
     const { realm, clientId } = this.state;
-    const leftAt = this.link.service.now();
+    const leftAt = realm.monotonicClock.now();
     this.sending?.suspend();
     realm.background(realm.inTurn(clientId, () => this.leave(leftAt)));
   }
@@ -105,39 +120,25 @@ export class Conversation implements Occupant {
     return this.inbound;
   }
 
-  private reasonOf(packet: Framer): number {
-    const { version } = this.link.writer;
-    if (version < 5) throw malformed('an acknowledgement is too long');
-    if (packet.end - packet.at > 1) decode(packet.packet, version);
-    return packet.byte();
+  private acknowledgement(packet: Framer): undefined {
+    const type = packet.header & TYPE;
+    const packetId = packet.uint16();
+    const { reason } = readEnding(packet, this.link.writer.version, 'acknowledgement');
+    if (type === Header.puback) this.outbound.acknowledged(packetId);
+    else if (type === Header.pubrec) this.outbound.received(packetId, reason);
+    else if (type === Header.pubcomp) this.outbound.completed(packetId);
+    else if ((packet.header & (TYPE | QOS)) === Header.pubrel) this.publisher().release(packetId);
+    else throw unexpected(packet.header);
   }
 
-  private control(framed: Framer): Promise<void> | undefined {
-    const { writer } = this.link;
-    const bytes = framed.packet;
-    // MQTT 3.1 marks a repeated SUBSCRIBE or UNSUBSCRIBE as a duplicate.
-    if (writer.version === 3) bytes[0] = framed.header & ~DUP;
-    const packet = decode(bytes, writer.version);
-    if (packet.cmd === 'subscribe') return this.subscriber.subscribe(packet);
-    if (packet.cmd === 'unsubscribe') return this.subscriber.unsubscribe(packet);
-    const mayHaveBody = packet.cmd === 'disconnect' && writer.version === 5;
-    if (packet.cmd !== 'pingreq' && packet.cmd !== 'disconnect') {
-      throw violation(`a client that has logged in cannot send ${packet.cmd.toUpperCase()}`);
-    }
-    if (packet.length && !mayHaveBody) throw malformed(`${packet.cmd.toUpperCase()} is too long`);
-    if (packet.cmd === 'pingreq') writer.packet({ cmd: 'pingresp' });
-    else this.disconnect(packet);
-    return undefined;
-  }
-
-  private disconnect({ reasonCode, properties }: IDisconnectPacket): void {
-    const expiry = properties?.sessionExpiryInterval ?? this.expiry;
+  private disconnect({ reason, properties }: Ending): void {
+    const expiry = properties.sessionExpiryInterval ?? this.expiry;
     const { maxSessionExpiry } = this.link.service.options;
     if (this.expiry === 0 && expiry > 0 && maxSessionExpiry > 0) {
       throw violation('a session that was to end with its connection cannot be given an expiry');
     }
     this.expiry = Math.min(expiry, maxSessionExpiry);
-    if (!reasonCode) this.will = undefined;
+    if (reason === Reason.success) this.will = undefined;
     this.link.close();
   }
 }

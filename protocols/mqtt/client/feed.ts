@@ -1,5 +1,7 @@
-import type { BrokerError, ConsumeOptions, Delivery, Queue } from 'warrenmq';
+import type { Binding, BrokerError, ConsumeOptions, Delivery, Queue } from 'warrenmq';
 import type { Outgoing } from '../mapping/outgoing.js';
+import { TopicTree } from '../mapping/topic-tree.js';
+import { topicOf } from '../mapping/topics.js';
 import { Filters, type Terms, termsOf } from '../state/filters.js';
 import { type Subscription, subscriptionOf } from '../state/subscription.js';
 import type { Conversation } from './conversation.js';
@@ -47,12 +49,13 @@ export class Feed implements ConsumeOptions {
     const own = notes.publisher === state.clientId;
     const terms = this.filters.match(outgoing, own);
     if (terms) return this.goesFromOtherQueue(terms, queue, outgoing, own) ? null : terms;
-    return !own && isFedByOthers(queue, outgoing) ? AT_LEAST_ONCE : null;
+    return !own && isFedByOthers(queue, outgoing, this.filters) ? AT_LEAST_ONCE : null;
   }
 
   /** A delivery that has begun is completed, though its subscription has ended or changed since. */
-  private owes({ topic }: Outgoing): boolean {
-    return !this.noAck && topic !== '' && this.conversation.state.unacknowledged.length > 0;
+  private owes(outgoing: Outgoing): boolean {
+    if (this.noAck || outgoing.topic === '') return false;
+    return this.conversation.state.packetIds.earlierId(outgoing) !== undefined;
   }
 
   /** A message that has reached both queues of a session goes from that of its highest QoS. */
@@ -70,17 +73,34 @@ export class Feed implements ConsumeOptions {
 }
 
 /** Whether a binding of the queue may have matched a message that its subscription does not. */
-function mayHaveStrayed(queue: Queue, { topic }: Outgoing, own: boolean): boolean {
+function mayHaveStrayed(queue: Queue, outgoing: Outgoing, own: boolean): boolean {
+  const { topic } = outgoing;
   const ambiguous = own || topic.startsWith('$') || topic.includes('.');
   for (const binding of queue.bindings) {
-    if (ambiguous || subscriptionOf(binding)?.filter.includes('*')) return true;
+    const filter = subscriptionOf(binding)?.filter ?? '';
+    if (ambiguous || filter.includes('*')) return true;
+    if (filter.includes('.') && outgoing.hasMqttTopic && takesKey(binding, outgoing)) return true;
   }
   return false;
 }
 
-/** Whether a message may have come by a way that someone made on purpose, outside MQTT. */
-function isFedByOthers(queue: Queue, { message }: Outgoing): boolean {
-  if (message.exchange === '') return true;
-  for (const binding of queue.bindings) if (!subscriptionOf(binding)) return true;
-  return false;
+/**
+ * Whether a message may have come by a way that someone made on purpose, outside MQTT. If a
+ * subscription's binding explains why it is here, that way must be a binding which takes it too.
+ */
+function isFedByOthers(queue: Queue, outgoing: Outgoing, filters: Filters): boolean {
+  const { exchange, routingKey } = outgoing.message;
+  if (exchange === '') return true;
+  const foreign = [...queue.bindings].filter((binding) => !subscriptionOf(binding));
+  if (foreign.length === 0) return false;
+  const explained = outgoing.hasMqttTopic && filters.matchesKey(routingKey);
+  return !explained || foreign.some((binding) => takesKey(binding, outgoing));
+}
+
+/** Whether a binding, read as an MQTT filter, matches the exchange and the key of a message. */
+function takesKey({ source, key }: Binding, { message }: Outgoing): boolean {
+  if (source.name !== message.exchange) return false;
+  const tree = new TopicTree<true>();
+  tree.set(key.replaceAll('.', '/').replaceAll('*', '+'), true);
+  return tree.filtersMatching(topicOf(message.routingKey)).length > 0;
 }

@@ -21,7 +21,7 @@ export function packetLimit({ ctx }: Service): number {
 /** Takes a client from its CONNECT to its CONNACK. */
 export async function handshake(link: Link, connect: Connect): Promise<void> {
   const { service, writer } = link;
-  const { properties = {} } = connect;
+  const { properties } = connect;
   writer.packetLimit = Math.min(properties.maximumPacketSize ?? Infinity, LARGEST_PACKET);
   writer.aliasLimit = Math.min(
     properties.topicAliasMaximum ?? 0,
@@ -30,8 +30,8 @@ export async function handshake(link: Link, connect: Connect): Promise<void> {
   if (properties.authenticationMethod !== undefined) {
     throw new Refusal(Reason.badAuthenticationMethod, 'extended authentication is not supported');
   }
-  if (!connect.clientId && writer.version < 5 && (writer.version === 3 || !connect.clean)) {
-    throw new Refusal(Reason.invalidClientId, 'this client needs a client id');
+  if (!connect.clientId && writer.version < 5 && !connect.clean) {
+    throw new Refusal(Reason.invalidClientId, 'a session that is to last needs a client id');
   }
   const clientId = connect.clientId || randomUUID();
   const will = Will.of(connect, service);
@@ -94,8 +94,8 @@ async function takeSession(
 }
 
 /** In seconds. Before version 5, a session is either clean or for ever. */
-function expiryOf({ protocolVersion, properties, clean }: Connect): number {
-  if (protocolVersion === 5) return properties?.sessionExpiryInterval ?? 0;
+function expiryOf({ version, properties, clean }: Connect): number {
+  if (version === 5) return properties.sessionExpiryInterval ?? 0;
   return clean ? 0 : NEVER;
 }
 
@@ -116,5 +116,5 @@ function acknowledge(
   // MQTT 3.1 has no flag for a session that is present.
   const sessionPresent = resumed && writer.version > 3;
   writer.packet({ cmd: 'connack', sessionPresent, returnCode: 0, reasonCode: 0, properties });
-  link.accepted(connect.keepalive ?? 0);
+  link.accepted(connect.keepAlive);
 }

@@ -1,21 +1,24 @@
 import type { Message, PublishOptions } from 'warrenmq';
 import type { Service } from '../service.js';
 import type { Framer } from '../wire/framer.js';
-import { DUP, Header, type QoS, RETAIN } from '../wire/header.js';
+import { Header, type QoS, RETAIN } from '../wire/header.js';
 import { readProperties } from '../wire/properties.js';
 import { malformed, Reason, Refusal, violation } from '../wire/reasons.js';
 import { Confirms } from './confirms.js';
 import type { Conversation } from './conversation.js';
+import type { TopicOwner } from './topic-owner.js';
 
 /** What one client publishes. */
 export class Inbound {
   private readonly service: Service;
   private readonly confirms: Confirms;
+  private readonly topicOwner: TopicOwner;
   private aliases: Map<number, string> | undefined;
 
   constructor(private readonly conversation: Conversation) {
     this.service = conversation.link.service;
     this.confirms = new Confirms(conversation);
+    this.topicOwner = conversation.topicOwner();
   }
 
   /** Returns a promise if the next packet has to wait. */
@@ -23,11 +26,9 @@ export class Inbound {
     const { header } = packet;
     const qos = (header >> 1) & 3;
     if (qos === 3) throw malformed('the QoS of a message cannot be 3');
-    if (qos === 0 && header & DUP) throw malformed('a message at QoS 0 cannot be a duplicate');
     const topicSize = packet.uint16();
     const topicAt = packet.skip(topicSize);
     const packetId = qos > 0 ? packet.uint16() : 0;
-    if (qos > 0 && packetId === 0) throw violation('a packet id cannot be 0');
     const message = this.read(packet, topicAt, topicSize, qos as QoS);
     const retain = (header & RETAIN) !== 0;
     if (qos === 2 && this.conversation.state.qos2.received.has(packetId)) {
@@ -90,10 +91,14 @@ export class Inbound {
     retain: boolean,
   ): Promise<void> | undefined {
     const { confirms } = this;
+    const { session } = this.conversation;
     let options = qos === 0 ? undefined : confirms.expect(packetId, qos);
     if (retain || qos === 2) options = { ...options, routed: this.keeper(qos, packetId, retain) };
     try {
-      const waiting = this.conversation.session.publish(message, options);
+      const checking = this.topicOwner.checkMessage(message);
+      const waiting = checking
+        ? checking.then(() => session.publish(message, options))
+        : session.publish(message, options);
       return waiting?.catch((error) => confirms.refuse(error, qos));
     } catch (error) {
       confirms.refuse(error, qos);

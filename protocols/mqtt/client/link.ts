@@ -8,7 +8,7 @@ import {
   type Session,
 } from 'warrenmq';
 import type { Service } from '../service.js';
-import { decodeConnect, readVersion } from '../wire/connect.js';
+import { readConnect, readProtocol } from '../wire/connect.js';
 import type { Framer } from '../wire/framer.js';
 import { Header } from '../wire/header.js';
 import { dismissal, Reason, Refusal, violation } from '../wire/reasons.js';
@@ -38,9 +38,9 @@ export class Link implements Client, InboxEvents {
     private readonly stream: Duplex,
     readonly peer: Peer,
   ) {
-    const { clock, node } = service.ctx;
+    const { monotonicClock, node } = service.ctx;
     this.writer = new Writer(new Outbox(stream, this));
-    this.watchdog = new Watchdog(clock, this);
+    this.watchdog = new Watchdog(monotonicClock, this);
     this.watchdog.allow(node.limits.handshakeTimeout);
     this.inbox = new Inbox(stream, this);
     stream.on('end', () => this.inbox.exhaust());
@@ -127,8 +127,9 @@ export class Link implements Client, InboxEvents {
   packet(packet: Framer): Promise<void> | undefined {
     if (this.conversation) return this.conversation.receive(packet);
     if (packet.header !== Header.connect) throw violation('the first packet must be a CONNECT');
-    this.writer.version = readVersion(packet);
-    return handshake(this, decodeConnect(packet.packet, this.writer.version));
+    const { version, bridge } = readProtocol(packet);
+    this.writer.version = version;
+    return handshake(this, readConnect(packet, version, bridge));
   }
 
   caughtUp(): Promise<boolean> | undefined {

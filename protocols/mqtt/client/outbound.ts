@@ -7,7 +7,6 @@ import { Reason } from '../wire/reasons.js';
 import type { Conversation } from './conversation.js';
 import { Resends } from './resends.js';
 
-const HIGHEST_ID = 0xffff;
 /** In place of a delivery tag: a QoS 2 message, which the session has taken from its queue. */
 const TAKEN_OVER = 0;
 
@@ -18,7 +17,6 @@ export class Outbound {
   /** What is to be sent when the window has room. The prefetch bounds it. */
   private readonly held = new Ring<() => void>();
   private resends: Resends | undefined;
-  private lastId = 0;
 
   constructor(
     private readonly conversation: Conversation,
@@ -49,6 +47,7 @@ export class Outbound {
     if (!tag) return;
     this.vacate(packetId);
     this.conversation.session.settle(tag, 'ack');
+    this.conversation.state.packetIds.acknowledged(packetId);
   }
 
   /** A PUBREC. */
@@ -74,7 +73,7 @@ export class Outbound {
   /** Takes up the QoS 2 exchanges that an earlier connection has left. */
   resume(): void {
     const { qos2, realm } = this.conversation.state;
-    this.resends = new Resends(qos2.flights, realm.clock, (packetId, flight) => {
+    this.resends = new Resends(qos2.flights, realm.monotonicClock, (packetId, flight) => {
       this.held.push(() => {
         if (qos2.flights.get(packetId) !== flight) return;
         this.inFlight.set(packetId, TAKEN_OVER);
@@ -87,14 +86,14 @@ export class Outbound {
 
   /** The connection has ended, and its QoS 1 messages go back to their queue. */
   suspend(): void {
-    const { state } = this.conversation;
-    const ids: number[] = [];
+    const { link, state } = this.conversation;
+    let ahead = 0;
     for (const [packetId, tag] of this.inFlight) {
       const flight = state.qos2IfUsed?.flights.get(packetId);
-      if (tag !== TAKEN_OVER) ids.push(packetId);
-      else if (flight?.publish) flight.behind = ids.length;
+      if (tag !== TAKEN_OVER) ahead++;
+      else if (flight?.publish) flight.behind = ahead;
     }
-    state.unacknowledged = [...ids, ...state.unacknowledged].slice(0, this.window);
+    state.packetIds.suspend(link.service.options.prefetch);
     this.resends?.stop();
   }
 
@@ -109,16 +108,20 @@ export class Outbound {
       this.takeOver(delivery, flags, ids);
       return;
     }
-    const packetId = this.takeId(redelivered);
-    const sent = this.write(outgoing, redelivered ? flags | DUP : flags, packetId, ids);
-    if (sent) this.inFlight.set(packetId, tag);
-    else this.conversation.session.settle(tag, 'reject');
+    const { session, state } = this.conversation;
+    const packetId = this.takeId(redelivered ? state.packetIds.earlierId(outgoing) : undefined);
+    if (!this.write(outgoing, redelivered ? flags | DUP : flags, packetId, ids)) {
+      session.settle(tag, 'reject');
+      return;
+    }
+    this.inFlight.set(packetId, tag);
+    state.packetIds.sent(packetId, outgoing);
   }
 
   /** A queue would deliver it again under another id, so the session keeps a QoS 2 message. */
   private takeOver({ tag, message }: Delivery, flags: number, ids: Buffer): void {
     const { link, session, state } = this.conversation;
-    const packetId = this.takeId(false);
+    const packetId = this.takeId();
     const publish = { message: message.retained(), flags, ids };
     this.inFlight.set(packetId, TAKEN_OVER);
     state.qos2.send(packetId, publish, () => link.open && session.settle(tag, 'ack'));
@@ -156,13 +159,11 @@ export class Outbound {
     return writer.publish(outgoing, flags, packetId, ids, outgoing.expiry(service.now));
   }
 
-  /** A queue delivers again in the same order, so its messages get their earlier ids back. */
-  private takeId(redelivered: boolean): number {
+  private takeId(earlier?: number): number {
     const { state } = this.conversation;
-    let packetId = redelivered ? state.unacknowledged.shift() : undefined;
+    let packetId = earlier;
     while (!packetId || this.inFlight.has(packetId) || state.qos2IfUsed?.flights.has(packetId)) {
-      this.lastId = (this.lastId % HIGHEST_ID) + 1;
-      packetId = this.lastId;
+      packetId = state.packetIds.next();
     }
     return packetId;
   }

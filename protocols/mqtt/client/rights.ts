@@ -1,6 +1,7 @@
 // A session belongs to a client id, and not to a user, so each user that comes to it is checked.
 
 import { type Connection, forEachPaced, type Permission } from 'warrenmq';
+import { patternOf } from '../mapping/topics.js';
 import { Filters } from '../state/filters.js';
 import { queueOf, type Subscription } from '../state/subscription.js';
 import { Reason, Refusal } from '../wire/reasons.js';
@@ -26,6 +27,7 @@ export async function establish(
 ): Promise<void> {
   const { link, connection, session, state } = conversation;
   await requireQueue(link, connection, 'read', queueOf(state.clientId, subscription));
+  await conversation.topicOwner().check('read', patternOf(subscription.filter));
   await state.subscriptions.add(subscription, session.topology);
 }
 
@@ -47,7 +49,7 @@ export async function reviewSubscriptions(conversation: Conversation): Promise<v
 
 /** Calls off the deliveries that have begun, which would otherwise outlast their subscription. */
 function recall({ link, state }: Conversation, subscription: Subscription): void {
-  state.unacknowledged = [];
+  state.packetIds.clear();
   const revoked = new Filters();
   revoked.add(subscription);
   for (const [packetId, { publish }] of state.qos2.flights) {

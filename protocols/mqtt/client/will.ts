@@ -13,11 +13,10 @@ export class Will {
   ) {}
 
   /** Throws if the will of this CONNECT could never be published. */
-  static of({ will, willProperties }: Connect, service: Service): Will | undefined {
-    if (!will) return undefined;
-    const { topic, qos = 0, retain = false } = will;
-    const payload = will.payload as Buffer;
-    const result = new Will(service, { topic, qos, retain, payload, properties: willProperties });
+  static of({ will }: Connect, service: Service): Will | undefined {
+    // Firmware whose will is left blank sends one with an empty topic.
+    if (!will?.topic) return undefined;
+    const result = new Will(service, will);
     result.compose();
     return result;
   }
@@ -27,6 +26,8 @@ export class Will {
     const delay = Math.min(this.publication.properties?.willDelay ?? 0, expiry);
     const { ctx } = this.service;
     try {
+      const checking = conversation.topicOwner().check('write', this.publication.topic);
+      if (checking) await checking;
       if (delay === 0 && ctx.connections.has(conversation.connection))
         await this.publish(conversation);
       else await this.bequeath(conversation, delay);
@@ -50,7 +51,7 @@ export class Will {
     await trial.publish(message);
     trial.rollback();
     if (delay === 0 || realm.sessions.get(state.clientId) !== state) realm.publishWill(message);
-    else if (!state.occupant) state.holdWill(message, this.service.now() + delay * 1000);
+    else if (!state.occupant) state.holdWill(message, realm.monotonicClock.now() + delay * 1000);
   }
 
   private compose(): Message {

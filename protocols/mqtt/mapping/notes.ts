@@ -26,6 +26,9 @@ export function notesOf(message: Message): Notes {
   return (message.annotations.mqtt as Notes | undefined) ?? NO_NOTES;
 }
 
+/** An MQTT message without notes is known as one only where it matters: see `DottedFilters`. */
+export const isFromMqtt = (message: Message): boolean => notesOf(message) !== NO_NOTES;
+
 /** A copy of a message, with further notes. */
 export function annotate(message: Message, notes: Notes): Message {
   return message.with({ annotations: { mqtt: { ...notesOf(message), ...notes } } });

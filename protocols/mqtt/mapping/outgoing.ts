@@ -1,10 +1,11 @@
 // From a message of the broker, whichever protocol it came in by, to what a PUBLISH carries.
 
-import type { Message } from 'warrenmq';
+import { crc32 } from 'node:zlib';
+import type { Message, Table } from 'warrenmq';
 import type { QoS } from '../wire/header.js';
 import { encodeForwarded, type Forwarded } from '../wire/properties.js';
 import type { Content } from '../wire/writer.js';
-import { type Notes, notesOf } from './notes.js';
+import { isFromMqtt, type Notes, notesOf } from './notes.js';
 import { keyOf, topicOf } from './topics.js';
 
 interface Topic {
@@ -26,6 +27,8 @@ export class Outgoing implements Content {
   readonly topicBytes: Buffer;
   readonly qos: QoS;
   private encoded: Buffer | undefined;
+  private checksum: number | undefined;
+  private mqttTopic: boolean | undefined;
 
   constructor(
     readonly message: Message,
@@ -42,6 +45,18 @@ export class Outgoing implements Content {
   get forwarded(): Buffer {
     this.encoded ??= encodeForwarded(fromAmqp(this.message));
     return this.encoded;
+  }
+
+  /** Whether an MQTT client has named the topic, which otherwise comes from a routing key. */
+  get hasMqttTopic(): boolean {
+    this.mqttTopic ??= isFromMqtt(this.message) && !hasNewKey(this.message);
+    return this.mqttTopic;
+  }
+
+  /** A checksum of the topic and the payload, by which a redelivered message is recognised. */
+  get fingerprint(): number {
+    this.checksum ??= crc32(this.message.body) ^ crc32(this.topicBytes);
+    return this.checksum;
   }
 
   /** The whole seconds that the message has left, or -1 if it does not expire. */
@@ -76,6 +91,13 @@ export class Presenter {
     if (key.length <= LONGEST_CACHED_KEY) this.topics.set(key, topic);
     return topic;
   }
+}
+
+/** Whether this is a dead letter that has been given another routing key. */
+function hasNewKey({ headers, routingKey }: Message): boolean {
+  const deaths = headers['x-death'];
+  const keys = Array.isArray(deaths) && (deaths.at(-1) as Table | undefined)?.['routing-keys'];
+  return Array.isArray(keys) && keys[0] !== routingKey;
 }
 
 /** A value as a string of MQTT, unless it cannot be one. */

@@ -32,6 +32,15 @@ export const isShared = (filter: string): boolean => filter.startsWith(SHARE);
 export const patternOf = (filter: string): string =>
   isShared(filter) ? filter.slice(filter.indexOf('/', SHARE.length) + 1) : filter;
 
+/**
+ * As in RabbitMQ, the filter `a.b` takes the routing key `a.b` from other protocols, which arrives
+ * as the topic `a/b`. That is its alias. A filter without dots has none.
+ */
+export function aliasOf(filter: string): string | undefined {
+  const pattern = patternOf(filter);
+  return pattern.includes('.') ? pattern.replaceAll('.', '/') : undefined;
+}
+
 export function isFilter(filter: string): boolean {
   const levels = filter.split('/');
   if (isShared(filter) && (levels.length < 3 || !isTopic(levels[1]!))) return false;

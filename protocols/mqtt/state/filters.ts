@@ -1,6 +1,6 @@
 import type { Outgoing } from '../mapping/outgoing.js';
 import { TopicTree } from '../mapping/topic-tree.js';
-import { patternOf, topicOf } from '../mapping/topics.js';
+import { aliasOf, patternOf, topicOf } from '../mapping/topics.js';
 import type { QoS } from '../wire/header.js';
 import { encodeSubscriptionIds } from '../wire/properties.js';
 import type { Subscription } from './subscription.js';
@@ -29,48 +29,67 @@ export function termsOf(matching: readonly Subscription[]): Terms {
  */
 export class Filters {
   private readonly tree = new TopicTree<Subscription[]>();
-  /** The terms of recent topics; `null` where nothing matches. */
+  /** The filters with dots, under their aliases. These match no topic of an MQTT client. */
+  private aliases: TopicTree<Subscription[]> | undefined;
+  /** The terms of recent topics, without the aliases and with them; `null` if nothing matches. */
   private recent: Map<string, Terms | null> | undefined;
+  private recentByKey: Map<string, Terms | null> | undefined;
 
   add(subscription: Subscription): void {
-    for (const path of pathsOf(subscription)) {
-      // Unlike a spread, `concat` leaves no spare room in the array.
-      this.tree.set(path, (this.tree.get(path) ?? []).concat(subscription));
-    }
-    this.recent = undefined;
+    // Unlike a spread, `concat` leaves no spare room in the array.
+    this.update(subscription, (others) => others.concat(subscription));
   }
 
   remove(subscription: Subscription): void {
-    for (const path of pathsOf(subscription)) {
-      const others = this.tree.get(path)?.filter((other) => other !== subscription) ?? [];
-      if (others.length > 0) this.tree.set(path, others);
-      else this.tree.delete(path);
-    }
-    this.recent = undefined;
+    this.update(subscription, (all) => all.filter((other) => other !== subscription));
   }
 
   /** `own` says that the subscriber has published the message itself. */
-  match({ topic, notes, message }: Outgoing, own: boolean): Terms | null {
-    if (own) return this.search([topic], true);
-    let terms = this.recent?.get(topic);
+  match(outgoing: Outgoing, own: boolean): Terms | null {
+    const { topic, notes, message } = outgoing;
+    const byKey = this.aliases !== undefined && !outgoing.hasMqttTopic;
+    if (own) return this.search([topic], byKey, true);
+    const recent = this.cache(byKey);
+    let terms = recent.get(topic);
     if (terms === undefined) {
-      terms = this.search([topic], false);
-      if (!this.recent || this.recent.size === MOST_CACHED) this.recent = new Map();
-      this.recent.set(topic, terms);
+      terms = this.search([topic], byKey, false);
+      if (recent.size === MOST_CACHED) recent.clear();
+      recent.set(topic, terms);
     }
     if (terms || notes.topic !== undefined) return terms;
-    return this.search(message.copyKeys?.map(topicOf) ?? [], false);
+    return this.search(message.copyKeys?.map(topicOf) ?? [], byKey, false);
   }
 
-  private search(topics: readonly string[], own: boolean): Terms | null {
-    const all = topics.flatMap((topic) => this.tree.filtersMatching(topic).flat());
+  /** Whether a filter would match if dots and slashes were the same, as they are to a binding. */
+  matchesKey(routingKey: string): boolean {
+    return this.search([topicOf(routingKey)], true, false) !== null;
+  }
+
+  private cache(byKey: boolean): Map<string, Terms | null> {
+    if (byKey) this.recentByKey ??= new Map();
+    else this.recent ??= new Map();
+    return (byKey ? this.recentByKey : this.recent)!;
+  }
+
+  private update({ filter }: Subscription, change: (all: Subscription[]) => Subscription[]): void {
+    const apply = (tree: TopicTree<Subscription[]>, path: string): void => {
+      const changed = change(tree.get(path) ?? []);
+      if (changed.length > 0) tree.set(path, changed);
+      else tree.delete(path);
+    };
+    apply(this.tree, patternOf(filter));
+    const alias = aliasOf(filter);
+    if (alias !== undefined) {
+      this.aliases ??= new TopicTree();
+      apply(this.aliases, alias);
+    }
+    this.recent = this.recentByKey = undefined;
+  }
+
+  private search(topics: readonly string[], byKey: boolean, own: boolean): Terms | null {
+    const trees = byKey && this.aliases ? [this.tree, this.aliases] : [this.tree];
+    const all = trees.flatMap((tree) => topics.flatMap((one) => tree.filtersMatching(one).flat()));
     const matching = own ? all.filter(({ noLocal }) => !noLocal) : all;
     return matching.length > 0 ? termsOf(matching) : null;
   }
-}
-
-/** As in RabbitMQ, the filter `a.b` also matches the routing key `a.b`, whose topic is `a/b`. */
-function pathsOf({ filter }: Subscription): string[] {
-  const pattern = patternOf(filter);
-  return pattern.includes('.') ? [pattern, pattern.replaceAll('.', '/')] : [pattern];
 }

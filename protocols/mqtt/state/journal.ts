@@ -14,6 +14,8 @@ const READ_BATCH = 128;
 export type Entry =
   | { readonly kind: 'retained' }
   | { readonly kind: 'will'; readonly session: string; readonly dueAt: number }
+  // The ids of the QoS 1 messages to the client that await PUBACK, which are in the body.
+  | { readonly kind: 'packetIds'; readonly session: string }
   // A QoS 2 message from the client awaits PUBREL, or one to the client awaits PUBCOMP.
   | { readonly kind: 'received' | 'released'; readonly session: string; readonly packetId: number }
   // A QoS 2 message to the client awaits PUBREC.
@@ -25,7 +27,7 @@ export type Entry =
       readonly ids: Buffer;
     };
 
-/** The plugin's ledger in one vhost: retained messages, waiting wills and QoS 2 state. */
+/** The plugin's ledger in one vhost: retained messages, waiting wills, packet ids and QoS 2 state. */
 export class Journal {
   readonly ledger: Ledger;
   private readonly earlier: number[] = [];
@@ -36,8 +38,7 @@ export class Journal {
 
   /** Returns the position of the new entry. */
   append(entry: Entry, message: Message): number {
-    const annotations = { mqttEntry: { format: FORMAT, ...entry } };
-    return this.ledger.append(message.with({ annotations }), true);
+    return this.ledger.append(stamp(entry, message), true);
   }
 
   /** Calls back once all that has been done so far is durable, or cannot be. */
@@ -64,6 +65,11 @@ export class Journal {
       }
     }
   }
+}
+
+/** The message as it is stored for this entry. */
+export function stamp(entry: Entry, message: Message): Message {
+  return message.with({ annotations: { mqttEntry: { format: FORMAT, ...entry } } });
 }
 
 export function assertFormat(format: unknown): void {

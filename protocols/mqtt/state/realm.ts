@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Clock, Message, PluginContext, State, Vhost } from 'warrenmq';
 import { withLevelKey } from '../mapping/compose.js';
+import type { DottedFilters } from '../mapping/dotted-filters.js';
 import { annotate, notesOf } from '../mapping/notes.js';
 import { Journal } from './journal.js';
 import { restore } from './restore.js';
@@ -13,8 +14,8 @@ const DOUBT_POLL = 100;
 export class Realm {
   readonly journal: Journal;
   readonly retained: Retained;
-  /** Its tasks lapse once another node has taken over. */
-  readonly clock: Clock;
+  /** For delays and expiry intervals. Its tasks lapse once another node has taken over. */
+  readonly monotonicClock: Clock;
   /** By client id. */
   readonly sessions = new Map<string, MqttSession>();
   /** Resolves once what was stored is back in memory. */
@@ -30,15 +31,23 @@ export class Realm {
     readonly vhost: Vhost,
     readonly exchange: string,
     readonly records: State<SessionRecord>,
+    readonly dottedFilters: DottedFilters,
   ) {
     this.journal = new Journal(ctx, vhost);
-    this.clock = {
-      now: () => ctx.clock.now(),
-      at: (time, task) => ctx.clock.at(time, () => this.abandoned || task()),
-    };
-    this.retained = new Retained(this.journal, this.clock);
+    this.monotonicClock = this.untilAbandoned(ctx.monotonicClock);
+    this.retained = new Retained(this.journal, this.untilAbandoned(ctx.clock));
     this.ready = this.journal.ledger.restored.then(() => restore(this));
     this.background(this.ready);
+  }
+
+  /** Converts a monotonic time to the wall time that is stored. */
+  toWallTime(time: number): number {
+    return time - this.monotonicClock.now() + this.ctx.clock.now();
+  }
+
+  /** Converts a stored wall time to a monotonic one. */
+  fromWallTime(time: number): number {
+    return time - this.ctx.clock.now() + this.monotonicClock.now();
   }
 
   /** Runs the changes to the session of one client id one after another. */
@@ -80,11 +89,14 @@ export class Realm {
 
   /** Lets work go on that no client waits for. */
   background(work: Promise<unknown>): void {
-    work.catch((err) => {
-      if (this.vhost.deleted) return;
-      this.ctx.log.error({ err, vhost: this.vhost.name }, 'the MQTT state cannot be updated');
-    });
+    work.catch((err) => this.report(err));
   }
+
+  /** Logs the failure of work that no client waits for. */
+  readonly report = (err: unknown): void => {
+    if (this.vhost.deleted) return;
+    this.ctx.log.error({ err, vhost: this.vhost.name }, 'the MQTT state cannot be updated');
+  };
 
   joinGroup(queue: string, session: MqttSession): void {
     this.groups.set(queue, (this.groups.get(queue) ?? new Set()).add(session));
@@ -109,5 +121,12 @@ export class Realm {
     } catch (err) {
       this.ctx.log.warn({ err, vhost: this.vhost.name }, 'a will cannot be published');
     }
+  }
+
+  private untilAbandoned(clock: Clock): Clock {
+    return {
+      now: () => clock.now(),
+      at: (time, task) => clock.at(time, () => this.abandoned || task()),
+    };
   }
 }

@@ -6,7 +6,7 @@ import { isSharedQueue, subscriptionOf } from './subscription.js';
 
 /** Brings back a vhost's sessions and retained messages, and clears up what a crash has left. */
 export async function restore(realm: Realm): Promise<void> {
-  const { vhost, journal, ctx } = realm;
+  const { vhost, journal, monotonicClock } = realm;
   const records = [...realm.records.entries()].filter(([, record]) => record.vhost === vhost.id);
   const sessions = new Map<string, MqttSession>();
   for (const [id, { format, clientId }] of records) {
@@ -23,16 +23,17 @@ export async function restore(realm: Realm): Promise<void> {
     if (entry.kind === 'retained') return realm.retained.index(message, position);
     const session = sessions.get(entry.session);
     if (!session) journal.ledger.remove(position);
+    else if (entry.kind === 'packetIds') session.packetIds.restore(message, position);
     else if (entry.kind !== 'will') session.qos2.restore(entry, message, position);
-    else wills.push(() => session.holdWill(message, entry.dueAt, position));
+    else wills.push(() => session.holdWill(message, realm.fromWallTime(entry.dueAt), position));
   });
   for (const hold of wills) hold();
 
   for (const [id, { expiry, leftAt }] of records) {
     const session = sessions.get(id)!;
     // A client that was connected at a crash has not been told, so its time starts now.
-    if (leftAt === undefined) realm.background(session.putAway(expiry, ctx.clock.now()));
-    else session.expireAfter(expiry, leftAt);
+    if (leftAt === undefined) realm.background(session.putAway(expiry, monotonicClock.now()));
+    else session.expireAfter(expiry, realm.fromWallTime(leftAt));
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Message, Timer } from 'warrenmq';
 import { NEVER } from '../options.js';
 import { FORMAT } from './journal.js';
+import { PacketIds } from './packet-ids.js';
 import { Qos2 } from './qos2.js';
 import type { Realm } from './realm.js';
 import { Subscriptions } from './subscriptions.js';
@@ -13,7 +14,7 @@ export interface SessionRecord {
   readonly clientId: string;
   /** In seconds. */
   readonly expiry: number;
-  /** When its client left; absent while one is connected. */
+  /** The wall time at which its client left; absent while one is connected. */
   readonly leftAt?: number | undefined;
 }
 
@@ -25,12 +26,14 @@ export interface Occupant {
   dismiss(): void;
 }
 
-/** What MQTT calls a session: the state of one client id, which can outlive a connection. */
+/**
+ * What MQTT calls a session: the state of one client id, which can outlive a connection. The times
+ * that its methods take are monotonic.
+ */
 export class MqttSession {
   readonly subscriptions = new Subscriptions(this);
   occupant: Occupant | undefined;
-  /** The ids of QoS 1 messages that went back to the queue, to send them again under. */
-  unacknowledged: number[] = [];
+  private ids: PacketIds | undefined;
   private exchanges: Qos2 | undefined;
   private expiry: Timer | undefined;
   private will: { message: Message; position: number; timer: Timer } | undefined;
@@ -41,6 +44,12 @@ export class MqttSession {
     readonly clientId: string,
     readonly durable: boolean,
   ) {}
+
+  get packetIds(): PacketIds {
+    const { id, durable, realm } = this;
+    this.ids ??= new PacketIds(id, durable ? realm.journal : undefined, realm.report);
+    return this.ids;
+  }
 
   get qos2(): Qos2 {
     this.exchanges ??= new Qos2(this.id, this.durable ? this.realm.journal : undefined);
@@ -70,7 +79,7 @@ export class MqttSession {
   async putAway(expiry: number, leftAt: number): Promise<void> {
     if (expiry === 0) return this.end();
     this.expireAfter(expiry, leftAt);
-    await this.store(expiry, leftAt);
+    await this.store(expiry, this.realm.toWallTime(leftAt));
   }
 
   expireAfter(expiry: number, leftAt: number): void {
@@ -80,16 +89,17 @@ export class MqttSession {
       const unused = !this.occupant && realm.sessions.get(this.clientId) === this;
       if (unused && (await realm.isStillHere())) await this.end();
     };
-    this.expiry = realm.clock.at(leftAt + expiry * 1000, () => {
+    this.expiry = realm.monotonicClock.at(leftAt + expiry * 1000, () => {
       realm.background(realm.inTurn(this.clientId, expire));
     });
   }
 
   /** Holds a will until it is due or the session ends. One that is restored has a position. */
   holdWill(message: Message, dueAt: number, stored?: number): void {
-    const { journal, clock } = this.realm;
-    const position = stored ?? journal.append({ kind: 'will', session: this.id, dueAt }, message);
-    this.will = { message, position, timer: clock.at(dueAt, () => this.sendWill()) };
+    const { realm } = this;
+    const entry = { kind: 'will', session: this.id, dueAt: realm.toWallTime(dueAt) } as const;
+    const position = stored ?? realm.journal.append(entry, message);
+    this.will = { message, position, timer: realm.monotonicClock.at(dueAt, () => this.sendWill()) };
   }
 
   async end(): Promise<void> {
@@ -97,6 +107,7 @@ export class MqttSession {
     realm.sessions.delete(this.clientId);
     this.expiry?.cancel();
     this.exchanges?.clear();
+    this.ids?.clear();
     const cleared = this.subscriptions.clear();
     const forgotten = this.durable ? realm.records.delete(this.id) : undefined;
     this.sendWill();

@@ -54,7 +54,9 @@ export class Subscriptions {
     const { realm, clientId } = this.session;
     const deleted = ownQueues(realm.vhost, clientId).map((queue) => realm.vhost.deleteQueue(queue));
     const shared = [...this.byFilter.keys()].filter(isShared);
-    await Promise.all([...deleted, ...shared.map((filter) => this.remove(filter))]);
+    const left = shared.map((filter) => this.remove(filter));
+    for (const subscription of this.byFilter.values()) this.forget(subscription);
+    await Promise.all([...deleted, ...left]);
   }
 
   /** Takes in a subscription, in place of any other with its filter. */
@@ -63,6 +65,7 @@ export class Subscriptions {
     const earlier = this.byFilter.get(subscription.filter);
     if (earlier) this.forget(earlier);
     this.byFilter.set(subscription.filter, subscription);
+    realm.dottedFilters.add(subscription.filter);
     if (subscription.noLocal) this.noLocal++;
     if (!isShared(subscription.filter)) this.filters.add(subscription);
     else realm.joinGroup(queueOf(clientId, subscription), this.session);
@@ -70,6 +73,7 @@ export class Subscriptions {
 
   private forget(subscription: Subscription): void {
     this.byFilter.delete(subscription.filter);
+    this.session.realm.dottedFilters.remove(subscription.filter);
     if (subscription.noLocal) this.noLocal--;
     this.filters.remove(subscription);
   }

@@ -1,54 +1,76 @@
-import type { IConnectPacket } from 'mqtt-packet';
-import { decode } from './codec.js';
-import { Cursor } from './cursor.js';
-import type { Version } from './header.js';
+import { isUtf8 } from 'node:buffer';
+import { type ControlProperties, readControlProperties } from './control-properties.js';
+import type { Cursor } from './cursor.js';
+import type { QoS, Version } from './header.js';
 import { type PublishProperties, readProperties } from './properties.js';
 import { malformed, Reason, Refusal, violation } from './reasons.js';
 
-export interface Connect extends IConnectPacket {
+export interface Connect {
+  readonly version: Version;
   /** The client is another broker, which wants neither its own messages nor cleared flags. */
-  readonly bridgeMode?: boolean;
-  readonly willProperties?: PublishProperties | undefined;
+  readonly bridge: boolean;
+  readonly clean: boolean;
+  /** In seconds, and 0 for none. */
+  readonly keepAlive: number;
+  readonly properties: ControlProperties;
+  readonly clientId: string;
+  readonly will: WillFields | undefined;
+  readonly username: string | undefined;
+  readonly password: Buffer | undefined;
 }
 
+interface WillFields {
+  readonly topic: string;
+  readonly qos: QoS;
+  readonly retain: boolean;
+  readonly payload: Buffer;
+  readonly properties: PublishProperties | undefined;
+}
+
+const BRIDGE = 0x80;
+const Flag = { clean: 0x02, will: 0x04, willRetain: 0x20, password: 0x40, username: 0x80 } as const;
+
 /** Reads the protocol name and level, which say in what form a refusal has to be sent. */
-export function readVersion(body: Cursor): Version {
+export function readProtocol(body: Cursor): Pick<Connect, 'version' | 'bridge'> {
   const name = body.text();
-  const level = body.byte() & 0x7f;
+  const byte = body.byte();
+  const level = byte & ~BRIDGE;
   if (name !== 'MQTT' && name !== 'MQIsdp') throw malformed('the protocol is not MQTT');
-  if (name === 'MQTT' ? level === 4 || level === 5 : level === 3) return level as Version;
+  if (name === 'MQTT' ? level === 4 || level === 5 : level === 3) {
+    return { version: level as Version, bridge: (byte & BRIDGE) !== 0 };
+  }
   throw new Refusal(Reason.unsupportedVersion, `${name} level ${level} is not supported`);
 }
 
-export function decodeConnect(bytes: Buffer, version: Version): Connect {
-  const connect = decode(bytes, version) as IConnectPacket;
-  const { will, username, password, properties = {} } = connect;
-  if ((will?.qos ?? 0) > 2) throw malformed('the QoS of a will cannot be 3');
+/** Reads the rest. As in RabbitMQ, the reserved flag and those of an absent will are ignored. */
+export function readConnect(body: Cursor, version: Version, bridge: boolean): Connect {
+  const flags = body.byte();
+  const keepAlive = body.uint16();
+  const properties = version === 5 ? readControlProperties(body, 'CONNECT') : {};
+  const clientId = clientIdOf(body.bytes());
+  const will = flags & Flag.will ? readWill(body, version, flags) : undefined;
+  const username = flags & Flag.username ? body.text() : undefined;
+  const password = flags & Flag.password ? body.bytes() : undefined;
+  if (body.at < body.end) throw malformed('CONNECT has more fields than its flags announce');
   if (version < 5 && password && username === undefined) {
     throw violation('a password needs a user name');
   }
-  if (properties.receiveMaximum === 0) throw violation('the receive maximum cannot be 0');
   if (properties.maximumPacketSize === 0) throw violation('the maximum packet size cannot be 0');
-  if (properties.authenticationData && properties.authenticationMethod === undefined) {
-    throw violation('authentication data needs an authentication method');
-  }
-  return { ...connect, willProperties: walkPayload(bytes, connect) };
+  const clean = (flags & Flag.clean) !== 0;
+  return { version, bridge, clean, keepAlive, properties, clientId, will, username, password };
 }
 
-/** Returns the will's properties in their order, and refuses bytes that no flag has announced. */
-function walkPayload(bytes: Buffer, connect: IConnectPacket): PublishProperties | undefined {
-  const { will, username, password } = connect;
-  const cursor = new Cursor(bytes, 1);
-  cursor.varint();
-  const modern = readVersion(cursor) === 5;
-  // The flags and the keep-alive, the properties of the connection, and the client id.
-  cursor.skip(3);
-  if (modern) cursor.skip(cursor.varint());
-  cursor.bytes();
-  const properties = will && modern ? readProperties(cursor, cursor.varint(), 'will') : undefined;
-  for (const field of [will?.topic, will?.payload, username, password]) {
-    if (field !== undefined) cursor.bytes();
-  }
-  if (cursor.at < cursor.end) throw malformed('CONNECT has more fields than its flags announce');
-  return properties;
+function readWill(body: Cursor, version: Version, flags: number): WillFields {
+  const qos = (flags >> 3) & 3;
+  if (qos === 3) throw malformed('the QoS of a will cannot be 3');
+  const properties = version === 5 ? readProperties(body, body.varint(), 'will') : undefined;
+  const retain = (flags & Flag.willRetain) !== 0;
+  return { topic: body.text(), payload: body.bytes(), qos: qos as QoS, retain, properties };
+}
+
+/** Some devices send raw bytes, such as a MAC address. Escaping them keeps such ids distinct. */
+function clientIdOf(bytes: Buffer): string {
+  if (isUtf8(bytes) && !bytes.includes(0)) return bytes.toString();
+  const escaped = (byte: string): string => `%${Buffer.from(byte, 'latin1').toString('hex')}`;
+  return bytes.toString('latin1').replace(/[^ -~]|%/g, escaped);
 }

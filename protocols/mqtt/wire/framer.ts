@@ -13,7 +13,6 @@ const NOTHING = Buffer.alloc(0);
 export class Framer extends Cursor {
   /** The first byte of the packet. */
   header = 0;
-  private start = 0;
   /** `data[unread, filled)` has arrived, and is no part of a packet yet. */
   private unread = 0;
   private filled = 0;
@@ -27,11 +26,6 @@ export class Framer extends Cursor {
   /** The number of bytes that have arrived, and have not been framed. */
   get pending(): number {
     return this.filled - this.unread;
-  }
-
-  /** The whole packet, with its fixed header. */
-  get packet(): Buffer {
-    return this.data.subarray(this.start, this.end);
   }
 
   push(chunk: Buffer): void {
@@ -75,7 +69,6 @@ export class Framer extends Cursor {
     }
     if (at + length > filled) return false;
     this.header = data[unread]!;
-    this.start = unread;
     this.at = at;
     this.end = this.unread = at + length;
     return true;

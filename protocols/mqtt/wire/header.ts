@@ -10,10 +10,15 @@ export const Header = {
   pubrec: 0x50,
   pubrel: 0x62,
   pubcomp: 0x70,
+  subscribe: 0x82,
+  unsubscribe: 0xa2,
+  pingreq: 0xc0,
+  disconnect: 0xe0,
 } as const;
 
 export const TYPE = 0xf0;
 export const DUP = 0x08;
+export const QOS = 0x06;
 export const RETAIN = 0x01;
 
 export function varintSize(value: number): number {

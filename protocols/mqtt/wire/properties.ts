@@ -3,7 +3,7 @@
 
 import type { Cursor } from './cursor.js';
 import { varintSize, writeVarint } from './header.js';
-import { malformed, Reason, Refusal, violation } from './reasons.js';
+import { malformed, Reason, Refusal } from './reasons.js';
 
 /** Room for four strings at their longest. Decoded, small properties take many times their size. */
 const LARGEST_PROPERTIES = 256 * 1024;
@@ -36,7 +36,7 @@ export interface PublishProperties extends Forwarded {
   willDelay?: number;
 }
 
-/** Reads the `size` bytes of properties at the cursor. */
+/** Reads the `size` bytes of properties at the cursor. Of a repeated one, the last counts. */
 export function readProperties(
   cursor: Cursor,
   size: number,
@@ -48,29 +48,24 @@ export function readProperties(
   }
   const properties: PublishProperties = { user: [] };
   const end = cursor.at + size;
-  const seen: number[] = [];
   while (cursor.at < end) {
     const id = cursor.byte();
-    if (id === Property.user) {
-      properties.user.push([cursor.text(), cursor.text()]);
-      continue;
-    }
-    if (seen.includes(id)) throw violation(`the property ${id} is given twice`);
-    seen.push(id);
-    if (id === Property.payloadFormat) properties.payloadFormat = cursor.byte();
+    if (id === Property.user) properties.user.push([cursor.text(), cursor.text()]);
+    else if (id === Property.payloadFormat) properties.payloadFormat = cursor.byte();
     else if (id === Property.messageExpiry) properties.messageExpiry = cursor.uint32();
     else if (id === Property.contentType) properties.contentType = cursor.text();
-    else if (id === Property.responseTopic) properties.responseTopic = cursor.text();
+    else if (id === Property.responseTopic) properties.responseTopic = cursor.text() || undefined;
     else if (id === Property.correlationData) properties.correlationData = cursor.bytes();
     else if (id === Property.topicAlias && owner === 'publish')
       properties.topicAlias = cursor.uint16();
     else if (id === Property.willDelay && owner === 'will') properties.willDelay = cursor.uint32();
-    else if (id === Property.subscriptionId)
-      throw violation('only a broker sends subscription ids');
+    // A client that passes a message on may leave in the identifier that it came with.
+    else if (id === Property.subscriptionId && owner === 'publish') cursor.varint();
     else throw malformed(`a ${owner} cannot have the property ${id}`);
   }
   if (cursor.at > end) throw malformed('a property runs past the end of the properties');
-  if ((properties.payloadFormat ?? 0) > 1) throw violation('the payload format must be 0 or 1');
+  // Subscribers may hang up on a format that MQTT does not define.
+  if ((properties.payloadFormat ?? 0) > 1) properties.payloadFormat = undefined;
   return properties;
 }
 

@@ -11,6 +11,11 @@ const users = {
     permissions: { '/': all },
     topicPermissions: { '/': { 'amq.topic': { write: own, read: own } } },
   },
+  plant: {
+    password: 'secret',
+    permissions: { '/': all },
+    topicPermissions: { '/': { 'amq.topic': { write: '^plant\\.1', read: '^plant\\.1' } } },
+  },
   sender: { password: 'secret', permissions: { '/': { write: '.*' } } },
   noConfigure: { password: 'secret', permissions: { '/': { ...all, configure: '' } } },
   noWrite: { password: 'secret', permissions: { '/': { ...all, write: '' } } },
@@ -154,6 +159,34 @@ describe('topic permissions', () => {
     expect(await client.farewell()).toBe(0x87);
     const again = await logIn(broker, device());
     expect([await again.subscribe('#'), await again.farewell()]).toEqual([0x87, 0x87]);
+  });
+
+  test.each([
+    ['d', 'devices/d.1/state', false],
+    ['d', 'devices/d.1/d', false],
+    ['d.1', 'devices/d/1/state', false],
+    ['d/1', 'devices/d.1/state', false],
+    ['d', 'devices/d/d.1', true],
+    ['d', 'devices.d.state', true],
+    ['devices', 'devices/devices/devices.txt', true],
+  ])('take a name only as whole levels: %s and %s', async (clientId, topic, allowed) => {
+    const broker = await startMqtt({ disconnectOnUnauthorized: false }, { plugins });
+    const watcher = await subscriber(broker, '#');
+    const will = { topic, payload: 'will' };
+    const client = await logIn(broker, device({ clientId, will }));
+    const reasons = [await client.publish(topic, 'x'), await client.subscribe(topic)];
+    expect(reasons).toEqual(allowed ? [0, 1] : [0x87, 0x87]);
+    // The connection that takes over comes after the will.
+    await (await logIn(broker, { clientId })).publish('end', 'end');
+    const expected = allowed ? ['x', 'will', 'end'] : ['end'];
+    expect(await watcher.texts(expected.length)).toEqual(expected);
+  });
+
+  test('that spell out a dotted topic hold, though it resembles a name', async () => {
+    const broker = await startMqtt({}, { plugins });
+    const client = await subscriber(broker, 'plant.1/#', {}, as('plant'));
+    await client.publish('plant.1/state', 'x');
+    expect(await client.texts(1)).toEqual(['x']);
   });
 
   test('cover retained messages, both ways', async () => {

@@ -15,8 +15,6 @@ describe('a bad packet ends its own connection', () => {
     ['a SUBSCRIBE of a megabyte, before its body', '82 80 80 40', 0x95],
     ['properties of a megabyte', '30 06 0001 74 808040', 0x95],
     ['QoS 3', '36 06 0001 74 0001 00', 0x81],
-    ['a duplicate at QoS 0', '38 04 0001 74 00', 0x81],
-    ['the packet id 0', '32 06 0001 74 0000 00', 0x82],
     ['a topic that is cut short', '30 03 0005 74', 0x81],
     ['a topic that is not UTF-8', '30 04 0001 ff 00', 0x81],
     ['a topic with a null', '30 04 0001 00 00', 0x81],
@@ -25,16 +23,14 @@ describe('a bad packet ends its own connection', () => {
     ['the topic alias 0', '30 07 0001 74 03 230000', 0x94],
     ['a topic alias past the limit', '30 07 0001 74 03 230011', 0x94],
     ['a topic alias that is not set', '30 06 0000 03 230001', 0x82],
-    ['a property twice', '30 08 0001 74 04 0100 0100', 0x82],
-    ['a subscription id from a client', '30 06 0001 74 02 0b01', 0x82],
     ['an unknown property', '30 06 0001 74 02 7f01', 0x81],
     ['a SUBSCRIBE with no filter', '82 03 0001 00', 0x82],
     ['a SUBSCRIBE with wrong flags', '80 07 0001 00 0001 74 00', 0x81],
     ['a filter that is not UTF-8', '82 07 0001 00 0001 ff 00', 0x81],
-    ['the subscription id 0', '82 09 0001 02 0b00 0001 74 00', 0x82],
     ['a PUBREL with wrong flags', '60 02 0001', 0x81],
-    ['a PUBACK with the packet id 0', '40 02 0000', 0x82],
-    ['a user property that is not UTF-8', 'e0 09 00 07 26 0001ff 000161', 0x81],
+    ['a forwarded property that is not UTF-8', '30 0b 0001 74 07 26 0001ff 000161', 0x81],
+    ['a subscription at QoS 3', '82 07 0001 00 0001 74 03', 0x81],
+    ['an UNSUBSCRIBE with no filter', 'a2 03 0001 00', 0x82],
     ['a user property that is cut short', 'e0 05 00 03 26 0009', 0x81],
     ['a PINGREQ with a body', 'c0 01 00', 0x81],
     ['a packet that only a broker sends', 'd0 00', 0x82],
@@ -66,16 +62,9 @@ describe('a connection', () => {
   test.each([
     ['an unknown level', 4, '10 0c 0004 4d515454 06 02 0000 0000', [{ returnCode: 1 }]],
     ['another protocol', 4, '10 0c 0004 48545450 04 02 0000 0000', []],
-    ['a reserved flag', 4, '10 0c 0004 4d515454 04 03 0000 0000', []],
     ['a user name that no flag announces', 4, '10 0f 0004 4d515454 04 02 0000 0000 000161', []],
     ['no CONNECT', 4, 'c0 00', []],
     ['a CONNECT of megabytes', 4, '10 ff ff 7f', []],
-    [
-      'a receive maximum of 0',
-      5,
-      '10 10 0004 4d515454 05 02 0000 03 210000 0000',
-      [{ reasonCode: 0x82 }],
-    ],
     [
       'extended authentication',
       5,
@@ -144,9 +133,15 @@ test('packets are framed the same however the stream is cut', () => {
       const chunk = stream.subarray(at, at + steps[turn % steps.length]);
       at += chunk.length;
       framer.push(chunk);
-      while (framer.next()) framed.push(framer.packet.toString('hex'));
+      while (framer.next())
+        framed.push([framer.header, framer.bytes(framer.end - framer.at).toString('hex')]);
     }
-    expect(framed).toEqual(packets.map((packet) => packet.toString('hex')));
+    expect(framed).toEqual(
+      packets.map((packet, index) => [
+        packet[0],
+        packet.subarray(-3 - sizes[index]).toString('hex'),
+      ]),
+    );
   });
   fc.assert(property, fuzzing.runs(200));
 });

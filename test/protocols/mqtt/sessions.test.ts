@@ -29,6 +29,18 @@ describe('a session', () => {
     expect(await second.leftOver()).toMatchObject(sent);
   });
 
+  test('gives a message its id again though one before it has expired', async () => {
+    const broker = await startMqtt();
+    const first = await subscriber(broker, 't', {}, lasting('c'));
+    await first.publish('t', 'brief', { properties: { messageExpiryInterval: 5 } });
+    await first.publish('t', 'lasting');
+    const [, { messageId }] = await first.leftOver();
+    await first.disconnect();
+    await broker.clock.advance(6000);
+    const second = await logIn(broker, lasting('c'));
+    expect(await second.receive()).toMatchObject({ text: 'lasting', messageId, dup: true });
+  });
+
   test.each([
     ['ended', (client) => client.unsubscribe('t')],
     ['gone down to QoS 0', (client) => client.subscribe('t', { qos: 0 })],
