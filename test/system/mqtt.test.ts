@@ -177,3 +177,27 @@ test.each([1, 2])('at QoS %i, a stream loses nothing to repeated kills', async (
   const firstCopies = qos === 2 ? arrived : [...new Set(arrived)];
   expect(firstCopies).toEqual(Array.from({ length: total }, (_, index) => index));
 });
+
+test('a backlog keeps its packet ids, though the kill comes while it flows', async () => {
+  const total = 1000;
+  let broker = await startProcess({ plugins });
+  await (await subscriber(broker, 't', {}, lasting('reader'))).disconnect();
+  const writer = await logIn(broker);
+  for (let index = 0; index < total; index++) writer.post('t', `${index}`);
+  await expect.poll(() => writer.packets.length).toBe(total);
+
+  const ids = new Map();
+  for (const killAt of [1, 400, Infinity]) {
+    const reader = await logIn(broker, lasting('reader'));
+    react(reader, ({ messageId, payload }) => {
+      ids.set(`${payload}`, (ids.get(`${payload}`) ?? new Set()).add(messageId));
+      if (ids.size >= killAt) broker.child.kill('SIGKILL');
+      reader.send({ cmd: 'puback', messageId });
+    });
+    if (killAt === Infinity) break;
+    await reader.closed;
+    broker = await crash(broker);
+  }
+  await expect.poll(() => ids.size).toBe(total);
+  expect([...ids].filter(([, used]) => used.size > 1)).toEqual([]);
+});
