@@ -1,4 +1,4 @@
-import { open, readFile, rename } from 'node:fs/promises';
+import { open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 
 /** Reads a UTF-8 file, with or without a byte order mark. */
@@ -14,7 +14,10 @@ export function unlessMissing(error: NodeJS.ErrnoException): undefined {
 /** Replaces a file so that a crash leaves the old text or the new, and never a part. */
 export async function writeText(path: string, text: string): Promise<void> {
   const draft = `${path}.${process.pid}.new`;
-  await synced(draft, 'w', text);
+  await synced(draft, 'w', text).catch(async (error) => {
+    await rm(draft, { force: true });
+    throw error;
+  });
   await rename(draft, path);
   // Windows cannot open a directory, and needs no sync of one.
   if (process.platform !== 'win32') await synced(dirname(path), 'r');

@@ -32,6 +32,9 @@ export function wireKernel(
     dataDirectory: config.data,
     configDirectory: config.directory,
     limits: config.limits,
+    get salvaged() {
+      return kernel.logs.storage?.salvaged ?? false;
+    },
   };
   const scoped = container.createChildContainer();
   scoped.registerInstance(NODE, node);
@@ -40,5 +43,6 @@ export function wireKernel(
   scoped.registerInstance(LOGIN_RULES, loginRules(config));
   scoped.registerInstance(TRANSPORT, transport);
   scoped.register(OPERATIONS, { useToken: NodeOperations });
-  return { kernel: scoped.resolve(Kernel), lifecycle: scoped.resolve(Lifecycle) };
+  const kernel: Kernel = scoped.resolve(Kernel);
+  return { kernel, lifecycle: scoped.resolve(Lifecycle) };
 }

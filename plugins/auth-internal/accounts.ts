@@ -62,7 +62,10 @@ export async function openAccounts(ctx: PluginContext, options: Options): Promis
   const vhosts = [...options.vhosts];
 
   if (!marks.get('seeded')) {
-    if (weakness) {
+    if (ctx.node.salvaged) {
+      // The mark may be among what was lost, and an operator may have deleted this user.
+      ctx.log.warn("a salvaged node gets no default user; add a user with 'warrenctl add_user'");
+    } else if (weakness) {
       const reason = `the default user is not created, as its password is refused: ${weakness}`;
       ctx.log.warn(`${reason}; add a user with 'warrenctl add_user'`);
     } else if (defaultUser) {

@@ -2,7 +2,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync 
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import plugin from '../../../plugins/storage-log/index.js';
-import { drain, put, scratchDirectory, setUp, startBroker } from '../../support/broker.js';
+import { connect, drain, put, scratchDirectory, setUp, startBroker } from '../../support/broker.js';
 import { inspect, numbered, open, SMALL } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 
@@ -154,7 +154,17 @@ describe('a broker whose catalog is cut', () => {
     expect(await drain((await setUp({ data, plugins: salvage })).ch, 'orders')).toEqual(bodies);
   });
 
-  it('drops them once the operator has deleted keep-orphans', async () => {
+  it('does not get its default user back when it is salvaged, or later', async () => {
+    const { data } = await broken();
+    truncateSync(join(data, 'storage/catalog'), 0);
+    for (const plugins of [salvage, {}]) {
+      const broker = await startBroker({ data, plugins });
+      await expect(connect(broker)).rejects.toThrow(/ACCESS.REFUSED/);
+      await broker.close();
+    }
+  });
+
+  it('drops the messages of lost queues once the operator has deleted keep-orphans', async () => {
     const { data, restore } = await broken();
     await (await startBroker({ data, plugins: salvage })).close();
     rmSync(join(data, 'storage/keep-orphans'));
