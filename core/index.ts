@@ -3,12 +3,17 @@
 // The public API. Built-in plugins use nothing else, so it is enough to write any of them.
 // A type is named if plugins need its name; others are reached as in `PluginContext['host']`.
 
+export { RABBITMQ_VERSION } from './admin/compatibility.js';
+export { parseInput, parseJson } from './admin/input.js';
+export { jsonOf } from './admin/listing.js';
+export { messageJson } from './admin/message-json.js';
 export { copyBytes } from './collections/bytes.js';
 export { Heap } from './collections/heap.js';
 export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, giveWay, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
+export { SerialQueue } from './collections/serial-queue.js';
 export type {
   AccessControl,
   AccessRequest,
@@ -124,19 +129,15 @@ export type { Page, Route, RouteName, RouteRequest, Tag } from './contracts/web.
 export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';
 export { anonymousOption, listenerOptions } from './host/network/listener-options.js';
-export { Outbox } from './host/network/outbox.js';
-export { TimedJob } from './kernel/timed-job.js';
-export { RABBITMQ_VERSION } from './model/compatibility.js';
-export { BrokerError, type ErrorCode } from './model/errors.js';
-export { encodeTable, fieldIdentity, fieldKey, fieldType } from './model/field-encoding.js';
-export { decodeTable, type FieldValue, type Table } from './model/field-table.js';
-export { Message, type MessageFields } from './model/message.js';
-export { readName } from './model/names.js';
-export { compilePattern, type Pattern } from './model/pattern.js';
-export type { Properties } from './model/properties.js';
-export { Receipt } from './model/receipt.js';
-export { Traffic } from './model/traffic.js';
-export { parseInput, parseJson } from './operations/input.js';
-export { jsonOf } from './operations/listing.js';
-export { messageJson } from './operations/message-json.js';
-export { assertMessageSize } from './session/admission.js';
+export { assertMessageSize } from './kernel/session/admission.js';
+export { BrokerError, type ErrorCode } from './message/errors.js';
+export { encodeTable, fieldIdentity, fieldKey, fieldType } from './message/field-encoding.js';
+export { decodeTable, type FieldValue, type Table } from './message/field-table.js';
+export { Message, type MessageFields } from './message/message.js';
+export { readName } from './message/names.js';
+export type { Properties } from './message/properties.js';
+export { Receipt } from './message/receipt.js';
+export { Traffic } from './message/traffic.js';
+export { Outbox } from './toolkit/outbox.js';
+export { compilePattern, type Pattern } from './toolkit/pattern.js';
+export { TimedJob } from './toolkit/timed-job.js';

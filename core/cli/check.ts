@@ -4,7 +4,7 @@ import { readSwitched } from '../host/assembly/plugin-files.js';
 import type { NodeConfig } from '../host/config/config.js';
 import { reachHolder } from '../host/data-directory.js';
 import { assertSameStorage } from '../host/storage-marker.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */
 export async function check(config: NodeConfig, extras: Extras): Promise<void> {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CommandResult } from '../contracts/commands.js';
 import { decrypt, encrypt, readPassphrase } from '../host/config/encryption.js';
 import type { Commands } from '../host/control/commands.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import { type Ask, readSecrets } from './local-side.js';
 import { version } from './program.js';
 import { withTimeout } from './timeout.js';

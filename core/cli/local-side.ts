@@ -5,7 +5,7 @@ import { encodeJson } from '../collections/json.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { wordsOf } from '../host/control/commands.js';
 import { readText } from '../host/text-file.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 
 export type Ask = (argv: readonly string[]) => Promise<CommandResult>;
 

@@ -7,7 +7,7 @@ import type { NodeConfig } from '../host/config/config.js';
 import { withSecrets } from '../host/config/secrets.js';
 import { askNode, type ControlRequest } from '../host/control/control.js';
 import { BrokerNode } from '../host/node.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import type { NodeFlags } from './program.js';
 import { settle } from './settings.js';
 

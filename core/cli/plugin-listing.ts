@@ -3,8 +3,8 @@ import type { PluginStatus } from '../contracts/host.js';
 import { PluginFinder } from '../host/assembly/plugin-finder.js';
 import { aliases } from '../host/built-ins.js';
 import { version } from '../host/wiring.js';
-import { BrokerError } from '../model/errors.js';
-import { compilePattern } from '../model/pattern.js';
+import { BrokerError } from '../message/errors.js';
+import { compilePattern } from '../toolkit/pattern.js';
 import { conflict, type PluginClient } from './plugin-client.js';
 
 export interface ListFlags {

@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { BrokerError, type ErrorCode } from '../model/errors.js';
-import { BAD_CONFIG, DATA_ERROR, SOFTWARE, UNAVAILABLE, USAGE } from '../model/exit-statuses.js';
+import { BAD_CONFIG, DATA_ERROR, SOFTWARE, UNAVAILABLE, USAGE } from '../admin/exit-statuses.js';
+import { BrokerError, type ErrorCode } from '../message/errors.js';
 
 // Not from the host, or `warrenctl` would load a whole kernel to learn it.
 export const { version } = manifest;

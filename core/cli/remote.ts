@@ -2,7 +2,7 @@ import { unescape as decode } from 'node:querystring';
 import { type Command, Option } from 'commander';
 import { decodeJson } from '../collections/json.js';
 import type { CommandResult } from '../contracts/commands.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 
 export interface RemoteFlags {
   readonly url?: string;

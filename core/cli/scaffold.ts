@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import manifest from '../../package.json' with { type: 'json' };
 import { builtIns, publicApiUrl } from '../host/built-ins.js';
 import { unlessMissing } from '../host/text-file.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import { exchangeTypeFiles } from './scaffold-files.js';
 
 /** Links WarrenMQ and its commands as `npm install` would, so that the package works at once. */

@@ -9,7 +9,7 @@ import { createLogger } from '../host/logger.js';
 import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
 import { version } from '../host/wiring.js';
-import { BrokerError, type ErrorCode } from '../model/errors.js';
+import { BrokerError, type ErrorCode } from '../message/errors.js';
 import { paceCollections } from './collection-pace.js';
 
 /** What a detached node tells the command that started it. */

@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 import { resolve } from 'node:path';
 import { Option } from 'commander';
+import { UNAVAILABLE, USAGE } from '../admin/exit-statuses.js';
+import { printable } from '../admin/printable.js';
 import type { CommandResult } from '../contracts/commands.js';
 import { commandName, help, runCommand, wordsOf } from '../host/control/commands.js';
 import { askNode } from '../host/control/control.js';
-import { printable } from '../host/printable.js';
-import { BrokerError } from '../model/errors.js';
-import { UNAVAILABLE, USAGE } from '../model/exit-statuses.js';
+import { BrokerError } from '../message/errors.js';
 import { clientCommands } from './client-commands.js';
 import { withLocalSide } from './local-side.js';
 import { FORMATTERS, type OutputFlags, outputLines } from './output.js';

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
 import type { Peer } from './protocol.js';
 import type { QueueBackend } from './queue-type.js';
 import type { CatalogChange, Storage } from './storage.js';

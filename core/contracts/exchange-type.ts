@@ -1,5 +1,5 @@
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
 import type { Admit, Binding, Exchange } from './topology.js';
 
 /** Makes the router of one exchange. If it throws, the declaration is refused with its text. */

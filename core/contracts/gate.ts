@@ -1,5 +1,5 @@
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
 import type { Ledger } from './ledger.js';
 import type { Watcher } from './queue-type.js';
 import type { StoredEntry } from './storage.js';

@@ -1,4 +1,4 @@
-import type { Message } from '../model/message.js';
+import type { Message } from '../message/message.js';
 import type { DeathReason, Outcome } from './queue-type.js';
 import type { Connection, Delivery, Session } from './session.js';
 import type { Binding, Exchange, Queue, Vhost } from './topology.js';

@@ -1,6 +1,6 @@
-import type { BrokerError } from '../model/errors.js';
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
+import type { BrokerError } from '../message/errors.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
 
 /**
  * The messages that one queue or plugin keeps in the storage. A ledger writes to the log of the

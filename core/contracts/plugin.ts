@@ -1,4 +1,4 @@
-import type { Message, MessageFields } from '../model/message.js';
+import type { Message, MessageFields } from '../message/message.js';
 import type { AccessControl, AuthBackend } from './auth.js';
 import type { Cluster, Peers } from './cluster.js';
 import type { Command } from './commands.js';

@@ -1,7 +1,7 @@
-import type { BrokerError } from '../model/errors.js';
-import type { Table } from '../model/field-table.js';
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
+import type { BrokerError } from '../message/errors.js';
+import type { Table } from '../message/field-table.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
 import type { Ledger } from './ledger.js';
 import type { StoredEntry } from './storage.js';
 import type { DeleteConditions, Queue } from './topology.js';

@@ -1,7 +1,7 @@
-import type { BrokerError } from '../model/errors.js';
-import type { Table } from '../model/field-table.js';
-import type { Message } from '../model/message.js';
-import type { Traffic } from '../model/traffic.js';
+import type { BrokerError } from '../message/errors.js';
+import type { Table } from '../message/field-table.js';
+import type { Message } from '../message/message.js';
+import type { Traffic } from '../message/traffic.js';
 import type { User } from './auth.js';
 import type { Peer } from './protocol.js';
 import type { Outcome } from './queue-type.js';

@@ -1,4 +1,4 @@
-import type { Traffic } from '../model/traffic.js';
+import type { Traffic } from '../message/traffic.js';
 import type { Vhost } from './topology.js';
 
 /** How often things have come and gone. */

@@ -1,4 +1,4 @@
-import type { Message } from '../model/message.js';
+import type { Message } from '../message/message.js';
 
 /** Where a broker keeps what must outlive it: the topology in a catalog, and messages in logs. */
 export interface Storage {

@@ -1,7 +1,7 @@
-import type { Table } from '../model/field-table.js';
-import type { Message } from '../model/message.js';
-import type { Receipt } from '../model/receipt.js';
-import type { Traffic } from '../model/traffic.js';
+import type { Table } from '../message/field-table.js';
+import type { Message } from '../message/message.js';
+import type { Receipt } from '../message/receipt.js';
+import type { Traffic } from '../message/traffic.js';
 import type { EffectivePolicy } from './policy.js';
 import type { QueueBackend } from './queue-type.js';
 import type { Connection } from './session.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Address } from '../contracts/protocol.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import { type BrokerConfig, checkConfig } from './config/config.js';
 import { BrokerNode } from './node.js';
 

@@ -6,7 +6,7 @@ import { connect, type Server, type Socket } from 'node:net';
 import { homedir, hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 
 const LONGEST_SOCKET_PATH = 100;
 /** A node holds the turnstile for milliseconds, so one this old was left by a killed node. */

@@ -1,8 +1,8 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import type { Kernel } from '../kernel/kernel.js';
-import { BrokerError } from '../model/errors.js';
-import { parseJson } from '../operations/input.js';
+import { parseJson } from '../admin/input.js';
+import type { Kernel } from '../kernel/lifecycle/kernel.js';
+import { BrokerError } from '../message/errors.js';
 import type { Config } from './config/config.js';
 import { mistake } from './config/validation.js';
 import { readText } from './text-file.js';

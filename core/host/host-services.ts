@@ -1,6 +1,6 @@
 import type { CommandResult } from '../contracts/commands.js';
 import type { Host } from '../contracts/host.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import { measureResources } from './alarms/resources.js';
 import type { PluginFinder } from './assembly/plugin-finder.js';
 import { builtIns, canonical } from './built-ins.js';

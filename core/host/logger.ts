@@ -1,13 +1,13 @@
 import { styleText } from 'node:util';
 import { pino } from 'pino';
-import type { RootLogger } from '../kernel/kernel.js';
-import { BrokerError } from '../model/errors.js';
+import { printable } from '../admin/printable.js';
+import type { RootLogger } from '../kernel/lifecycle/kernel.js';
+import { BrokerError } from '../message/errors.js';
 import { withSourceLines } from './assembly/source-lines.js';
 import type { Config } from './config/config.js';
 import { conceal } from './config/secrets.js';
 import type { Commands } from './control/commands.js';
 import { LogOutput } from './log-output.js';
-import { printable } from './printable.js';
 
 type Style = Parameters<typeof styleText>[0];
 

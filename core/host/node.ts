@@ -1,9 +1,9 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Kernel } from '../kernel/kernel.js';
-import type { Lifecycle, Transport } from '../kernel/lifecycle.js';
-import { BrokerError } from '../model/errors.js';
+import type { Kernel } from '../kernel/lifecycle/kernel.js';
+import type { Lifecycle, Transport } from '../kernel/lifecycle/lifecycle.js';
+import { BrokerError } from '../message/errors.js';
 import { alarmCommands } from './alarms/alarm-commands.js';
 import { Alarms } from './alarms/alarms.js';
 import { Assembly, type Extras, type Part } from './assembly/assembly.js';

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Plugin } from '../contracts/plugin.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import type { PluginFinder } from './assembly/plugin-finder.js';
 import { readText, unlessMissing, writeText } from './text-file.js';
 

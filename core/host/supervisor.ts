@@ -1,5 +1,5 @@
 import type { Command } from '../contracts/commands.js';
-import { BrokerError } from '../model/errors.js';
+import { BrokerError } from '../message/errors.js';
 import { Assembly, type Extras } from './assembly/assembly.js';
 import { readSwitched } from './assembly/plugin-files.js';
 import type { NodeConfig } from './config/config.js';

@@ -1,11 +1,18 @@
 import manifest from '../../package.json' with { type: 'json' };
+import { NodeOperations } from '../admin/operations.js';
 import type { Host } from '../contracts/host.js';
 import type { NodeInfo } from '../contracts/services.js';
-import type { LoginRules } from '../kernel/access.js';
-import { container, HOST, LOGGER, LOGIN_RULES, NODE, OPERATIONS } from '../kernel/injection.js';
-import { Kernel, type RootLogger } from '../kernel/kernel.js';
-import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle.js';
-import { NodeOperations } from '../operations/operations.js';
+import { Kernel, type RootLogger } from '../kernel/lifecycle/kernel.js';
+import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle/lifecycle.js';
+import {
+  container,
+  HOST,
+  LOGGER,
+  LOGIN_RULES,
+  NODE,
+  OPERATIONS,
+} from '../kernel/runtime/injection.js';
+import type { LoginRules } from '../kernel/session/auth-chain.js';
 import { canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
 

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import type { Log, StoredEntry } from '../contracts/storage.js';
-import { Message } from '../model/message.js';
+import { Message } from '../message/message.js';
 import type { Logs } from './storage-logs.js';
 
 type Case = (log: Log, logs: Logs) => Promise<void>;

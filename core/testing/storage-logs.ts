@@ -1,5 +1,5 @@
 import type { Log } from '../contracts/storage.js';
-import { STORAGE } from '../kernel/registries.js';
+import { STORAGE } from '../kernel/registry/registries.js';
 import type { Rig } from './rig.js';
 
 /** Logs of the storage under test, besides the broker's own. */

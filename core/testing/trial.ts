@@ -1,6 +1,6 @@
 import type { BindingDeclaration } from '../contracts/topology.js';
-import type { Table } from '../model/field-table.js';
-import { Message, type MessageFields } from '../model/message.js';
+import type { Table } from '../message/field-table.js';
+import { Message, type MessageFields } from '../message/message.js';
 import { Rig } from './rig.js';
 import type { Subject } from './subject.js';
 

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import * as api from 'warrenmq';
 import { statuses } from '../../core/cli/program.js';
 import { aliases, presets } from '../../core/host/built-ins.js';
-import { errorCodes } from '../../core/model/errors.js';
+import { errorCodes } from '../../core/message/errors.js';
 import { AmqpError } from '../../protocols/amqp/errors.js';
 import { Refusal } from '../../protocols/mqtt/wire/reasons.js';
 import { startBroker } from '../support/broker.js';

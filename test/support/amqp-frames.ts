@@ -1,5 +1,5 @@
 import { decodeTable, encodeTable } from 'warrenmq';
-import { editProperties, NO_PROPERTIES } from '../../core/model/properties.js';
+import { editProperties, NO_PROPERTIES } from '../../core/message/properties.js';
 import { methods as served } from '../../protocols/amqp/methods.js';
 
 // Builds AMQP 0-9-1 frames, right or wrong. A field that is left out is zero or empty.

@@ -1,5 +1,5 @@
 import { decodeTable, fieldIdentity, fieldType } from 'warrenmq';
-import { findProperty, slots } from '../../core/model/properties.js';
+import { findProperty, slots } from '../../core/message/properties.js';
 
 /** Headers with their wire types, in one order. Only the time of a death may differ. */
 function headersOf(encoded) {

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { connect } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { readProperties } from '../../core/model/properties.js';
+import { readProperties } from '../../core/message/properties.js';
 import { GREETING, message, method, parseMethod } from './amqp-frames.js';
 
 const WITH_CONTENT = ['basic.deliver', 'basic.get-ok', 'basic.return'];

@@ -61,7 +61,7 @@ test('a password can come on the standard input, or begin with a dash', async ()
 
 test("definitions go from the operator's file to the node, and on to another", async () => {
   const first = await startNode();
-  await first.ctl('import_definitions', join(root, 'test/core/operations/definitions.json'));
+  await first.ctl('import_definitions', join(root, 'test/core/admin/definitions.json'));
   expect((await first.ctl('export_definitions', 'out.json')).status).toBe(0);
   const file = join(first.cwd, 'out.json');
   expect(statSync(file).mode & 0o077).toBe(0);

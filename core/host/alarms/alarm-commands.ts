@@ -1,5 +1,5 @@
 import type { Command } from '../../contracts/commands.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { parseSize, shareOfMemory } from '../config/watermark.js';
 import type { Alarms } from './alarms.js';
 

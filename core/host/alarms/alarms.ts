@@ -1,7 +1,7 @@
 import type { Clock, Logger } from '../../contracts/services.js';
-import type { Flow } from '../../kernel/flow.js';
-import { TimedJob } from '../../kernel/timed-job.js';
-import { TimerQueue } from '../../kernel/timer-queue.js';
+import type { Flow } from '../../kernel/runtime/flow-control.js';
+import { TimerQueue } from '../../kernel/runtime/timer-queue.js';
+import { TimedJob } from '../../toolkit/timed-job.js';
 import type { Config } from '../config/config.js';
 import { bytesOf } from '../config/watermark.js';
 import { freeSpace } from './disk-space.js';

@@ -1,6 +1,6 @@
 import type { Plugin } from '../../contracts/plugin.js';
-import type { ConfiguredPlugin } from '../../kernel/lifecycle.js';
-import { BrokerError } from '../../model/errors.js';
+import type { ConfiguredPlugin } from '../../kernel/lifecycle/lifecycle.js';
+import { BrokerError } from '../../message/errors.js';
 import { builtIns, canonical, needless, presets, restricting } from '../built-ins.js';
 import { type Config, isRabbitmqConf } from '../config/config.js';
 import { concealing, refersToSecret } from '../config/secrets.js';

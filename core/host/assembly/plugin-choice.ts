@@ -1,4 +1,4 @@
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { canonical, needless } from '../built-ins.js';
 import type { Assembly, Part } from './assembly.js';
 

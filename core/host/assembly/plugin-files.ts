@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Config } from '../config/config.js';
 import { mistake } from '../config/validation.js';
 import { readText, unlessMissing, writeText } from '../text-file.js';

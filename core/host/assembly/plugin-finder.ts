@@ -1,8 +1,8 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Plugin } from '../../contracts/plugin.js';
-import { within } from '../../kernel/within.js';
-import { BrokerError } from '../../model/errors.js';
+import { within } from '../../kernel/lifecycle/time-limit.js';
+import { BrokerError } from '../../message/errors.js';
 import { aliases, builtIns, canonical, publicApiUrl } from '../built-ins.js';
 import { suggestion } from '../config/validation.js';
 import { readText, unlessMissing } from '../text-file.js';

@@ -1,5 +1,5 @@
 import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { canonical } from '../built-ins.js';
 import type { Assembly, Part } from './assembly.js';
 import { namesOf, type PluginChange, PluginChoice } from './plugin-choice.js';

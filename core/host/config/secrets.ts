@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Config } from './config.js';
 import { decrypt, readPassphrase, readSecretFile } from './encryption.js';
 import { mistake } from './validation.js';

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { SchemaIssue, StandardSchema } from '../../contracts/plugin.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 
 interface ZodIssue extends SchemaIssue {
   readonly keys?: string[];

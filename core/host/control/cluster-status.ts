@@ -1,6 +1,6 @@
-import { peersOf } from '../../cluster/peers.js';
+import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
 import type { CommandResult } from '../../contracts/commands.js';
-import { RABBITMQ_VERSION } from '../../model/compatibility.js';
+import { peersOf } from '../../kernel/cluster/peers.js';
 import type { BrokerNode } from '../node.js';
 import { type Report, reportOf } from './report.js';
 import { clusterText, maintenanceOf } from './status-text.js';

@@ -1,6 +1,6 @@
 import { parseArgs } from 'node:util';
 import type { Command, CommandResult } from '../../contracts/commands.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { suggestion } from '../config/validation.js';
 
 export type Commands = Readonly<Record<string, Command>>;

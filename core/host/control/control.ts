@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { decodeJson } from '../../collections/json.js';
 import { jsonPieces } from '../../collections/json-pieces.js';
-import { BrokerError, type ErrorCode } from '../../model/errors.js';
+import { BrokerError, type ErrorCode } from '../../message/errors.js';
 import type { PluginChange } from '../assembly/plugin-choice.js';
 import { reachHolder } from '../data-directory.js';
 

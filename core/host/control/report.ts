@@ -1,4 +1,4 @@
-import { STORAGE } from '../../kernel/registries.js';
+import { STORAGE } from '../../kernel/registry/registries.js';
 import type { BrokerNode } from '../node.js';
 
 export interface Alarm {

@@ -1,7 +1,7 @@
 // Scripts search this text, so its headings and labels are those of rabbitmqctl.
 
+import { printable } from '../../admin/printable.js';
 import type { NodeState } from '../../contracts/cluster.js';
-import { printable } from '../printable.js';
 import type { Alarm, Listener, Report } from './report.js';
 import type { Status } from './status.js';
 

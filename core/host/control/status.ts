@@ -1,8 +1,8 @@
 import { type } from 'node:os';
-import { peersOf } from '../../cluster/peers.js';
-import { STORAGE } from '../../kernel/registries.js';
-import { RABBITMQ_VERSION } from '../../model/compatibility.js';
-import { UNAVAILABLE } from '../../model/exit-statuses.js';
+import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
+import { UNAVAILABLE } from '../../admin/exit-statuses.js';
+import { peersOf } from '../../kernel/cluster/peers.js';
+import { STORAGE } from '../../kernel/registry/registries.js';
 import { enabledPluginsFile } from '../assembly/plugin-files.js';
 import type { Config } from '../config/config.js';
 import type { BrokerNode } from '../node.js';

@@ -4,8 +4,8 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import type { TLSSocket } from 'node:tls';
 import type { Address, Peer, Protocol } from '../../contracts/protocol.js';
 import type { Logger } from '../../contracts/services.js';
-import type { Transport } from '../../kernel/lifecycle.js';
-import { BrokerError } from '../../model/errors.js';
+import type { Transport } from '../../kernel/lifecycle/lifecycle.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Config } from '../config/config.js';
 import { keepDescriptorReserve } from './descriptor-reserve.js';
 

@@ -14,7 +14,7 @@ import {
 } from 'node:tls';
 import type { TlsOptions } from '../../contracts/protocol.js';
 import type { Logger } from '../../contracts/services.js';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Config } from '../config/config.js';
 
 /** What a client may negotiate. OpenSSL would give a version with no listed cipher its own. */

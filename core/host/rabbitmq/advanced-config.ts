@@ -1,7 +1,7 @@
 // Erlang terms are rewritten as the settings of a rabbitmq.conf that say the same. So one set of
 // rules decides what is obeyed, harmless or refused.
 
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
 import type { Setting } from './conf-lines.js';

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
 

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { canonical } from '../built-ins.js';
 import { type Config, configSchema, isRabbitmqConf, readConfigFile } from '../config/config.js';
 import { mistake } from '../config/validation.js';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { BrokerError } from '../../model/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import { isMap } from '../config/secrets.js';
 import { mistake, suggestion } from '../config/validation.js';
 import type { Setting } from './conf-lines.js';

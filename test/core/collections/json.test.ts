@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeJson, decodeTable, encodeJson, encodeTable, jsonOf, parseJson } from 'warrenmq';
-import { decodeRow, encodeRow } from '../../../core/kernel/catalog-row.js';
+import { decodeRow, encodeRow } from '../../../core/kernel/store/catalog-row.js';
 import { fuzzing } from '../../support/fuzz.js';
 
 const large = fc.oneof(fc.bigInt(2n ** 53n, 2n ** 63n - 1n), fc.bigInt(-(2n ** 63n), -(2n ** 53n)));

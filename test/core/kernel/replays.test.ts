@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { Message } from 'warrenmq';
-import { OwnerLedger } from '../../../core/kernel/ledger.js';
-import { Replays } from '../../../core/kernel/replays.js';
+import { OwnerLedger } from '../../../core/kernel/store/ledger.js';
+import { Replays } from '../../../core/kernel/store/log-replayer.js';
 import { MemoryLog } from '../../../plugins/storage-memory/memory-log.js';
 
 // A node of a cluster serves while it replays a log that it takes over, so this can happen there.

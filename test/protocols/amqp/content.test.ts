@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { editProperties, NO_PROPERTIES } from '../../../core/model/properties.js';
+import { editProperties, NO_PROPERTIES } from '../../../core/message/properties.js';
 import { openRaw } from '../../support/amqp.js';
 import { entry, frame, header, message, method, onlyHeaders } from '../../support/amqp-frames.js';
 import { collect, publish, setUp, startBroker } from '../../support/broker.js';

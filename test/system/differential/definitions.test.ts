@@ -5,7 +5,7 @@ import { connect } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
 import { manage, rabbit } from './rabbit.js';
 
-const sample = new URL('../../core/operations/definitions.json', import.meta.url);
+const sample = new URL('../../core/admin/definitions.json', import.meta.url);
 const SECTIONS =
   'users vhosts permissions topic_permissions parameters policies queues exchanges bindings';
 

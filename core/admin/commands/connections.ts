@@ -1,0 +1,85 @@
+import { forEachPaced } from '../../collections/paced.js';
+import type { Command } from '../../contracts/commands.js';
+import { BrokerError } from '../../message/errors.js';
+import type { NodeOperations } from '../operations.js';
+import { pidOf } from './columns.js';
+
+const CLOSE = 'core/close-connections';
+
+/** Which connections to close. What is left out matches all. */
+interface Order {
+  readonly reason: string;
+  /** The name or the pid. */
+  readonly name?: string | undefined;
+  readonly user?: string | undefined;
+  readonly vhost?: string | undefined;
+  readonly limit?: number | undefined;
+}
+
+export function connectionCommands(operations: NodeOperations): Record<string, Command> {
+  const { connections, peers, topology } = operations;
+
+  async function closeHere({ reason, name, user, vhost, limit }: Order): Promise<number> {
+    const chosen = [...connections.all(vhost)]
+      .filter((one) => name === undefined || [one.name, pidOf(one.name)].includes(name))
+      .filter((one) => user === undefined || one.user.name === user)
+      .slice(0, limit);
+    const error = new BrokerError('connection-forced', reason);
+    await forEachPaced(chosen, (connection) => void connection.close(error));
+    return chosen.length;
+  }
+  topology.registries.answers.add(CLOSE, closeHere, 'core');
+
+  async function close(order: Order): Promise<number> {
+    let closed = await closeHere(order);
+    for (const { name, reachable } of peers.nodes()) {
+      if (!reachable || name === operations.clients.node.name) continue;
+      const limit = order.limit === undefined ? undefined : order.limit - closed;
+      closed += await peers.ask<number>(name, CLOSE, { ...order, limit });
+    }
+    return closed;
+  }
+
+  return {
+    close_connection: {
+      usage: 'PID REASON',
+      description: 'Closes the connection whose pid, or name, list_connections shows',
+      arity: [2, 2],
+      async run({ args: [name, reason] }) {
+        // As in RabbitMQ, it is no failure if the connection has gone since it was listed.
+        if ((await close({ name, reason: reason! })) === 0 && !/^<.*>$/.test(name!)) {
+          throw new BrokerError('precondition-failed', `no connection '${name}'`);
+        }
+        return { banner: `Closing connection ${name}, reason: ${reason}...` };
+      },
+    },
+    close_all_connections: {
+      usage: '[-p VHOST | --global] [--limit N] REASON',
+      description: 'Closes the connections of a vhost, or of all',
+      arity: [1, 1],
+      flags: { global: 'boolean', limit: 'string' },
+      async run({ vhost, args: [reason], flags }) {
+        const limit = Number(flags.limit ?? 0);
+        if (!Number.isInteger(limit) || limit < 0) {
+          throw new BrokerError('bad-usage', `--limit takes a count, not '${flags.limit}'`);
+        }
+        const within = flags.global ? undefined : vhost;
+        const closed = await close({ vhost: within, limit: limit || undefined, reason: reason! });
+        const where = flags.global ? 'across all vhosts' : `in vhost ${vhost}`;
+        return {
+          banner: `Closing all connections ${where}, reason: ${reason}...`,
+          text: `Closed ${closed} connections`,
+        };
+      },
+    },
+    close_all_user_connections: {
+      usage: 'USER REASON',
+      description: 'Closes the connections of a user',
+      arity: [2, 2],
+      async run({ args: [user, reason] }) {
+        await close({ user, reason: reason! });
+        return { banner: `Closing connections of user ${user}, reason: ${reason}...` };
+      },
+    },
+  };
+}

@@ -1,0 +1,49 @@
+import type { Command, CommandCall } from '../../contracts/commands.js';
+import type { Operations } from '../../contracts/operations.js';
+import { BrokerError } from '../../message/errors.js';
+import { DATA_ERROR } from '../exit-statuses.js';
+import { parseJson } from '../input.js';
+
+/** Without `-p` these commands cover the whole broker. */
+function scopeOf({ flags }: CommandCall): string | undefined {
+  if ((flags.format ?? 'json') === 'json') return flags.vhost as string | undefined;
+  throw new BrokerError('bad-usage', `the format '${flags.format}' is not supported; use json`);
+}
+
+/** The file is on the operator's side, so it is `warrenctl` that reads or writes it. */
+export function definitionCommands({ definitions }: Operations): Record<string, Command> {
+  return {
+    export_definitions: {
+      usage: '[-p VHOST] FILE',
+      description: 'Writes the definitions to a file or, for -, to the standard output',
+      arity: [1, 1],
+      flags: { format: 'string' },
+      run: async (call) => ({
+        banner: `Exporting definitions in JSON to a file at "${call.args[0]}" ...`,
+        data: await definitions.export(scopeOf(call)),
+      }),
+    },
+    import_definitions: {
+      usage: '[-p VHOST] [FILE]',
+      description: 'Adds the definitions in a file or on the standard input: all, or none',
+      arity: [0, 1],
+      flags: { format: 'string', json: 'string' },
+      async run(call) {
+        const [file = '-'] = call.args;
+        const source = file === '-' ? 'standard input' : `a file at "${file}"`;
+        const banner = `Importing definitions in JSON from ${source} ...`;
+        let given: unknown;
+        try {
+          given = parseJson(String(call.flags.json ?? ''), `the text from ${source}`);
+        } catch (error) {
+          return {
+            banner,
+            failure: { status: DATA_ERROR, reason: BrokerError.from(error).message },
+          };
+        }
+        await definitions.import(given, scopeOf(call));
+        return { banner };
+      },
+    },
+  };
+}

@@ -1,0 +1,163 @@
+import { encodeJson } from '../../collections/json.js';
+import type { Command, CommandResult } from '../../contracts/commands.js';
+import type { Operations, PolicyOperations } from '../../contracts/operations.js';
+import { BrokerError } from '../../message/errors.js';
+import { UNAVAILABLE } from '../exit-statuses.js';
+import { parseJson } from '../input.js';
+
+/** `rabbitmqctl` has a status of its own for clearing what is not there. */
+async function clearing(
+  banner: string,
+  exists: boolean,
+  clear: () => Promise<void>,
+): Promise<CommandResult> {
+  if (!exists)
+    return { banner, failure: { status: UNAVAILABLE, reason: 'Parameter does not exist' } };
+  await clear();
+  return { banner };
+}
+
+/** How the banners name one kind of policy, when it is set, cleared and listed. */
+type Wording = Record<'set' | 'cleared' | 'listed', string>;
+
+function policyCommands(
+  policies: PolicyOperations,
+  prefix: string,
+  wording: Wording,
+): Record<string, Command> {
+  return {
+    [`set_${prefix}policy`]: {
+      usage: '[-p VHOST] [--priority N] [--apply-to KIND] NAME PATTERN JSON',
+      description: `Sets the ${wording.cleared} of this name, which applies at once`,
+      arity: [3, 3],
+      flags: { priority: 'string', 'apply-to': 'string' },
+      async run({ vhost, args: [name, pattern, json], flags }) {
+        const priority = Number(flags.priority ?? 0);
+        if (!Number.isInteger(priority)) {
+          throw new BrokerError(
+            'bad-usage',
+            `--priority takes a whole number, not '${flags.priority}'`,
+          );
+        }
+        const definition = parseJson(json!, 'the definition');
+        await policies.set(vhost, name!, {
+          pattern,
+          definition,
+          priority,
+          'apply-to': flags['apply-to'],
+        });
+        const what = `${wording.set} "${name}" for pattern "${pattern}" to "${json}"`;
+        return { banner: `Setting ${what} with priority "${priority}" for vhost "${vhost}" ...` };
+      },
+    },
+    [`clear_${prefix}policy`]: {
+      usage: '[-p VHOST] NAME',
+      description: `Removes the ${wording.cleared} of this name`,
+      arity: [1, 1],
+      run: ({ vhost, args: [name] }) =>
+        clearing(
+          `Clearing ${wording.cleared} "${name}" on vhost "${vhost}" ...`,
+          policies.list(vhost).some((policy) => policy.name === name),
+          () => policies.delete(vhost, name!),
+        ),
+    },
+    [`list_${prefix}policies`]: {
+      usage: '[-p VHOST]',
+      description: `Lists ${wording.listed}`,
+      run: ({ vhost }) => ({
+        banner: `Listing ${wording.listed} for vhost "${vhost}" ...`,
+        columns: ['vhost', 'name', 'pattern', 'apply-to', 'definition', 'priority'],
+        rows: policies
+          .list(vhost)
+          .map((row) => ({ ...row, definition: encodeJson(row.definition) })),
+      }),
+    },
+  };
+}
+
+export function parameterCommands(operations: Operations): Record<string, Command> {
+  const { parameters, globalParameters } = operations;
+  return {
+    ...policyCommands(operations.policies, '', {
+      set: 'policy',
+      cleared: 'policy',
+      listed: 'policies',
+    }),
+    ...policyCommands(operations.operatorPolicies, 'operator_', {
+      set: 'operator policy override',
+      cleared: 'operator policy',
+      listed: 'operator policy overrides',
+    }),
+    set_parameter: {
+      usage: '[-p VHOST] COMPONENT NAME JSON',
+      description: 'Sets a runtime parameter of a vhost',
+      arity: [3, 3],
+      async run({ vhost, args: [component, name, json] }) {
+        await parameters.set(vhost, component!, name!, parseJson(json!, 'the value'));
+        const what = `runtime parameter "${name}" for component "${component}"`;
+        return { banner: `Setting ${what} to "${json}" in vhost "${vhost}" ...` };
+      },
+    },
+    clear_parameter: {
+      usage: '[-p VHOST] COMPONENT NAME',
+      description: 'Removes a runtime parameter of a vhost',
+      arity: [2, 2],
+      run: ({ vhost, args: [component, name] }) =>
+        clearing(
+          `Clearing runtime parameter "${name}" for component "${component}" on vhost "${vhost}" ...`,
+          parameters.list(vhost).some((row) => row.component === component && row.name === name),
+          () => parameters.delete(vhost, component!, name!),
+        ),
+    },
+    list_parameters: {
+      usage: '[-p VHOST]',
+      description: 'Lists the runtime parameters of a vhost',
+      run: ({ vhost }) => ({
+        banner: `Listing runtime parameters for vhost "${vhost}" ...`,
+        columns: ['component', 'name', 'value'],
+        rows: parameters
+          .list(vhost)
+          .map(({ component, name, value }) => ({ component, name, value: encodeJson(value) })),
+      }),
+    },
+    set_global_parameter: {
+      usage: 'NAME JSON',
+      description: 'Sets a global parameter',
+      arity: [2, 2],
+      async run({ args: [name, json] }) {
+        await globalParameters.set(name!, parseJson(json!, 'the value'));
+        return { banner: `Setting global runtime parameter "${name}" to "${json}" ...` };
+      },
+    },
+    set_cluster_name: {
+      usage: 'NAME',
+      description: 'Sets the global parameter cluster_name',
+      arity: [1, 1],
+      async run({ args: [name] }) {
+        await globalParameters.set('cluster_name', name);
+        return { banner: `Setting cluster name to ${name} ...` };
+      },
+    },
+    clear_global_parameter: {
+      usage: 'NAME',
+      description: 'Removes a global parameter',
+      arity: [1, 1],
+      run: ({ args: [name] }) =>
+        clearing(
+          `Clearing global runtime parameter "${name}" ...`,
+          globalParameters.list().some((row) => row.name === name),
+          () => globalParameters.delete(name!),
+        ),
+    },
+    list_global_parameters: {
+      description: 'Lists the global parameters',
+      run: () => ({
+        banner: 'Listing global runtime parameters ...',
+        columns: ['name', 'value'],
+        rows: globalParameters
+          .list()
+          .map(({ name, value }) => ({ name, value: encodeJson(value) })),
+      }),
+    },
+  };
+}

@@ -1,0 +1,51 @@
+import { encodeJson } from '../../collections/json.js';
+import type { Command } from '../../contracts/commands.js';
+import type { BindingRow, Hop } from '../../contracts/rows.js';
+import { explainRoute } from '../explain.js';
+import { parseJson } from '../input.js';
+import { printable } from '../printable.js';
+import type { RuleBook } from '../rule-book.js';
+
+const quoted = (names: readonly string[]): string => names.map((name) => `'${name}'`).join(', ');
+
+function bindingLine({ routing_key: key, arguments: args, ...to }: BindingRow): string {
+  const condition = Object.keys(args).length > 0 ? ` ${encodeJson(args)}` : '';
+  return `'${key}'${condition} -> ${to.destination_type} '${to.destination}'`;
+}
+
+function hopLines(hop: Hop): string[] {
+  const { exchange, type, from, matched, alternate, error, messages_unroutable: lost } = hop;
+  const name = `exchange '${exchange || 'amq.default'}' (${type})`;
+  const source = from === null ? '' : `, from '${from}'`;
+  const details = [
+    ...matched.map(bindingLine),
+    alternate !== null && `no match -> alternate exchange '${alternate}'`,
+    error !== null && `the message is refused: ${error}`,
+    ...hop.notes,
+    lost > 0 && `${lost} unroutable so far, lately with the keys ${quoted(hop.unroutable_keys)}`,
+  ];
+  return [
+    `${name}${source}: ${matched.length} of ${hop.bindings} bindings match`,
+    ...details.filter(Boolean).map((line) => `  ${line}`),
+  ];
+}
+
+export function routeCommands(book: RuleBook): Record<string, Command> {
+  return {
+    explain_route: {
+      usage: '[-p VHOST] [--headers JSON] EXCHANGE [ROUTING_KEY]',
+      description: 'Shows where a message would go, hop by hop, without publishing it',
+      arity: [1, 2],
+      flags: { headers: 'string' },
+      async run({ vhost, args: [exchange, key], flags }) {
+        const headers = parseJson(String(flags.headers ?? '{}'), '--headers');
+        const data = await explainRoute(book.vhost(vhost), exchange!, {
+          routing_key: key,
+          headers,
+        });
+        const verdict = `The message would reach ${quoted(data.queues) || 'no queue'}.`;
+        return { text: [...data.hops.flatMap(hopLines), verdict].map(printable).join('\n'), data };
+      },
+    },
+  };
+}

@@ -1,0 +1,110 @@
+import * as z from 'zod';
+import type { Hop, RouteExplanation } from '../contracts/rows.js';
+import type { Binding } from '../contracts/topology.js';
+import type { Route } from '../contracts/web.js';
+import { withCopyKeys } from '../kernel/session/admission.js';
+import type { LiveExchange } from '../kernel/topology/exchange.js';
+import { NO_ARGUMENTS } from '../kernel/topology/records.js';
+import type { LiveVhost } from '../kernel/topology/vhost.js';
+import { Copies } from '../message/copy-keys.js';
+import { BrokerError } from '../message/errors.js';
+import type { Table } from '../message/field-table.js';
+import { Message } from '../message/message.js';
+import { parseInput } from './input.js';
+import { bindingRow, unroutableCounts } from './topology-rows.js';
+
+const probeSchema = z.strictObject({
+  routing_key: z.string().default(''),
+  headers: z.record(z.string(), z.unknown(), 'expected an object').default({}),
+});
+
+/** Asks the routers where a message would go, as `Walk` does, but enqueues and counts nothing. */
+export async function explainRoute(
+  vhost: LiveVhost,
+  name: string,
+  probe: unknown,
+): Promise<RouteExplanation> {
+  const { routing_key: routingKey, headers } = await parseInput(probeSchema, probe, 'the message');
+  const origin = vhost.exchange(name === 'amq.default' ? '' : name);
+  const properties = { headers: headers as Table };
+  const message = withCopyKeys(Message.create({ exchange: origin.name, routingKey, properties }));
+  const copies = new Copies(message, message.copyKeys ?? []);
+  // A map's loop also visits what is added meanwhile, and each exchange only once.
+  const reached = new Map<LiveExchange, string | null>([[origin, null]]);
+  const hops: Hop[] = [];
+  for (const [exchange, from] of reached) {
+    const hop = hopAt(exchange, from, message, copies);
+    hops.push(hop);
+    const onward = hop.matched.filter((binding) => binding.destination_type === 'exchange');
+    for (const next of hop.alternate ? [hop.alternate] : onward.map((one) => one.destination)) {
+      const target = vhost.exchanges.get(next);
+      if (target && !reached.has(target)) reached.set(target, exchange.name);
+    }
+  }
+  const refused = hops.some(({ error }) => error !== null);
+  const ends = hops.flatMap(({ matched }) => (refused ? [] : matched));
+  const queues = ends.flatMap((one) => (one.destination_type === 'queue' ? one.destination : []));
+  return { routed: queues.length > 0, queues: [...new Set(queues)], hops };
+}
+
+export const explainingRoute: Route = {
+  tag: 'management',
+  async handle({ vhost, params, body, require }) {
+    await require('write', 'exchange', params.exchange!);
+    return explainRoute(vhost as LiveVhost, params.exchange!, body);
+  },
+};
+
+function hopAt(exchange: LiveExchange, from: string | null, message: Message, copies: Copies): Hop {
+  const matched = new Set<Binding>();
+  let error: string | null = null;
+  try {
+    match(exchange, message, matched);
+    if (!exchange.router?.ignoresKey) {
+      for (const view of copies.views) copies.tried(match(exchange, view, matched));
+    }
+  } catch (thrown) {
+    error = BrokerError.from(thrown).message;
+  }
+  const alternate = matched.size === 0 && error === null ? exchange.alternate : undefined;
+  return {
+    exchange: exchange.name,
+    type: exchange.type,
+    from,
+    bindings: exchange.name === '' ? exchange.vhost.queues.size : exchange.outgoing.size,
+    matched: [...matched].map(bindingRow),
+    alternate: alternate ?? null,
+    error,
+    notes: notesOn(exchange, from, alternate),
+    ...unroutableCounts(exchange),
+  };
+}
+
+/** Returns how many bindings the router has named. */
+function match(source: LiveExchange, message: Message, matched: Set<Binding>): number {
+  const key = message.routingKey;
+  if (source.name === '') {
+    const destination = source.vhost.queues.get(key);
+    if (destination) matched.add({ source, destination, key, arguments: NO_ARGUMENTS });
+    return 0;
+  }
+  let count = 0;
+  source.ask(message, (binding) => {
+    count++;
+    if (source.accepts(binding)) matched.add(binding);
+  });
+  return count;
+}
+
+/** What else can keep a message from arriving. */
+function notesOn(exchange: LiveExchange, from: string | null, alternate?: string): string[] {
+  const inactive = [...exchange.outgoing.values()].filter(({ active }) => !active).length;
+  const lost = alternate !== undefined && !exchange.vhost.exchanges.has(alternate);
+  return [
+    exchange.internal && from === null && 'it is internal, so clients cannot publish to it',
+    exchange.router?.hold && 'it may hold the message for a while before it routes it',
+    exchange.gates && `the plugin ${exchange.gates.plugins.join(' or ')} may drop the message`,
+    inactive > 0 && `${inactive} of its bindings are inactive`,
+    lost && `its alternate exchange '${alternate}' does not exist`,
+  ].filter((note) => typeof note === 'string');
+}

@@ -1,0 +1,66 @@
+import { decodeJsonExactly, mayHaveLargeInteger } from '../collections/json.js';
+import type { StandardSchema } from '../contracts/plugin.js';
+import { invalid } from '../message/errors.js';
+
+/** What reads the JSON later, such as the encoder of tables, is recursive. */
+const MOST_LEVELS = 128;
+
+/** What a schema makes of an operator's input. A refusal names `what`, and the field at fault. */
+export async function parseInput<Output>(
+  schema: StandardSchema<Output>,
+  input: unknown,
+  what: string,
+): Promise<Output> {
+  const result = await schema['~standard'].validate(input);
+  if (!result.issues) return result.value;
+  const { path = [], message } = result.issues[0]!;
+  const field = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+  throw invalid(field ? `${what}: ${field}: ${message}` : `${what}: ${message}`);
+}
+
+/**
+ * JSON that an operator has written, with integers beyond 2^53 as bigints. The refusal does not
+ * quote it, as it may hold a password.
+ */
+export function parseJson(given: string, what: string): unknown {
+  const text = given.replace(/^\ufeff/, '');
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    const reason = (error as Error).message.replace(/, (\.\.\.)?".*$/s, '');
+    throw invalid(`${what} is not valid JSON: ${reason}`);
+  }
+  const tooDeep = (): Error => invalid(`${what} has more than ${MOST_LEVELS} levels`);
+  const members = countMembers(value, MOST_LEVELS);
+  if (members === Infinity) throw tooDeep();
+  // `JSON.parse` keeps the last of two members with one name, and RabbitMQ the first.
+  const mayRepeatNames = countNames(text) !== members;
+  if (!mayRepeatNames && !mayHaveLargeInteger(text)) return value;
+  try {
+    value = decodeJsonExactly(text);
+  } catch (error) {
+    // The text is valid, so the stack has run out, in a member that `JSON.parse` has dropped.
+    throw error instanceof RangeError ? tooDeep() : error;
+  }
+  if (countMembers(value, MOST_LEVELS) === Infinity) throw tooDeep();
+  return value;
+}
+
+/** The members of all objects in a value, or `Infinity` if it has more than `levels` levels. */
+function countMembers(value: unknown, levels: number): number {
+  if (typeof value !== 'object' || value === null) return 0;
+  if (levels === 0) return Infinity;
+  const inner = Object.values(value);
+  let count = Array.isArray(value) ? 0 : inner.length;
+  for (const one of inner) count += countMembers(one, levels - 1);
+  return count;
+}
+
+/** About how many members the text has: the closing quotes that a colon follows. */
+function countNames(text: string): number {
+  const endOfName = /(?<!\\)"\s*:/g;
+  let count = 0;
+  while (endOfName.test(text)) count++;
+  return count;
+}

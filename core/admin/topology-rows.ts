@@ -1,0 +1,120 @@
+import type { BrowsedPage, QueueStats } from '../contracts/queue-type.js';
+import type {
+  BindingRow,
+  ExchangeRow,
+  JsonObject,
+  QueueRow,
+  UnroutableCounts,
+} from '../contracts/rows.js';
+import type { Binding, Queue } from '../contracts/topology.js';
+import type { LiveExchange } from '../kernel/topology/exchange.js';
+import type { LiveQueue } from '../kernel/topology/queue.js';
+import { NO_ARGUMENTS } from '../kernel/topology/records.js';
+import type { LiveVhost } from '../kernel/topology/vhost.js';
+import { jsonOf, NOTHING } from './listing.js';
+
+const IDLE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
+
+export function* queuesIn(vhost: LiveVhost): Iterable<LiveQueue> {
+  for (const queue of vhost.queues.values()) if (!queue.hidden) yield queue;
+}
+
+export function* bindingsIn(vhost: LiveVhost): Iterable<Binding> {
+  const source = vhost.exchange('');
+  for (const destination of queuesIn(vhost)) {
+    yield { source, destination, key: destination.name, arguments: NO_ARGUMENTS };
+  }
+  for (const exchange of vhost.exchanges.values()) {
+    for (const binding of exchange.outgoing.values()) {
+      if (binding.destination.kind === 'exchange' || !binding.destination.hidden) yield binding;
+    }
+  }
+}
+
+/** RabbitMQ shows the type among the arguments, whether or not it was declared so. */
+export const queueArguments = (queue: Queue): JsonObject => ({
+  ...jsonOf(queue.arguments),
+  'x-queue-type': queue.type,
+});
+
+export const unroutableCounts = ({ unroutable }: LiveExchange): UnroutableCounts => ({
+  messages_unroutable: unroutable?.count ?? 0,
+  unroutable_keys: [...(unroutable?.keys ?? [])],
+});
+
+export function exchangeRow(exchange: LiveExchange): ExchangeRow {
+  return {
+    vhost: exchange.vhost.name,
+    name: exchange.name,
+    type: exchange.type,
+    durable: exchange.durable,
+    auto_delete: exchange.autoDelete,
+    internal: exchange.internal,
+    arguments: jsonOf(exchange.arguments),
+    policy: exchange.policy?.name ?? null,
+    operator_policy: null,
+    effective_policy_definition: exchange.policy?.definition ?? NOTHING,
+    ...unroutableCounts(exchange),
+  };
+}
+
+export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow> {
+  const { cluster } = queue.vhost.env;
+  const node = cluster ? cluster.holderOf(queue.log) : self;
+  const known = node === undefined ? undefined : await queue.serving?.stats().catch(() => {});
+  const stats = known ?? IDLE;
+  const { unackedBytes = 0, consumerCapacity, deliveryLimit } = stats;
+  return {
+    vhost: queue.vhost.name,
+    name: queue.name,
+    type: queue.type,
+    node: node ?? '',
+    state: known ? 'running' : 'down',
+    durable: queue.stored,
+    auto_delete: queue.autoDelete,
+    exclusive: queue.exclusive,
+    owner_pid: queue.ownerName ?? null,
+    arguments: queueArguments(queue),
+    policy: queue.policy?.name ?? null,
+    operator_policy: queue.policy?.operatorName ?? null,
+    effective_policy_definition: queue.policy?.definition ?? NOTHING,
+    consumers: stats.consumers,
+    ...(consumerCapacity !== undefined && {
+      consumer_capacity: consumerCapacity,
+      consumer_utilisation: consumerCapacity,
+    }),
+    ...(deliveryLimit !== undefined && { delivery_limit: deliveryLimit }),
+    messages: stats.ready + stats.unacked,
+    messages_ready: stats.ready,
+    messages_unacknowledged: stats.unacked,
+    message_bytes: stats.readyBytes + unackedBytes,
+    message_bytes_ready: stats.readyBytes,
+    message_bytes_unacknowledged: unackedBytes,
+  };
+}
+
+export async function headTimestamp(queue: Queue): Promise<number | bigint | undefined> {
+  let after: number | undefined = 0;
+  try {
+    while (after !== undefined) {
+      const page: BrowsedPage | undefined = await queue.backend.browse?.(after, 1);
+      const [head] = page?.messages ?? [];
+      if (head) return head.message.property('timestamp');
+      after = page?.next;
+    }
+  } catch {
+    // A queue that is deleted or moves meanwhile must not fail a whole listing.
+  }
+  return undefined;
+}
+
+export function bindingRow(binding: Binding): BindingRow {
+  return {
+    vhost: binding.source.vhost.name,
+    source: binding.source.name,
+    destination: binding.destination.name,
+    destination_type: binding.destination.kind,
+    routing_key: binding.key,
+    arguments: jsonOf(binding.arguments),
+  };
+}

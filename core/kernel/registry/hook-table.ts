@@ -1,0 +1,111 @@
+import { AsyncSeriesHook, SyncHook, SyncWaterfallHook } from 'tapable';
+import type { Hooks } from '../../contracts/hooks.js';
+import type { Logger } from '../../contracts/services.js';
+import { BrokerError } from '../../message/errors.js';
+import type { Message } from '../../message/message.js';
+import { inject, LOGGER, perBroker } from '../runtime/injection.js';
+
+type Name = keyof Hooks;
+type Args<N extends Name> = Parameters<Hooks[N]>;
+type Listener = (...args: unknown[]) => unknown;
+
+interface Tap {
+  readonly plugin: string;
+  readonly listener: Listener;
+}
+
+const parameters: Record<Name, string[]> = {
+  connect: ['connection'],
+  disconnect: ['connection'],
+  publish: ['message', 'session'],
+  routed: ['message', 'routing'],
+  deliver: ['delivery', 'session'],
+  settle: ['delivery', 'outcome', 'session'],
+  deadLetter: ['message', 'reason', 'queue'],
+  topology: ['change'],
+  moved: ['resource'],
+  synced: ['milliseconds'],
+};
+
+export const hookNames = Object.keys(parameters) as Name[];
+
+/** The hooks. One that nobody listens to is `undefined`, so its arguments are never even built. */
+@perBroker()
+export class HookTable {
+  connect: AsyncSeriesHook<Args<'connect'>> | undefined;
+  disconnect: SyncHook<Args<'disconnect'>> | undefined;
+  publish: SyncWaterfallHook<Args<'publish'>, Message> | undefined;
+  routed: SyncHook<Args<'routed'>> | undefined;
+  deliver: SyncHook<Args<'deliver'>> | undefined;
+  settle: SyncHook<Args<'settle'>> | undefined;
+  deadLetter: SyncHook<Args<'deadLetter'>> | undefined;
+  topology: SyncHook<Args<'topology'>> | undefined;
+  moved: SyncHook<Args<'moved'>> | undefined;
+  synced: SyncHook<Args<'synced'>> | undefined;
+
+  private readonly taps = new Map<Name, Set<Tap>>(hookNames.map((name) => [name, new Set()]));
+
+  constructor(@inject(LOGGER) private readonly log: Logger) {}
+
+  /** The number of listeners, over all hooks. */
+  get size(): number {
+    return [...this.taps.values()].reduce((sum, taps) => sum + taps.size, 0);
+  }
+
+  /** Adds a listener, and returns the function that removes it. */
+  tap<N extends Name>(name: N, plugin: string, listener: Hooks[N]): () => void {
+    const taps = this.taps.get(name)!;
+    const tap = { plugin, listener: listener as Listener };
+    taps.add(tap);
+    this.rebuild(name);
+    return () => {
+      if (taps.delete(tap)) this.rebuild(name);
+    };
+  }
+
+  // tapable cannot remove a tap, so every change makes the hook anew.
+  private rebuild(name: Name): void {
+    const taps = [...this.taps.get(name)!];
+    Object.assign(this, { [name]: taps.length === 0 ? undefined : this.build(name, taps) });
+  }
+
+  private build(name: Name, taps: Tap[]): unknown {
+    const names = parameters[name] as [string];
+    if (name === 'connect') {
+      const hook = new AsyncSeriesHook<[unknown]>(names);
+      for (const { plugin, listener } of taps) {
+        hook.tapPromise(plugin, async (connection) => void (await listener(connection)));
+      }
+      return hook;
+    }
+    const hook = name === 'publish' ? new SyncWaterfallHook(names) : new SyncHook(names);
+    for (const tap of taps) {
+      hook.tap(tap.plugin, name === 'publish' ? interceptor(tap) : this.observer(name, tap));
+    }
+    return hook;
+  }
+
+  private observer(hook: Name, { plugin, listener }: Tap): Listener {
+    const report = (err: unknown): void => this.log.error({ plugin, hook, err }, 'a hook failed');
+    return (first, second, third) => {
+      try {
+        const result = listener(first, second, third);
+        if (result instanceof Promise) result.catch(report);
+      } catch (error) {
+        report(error);
+      }
+    };
+  }
+}
+
+function interceptor({ plugin, listener }: Tap): Listener {
+  return (message, session) => {
+    const result = listener(message, session) as Partial<Message> | undefined;
+    if (result === undefined || result?.bodyStart !== undefined) return result;
+    if (result instanceof Promise) result.catch(() => {});
+    throw new BrokerError(
+      'precondition-failed',
+      `the publish hook of plugin '${plugin}' must return a message or nothing, and not be async`,
+    );
+  };
+}

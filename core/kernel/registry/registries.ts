@@ -1,0 +1,71 @@
+import type { AuthBackend } from '../../contracts/auth.js';
+import type { Cluster } from '../../contracts/cluster.js';
+import type { Command } from '../../contracts/commands.js';
+import type { ExchangeType, ExchangeTypeOptions } from '../../contracts/exchange-type.js';
+import type { GateType } from '../../contracts/gate.js';
+import type { VhostSwitch } from '../../contracts/operations.js';
+import type { PolicyKey } from '../../contracts/policy.js';
+import type { Protocol } from '../../contracts/protocol.js';
+import type { QueueType } from '../../contracts/queue-type.js';
+import type { Storage } from '../../contracts/storage.js';
+import type { Page, Route } from '../../contracts/web.js';
+import { perBroker } from '../runtime/injection.js';
+
+/** Things of one kind that are chosen by name, in the order that they were added. */
+export class Registry<T> {
+  private readonly entries = new Map<string, { value: T; plugin: string }>();
+
+  constructor(private readonly kind: string) {}
+
+  get(name: string): T | undefined {
+    return this.entries.get(name)?.value;
+  }
+
+  /** The plugin that has registered this name. */
+  holder(name: string): string | undefined {
+    return this.entries.get(name)?.plugin;
+  }
+
+  values(): T[] {
+    return [...this.entries.values()].map(({ value }) => value);
+  }
+
+  names(): string[] {
+    return [...this.entries.keys()];
+  }
+
+  /** Adds an entry unless its name is taken, and returns the function that removes it. */
+  add(name: string, value: T, plugin: string): () => void {
+    const holder = this.holder(name);
+    if (holder) throw new Error(`the ${this.kind} '${name}' is taken by plugin '${holder}'`);
+    this.entries.set(name, { value, plugin });
+    return () => void this.entries.delete(name);
+  }
+}
+
+export interface RegisteredExchangeType extends ExchangeTypeOptions {
+  readonly create: ExchangeType;
+}
+
+/** The name of a broker's one storage. */
+export const STORAGE = 'storage';
+export const CLUSTER = 'cluster';
+
+@perBroker()
+export class Registries {
+  readonly exchangeTypes = new Registry<RegisteredExchangeType>('exchange type');
+  readonly queueTypes = new Registry<QueueType>('queue type');
+  readonly protocols = new Registry<Protocol>('protocol');
+  readonly commands = new Registry<Command>('command');
+  readonly routes = new Registry<Route>('route');
+  readonly pages = new Registry<Page>('page');
+  readonly policyKeys = new Registry<PolicyKey>('policy key');
+  readonly vhostSwitches = new Registry<VhostSwitch>('vhost switch');
+  readonly storage = new Registry<Storage>('role');
+  readonly cluster = new Registry<Cluster>('role');
+  /** What this node says when another asks it, by question. */
+  readonly answers = new Registry<(input: never) => unknown>('question');
+  /** By the name of their plugin. */
+  readonly auth = new Registry<AuthBackend>('auth backend');
+  readonly gates = new Registry<GateType>('gate');
+}

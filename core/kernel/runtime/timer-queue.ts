@@ -1,0 +1,82 @@
+import { Heap } from '../../collections/heap.js';
+import type { Clock, Logger, Timer } from '../../contracts/services.js';
+
+interface Deadline {
+  readonly time: number;
+  task: (() => void) | undefined;
+}
+
+// Far below the 2^31 ms at which setTimeout overflows, so a jump of the wall clock is noticed too.
+const LONGEST_SLEEP = 1000;
+const LONGEST_RUN = 10;
+
+/** Serves every deadline on one source of time from one timer. */
+export class TimerQueue implements Clock {
+  private readonly deadlines = new Heap<Deadline>((deadline) => deadline.time);
+  private cancelled = 0;
+  private timeout: NodeJS.Timeout | undefined;
+  private wakeAt = Infinity;
+
+  constructor(
+    readonly now: () => number,
+    private readonly log: Logger,
+  ) {}
+
+  /** The number of tasks that wait. */
+  get pending(): number {
+    return this.deadlines.length - this.cancelled;
+  }
+
+  /** The milliseconds until the first deadline, or Infinity. */
+  get untilNext(): number {
+    return (this.deadlines.peek()?.time ?? Infinity) - this.now();
+  }
+
+  at(time: number, task: () => void): Timer {
+    if (Number.isNaN(time)) throw new TypeError('the time of a task must be a number');
+    const deadline: Deadline = { time, task };
+    this.deadlines.push(deadline);
+    if (time < this.wakeAt) this.sleep();
+    return { cancel: () => this.cancel(deadline) };
+  }
+
+  stop(): void {
+    this.deadlines.retain(() => false);
+    this.cancelled = 0;
+    this.sleep();
+  }
+
+  private cancel(deadline: Deadline): void {
+    if (!deadline.task) return;
+    deadline.task = undefined;
+    if (++this.cancelled * 2 <= this.deadlines.length) return;
+    this.deadlines.retain(({ task }) => task !== undefined);
+    this.cancelled = 0;
+  }
+
+  private sleep(): void {
+    clearTimeout(this.timeout);
+    this.wakeAt = this.deadlines.peek()?.time ?? Infinity;
+    if (this.wakeAt === Infinity) return;
+    const delay = Math.min(Math.max(0, this.wakeAt - this.now()), LONGEST_SLEEP);
+    this.timeout = setTimeout(() => this.run(), delay).unref();
+  }
+
+  /** Runs the tasks that are due, and leaves some for the next turn if they take long. */
+  run(): void {
+    const now = this.now();
+    const stopAt = performance.now() + LONGEST_RUN;
+    while ((this.deadlines.peek()?.time ?? Infinity) <= now && performance.now() < stopAt) {
+      const deadline = this.deadlines.pop()!;
+      const { task } = deadline;
+      deadline.task = undefined;
+      if (!task) this.cancelled--;
+      try {
+        task?.();
+      } catch (err) {
+        this.log.error({ err }, 'a timed task failed');
+      }
+    }
+    this.sleep();
+  }
+}

@@ -1,0 +1,147 @@
+import { randomBytes } from 'node:crypto';
+import type { Declarations, QueueSummary } from '../../contracts/session.js';
+import type {
+  BindingDeclaration,
+  DeleteConditions,
+  ExchangeDeclaration,
+  QueueDeclaration,
+} from '../../contracts/topology.js';
+import { BrokerError } from '../../message/errors.js';
+import { withDefaultType } from '../topology/creation.js';
+import { ALTERNATE } from '../topology/exchange.js';
+import { assertAccessible } from '../topology/exclusivity.js';
+import type { LiveQueue } from '../topology/queue.js';
+import { NO_ARGUMENTS, queueTypeOf } from '../topology/records.js';
+import { assertNotDefault, type LiveVhost } from '../topology/vhost.js';
+import type { LiveConnection } from './connection.js';
+import type { Permissions } from './permissions.js';
+
+export const madeUpName = (prefix: string): string =>
+  prefix + randomBytes(16).toString('base64url');
+
+function assertNotReserved(kind: string, name: string): void {
+  if (!name.startsWith('amq.')) return;
+  const reason = `${kind} name '${name}' contains reserved prefix 'amq.*'`;
+  throw new BrokerError('access-refused', reason);
+}
+
+async function summarise(queue: LiveQueue): Promise<QueueSummary> {
+  const stats = queue.deleted ? undefined : await queue.backend.stats();
+  return { name: queue.name, messages: stats?.ready ?? 0, consumers: stats?.consumers ?? 0 };
+}
+
+/** A client's way to the topology: permissions, reserved names and exclusive queues apply. */
+export class GuardedDeclarations implements Declarations {
+  private readonly vhost: LiveVhost;
+  private readonly permissions: Permissions;
+
+  constructor(private readonly connection: LiveConnection) {
+    this.vhost = connection.vhost;
+    this.permissions = connection.permissions;
+  }
+
+  async declareExchange(declaration: ExchangeDeclaration): Promise<void> {
+    const { name } = declaration;
+    assertNotDefault(name);
+    this.vhost.exchangeType(declaration.type);
+    await this.permissions.require('configure', 'exchange', name);
+    if (!this.vhost.exchanges.has(name)) {
+      assertNotReserved('exchange', name);
+      await this.requireForwarding('exchange', name, declaration.arguments?.[ALTERNATE]);
+    }
+    await this.vhost.declareExchange(declaration);
+  }
+
+  async checkExchange(name: string): Promise<void> {
+    assertNotDefault(name);
+    this.vhost.exchange(name);
+  }
+
+  async deleteExchange(name: string, conditions?: DeleteConditions): Promise<void> {
+    assertNotDefault(name);
+    if (name.startsWith('amq.')) {
+      const reason = `deletion of system exchange '${name}' in ${this.vhost.label} not allowed`;
+      throw new BrokerError('access-refused', reason);
+    }
+    await this.permissions.require('configure', 'exchange', name);
+    await this.vhost.deleteExchange(name, conditions);
+  }
+
+  async declareQueue(declaration: QueueDeclaration): Promise<QueueSummary> {
+    assertNotReserved('queue', declaration.name);
+    const name = declaration.name || madeUpName('amq.gen-');
+    await this.permissions.require('configure', 'queue', name);
+    if (!this.vhost.queues.has(name)) {
+      const typed = withDefaultType(this.vhost, { ...declaration, name });
+      const type = this.vhost.env.registries.queueTypes.get(queueTypeOf(typed));
+      const target = type?.forwardsTo?.(declaration.arguments ?? NO_ARGUMENTS);
+      await this.requireForwarding('queue', name, target);
+    }
+    return summarise(await this.vhost.declareQueue({ ...declaration, name }, this.connection));
+  }
+
+  async checkQueue(name: string): Promise<QueueSummary> {
+    const queue = this.vhost.queue(name);
+    if (!queue.hidden) assertAccessible(queue, this.connection);
+    queue.backend.touch?.();
+    return summarise(queue);
+  }
+
+  async deleteQueue(name: string, conditions?: DeleteConditions): Promise<number> {
+    await this.permissions.require('configure', 'queue', name);
+    assertAccessible(this.vhost.queues.get(name), this.connection);
+    return this.vhost.deleteQueue(name, conditions);
+  }
+
+  async purgeQueue(name: string): Promise<number> {
+    return (await this.readableQueue(name)).backend.purge();
+  }
+
+  async bind(declaration: BindingDeclaration): Promise<void> {
+    await this.requireBinding(declaration);
+    if (this.vhost.exchanges.has(declaration.source)) this.assertUnlocked(declaration);
+    await this.vhost.bind(declaration);
+  }
+
+  async unbind(declaration: BindingDeclaration): Promise<void> {
+    await this.requireBinding(declaration);
+    if (this.vhost.findBinding(declaration)) this.assertUnlocked(declaration);
+    await this.vhost.unbind(declaration);
+  }
+
+  /** A queue that the client may take messages from. */
+  async readableQueue(name: string): Promise<LiveQueue> {
+    const own = this.vhost.queues.get(name);
+    // A protocol has made this one for the client, so no permission could have foreseen its name.
+    if (own?.hidden && own.owner === this.connection) return own;
+    await this.permissions.require('read', 'queue', name);
+    const queue = this.vhost.queue(name);
+    assertAccessible(queue, this.connection);
+    return queue;
+  }
+
+  private async requireBinding(declaration: BindingDeclaration): Promise<void> {
+    const { source, destination, kind = 'queue', key = '' } = declaration;
+    assertNotDefault(source);
+    if (kind === 'exchange') assertNotDefault(destination);
+    await this.permissions.require('write', kind, destination);
+    await this.permissions.require('read', 'exchange', source);
+    const exchange = this.vhost.exchanges.get(source);
+    if (exchange) await this.permissions.requireTopic(exchange, key);
+  }
+
+  private assertUnlocked({ destination, kind = 'queue' }: BindingDeclaration): void {
+    if (kind === 'queue') assertAccessible(this.vhost.queues.get(destination), this.connection);
+  }
+
+  /** An alternate or dead-letter exchange moves messages, so it takes what a binding would. */
+  private async requireForwarding(
+    kind: 'exchange' | 'queue',
+    name: string,
+    target: unknown,
+  ): Promise<void> {
+    if (typeof target !== 'string') return;
+    await this.permissions.require('read', kind, name);
+    await this.permissions.require('write', 'exchange', target);
+  }
+}

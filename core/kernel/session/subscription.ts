@@ -1,0 +1,122 @@
+import type { Consumer, QueueBackend } from '../../contracts/queue-type.js';
+import type { Client, ConsumeOptions, Subscription } from '../../contracts/session.js';
+import type { BrokerError } from '../../message/errors.js';
+import type { Table } from '../../message/field-table.js';
+import type { Message } from '../../message/message.js';
+import type { LiveQueue } from '../topology/queue.js';
+import { NO_ARGUMENTS } from '../topology/records.js';
+import type { LiveSession } from './session.js';
+
+const UNLIMITED = 0x3fffffff;
+
+/** Joins a queue to a session. Its credit is what the prefetch limits and the socket allow. */
+export class LiveSubscription implements Subscription, Consumer {
+  readonly backend: QueueBackend;
+  readonly noAck: boolean;
+  readonly exclusive: boolean;
+  readonly prefetch: number;
+  readonly arguments: Table;
+  starved = false;
+  private state: 'starting' | 'active' | 'ended' = 'starting';
+  /** Why the queue ended it, which the client must not hear before it has heard of the start. */
+  private reason: BrokerError | undefined;
+  private window: number;
+  private readonly client: Client;
+
+  constructor(
+    readonly session: LiveSession,
+    readonly queue: LiveQueue,
+    readonly tag: string,
+    private readonly options: ConsumeOptions,
+  ) {
+    this.backend = queue.backend;
+    this.noAck = options.noAck ?? false;
+    this.exclusive = options.exclusive ?? false;
+    this.prefetch = options.prefetch ?? 0;
+    this.arguments = options.arguments ?? NO_ARGUMENTS;
+    this.window = this.prefetch || UNLIMITED;
+    this.client = session.connection.client;
+  }
+
+  get credit(): number {
+    const { session } = this;
+    if (this.state !== 'active' || this.window <= 0 || session.closed) return 0;
+    if (this.client.congested) {
+      session.connection.starved.add(this);
+      return 0;
+    }
+    if (this.noAck || session.sharedPrefetch === 0) return this.window;
+    const shared = session.sharedPrefetch - session.prefetched;
+    if (shared <= 0) session.starved.add(this);
+    return Math.max(0, Math.min(shared, this.window));
+  }
+
+  async start(): Promise<void> {
+    await this.backend.consume(this);
+    const { reason } = this;
+    if (this.session.closed) return;
+    this.options.started?.(this);
+    if (reason) this.options.cancelled?.(reason);
+    if (this.state !== 'starting') return;
+    this.state = 'active';
+    this.wake();
+  }
+
+  deliver(message: Message, redelivered: boolean, token: unknown): void {
+    const { session } = this;
+    if (session.closed) {
+      if (!this.noAck) this.backend.settle(token, 'release');
+      return;
+    }
+    if (!this.noAck) {
+      this.window--;
+      session.prefetched++;
+    }
+    const delivery = session.track(message, redelivered, token, this, this);
+    try {
+      this.options.deliver(delivery);
+    } catch (error) {
+      session.fail(error);
+    }
+  }
+
+  /** One of its deliveries has been settled. */
+  settled(): void {
+    this.session.prefetched--;
+    if (this.window++ === 0) this.wake();
+  }
+
+  wake(): void {
+    if (this.state === 'active') this.backend.credit(this);
+  }
+
+  async cancel(): Promise<void> {
+    if (this.end()) await this.backend.cancel(this);
+  }
+
+  /** Ends it against the client's will. */
+  async revoke(reason: BrokerError): Promise<void> {
+    if (this.state === 'ended') return;
+    this.cancelled(reason);
+    await this.backend.cancel(this);
+  }
+
+  cancelled(reason: BrokerError): void {
+    const announced = this.state === 'active';
+    this.reason = reason;
+    if (!this.end() || !announced) return;
+    try {
+      this.options.cancelled?.(reason);
+    } catch (error) {
+      this.session.fail(error);
+    }
+  }
+
+  /** Returns whether this was the call that ended it. */
+  end(): boolean {
+    if (this.state === 'ended') return false;
+    this.state = 'ended';
+    this.session.subscriptions.delete(this.tag);
+    return true;
+  }
+}

@@ -1,0 +1,165 @@
+import type { SharedCatalog } from '../../contracts/cluster.js';
+import type { Logger } from '../../contracts/services.js';
+import type { CatalogChange, CatalogStore } from '../../contracts/storage.js';
+import { BrokerError } from '../../message/errors.js';
+import { inject, LOGGER, perBroker } from '../runtime/injection.js';
+import { decodeRow, encodeRow } from './catalog-row.js';
+import { StateTable } from './state-table.js';
+
+const RETRY_AFTER = 1000;
+
+/** A change to one row of a table; without a value, its deletion. */
+export function change(table: string, key: string, value?: unknown): CatalogChange {
+  return [JSON.stringify([table, key]), value === undefined ? null : encodeRow(value)];
+}
+
+/** What another node has changed in a table, by key. A deleted row is `undefined`. */
+export type ChangedRows = <Row>(table: string) => ReadonlyMap<string, Row | undefined>;
+
+/**
+ * The storage's catalog as tables of JSON rows. Memory is changed first and stays the truth: a
+ * commit that fails is reported to its callers, and tried again until it succeeds. In a cluster,
+ * only the commit of another node can overrule it.
+ */
+@perBroker()
+export class Catalog {
+  private store: CatalogStore | SharedCatalog | undefined;
+  private readonly tables = new Map<string, StateTable<unknown>>();
+  private readonly taken = new Set<string>();
+  private readonly followers: ((rows: ChangedRows) => unknown)[] = [];
+  /** The changes of the commit under way, and those made since. */
+  private sending: CatalogChange[] = [];
+  private unsaved: CatalogChange[] = [];
+  /** Changes of another node, which are made again here as they are applied, and are stored. */
+  private applying: ReadonlyMap<string, string | null> | undefined;
+  /** The commit under way, and the one that gathers the changes made meanwhile. */
+  private saving: Promise<void> | undefined;
+  private gathering: Promise<void> | undefined;
+  private retry: NodeJS.Timeout | undefined;
+
+  constructor(@inject(LOGGER) private readonly log: Logger) {}
+
+  private get shared(): SharedCatalog | undefined {
+    return this.store && 'settled' in this.store ? this.store : undefined;
+  }
+
+  async open(store: CatalogStore | SharedCatalog): Promise<void> {
+    for (const [path, value] of await store.load()) {
+      const [table, key] = JSON.parse(path) as [string, string];
+      this.table(table).rows.set(key, decodeRow(value));
+    }
+    this.store = store;
+  }
+
+  /** Hands over the stored rows of a table whose owner keeps them in a form of its own. */
+  take<Row>(name: string): Map<string, Row> {
+    const { rows } = this.table<Row>(name);
+    this.tables.delete(name);
+    this.taken.add(name);
+    return rows;
+  }
+
+  /** Tells the owner of taken tables what other nodes change. */
+  follow(follower: (rows: ChangedRows) => unknown): void {
+    this.followers.push(follower);
+  }
+
+  state<Value>(name: string): StateTable<Value> {
+    if (!this.store) throw new Error('there is no state until the storage has started');
+    return this.table<Value>(name);
+  }
+
+  /** Resolves once the changes, which are stored all or none, are durable. */
+  commit(changes: readonly CatalogChange[]): Promise<void> {
+    const { applying } = this;
+    const fresh = applying
+      ? changes.filter(([key, value]) => applying.get(key) !== value)
+      : changes;
+    if (fresh.length === 0) return Promise.resolve();
+    for (const one of fresh) this.unsaved.push(one);
+    return this.flush();
+  }
+
+  /** Resolves once every change so far is durable, and in force on every node. */
+  flush(): Promise<void> {
+    // Another node may have made the change that the caller is about to report as done.
+    if (this.unsaved.length === 0 && !this.shared) return this.saving ?? Promise.resolve();
+    if (!this.gathering) {
+      const save = (): Promise<void> => this.save();
+      this.gathering = (this.saving ?? Promise.resolve()).then(save, save);
+      // The failure is logged, so a caller may leave this promise alone.
+      this.gathering.catch(() => {});
+    }
+    return this.gathering;
+  }
+
+  /** Takes in a commit of another node. All is in force at once, but for what a follower awaits. */
+  async apply(changes: readonly CatalogChange[]): Promise<void> {
+    const applying = new Map(changes);
+    const byTable = new Map<string, Map<string, unknown>>();
+    for (const [path, value] of applying) {
+      const [table, key] = JSON.parse(path) as [string, string];
+      const rows = byTable.get(table) ?? new Map();
+      byTable.set(table, rows.set(key, value === null ? undefined : decodeRow(value)));
+    }
+    const unstored = new Set([...this.sending, ...this.unsaved].map(([key]) => key));
+    this.sending = this.sending.filter(([key]) => !applying.has(key));
+    this.unsaved = this.unsaved.filter(([key]) => !applying.has(key));
+    const changed = ((table) => byTable.get(table) ?? new Map()) as ChangedRows;
+    let following: unknown[];
+    this.applying = applying;
+    try {
+      for (const [name, rows] of byTable) {
+        if (this.taken.has(name)) continue;
+        this.table(name).adopt(rows, (key) => unstored.has(change(name, key)[0]));
+      }
+      following = this.followers.map((follower) => follower(changed));
+    } finally {
+      this.applying = undefined;
+    }
+    await Promise.all(following);
+  }
+
+  async close(): Promise<void> {
+    try {
+      if (this.unsaved.length > 0 || this.saving) await this.flush();
+    } finally {
+      clearTimeout(this.retry);
+      this.store = undefined;
+    }
+  }
+
+  private async save(): Promise<void> {
+    this.saving = this.gathering;
+    this.gathering = undefined;
+    clearTimeout(this.retry);
+    try {
+      for (let stored = false; !stored; ) {
+        this.sending = this.sending.concat(this.unsaved);
+        this.unsaved = [];
+        if (!this.store) throw new Error('the storage is closed');
+        stored = (await this.store.commit(this.sending)) !== false;
+      }
+      this.sending = [];
+      await this.shared?.settled();
+    } catch (cause) {
+      this.unsaved = this.sending.concat(this.unsaved);
+      this.sending = [];
+      if (this.store) this.retry = setTimeout(() => this.flush(), RETRY_AFTER).unref();
+      const reason = `the change cannot be stored: ${BrokerError.from(cause).message}`;
+      this.log.error(reason);
+      throw new BrokerError('storage-failed', reason, { cause });
+    } finally {
+      this.saving = undefined;
+    }
+  }
+
+  private table<Row>(name: string): StateTable<Row> {
+    if (!this.tables.has(name)) {
+      const save = (key: string, value: unknown): Promise<void> =>
+        this.commit([change(name, key, value)]);
+      this.tables.set(name, new StateTable(save, () => this.flush(), this.log));
+    }
+    return this.tables.get(name) as StateTable<Row>;
+  }
+}

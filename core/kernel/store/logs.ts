@@ -1,0 +1,128 @@
+import type { Logger } from '../../contracts/services.js';
+import type { Storage } from '../../contracts/storage.js';
+import type { Receipt } from '../../message/receipt.js';
+import { HookTable } from '../registry/hook-table.js';
+import { Flow } from '../runtime/flow-control.js';
+import { inject, LOGGER, perBroker } from '../runtime/injection.js';
+import { OwnerLedger, type Restorer } from './ledger.js';
+import { Replays, resourceOf } from './log-replayer.js';
+import { OpenLog } from './open-log.js';
+
+/** The log of every vhost, and of all else on a lone node. */
+export const MAIN_LOG = 'main';
+
+/** A vhost, an exchange or a queue, as far as its ledgers care. */
+export interface Ledgered {
+  readonly id: string;
+  readonly log: string;
+  readonly durable: boolean;
+}
+
+/** The logs that are open on this node, and their ledgers. */
+@perBroker()
+export class Logs {
+  storage: Storage | undefined;
+  /** Whether they can move between the nodes of a cluster. */
+  shared = false;
+  private readonly logs = new Map<string, Replays>();
+  /** The open ledgers of each resource that exists. */
+  private readonly resources = new Map<string, readonly OwnerLedger[]>();
+
+  constructor(
+    @inject(Flow) private readonly flow: Flow,
+    @inject(HookTable) private readonly hooks: HookTable,
+    @inject(LOGGER) private readonly logger: Logger,
+  ) {}
+
+  has(name: string): boolean {
+    return this.logs.has(name);
+  }
+
+  /** Opens a log. `opened` runs before anyone else can find it open. */
+  async openLog(name: string, opened?: () => void): Promise<void> {
+    if (this.logs.has(name)) return;
+    const log = await OpenLog.open(name, this.storage!, this.flow, this.hooks, this.logger);
+    this.logs.set(name, new Replays(log, (id) => this.resources.has(id), this.logger));
+    opened?.();
+  }
+
+  /** Closes a log. While `closing` runs it is no longer here, but its ledgers can still write. */
+  async closeLog(name: string, closing: () => void): Promise<void> {
+    const replays = this.logs.get(name);
+    if (!replays) return;
+    this.logs.delete(name);
+    closing();
+    await Promise.all([replays.stop(), replays.openLog.close()]);
+  }
+
+  addResource({ id }: Ledgered): void {
+    this.resources.set(id, []);
+  }
+
+  removeResource({ id, log }: Ledgered): void {
+    const ledgers = this.resources.get(id) ?? [];
+    this.resources.delete(id);
+    for (const ledger of ledgers) ledger.forget?.();
+    this.logs.get(log)?.removed(id, ledgers);
+  }
+
+  /** The ledger of a resource on another node is never restored, and has a `failure`. */
+  openLedger(resource: Ledgered, plugin: string | undefined, restorer: Restorer): OwnerLedger {
+    const owner = plugin === undefined ? resource.id : `${resource.id}/${plugin}`;
+    const others = this.resources.get(resource.id);
+    if (!others) throw new Error('the resource of a ledger must exist');
+    if (others.some((ledger) => ledger.owner === owner)) throw new Error('the ledger is open');
+    const log = this.logs.get(resource.log)?.openLog ?? OpenLog.elsewhere(resource.log, this.hooks);
+    const { durable } = resource;
+    const ledger = new OwnerLedger(owner, log, durable, durable && this.shared, restorer);
+    this.resources.set(resource.id, [...others, ledger]);
+    return ledger;
+  }
+
+  restoreLedger(ledger: OwnerLedger): void {
+    this.logs.get(ledger.openLog.name)?.opened(ledger);
+  }
+
+  closeLedger(ledger: OwnerLedger): void {
+    const id = resourceOf(ledger.owner);
+    const ledgers = this.resources.get(id);
+    if (!ledgers?.includes(ledger)) return;
+    const others = ledgers.filter((other) => other !== ledger);
+    this.resources.set(id, others);
+    if (ledger.openLog.log) this.logs.get(ledger.openLog.name)?.closed(ledger);
+    ledger.restorer = undefined;
+    ledger.forget?.();
+  }
+
+  hasLedgers({ id }: Ledgered): boolean {
+    return Boolean(this.resources.get(id)?.length);
+  }
+
+  closeLedgers({ id }: Ledgered): void {
+    for (const ledger of this.resources.get(id) ?? []) this.closeLedger(ledger);
+  }
+
+  /** Resolves once every ledger that was waiting, in one log or in all, has its entries. */
+  async restore(name?: string): Promise<void> {
+    for (const [other, replays] of this.logs)
+      if (other === (name ?? other)) await replays.restore();
+  }
+
+  /** Makes what `work` does all or nothing in each log, and holds the receipt until it is durable. */
+  atomically(work: () => void, receipt: Receipt): void {
+    const logs = [...this.logs.values()].map(({ openLog }) => openLog);
+    const enter = (index: number): void => {
+      const log = logs[index]?.log;
+      if (log) log.atomically(() => enter(index + 1));
+      else work();
+    };
+    enter(0);
+    for (const log of logs) log.secure(receipt);
+  }
+
+  async close(): Promise<void> {
+    const logs = [...this.logs.values()];
+    for (const replays of logs) await replays.stop();
+    await Promise.all(logs.map(({ openLog }) => openLog.close()));
+  }
+}
