@@ -8,6 +8,7 @@ export { parseInput, parseJson } from './admin/input.js';
 export { jsonOf } from './admin/listing.js';
 export { messageJson } from './admin/message-json.js';
 export { copyBytes } from './collections/bytes.js';
+export { Deferred } from './collections/deferred.js';
 export { Heap } from './collections/heap.js';
 export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';

@@ -2,7 +2,6 @@ import * as z from 'zod';
 import type { Hop, RouteExplanation } from '../contracts/rows.js';
 import type { Binding } from '../contracts/topology.js';
 import type { Route } from '../contracts/web.js';
-import { withCopyKeys } from '../kernel/session/admission.js';
 import type { LiveExchange } from '../kernel/topology/exchange.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';
 import type { LiveVhost } from '../kernel/topology/vhost.js';
@@ -27,7 +26,8 @@ export async function explainRoute(
   const { routing_key: routingKey, headers } = await parseInput(probeSchema, probe, 'the message');
   const origin = vhost.exchange(name === 'amq.default' ? '' : name);
   const properties = { headers: headers as Table };
-  const message = withCopyKeys(Message.create({ exchange: origin.name, routingKey, properties }));
+  const given = Message.create({ exchange: origin.name, routingKey, properties });
+  const message = vhost.env.hooks.readHeaders?.call(given) ?? given;
   const copies = new Copies(message, message.copyKeys ?? []);
   // A map's loop also visits what is added meanwhile, and each exchange only once.
   const reached = new Map<LiveExchange, string | null>([[origin, null]]);

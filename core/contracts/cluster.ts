@@ -91,13 +91,20 @@ export interface Member {
   backend(queue: Queue): QueueBackend | undefined;
   /** Puts a message in a queue, or routes it from an exchange, whose log is on this node. */
   receive(resource: Exchange | Queue, message: Message, receipt: Receipt | undefined): void;
-  /** Set while this node's logs are behind or it has an alarm. When it resolves, look again. */
+  /** Set while this node stops all its publishers, as for an alarm. When it resolves, look again. */
   readonly strain: Promise<void> | undefined;
   /**
    * Makes publishers wait for another node, until the function that it returns is called. They are
    * told of that node's `alarm`, if that is the reason.
    */
   holdPublishers(alarm?: string): () => void;
+  /**
+   * Call this while taking a message for a destination that is behind. The message's publisher, and
+   * no other, waits for `until` before its next publish. `until` must not reject.
+   */
+  applyBackPressure(until: Promise<void>): void;
+  /** Runs `work`, which enqueues messages, and returns what their publisher should wait for. */
+  backPressureOf(work: () => void): Promise<void> | undefined;
   /** Runs what a plugin has given to `Peers.answer`. */
   answer(question: string, input: unknown): Promise<unknown>;
 }

@@ -14,7 +14,7 @@ export type TopologyChange = {
 );
 
 /**
- * Every hook, for `ctx.on`. `connect` and `publish` can refuse. The others observe: an error in
+ * Every hook, for `ctx.on`. `connect`, `readHeaders` and `publish` can refuse. The others observe: an error in
  * one is logged and goes no further. Hooks on the message path are synchronous.
  */
 export interface Hooks {
@@ -22,6 +22,12 @@ export interface Hooks {
   connect(connection: Connection): void | Promise<void>;
   /** A connection that `connect` let in has closed. */
   disconnect(connection: Connection): void;
+  /**
+   * A client publishes a message that has headers, and its routing keys have not been checked against
+   * topic permissions yet. Return another message to act on a header, as `amqp` does for `CC` and
+   * `BCC`, or throw to refuse it. It also runs when a route is explained, so it must change nothing else.
+   */
+  readHeaders(message: Message): Message | undefined;
   /**
    * A client publishes a message, and is allowed to. Return another message (see `message.with`)
    * to publish that instead, or throw to refuse it.

@@ -13,7 +13,7 @@ export function hostServices(node: BrokerNode, finder: PluginFinder): Host {
     resources: () =>
       measureResources(
         node.kernel.node.dataDirectory ?? '.',
-        node.kernel.flow.ownAlarms,
+        node.kernel.flow.localAlarms,
         node.alarms.limits,
       ),
     command: (argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,

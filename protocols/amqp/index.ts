@@ -1,5 +1,6 @@
 import type { Plugin } from 'warrenmq';
 import { AmqpConnection } from './connection.js';
+import { withCopyKeys } from './copy-keys.js';
 import { REPLY_QUEUE_TYPE, replyQueueType } from './direct-reply.js';
 import { type Options, options } from './options.js';
 
@@ -8,6 +9,7 @@ export default {
   description: "AMQP 0-9-1, with RabbitMQ's extensions",
   options,
   setup(ctx, options) {
+    ctx.on('readHeaders', withCopyKeys);
     ctx.queueType(REPLY_QUEUE_TYPE, replyQueueType);
     ctx.protocol('amqp', {
       port: 5672,

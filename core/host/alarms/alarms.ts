@@ -1,5 +1,5 @@
 import type { Clock, Logger } from '../../contracts/services.js';
-import type { Flow } from '../../kernel/runtime/flow-control.js';
+import type { FlowControl } from '../../kernel/runtime/flow-control.js';
 import { TimerQueue } from '../../kernel/runtime/timer-queue.js';
 import { TimedJob } from '../../toolkit/timed-job.js';
 import type { Config } from '../config/config.js';
@@ -33,7 +33,7 @@ export class Alarms {
 
   constructor(
     { alarms, data }: Config,
-    private readonly flow: Flow,
+    private readonly flow: FlowControl,
     private readonly log: Logger,
   ) {
     this.directory = data;
@@ -96,7 +96,7 @@ export class Alarms {
       clear();
       this.log.warn(`${resource} alarm cleared: ${facts}`);
     } else {
-      this.raised.set(resource, this.flow.hold(`low on ${resource}`));
+      this.raised.set(resource, this.flow.pause({ alarm: `low on ${resource}` }));
       this.log.warn(`${resource} alarm raised: ${facts}; publishers are blocked until it clears`);
     }
   }

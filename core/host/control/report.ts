@@ -21,7 +21,7 @@ export interface Report {
 }
 
 export function alarmsOf({ kernel }: BrokerNode): Alarm[] {
-  return kernel.flow.ownAlarms.map((reason) => ({
+  return kernel.flow.localAlarms.map((reason) => ({
     type: 'resource_limit',
     resource: (['memory', 'disk'] as const).find((word) => reason.includes(word)) ?? 'other',
     node: kernel.node.name,

@@ -22,7 +22,8 @@ export class LiveMember implements Member {
   }
 
   get strain(): Promise<void> | undefined {
-    return this.kernel.flow.strain;
+    const { flow } = this.kernel;
+    return flow.pausedLocally ? flow.nextChange().promise : undefined;
   }
 
   apply(changes: readonly CatalogChange[]): Promise<void> {
@@ -74,7 +75,18 @@ export class LiveMember implements Member {
   }
 
   holdPublishers(alarm?: string): () => void {
-    return this.kernel.flow.holdForOthers(alarm);
+    return this.kernel.flow.pause({ alarm, remote: true });
+  }
+
+  applyBackPressure(until: Promise<void>): void {
+    this.kernel.flow.backPressure = until;
+  }
+
+  backPressureOf(work: () => void): Promise<void> | undefined {
+    const { flow } = this.kernel;
+    flow.backPressure = undefined;
+    work();
+    return flow.backPressure;
   }
 
   answer(question: string, input: unknown): Promise<unknown> {

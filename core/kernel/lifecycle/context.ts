@@ -105,8 +105,8 @@ function services(kernel: Kernel, scope: Scope): Services {
       logs.restoreLedger(ledger);
       return ledger;
     },
-    alarm: (reason) => scope.register(() => kernel.flow.hold(reason)),
-    alarms: () => kernel.flow.ownAlarms,
+    alarm: (reason) => scope.register(() => kernel.flow.pause({ alarm: reason })),
+    alarms: () => kernel.flow.localAlarms,
   };
 }
 

@@ -4,7 +4,7 @@ import type { Logger, NodeInfo } from '../../contracts/services.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Registries } from '../registry/registries.js';
 import { BrokerClock } from '../runtime/clocks.js';
-import { Flow } from '../runtime/flow-control.js';
+import { FlowControl } from '../runtime/flow-control.js';
 import { HOST, inject, LOGGER, NODE, OPERATIONS, perBroker } from '../runtime/injection.js';
 import { Tally } from '../runtime/statistics.js';
 import { Access } from '../session/auth-chain.js';
@@ -37,7 +37,7 @@ export class Kernel {
     @inject(Registries) readonly registries: Registries,
     @inject(Catalog) readonly catalog: Catalog,
     @inject(Logs) readonly logs: Logs,
-    @inject(Flow) readonly flow: Flow,
+    @inject(FlowControl) readonly flow: FlowControl,
     @inject(Access) readonly access: Access,
     @inject(Topology) readonly topology: Topology,
     @inject(Connections) readonly connections: Connections,

@@ -17,6 +17,7 @@ interface Tap {
 const parameters: Record<Name, string[]> = {
   connect: ['connection'],
   disconnect: ['connection'],
+  readHeaders: ['message'],
   publish: ['message', 'session'],
   routed: ['message', 'routing'],
   deliver: ['delivery', 'session'],
@@ -34,6 +35,7 @@ export const hookNames = Object.keys(parameters) as Name[];
 export class HookTable {
   connect: AsyncSeriesHook<Args<'connect'>> | undefined;
   disconnect: SyncHook<Args<'disconnect'>> | undefined;
+  readHeaders: SyncWaterfallHook<Args<'readHeaders'>, Message> | undefined;
   publish: SyncWaterfallHook<Args<'publish'>, Message> | undefined;
   routed: SyncHook<Args<'routed'>> | undefined;
   deliver: SyncHook<Args<'deliver'>> | undefined;
@@ -78,9 +80,10 @@ export class HookTable {
       }
       return hook;
     }
-    const hook = name === 'publish' ? new SyncWaterfallHook(names) : new SyncHook(names);
+    const intercepts = name === 'publish' || name === 'readHeaders';
+    const hook = intercepts ? new SyncWaterfallHook(names) : new SyncHook(names);
     for (const tap of taps) {
-      hook.tap(tap.plugin, name === 'publish' ? interceptor(tap) : this.observer(name, tap));
+      hook.tap(tap.plugin, intercepts ? interceptor(name, tap) : this.observer(name, tap));
     }
     return hook;
   }
@@ -98,14 +101,14 @@ export class HookTable {
   }
 }
 
-function interceptor({ plugin, listener }: Tap): Listener {
+function interceptor(hook: Name, { plugin, listener }: Tap): Listener {
   return (message, session) => {
     const result = listener(message, session) as Partial<Message> | undefined;
     if (result === undefined || result?.bodyStart !== undefined) return result;
     if (result instanceof Promise) result.catch(() => {});
     throw new BrokerError(
       'precondition-failed',
-      `the publish hook of plugin '${plugin}' must return a message or nothing, and not be async`,
+      `the ${hook} hook of plugin '${plugin}' must return a message or nothing, and not be async`,
     );
   };
 }

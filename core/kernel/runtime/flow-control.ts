@@ -1,57 +1,65 @@
+import { Deferred } from '../../collections/deferred.js';
 import { perBroker } from './injection.js';
 
-interface Hold {
+interface Pause {
+  /** The reason that clients are told. Without one, they only wait. */
   readonly alarm?: string | undefined;
-  readonly forOthers?: boolean;
+  /** Another node has the cause. */
+  readonly remote?: boolean;
 }
 
-/** Stops publishers while a log is behind, or an alarm is raised. */
+/**
+ * Says when publishers must wait. A pause, such as an alarm, stops all of them. Back-pressure comes
+ * from one slow destination, and stops only those who have written to it.
+ */
 @perBroker()
-export class Flow {
-  /** Set while publishers must wait. When it resolves they look again. */
-  gate: Promise<void> | undefined;
-  private readonly holds = new Set<Hold>();
-  private open = (): void => {};
+export class FlowControl {
+  paused = false;
+  /**
+   * A destination that is behind sets this while it takes a message, to a promise for when it has
+   * caught up. The publisher clears it before routing and reads it afterwards. One field is enough:
+   * if two destinations are behind, the publisher's next message meets the other.
+   */
+  backPressure: Promise<void> | undefined = undefined;
+  private readonly pauses = new Set<Pause>();
+  private readonly waiting = new Set<() => void>();
 
   /** The reasons of the alarms that are raised, on this node or on another. */
   get alarms(): string[] {
-    return [...this.holds].flatMap(({ alarm }) => alarm ?? []);
+    return [...this.pauses].flatMap(({ alarm }) => alarm ?? []);
   }
 
-  get ownAlarms(): string[] {
-    return [...this.holds].flatMap(({ alarm, forOthers }) => (forOthers ? [] : (alarm ?? [])));
+  get localAlarms(): string[] {
+    return this.localPauses.flatMap(({ alarm }) => alarm ?? []);
   }
 
-  /** The gate, if this node has a reason of its own to close it. */
-  get strain(): Promise<void> | undefined {
-    return [...this.holds].some(({ forOthers }) => !forOthers) ? this.gate : undefined;
+  get pausedLocally(): boolean {
+    return this.localPauses.length > 0;
   }
 
-  /** Closes the gate until the returned function is called. Clients hear only of an `alarm`. */
-  hold(alarm?: string): () => void {
-    return this.add({ alarm });
+  private get localPauses(): Pause[] {
+    return [...this.pauses].filter(({ remote }) => !remote);
   }
 
-  /** The same for the sake of another node, which is no `strain` on this one. */
-  holdForOthers(alarm?: string): () => void {
-    return this.add({ alarm, forOthers: true });
-  }
-
-  private add(hold: Hold): () => void {
-    this.holds.add(hold);
-    this.renew();
+  /** Stops every publisher until the returned function is called. */
+  pause(pause: Pause = {}): () => void {
+    this.pauses.add(pause);
+    this.changed();
     return () => {
-      if (this.holds.delete(hold)) this.renew();
+      if (this.pauses.delete(pause)) this.changed();
     };
   }
 
-  private renew(): void {
-    this.open();
-    this.gate =
-      this.holds.size === 0
-        ? undefined
-        : new Promise((resolve) => {
-            this.open = resolve;
-          });
+  /** Resolves when a pause next begins or ends. The caller may resolve it sooner. */
+  nextChange(): Deferred {
+    const change = new Deferred();
+    this.waiting.add(change.resolve);
+    void change.promise.then(() => this.waiting.delete(change.resolve));
+    return change;
+  }
+
+  private changed(): void {
+    this.paused = this.pauses.size > 0;
+    for (const resolve of this.waiting) resolve();
   }
 }

@@ -1,9 +1,9 @@
 import type { User } from '../../contracts/auth.js';
 import type { Limits } from '../../contracts/services.js';
 import { invalid } from '../../message/errors.js';
-import { fieldType } from '../../message/field-encoding.js';
 import type { Message } from '../../message/message.js';
 import { findProperty, slots } from '../../message/properties.js';
+import type { HookTable } from '../registry/hook-table.js';
 
 /** Ten years, as in RabbitMQ. */
 const LONGEST_TTL = 315_360_000_000;
@@ -15,14 +15,14 @@ export function assertMessageSize(size: number, { messageSize }: Limits): void {
 }
 
 /** Checks what a client publishes, and returns it as it is to be routed. */
-export function admit(message: Message, user: User, limits: Limits): Message {
+export function admit(message: Message, user: User, limits: Limits, hooks: HookTable): Message {
   const { data, propertiesStart } = message;
   assertMessageSize(message.bodySize, limits);
   const expiration = findProperty(data, propertiesStart, slots.expiration);
   if (expiration >= 0 && !isShortNumber(data, expiration)) checkExpiration(message);
   if (findProperty(data, propertiesStart, slots.userId) >= 0) checkUser(message, user);
   if (findProperty(data, propertiesStart, slots.headers) < 0) return message;
-  return withCopyKeys(message);
+  return hooks.readHeaders?.call(message) ?? message;
 }
 
 function checkUser(message: Message, user: User): void {
@@ -49,22 +49,4 @@ function checkExpiration(message: Message): void {
   else if (Number(digits) < 0) fault = `{value_negative,${digits}}`;
   else if (Number(digits) > LONGEST_TTL) fault = `{value_too_large,${digits}}`;
   if (fault) throw invalid(`invalid expiration '${text}': ${fault}`);
-}
-
-/** Moves the keys of `CC` and `BCC` to where routing finds them, and hides `BCC` from consumers. */
-export function withCopyKeys(message: Message): Message {
-  const open = keysIn(message, 'CC');
-  const blind = keysIn(message, 'BCC');
-  if (!open && !blind) return message;
-  const annotations = { keys: [...(open ?? []), ...(blind ?? [])] };
-  if (!blind) return message.with({ annotations });
-  return message.with({ annotations, properties: { headers: { BCC: undefined } } });
-}
-
-function keysIn(message: Message, name: string): string[] | undefined {
-  const value = message.header(name);
-  if (value === undefined) return undefined;
-  if (Array.isArray(value)) return value.filter((key) => typeof key === 'string');
-  const type = fieldType(message.headers, name);
-  throw invalid(`invalid message: {unacceptable_type_in_header,"${name}",${type}}`);
 }

@@ -25,6 +25,8 @@ export class LiveConnection implements Connection {
   readonly starved = new Starved();
   /** The client has published during an alarm, and waits. */
   blocked = false;
+  /** Resolves when a slow destination that the client has written to has caught up. */
+  backPressure: Promise<void> | undefined = undefined;
   private closed = false;
   private closing = Promise.resolve();
   /** What resumes each publish that waits for the flow. */
@@ -78,9 +80,9 @@ export class LiveConnection implements Connection {
   /** Resolves when the client may publish again. Only a client that publishes hears of an alarm. */
   async awaitFlow(): Promise<void> {
     const { flow } = this.kernel;
-    while (flow.gate && !this.closed) {
+    while ((flow.paused || this.backPressure) && !this.closed) {
       this.announce(flow.alarms[0]);
-      await this.untilOpenOrClosed(flow.gate);
+      await this.nextFlowChange();
     }
     this.announce(undefined);
   }
@@ -98,17 +100,18 @@ export class LiveConnection implements Connection {
     return this.closing;
   }
 
-  /** Were it only the gate, the messages of clients that gave up could keep a memory alarm raised. */
-  private async untilOpenOrClosed(gate: Promise<void>): Promise<void> {
-    let resume!: () => void;
-    const resumed = new Promise<void>((resolve) => {
-      resume = resolve;
+  /** A close ends the wait too, or the messages of departed clients could keep a memory alarm up. */
+  private async nextFlowChange(): Promise<void> {
+    const { backPressure } = this;
+    const { promise, resolve } = this.kernel.flow.nextChange();
+    void backPressure?.then(() => {
+      if (this.backPressure === backPressure) this.backPressure = undefined;
+      resolve();
     });
     this.waiting ??= new Set();
-    this.waiting.add(resume);
-    void gate.then(resume);
-    await resumed;
-    this.waiting.delete(resume);
+    this.waiting.add(resolve);
+    await promise;
+    this.waiting.delete(resolve);
   }
 
   private announce(alarm: string | undefined): void {

@@ -4,7 +4,7 @@ import { BrokerError } from '../../message/errors.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { HookTable } from '../registry/hook-table.js';
 import { BrokerClock } from '../runtime/clocks.js';
-import { Flow } from '../runtime/flow-control.js';
+import { FlowControl } from '../runtime/flow-control.js';
 import { inject, LOGGER, NODE, perBroker } from '../runtime/injection.js';
 import { Tally } from '../runtime/statistics.js';
 import { Logs } from '../store/logs.js';
@@ -24,7 +24,7 @@ export class Connections {
     @inject(Topology) private readonly topology: Topology,
     @inject(Access) readonly access: Access,
     @inject(HookTable) readonly hooks: HookTable,
-    @inject(Flow) readonly flow: Flow,
+    @inject(FlowControl) readonly flow: FlowControl,
     @inject(BrokerClock) readonly clock: BrokerClock,
     @inject(Logs) readonly logs: Logs,
     @inject(Tally) readonly tally: Tally,

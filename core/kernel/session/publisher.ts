@@ -36,8 +36,9 @@ export class Publisher implements Destination, Origin {
   submit(message: Message, options: PublishOptions, to: Destination): undefined | Promise<void> {
     const { kernel, permissions, user } = this.connection;
     const grant = permissions.grant(message.exchange);
-    if (!grant || kernel.flow.gate) return this.submitLater(message, options, to);
-    const admitted = admit(message, user, kernel.node.limits);
+    if (!grant || kernel.flow.paused || this.connection.backPressure)
+      return this.submitLater(message, options, to);
+    const admitted = admit(message, user, kernel.node.limits, kernel.hooks);
     const checking = grant.filter && this.checkKeys(grant, admitted);
     if (checking) return checking.then(() => this.handOver(grant, admitted, options, to));
     this.handOver(grant, admitted, options, to);
@@ -100,7 +101,8 @@ export class Publisher implements Destination, Origin {
     const { session } = this;
     const { traffic } = session;
     traffic.published++;
-    const { routing } = this.connection.vhost.env;
+    const { routing, flow } = this.connection.vhost.env;
+    flow.backPressure = undefined;
     const reached = routing.publish(
       exchange,
       message,
@@ -108,6 +110,7 @@ export class Publisher implements Destination, Origin {
       foreseen ? { session, foreseen } : this,
     );
     options.routed?.(message);
+    if (flow.backPressure) this.connection.backPressure = flow.backPressure;
     if (reached) return;
     const fate = options.returned ? 'returned' : 'dropped';
     traffic[fate]++;
@@ -144,7 +147,7 @@ export class Publisher implements Destination, Origin {
     await this.connection.awaitFlow();
     const grant =
       permissions.grant(message.exchange) ?? (await permissions.obtainGrant(message.exchange));
-    const admitted = admit(message, user, kernel.node.limits);
+    const admitted = admit(message, user, kernel.node.limits, kernel.hooks);
     if (grant.filter) await this.checkKeys(grant, admitted);
     this.handOver(grant, admitted, options, to);
   }

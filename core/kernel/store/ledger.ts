@@ -47,9 +47,7 @@ export class OwnerLedger implements Ledger {
   }
 
   append(message: Message, durable: boolean, deadline = Infinity): number {
-    const { log } = this.openLog;
-    if (!log) throw new BrokerError('storage-failed', 'the storage is closed');
-    const position = log.append(this.owner, message, durable && this.durable, deadline);
+    const position = this.openLog.append(this.owner, message, durable && this.durable, deadline);
     if (this.restorer) this.firstAppended = Math.min(this.firstAppended, position);
     this.size++;
     return position;
@@ -77,12 +75,12 @@ export class OwnerLedger implements Ledger {
   }
 
   annotate(position: number, deliveries: number, notBefore = 0): void {
-    this.openLog.log?.annotate(position, deliveries, notBefore);
+    this.openLog.annotate(position, deliveries, notBefore);
   }
 
   remove(position: number): void {
     this.size--;
-    this.openLog.log?.remove(position);
+    this.openLog.remove(position);
   }
 
   atomically(work: () => void): void {

@@ -2,7 +2,7 @@ import type { Logger } from '../../contracts/services.js';
 import type { Storage } from '../../contracts/storage.js';
 import type { Receipt } from '../../message/receipt.js';
 import { HookTable } from '../registry/hook-table.js';
-import { Flow } from '../runtime/flow-control.js';
+import { FlowControl } from '../runtime/flow-control.js';
 import { inject, LOGGER, perBroker } from '../runtime/injection.js';
 import { OwnerLedger, type Restorer } from './ledger.js';
 import { Replays, resourceOf } from './log-replayer.js';
@@ -29,7 +29,7 @@ export class Logs {
   private readonly resources = new Map<string, readonly OwnerLedger[]>();
 
   constructor(
-    @inject(Flow) private readonly flow: Flow,
+    @inject(FlowControl) private readonly flow: FlowControl,
     @inject(HookTable) private readonly hooks: HookTable,
     @inject(LOGGER) private readonly logger: Logger,
   ) {}
@@ -72,7 +72,9 @@ export class Logs {
     const others = this.resources.get(resource.id);
     if (!others) throw new Error('the resource of a ledger must exist');
     if (others.some((ledger) => ledger.owner === owner)) throw new Error('the ledger is open');
-    const log = this.logs.get(resource.log)?.openLog ?? OpenLog.elsewhere(resource.log, this.hooks);
+    const log =
+      this.logs.get(resource.log)?.openLog ??
+      OpenLog.elsewhere(resource.log, this.flow, this.hooks);
     const { durable } = resource;
     const ledger = new OwnerLedger(owner, log, durable, durable && this.shared, restorer);
     this.resources.set(resource.id, [...others, ledger]);
@@ -108,7 +110,10 @@ export class Logs {
       if (other === (name ?? other)) await replays.restore();
   }
 
-  /** Makes what `work` does all or nothing in each log, and holds the receipt until it is durable. */
+  /**
+   * Makes what `work` does all or nothing in each log. The receipt is held until the logs that it has
+   * changed are durable, so a slow log delays only the work that uses it.
+   */
   atomically(work: () => void, receipt: Receipt): void {
     const logs = [...this.logs.values()].map(({ openLog }) => openLog);
     const enter = (index: number): void => {
@@ -116,8 +121,10 @@ export class Logs {
       if (log) log.atomically(() => enter(index + 1));
       else work();
     };
+    const before = logs.map(({ changes }) => changes);
     enter(0);
-    for (const log of logs) log.secure(receipt);
+    for (const [index, log] of logs.entries())
+      if (log.changes !== before[index]) log.secure(receipt);
   }
 
   async close(): Promise<void> {

@@ -1,9 +1,11 @@
+import { Deferred } from '../../collections/deferred.js';
 import type { Logger } from '../../contracts/services.js';
 import type { Log, Storage } from '../../contracts/storage.js';
 import { BrokerError } from '../../message/errors.js';
+import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import type { HookTable } from '../registry/hook-table.js';
-import type { Flow } from '../runtime/flow-control.js';
+import type { FlowControl } from '../runtime/flow-control.js';
 
 const storageFailure = (cause: unknown): BrokerError =>
   new BrokerError(
@@ -19,33 +21,34 @@ export class OpenLog {
   /** Absent once it is closed. */
   log: Log | undefined;
   failure: BrokerError | undefined;
+  /** Counts appends, annotations and removals, so that a caller can tell if its work made any. */
+  changes = 0;
   private syncing: Promise<void> | undefined;
   private waiting: Receipt[] = [];
-  private releaseFlow: (() => void) | undefined;
+  /** Set while the log is congested, and resolved when it has caught up. */
+  private congestion: Deferred | undefined;
 
   private constructor(
     readonly name: string,
+    private readonly flow: FlowControl,
     private readonly hooks: HookTable,
   ) {}
 
   /** Stands for a log that another node has. */
-  static elsewhere(name: string, hooks: HookTable): OpenLog {
-    return Object.assign(new OpenLog(name, hooks), { failure: ELSEWHERE });
+  static elsewhere(name: string, flow: FlowControl, hooks: HookTable): OpenLog {
+    return Object.assign(new OpenLog(name, flow, hooks), { failure: ELSEWHERE });
   }
 
   static async open(
     name: string,
     storage: Storage,
-    flow: Flow,
+    flow: FlowControl,
     hooks: HookTable,
     logger: Logger,
   ): Promise<OpenLog> {
-    const open = new OpenLog(name, hooks);
+    const open = new OpenLog(name, flow, hooks);
     open.log = await storage.openLog(name, {
-      congested(congested) {
-        open.releaseFlow?.();
-        open.releaseFlow = congested && open.log ? flow.hold() : undefined;
-      },
+      congested: (congested) => open.setCongested(congested),
       failing(error) {
         open.failure = error && storageFailure(error);
         if (error) logger.error({ log: name }, `messages cannot be stored: ${error.message}`);
@@ -53,6 +56,24 @@ export class OpenLog {
       },
     });
     return open;
+  }
+
+  append(owner: string, message: Message, durable: boolean, deadline: number): number {
+    if (!this.log) throw new BrokerError('storage-failed', 'the storage is closed');
+    const position = this.log.append(owner, message, durable, deadline);
+    this.changes++;
+    if (this.congestion) this.flow.backPressure = this.congestion.promise;
+    return position;
+  }
+
+  annotate(position: number, deliveries: number, notBefore: number): void {
+    this.changes++;
+    this.log?.annotate(position, deliveries, notBefore);
+  }
+
+  remove(position: number): void {
+    this.changes++;
+    this.log?.remove(position);
   }
 
   /** Holds the receipt until the log is durable. All that share a sync share one continuation. */
@@ -70,8 +91,13 @@ export class OpenLog {
   async close(): Promise<void> {
     const { log } = this;
     this.log = undefined;
-    this.releaseFlow?.();
+    this.setCongested(false);
     await log?.close();
+  }
+
+  private setCongested(congested: boolean): void {
+    this.congestion?.resolve();
+    this.congestion = congested && this.log ? new Deferred() : undefined;
   }
 
   private waitFor(syncing: Promise<void>): void {

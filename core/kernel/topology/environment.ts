@@ -2,7 +2,7 @@ import type { Cluster } from '../../contracts/cluster.js';
 import type { Logger } from '../../contracts/services.js';
 import type { HookTable } from '../registry/hook-table.js';
 import type { Registries } from '../registry/registries.js';
-import type { Flow } from '../runtime/flow-control.js';
+import type { FlowControl } from '../runtime/flow-control.js';
 import type { Tally } from '../runtime/statistics.js';
 import type { Catalog } from '../store/catalog.js';
 import type { Logs } from '../store/logs.js';
@@ -17,7 +17,7 @@ export interface Environment {
   readonly hooks: HookTable;
   readonly registries: Registries;
   readonly routing: Routing;
-  readonly flow: Flow;
+  readonly flow: FlowControl;
   readonly tally: Tally;
   readonly log: Logger;
   /** While the broker stops, nothing is deleted for having lost its consumers. */

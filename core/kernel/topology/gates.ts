@@ -58,7 +58,7 @@ export class Gates {
     this.open = [...this.open, open];
     if (!ready) return;
     if (awaited) {
-      this.loading ??= { gates: new Set(), waiting: [flow.hold()] };
+      this.loading ??= { gates: new Set(), waiting: [flow.pause()] };
       this.loading.gates.add(open);
     }
     ready

@@ -5,7 +5,7 @@ import { BrokerError } from '../../message/errors.js';
 import { shortString } from '../../message/field-encoding.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Registries } from '../registry/registries.js';
-import { Flow } from '../runtime/flow-control.js';
+import { FlowControl } from '../runtime/flow-control.js';
 import { inject, LOGGER, perBroker } from '../runtime/injection.js';
 import { Tally } from '../runtime/statistics.js';
 import { Catalog, change } from '../store/catalog.js';
@@ -34,7 +34,7 @@ export class Topology implements Vhosts, Environment {
     @inject(HookTable) readonly hooks: HookTable,
     @inject(Registries) readonly registries: Registries,
     @inject(Routing) readonly routing: Routing,
-    @inject(Flow) readonly flow: Flow,
+    @inject(FlowControl) readonly flow: FlowControl,
     @inject(Tally) readonly tally: Tally,
     @inject(LOGGER) readonly log: Logger,
   ) {}
