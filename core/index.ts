@@ -139,6 +139,8 @@ export { readName } from './message/names.js';
 export type { Properties } from './message/properties.js';
 export { Receipt } from './message/receipt.js';
 export { Traffic } from './message/traffic.js';
+export { IdleTimer } from './toolkit/idle-timer.js';
+export { Inbox, type InboxReader } from './toolkit/inbox.js';
 export { Outbox } from './toolkit/outbox.js';
 export { compilePattern, type Pattern } from './toolkit/pattern.js';
 export { TimedJob } from './toolkit/timed-job.js';
