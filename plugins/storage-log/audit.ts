@@ -1,9 +1,19 @@
-import { CATALOG, type CatalogContents, readCatalog } from './catalog/commits.js';
-import { readLastCommit } from './catalog/last-commit.js';
+import { CATALOG, type CatalogContents, readCatalog, readLastCommit } from './catalog/commits.js';
+import type { Disk } from './files/disk.js';
 import type { Folder } from './files/folder.js';
-import { doubtFormat1Catalog } from './format-1.js';
-import { CREATED_MARKER, FORMAT, FORMAT_FILE, logFolders, readFormat } from './layout.js';
-import { CHECKPOINT_LENGTH } from './log/records.js';
+import { describeDamage } from './files/quarantine.js';
+import {
+  CREATED_MARKER,
+  FORMAT,
+  FORMAT_FILE,
+  KEEP_ORPHANS,
+  logFolders,
+  readFormat,
+  storageFolder,
+} from './layout.js';
+import { CHECKPOINT_LENGTH, Ending } from './log/records.js';
+import { LogScan } from './log/recovery.js';
+import { replay } from './log/replay.js';
 import { parseSegmentName, supersedes } from './log/segment.js';
 import { TOMBSTONE, tombstoneOf } from './log/tombstones.js';
 import { type FileSizes, MANIFEST, readManifest } from './manifest.js';
@@ -19,7 +29,7 @@ export interface Audit {
   readonly catalogInDoubt: boolean;
   /** The highest commit that is known to have been made. */
   readonly commit: number;
-  /** What the manifest lists and is there. */
+  /** The files that the manifest lists and that are complete. */
   readonly logs: Record<string, FileSizes>;
 }
 
@@ -30,7 +40,7 @@ export async function isUsed(folder: Folder): Promise<boolean> {
   return ((await readManifest(folder))?.commit ?? 0) > 1;
 }
 
-/** A line that says so, if a folder that is not used once was. */
+/** Reports the loss if a folder that is now missing or empty was used before. */
 export async function lossOfFolder(folder: Folder): Promise<string[]> {
   const { parent } = folder;
   if (!(await parent.has(CREATED_MARKER))) return [];
@@ -38,7 +48,7 @@ export async function lossOfFolder(folder: Folder): Promise<string[]> {
   return [`${folder.path} is missing or empty, though ${marker} shows that it was used`];
 }
 
-/** Looks for what a used storage has lost, and changes nothing. */
+/** Checks a used storage for lost files and commits. It changes nothing. */
 export async function audit(folder: Folder): Promise<Audit> {
   const losses: string[] = [];
   const unreadable = async (file: string): Promise<string> =>
@@ -46,25 +56,27 @@ export async function audit(folder: Folder): Promise<Audit> {
 
   const format = await readFormat(folder);
   if (format === undefined) losses.push(await unreadable(FORMAT_FILE));
-  // A manifest beside format 1 is from an unfinished migration, and an older version may have run since.
+  // With format 1, a manifest is left from an unfinished migration. An older version may have run
+  // since, so it is ignored.
   const manifest = format === 1 ? undefined : await readManifest(folder);
   if (format === FORMAT && !manifest) losses.push(await unreadable(MANIFEST));
 
   const catalog = await readCatalog(folder);
   const commit = format === 1 ? 0 : Math.max(manifest?.commit ?? 0, await readLastCommit(folder));
-  let doubt: string | undefined;
-  if (!(await folder.has(CATALOG))) doubt = 'is missing';
-  else if (catalog.incomplete) doubt = 'is damaged';
+  let catalogProblem: string | undefined;
+  if (!(await folder.has(CATALOG))) catalogProblem = 'is missing';
+  else if (catalog.incomplete) catalogProblem = 'is damaged';
   else if (catalog.commits < commit) {
-    doubt = `is cut short or out of date: it ends at commit ${catalog.commits} of ${commit}`;
-  } else if (format === 1) doubt = await doubtFormat1Catalog(folder, catalog);
-  if (doubt) losses.push(`${folder.pathOf(CATALOG)} ${doubt}, so part of the topology is lost`);
+    catalogProblem = `is cut short or out of date: it ends at commit ${catalog.commits} of ${commit}`;
+  } else if (format === 1) catalogProblem = await checkFormat1Catalog(folder, catalog);
+  if (catalogProblem)
+    losses.push(`${folder.pathOf(CATALOG)} ${catalogProblem}, so part of the topology is lost`);
 
   const logs: Record<string, FileSizes> = {};
   for (const [name, sizes] of Object.entries(manifest?.logs ?? {})) {
     logs[name] = await auditLog(folder.child(name), sizes, losses);
   }
-  const catalogInDoubt = doubt !== undefined || (format !== 1 && !manifest);
+  const catalogInDoubt = catalogProblem !== undefined || (format !== 1 && !manifest);
   return { format, losses, catalog, catalogInDoubt, commit, logs };
 }
 
@@ -93,7 +105,7 @@ async function auditLog(folder: Folder, sizes: FileSizes, losses: string[]): Pro
   return whole;
 }
 
-/** The head's length alone proves nothing, as zeros are laid ahead of the writer. */
+/** Whether the file has `size` bytes of data. The head may be longer only by preallocated zeros. */
 function reaches(folder: Folder, name: string, size: number, isHead: boolean): Promise<boolean> {
   return folder.using(name, 'read', async (file) => {
     if (file.size() < size) return false;
@@ -102,4 +114,60 @@ function reaches(folder: Folder, name: string, size: number, isHead: boolean): P
     await file.read(last, size - last.length);
     return last.some((byte) => byte !== 0);
   });
+}
+
+/**
+ * Format 1 does not record the length of its catalog, but the log reveals most truncations. Returns
+ * the evidence of one, if there is any.
+ */
+async function checkFormat1Catalog(
+  folder: Folder,
+  catalog: CatalogContents,
+): Promise<string | undefined> {
+  if (await folder.has(KEEP_ORPHANS)) return undefined;
+  // Search every commit, because a crash may leave messages of a queue that was deleted.
+  const history = await folder.read(CATALOG, 0, catalog.size);
+  for (const log of await logFolders(folder)) {
+    const scanned = await LogScan.of(log);
+    const { ending, progress } = scanned;
+    // A clean stop ends the catalog with an empty commit, if it has changed since the start.
+    if (ending === Ending.log && progress.epoch > 0) {
+      const neverCrashed = progress.doubtfulBelow === 0;
+      const unfinished = catalog.endsMidCommit || (neverCrashed && !catalog.endsEmpty);
+      const emptied = catalog.rows.size === 0 && progress.nextPosition > 1;
+      if (unfinished || emptied) return 'is cut short, though the stop was clean';
+    }
+    for (const owner of await ownersIn(scanned)) {
+      if (!history.includes(owner.split('/', 1)[0]!)) {
+        return `is cut short or out of date: ${log.path} has messages of a queue that it lacks`;
+      }
+    }
+  }
+  return undefined;
+}
+
+async function ownersIn({ segments, progress }: LogScan): Promise<Set<string>> {
+  const owners = new Set<string>();
+  const visit = (owner: string): void => void owners.add(owner);
+  const job = { visit, stop: progress.nextPosition, doubtfulBelow: 0, verify: false };
+  await replay(segments, { quarantineRecord: async () => {} }, job);
+  return owners;
+}
+
+/** Checks every record in a data directory, changing nothing, and returns a line for each problem. */
+export async function inspectStorage(disk: Disk, dataDirectory: string): Promise<string[]> {
+  const folder = storageFolder(disk, dataDirectory);
+  const problems: string[] = [];
+  try {
+    if (!(await isUsed(folder))) return await lossOfFolder(folder);
+    const { losses, catalog, logs } = await audit(folder);
+    for (const line of [...losses, ...catalog.damages.map(describeDamage)]) problems.push(line);
+    for (const log of await logFolders(folder)) {
+      const scanned = await LogScan.of(log, logs[log.name]);
+      for (const damage of scanned.damages) problems.push(describeDamage(damage));
+    }
+  } catch (error) {
+    problems.push((error as Error).message);
+  }
+  return problems;
 }

@@ -1,12 +1,29 @@
+import { existsSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
 import { BrokerError, type Plugin, type PluginContext } from 'warrenmq';
-import { isUsed } from './audit.js';
-import { eraseStorage } from './erase.js';
+import { inspectStorage, isUsed } from './audit.js';
 import { localDisk } from './files/disk.js';
 import { fencedDisk } from './files/fenced-disk.js';
 import { DirectoryLock, isLocked } from './files/lock.js';
-import { inspectStorage } from './inspect.js';
-import { storageFolder } from './layout.js';
-import { openStorage, type StorageOptions, storageOptions } from './storage.js';
+import { CREATED_MARKER, storageFolder } from './layout.js';
+import { type StorageOptions, storageOptions } from './options.js';
+import { FileStorage } from './storage.js';
+
+/** Renames the folder first, so that a crash cannot leave half a storage for the next start. */
+async function eraseStorage(dataDirectory: string): Promise<void> {
+  const { path, parent } = storageFolder(localDisk, dataDirectory);
+  const erased = `${path}.erased`;
+  await rm(erased, { recursive: true, force: true });
+  const lock = existsSync(path) ? await DirectoryLock.acquire(path) : undefined;
+  try {
+    await parent.remove(CREATED_MARKER);
+    await parent.sync();
+    if (lock) await rename(path, erased);
+  } finally {
+    lock?.release();
+  }
+  await rm(erased, { recursive: true, force: true });
+}
 
 /** Sends all clients away for good. What the node has in memory is no longer what is stored. */
 function stopServing(ctx: PluginContext, reason: string): void {
@@ -33,12 +50,11 @@ export default {
     const lock = await DirectoryLock.acquire(storageFolder(localDisk, dataDirectory).path);
     ctx.defer(() => lock.release());
     const disk = fencedDisk(localDisk, () => lock.verify());
-    const storage = await openStorage(disk, dataDirectory, options, ctx.log, lock.tookOver);
+    const storage = await FileStorage.open(disk, dataDirectory, options, ctx.log, lock.tookOver);
     ctx.storage(storage);
-    void lock.lost.then(({ message }) => {
-      const failure = `${message}; this node serves no clients until it is restarted`;
-      Object.assign(storage, { failure });
-      stopServing(ctx, failure);
+    void lock.lost.promise.then(({ message }) => {
+      storage.failure = `${message}; this node serves no clients until it is restarted`;
+      stopServing(ctx, storage.failure);
     });
   },
 

@@ -1,4 +1,4 @@
-import type { Logger } from 'warrenmq';
+import { type Logger, SerialQueue } from 'warrenmq';
 import type { Folder } from './files/folder.js';
 import { frame, HEADER } from './files/framing.js';
 import { scan } from './files/scan.js';
@@ -12,8 +12,8 @@ const SALT = 0x4d414e49;
 export type FileSizes = Record<string, number>;
 
 /**
- * The least that the storage must hold. It may lag behind, and never runs ahead: whatever it names
- * was durable before it was written, so no crash can make it ask for too much.
+ * The least that the storage must hold. It may lag behind, but never runs ahead: all that it lists
+ * was durable before it was written, so a crash cannot cause a false report of loss.
  */
 export interface ManifestContents {
   /** The number of a commit that the catalog has reached. */
@@ -35,7 +35,7 @@ export async function readManifest(folder: Folder): Promise<ManifestContents | u
   return contents;
 }
 
-/** It is stored twice, to outlast a bad byte. */
+/** The record is stored twice, to survive a bad byte. */
 export async function writeManifest(folder: Folder, contents: ManifestContents): Promise<void> {
   const record = Buffer.concat([Buffer.alloc(HEADER), Buffer.from(JSON.stringify(contents))]);
   frame(record, 0, record.length, KIND, SALT);
@@ -49,7 +49,7 @@ export class Manifest {
   /** What the file is known to hold, as JSON. */
   private saved: string | undefined;
   private failing = false;
-  private work: Promise<unknown> = Promise.resolve();
+  private readonly saves = new SerialQueue();
 
   constructor(
     private readonly folder: Folder,
@@ -70,7 +70,7 @@ export class Manifest {
 
   /** Resolves with whether it worked. An older manifest is still true, so a failure stops nothing. */
   save(): Promise<boolean> {
-    const saving = this.work.then(async () => {
+    return this.saves.run(async () => {
       try {
         await this.write();
         this.failing = false;
@@ -81,8 +81,6 @@ export class Manifest {
       }
       return !this.failing;
     });
-    this.work = saving;
-    return saving;
   }
 
   private async write(): Promise<void> {

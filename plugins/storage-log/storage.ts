@@ -1,9 +1,7 @@
-import type { Logger, Storage } from 'warrenmq';
-import * as z from 'zod';
+import type { Log, LogEvents, Logger, Storage } from 'warrenmq';
 import { audit, isUsed, lossOfFolder } from './audit.js';
 import { FileCatalog } from './catalog/catalog.js';
-import { CATALOG } from './catalog/commits.js';
-import { LAST_COMMIT } from './catalog/last-commit.js';
+import { CATALOG, LAST_COMMIT } from './catalog/commits.js';
 import type { Disk } from './files/disk.js';
 import type { Folder } from './files/folder.js';
 import { Quarantine } from './files/quarantine.js';
@@ -18,15 +16,8 @@ import {
 } from './layout.js';
 import { SegmentedLog } from './log/log.js';
 import { parseSegmentName } from './log/segment.js';
-import { logSettings } from './log/settings.js';
 import { Manifest, writeManifest } from './manifest.js';
-
-export const storageOptions = logSettings.extend({
-  /** Starts even though a file is missing, or part of the topology is lost. */
-  salvage: z.boolean().default(false),
-});
-
-export type StorageOptions = z.infer<typeof storageOptions>;
+import type { StorageOptions } from './options.js';
 
 /** A storage whose catalog is loaded. */
 interface Loaded {
@@ -36,77 +27,93 @@ interface Loaded {
   readonly keepOrphans: string | undefined;
 }
 
-/**
- * Opens the storage in a data directory, which the caller has locked. `tookOver` says that the last
- * holder of the lock may only be frozen.
- */
-export async function openStorage(
-  disk: Disk,
-  dataDirectory: string,
-  settings: StorageOptions,
-  logger: Logger,
-  tookOver = false,
-): Promise<Storage> {
-  const folder = storageFolder(disk, dataDirectory);
-  const quarantine = new Quarantine(folder.child('set-aside'), logger);
-  const catalog = new FileCatalog(folder, quarantine, logger);
-
-  let salvaged = false;
-
-  const refuseUnlessSalvaging = (losses: readonly string[]): void => {
-    if (losses.length > 0 && !settings.salvage) throw refusal(losses);
-    for (const loss of losses) logger.error(`${loss}; 'salvage' accepts that`);
+/** The storage in a data directory: one catalog, one manifest, and a folder for each log. */
+export class FileStorage implements Storage {
+  salvaged = false;
+  failure: string | undefined;
+  readonly catalog: Storage['catalog'] = {
+    load: () => this.takeRows(),
+    commit: (changes) => this.catalogFile.commit(changes),
   };
+  private readonly quarantine: Quarantine;
+  private readonly catalogFile: FileCatalog;
+  private loading: Promise<Loaded> | undefined;
 
-  const load = async (): Promise<Loaded> => {
-    if (tookOver) await detachOpenFiles(folder);
+  private constructor(
+    private readonly folder: Folder,
+    private readonly settings: StorageOptions,
+    private readonly logger: Logger,
+    private readonly tookOver: boolean,
+  ) {
+    this.quarantine = new Quarantine(folder.child('set-aside'), logger);
+    this.catalogFile = new FileCatalog(folder, this.quarantine, logger);
+  }
+
+  /** The caller holds the lock. `tookOver` means that its last holder may be frozen, not dead. */
+  static async open(
+    disk: Disk,
+    dataDirectory: string,
+    settings: StorageOptions,
+    logger: Logger,
+    tookOver = false,
+  ): Promise<FileStorage> {
+    const folder = storageFolder(disk, dataDirectory);
+    const storage = new FileStorage(folder, settings, logger, tookOver);
+    if (await isUsed(folder)) await readFormat(folder);
+    else {
+      storage.refuseUnlessSalvaging(await lossOfFolder(folder));
+      await create(folder, storage.catalogFile);
+    }
+    return storage;
+  }
+
+  async openLog(name: string, events: LogEvents): Promise<Log> {
+    const { folder, settings, quarantine, logger } = this;
+    const { manifest, keepOrphans } = await this.loadOnce();
+    const shared = { settings, quarantine, logger, manifest, keepOrphans };
+    return SegmentedLog.open(folder.child(logFolderName(name)), events, shared);
+  }
+
+  async close(): Promise<void> {
+    await this.catalogFile.close();
+    const loaded = await this.loading?.catch(() => undefined);
+    await loaded?.manifest.save();
+  }
+
+  /** Hands the rows to the kernel, which keeps the only copy. */
+  private async takeRows(): Promise<[string, string][]> {
+    const { rows } = await this.loadOnce();
+    const taken = [...rows];
+    rows.clear();
+    return taken;
+  }
+
+  /** Not a part of `setup`, because loading a large storage would exceed its time limit. */
+  private loadOnce(): Promise<Loaded> {
+    this.loading ??= this.load();
+    return this.loading;
+  }
+
+  private async load(): Promise<Loaded> {
+    const { folder, catalogFile: catalog, logger } = this;
+    if (this.tookOver) await detachOpenFiles(folder);
     const found = await audit(folder);
-    refuseUnlessSalvaging(found.losses);
-    // First of all, as from here on the catalog looks whole again.
+    this.refuseUnlessSalvaging(found.losses);
+    // This must come first: once the catalog is open, it no longer shows that it lost changes.
     if (found.catalogInDoubt) await folder.makeEmpty(KEEP_ORPHANS).then(() => folder.sync());
     await catalog.open(found.catalog, found.catalogInDoubt ? found.commit : undefined);
     const manifest = new Manifest(folder, found.format, found.logs, () => catalog.durable, logger);
-    // On a full disk this waits for a later start.
+    // If the disk is full, a later start creates the marker.
     await markCreated(folder.parent).catch(() => {});
-    const keepOrphans = (await folder.has(KEEP_ORPHANS)) ? folder.pathOf(KEEP_ORPHANS) : undefined;
-    salvaged = keepOrphans !== undefined;
+    this.salvaged = await folder.has(KEEP_ORPHANS);
+    const keepOrphans = this.salvaged ? folder.pathOf(KEEP_ORPHANS) : undefined;
     return { rows: found.catalog.rows, manifest, keepOrphans };
-  };
-
-  if (await isUsed(folder)) await readFormat(folder);
-  else {
-    refuseUnlessSalvaging(await lossOfFolder(folder));
-    await create(folder, catalog);
   }
 
-  // Not a part of `setup`, which has a time limit that a large storage would pass.
-  let loading: Promise<Loaded> | undefined;
-  const loaded = (): Promise<Loaded> => (loading ??= load());
-  return {
-    get salvaged() {
-      return salvaged;
-    },
-    catalog: {
-      async load() {
-        const { rows } = await loaded();
-        // The kernel keeps the only copy.
-        const handedOver = [...rows];
-        rows.clear();
-        return handedOver;
-      },
-      commit: (changes) => catalog.commit(changes),
-    },
-    async openLog(name, events) {
-      const { manifest, keepOrphans } = await loaded();
-      const around = { settings, quarantine, logger, manifest, keepOrphans };
-      return SegmentedLog.open(folder.child(logFolderName(name)), events, around);
-    },
-    async close() {
-      await catalog.close();
-      const opened = await loading?.catch(() => undefined);
-      await opened?.manifest.save();
-    },
-  };
+  private refuseUnlessSalvaging(losses: readonly string[]): void {
+    if (losses.length > 0 && !this.settings.salvage) throw refusal(losses);
+    for (const loss of losses) this.logger.error(`${loss}; 'salvage' accepts that`);
+  }
 }
 
 const MAX_LISTED_LOSSES = 10;
@@ -124,7 +131,7 @@ function refusal(losses: readonly string[]): Error {
 async function create(folder: Folder, catalog: FileCatalog): Promise<void> {
   await folder.create();
   // The data directory itself may be only moments old.
-  await folder.anchor();
+  await folder.syncAncestors();
   await folder.remove(LAST_COMMIT);
   await catalog.create();
   await writeManifest(folder, { commit: 0, logs: {} });
@@ -140,7 +147,7 @@ async function markCreated(dataDirectory: Folder): Promise<void> {
 
 /**
  * A node that was frozen just before a write makes that write when it wakes. So the files that it
- * may have open are replaced by copies. If there is no room for those, the node must still start.
+ * may have open are replaced by copies. If the disk has no room for those, the node still starts.
  */
 async function detachOpenFiles(folder: Folder): Promise<void> {
   await folder.replaceByCopy(CATALOG).catch(() => {});

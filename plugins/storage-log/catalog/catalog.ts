@@ -1,14 +1,19 @@
-import type { CatalogChange, Logger } from 'warrenmq';
+import { type CatalogChange, type Logger, SerialQueue } from 'warrenmq';
 import { byteLength } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
-import { CATALOG, type CatalogContents, encodeCommit, readCatalog } from './commits.js';
-import { noteLastCommit } from './last-commit.js';
+import {
+  CATALOG,
+  type CatalogContents,
+  encodeCommit,
+  noteLastCommit,
+  readCatalog,
+} from './commits.js';
 
 /** A rewritten file has commits of about this many characters. */
 const COMMIT_SIZE = 64 * 1024;
 /** The file is rewritten when it has doubled, and grown by at least this much. */
-const SLACK = 256 * 1024;
+const MIN_GROWTH = 256 * 1024;
 
 /** The catalog, as a file that commits are appended to. Its rows are not kept in memory. */
 export class FileCatalog {
@@ -17,10 +22,13 @@ export class FileCatalog {
   private commits = 0;
   private size = 0;
   private rewriteAbove = 0;
-  /** After a failure or a rewrite, the file's end and its name are not to be trusted. */
-  private unsettled = true;
-  private unvouched = false;
-  private work: Promise<unknown> = Promise.resolve();
+  /**
+   * Set after a failure or a rewrite: the file may end in garbage, or its name may not be durable.
+   */
+  private needsRepair = true;
+  /** Whether the last commit has changes, and so should be followed by an empty one. */
+  private needsClosingCommit = false;
+  private readonly writes = new SerialQueue();
 
   constructor(
     private readonly folder: Folder,
@@ -34,12 +42,12 @@ export class FileCatalog {
   }
 
   /**
-   * Goes on from the file as it was read. If that lacks changes, `salvageAfter` is the last commit
+   * Continues the file that was read. If it has lost changes, `salvageAfter` is the last commit
    * known to have been made, and the file is rewritten with higher numbers.
    */
   async open(contents: CatalogContents, salvageAfter?: number): Promise<void> {
-    const { rows, commits, lastStart, size, flaws } = contents;
-    for (const flaw of flaws) await this.quarantine.admit(flaw);
+    const { rows, commits, lastStart, size, damages } = contents;
+    for (const damage of damages) await this.quarantine.add(damage);
     if (salvageAfter !== undefined) {
       this.commits = Math.max(commits, salvageAfter);
       this.durable = this.commits;
@@ -53,39 +61,37 @@ export class FileCatalog {
     await this.noteDurable();
     let needed = 0;
     for (const [key, value] of rows) needed += 2 * (key.length + value.length);
-    this.rewriteAbove = 2 * needed + SLACK;
-    if (flaws.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
+    this.rewriteAbove = 2 * needed + MIN_GROWTH;
+    if (damages.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
   }
 
   commit(changes: readonly CatalogChange[]): Promise<void> {
-    const committed = this.work.then(() => this.append(changes));
-    this.work = committed.then(
-      () => this.compactIfDue(),
-      () => {},
-    );
+    const committed = this.writes.run(() => this.append(changes));
+    // The caller does not wait for the compaction, but the next commit does.
+    this.writes.run(() => committed.then(() => this.compactIfDue())).catch(() => {});
     return committed;
   }
 
   async close(): Promise<void> {
-    await this.work;
-    // With a commit after it, damage to the last one cannot pass for an unfinished write.
-    if (this.unvouched) await this.append([]).catch((error) => this.warn(error));
+    await this.writes.idle;
+    // Add an empty commit, so that damage to the last real one is not taken for a torn write.
+    if (this.needsClosingCommit) await this.append([]).catch((error) => this.warn(error));
   }
 
   private async append(changes: readonly CatalogChange[]): Promise<void> {
     const parts = encodeCommit(this.commits + 1, changes);
     await this.folder.using(CATALOG, 'update', async (file) => {
-      if (this.unsettled) {
+      if (this.needsRepair) {
         await this.folder.sync();
         await file.truncate(this.size);
         await file.sync();
       }
-      this.unsettled = true;
+      this.needsRepair = true;
       await file.write(parts, this.size);
       await file.sync();
     });
-    this.unsettled = false;
-    this.unvouched = changes.length > 0;
+    this.needsRepair = false;
+    this.needsClosingCommit = changes.length > 0;
     this.commits++;
     this.size += byteLength(parts);
     await this.noteDurable();
@@ -98,10 +104,10 @@ export class FileCatalog {
 
   private async compactIfDue(): Promise<void> {
     if (this.size <= this.rewriteAbove) return;
-    this.rewriteAbove = this.size + Math.max(SLACK, this.size / 4);
+    this.rewriteAbove = this.size + Math.max(MIN_GROWTH, this.size / 4);
     try {
-      const { rows, commits, flaws, incomplete } = await readCatalog(this.folder, this.size);
-      for (const flaw of flaws) await this.quarantine.admit(flaw);
+      const { rows, commits, damages, incomplete } = await readCatalog(this.folder, this.size);
+      for (const damage of damages) await this.quarantine.add(damage);
       if (incomplete || commits !== this.commits) throw new Error('part of it is lost to damage');
       await this.rewrite(rows);
     } catch (error) {
@@ -121,9 +127,9 @@ export class FileCatalog {
     });
     this.commits = commits;
     this.size = size;
-    this.rewriteAbove = 2 * size + SLACK;
-    this.unsettled = true;
-    this.unvouched = false;
+    this.rewriteAbove = 2 * size + MIN_GROWTH;
+    this.needsRepair = true;
+    this.needsClosingCommit = false;
     await this.folder.sync();
     await this.noteDurable();
   }
@@ -133,7 +139,7 @@ export class FileCatalog {
   }
 }
 
-/** The rows in groups, and last an empty one, which vouches for the others. */
+/** Groups the rows into commits. The last is empty, and proves that the others were complete. */
 function* inCommits(rows: ReadonlyMap<string, string>): Generator<CatalogChange[]> {
   let changes: CatalogChange[] = [];
   let size = 0;

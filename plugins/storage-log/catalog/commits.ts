@@ -1,7 +1,15 @@
 import type { CatalogChange } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
-import { claimedLength, frame, getUint48, HEADER, kindOf, setUint48 } from '../files/framing.js';
-import type { Flaw } from '../files/quarantine.js';
+import {
+  claimedLength,
+  frame,
+  getUint48,
+  HEADER,
+  isIntact,
+  kindOf,
+  setUint48,
+} from '../files/framing.js';
+import type { Damage } from '../files/quarantine.js';
 import { type Extent, scan } from '../files/scan.js';
 
 export const CATALOG = 'catalog';
@@ -9,10 +17,10 @@ const COMMIT = 5;
 /** The first commit of a rewritten file. Its number goes on from those of the file that it replaces. */
 const FIRST_COMMIT = 6;
 const CHANGES = HEADER + 6;
-/** A fixed salt will do: JSON has no zero byte, so no text in it can pose as a record. */
+/** A fixed salt is safe: JSON has no zero byte, so no text in it can look like a record. */
 const SALT = 0x57415252;
 
-/** A commit is its number and its changes as JSON. It is stored twice, to outlast a bad byte. */
+/** A commit is its number and its changes as JSON. It is stored twice, to survive a bad byte. */
 export function encodeCommit(
   number: number,
   changes: readonly CatalogChange[],
@@ -32,7 +40,7 @@ export interface CatalogContents {
   readonly commits: number;
   readonly lastStart: number;
   readonly size: number;
-  readonly flaws: readonly Flaw[];
+  readonly damages: readonly Damage[];
   /** Whether a commit is missing altogether. */
   readonly incomplete: boolean;
   /** Whether the last commit has no changes, and whether the file ends within a record. */
@@ -44,7 +52,7 @@ export interface CatalogContents {
 export async function readCatalog(folder: Folder, limit?: number): Promise<CatalogContents> {
   if (!(await folder.has(CATALOG))) {
     const ends = { lastStart: 0, size: 0, endsEmpty: false, endsMidCommit: false };
-    return { rows: new Map(), commits: 0, flaws: [], incomplete: true, ...ends };
+    return { rows: new Map(), commits: 0, damages: [], incomplete: true, ...ends };
   }
   return folder.using(CATALOG, 'read', async (file) => {
     const rows = new Map<string, string>();
@@ -76,22 +84,50 @@ export async function readCatalog(folder: Folder, limit?: number): Promise<Catal
     });
     // The file is never without a commit, as it is created whole.
     const incomplete = breaks.size > 0 || commits === 0;
-    const judge = (gap: Extent): Flaw => {
-      const flaw = { folder, file: CATALOG, ...gap };
+    const classify = (gap: Extent): Damage => {
+      const damage = { folder, file: CATALOG, ...gap };
       if (breaks.has(gap.end) || commits === 0) {
-        return { ...flaw, problem: 'damaged; both copies of a change to the topology are lost' };
+        return { ...damage, problem: 'damaged; both copies of a change to the topology are lost' };
       }
       // Only the two copies of the last commit, or the one after it, can have been under way.
       if (gap.end < lastStart || gap.start < lastStart - lastLength) {
-        return { ...flaw, problem: 'damaged; a second copy makes up for it' };
+        return { ...damage, problem: 'damaged; a second copy makes up for it' };
       }
-      return { ...flaw, problem: 'an unfinished write, which is left out', torn: true };
+      return { ...damage, problem: 'an unfinished write, which is left out', torn: true };
     };
     const rest = file.size() - size;
     const header = Buffer.alloc(HEADER);
     await file.read(header, size);
     const endsMidCommit = rest > 0 && rest < Math.max(HEADER, claimedLength(header, 0, SALT));
-    const flaws = gaps.map(judge);
-    return { rows, commits, lastStart, size, flaws, incomplete, endsEmpty, endsMidCommit };
+    const damages = gaps.map(classify);
+    return { rows, commits, lastStart, size, damages, incomplete, endsEmpty, endsMidCommit };
   });
+}
+
+export const LAST_COMMIT = 'last-commit';
+const LAST_COMMIT_KIND = 8;
+const LAST_COMMIT_SALT = 0x4c415354;
+const LAST_COMMIT_SIZE = HEADER + 6;
+
+/**
+ * Records the number of a durable commit outside the catalog, so that a truncated catalog is
+ * detected. It is not synced, as that would double the cost of a commit. If it is lost in a power
+ * cut, the older number in the manifest is used.
+ */
+export async function noteLastCommit(folder: Folder, number: number): Promise<void> {
+  const record = Buffer.alloc(LAST_COMMIT_SIZE);
+  setUint48(record, HEADER, number);
+  frame(record, 0, LAST_COMMIT_SIZE, LAST_COMMIT_KIND, LAST_COMMIT_SALT);
+  const write = (mode: 'update' | 'create'): Promise<void> =>
+    folder.using(LAST_COMMIT, mode, (file) => file.write([record], 0));
+  await write('update')
+    .catch(() => write('create'))
+    .catch(() => {});
+}
+
+/** The number that was noted, or 0. */
+export async function readLastCommit(folder: Folder): Promise<number> {
+  if (!(await folder.has(LAST_COMMIT))) return 0;
+  const record = await folder.read(LAST_COMMIT, 0, LAST_COMMIT_SIZE);
+  return isIntact(record, 0, LAST_COMMIT_SALT) ? getUint48(record, HEADER) : 0;
 }

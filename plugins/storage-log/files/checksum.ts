@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 
-/** Up to this length, the call into zlib and the view that it needs cost more than the sum. */
-const SHORT = 320;
+/** Up to this length, the tables below are faster than making a view and calling zlib. */
+const MAX_TABLE_LENGTH = 320;
 
 /** Eight tables of 256: the CRC of each byte, followed by no zero byte, by one, and so on. */
 const TABLES = new Int32Array(8 * 256);
@@ -13,7 +13,7 @@ for (let index = 0; index < TABLES.length; index++) {
       : TABLES[shorter & 255]! ^ (shorter >>> 8);
 }
 
-/** Neighbouring records share a buffer, and so a view of it. */
+/** The last view is cached, because neighbouring records share a buffer. */
 let viewed: Buffer | undefined;
 let view: DataView;
 
@@ -26,7 +26,7 @@ const ofWord = (word: number, first: number): number =>
 
 /** The CRC-32 of `data[start, end)`, going on from `initial`. It equals zlib's. */
 export function checksum(data: Buffer, start: number, end: number, initial: number): number {
-  if (end - start > SHORT) {
+  if (end - start > MAX_TABLE_LENGTH) {
     return crc32(new Uint8Array(data.buffer, data.byteOffset + start, end - start), initial);
   }
   if (data !== viewed) view = new DataView(data.buffer, data.byteOffset, data.length);

@@ -28,7 +28,7 @@ export interface File {
 }
 
 /** Up to this size, a copy into the page cache is quicker than a trip to the thread pool. */
-const INLINE_WRITE = 64 * 1024;
+const MAX_INLINE_WRITE = 64 * 1024;
 const FLAGS = { read: 'r', update: 'r+', create: 'w+' } as const;
 
 const read = promisify(fs.read);
@@ -66,10 +66,10 @@ class LocalFile implements File {
   async write(parts: readonly Buffer[], offset: number): Promise<void> {
     const length = byteLength(parts);
     const written =
-      length <= INLINE_WRITE
+      length <= MAX_INLINE_WRITE
         ? fs.writevSync(this.descriptor, parts, offset)
         : (await writev(this.descriptor, parts, offset)).bytesWritten;
-    // A short write tells no cause. Writing the rest either succeeds or does.
+    // A short write gives no error. Writing the rest either succeeds or throws the cause.
     if (written < length)
       await this.write([Buffer.concat(parts).subarray(written)], offset + written);
   }

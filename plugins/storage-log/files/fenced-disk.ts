@@ -1,8 +1,8 @@
 import type { Disk, File } from './disk.js';
 
 /**
- * A disk that changes nothing once `verify` throws. A sync is verified when it has ended, so what it
- * confirms was in the file before any other node began to read.
+ * A disk that refuses changes once `verify` throws. A sync is verified after it ends, so the data
+ * that it confirms was in the file before any other node began to read.
  */
 export function fencedDisk(disk: Disk, verify: () => void): Disk {
   const fenced =

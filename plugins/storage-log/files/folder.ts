@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { type Disk, type File, isOutOfSpace } from './disk.js';
-import { WINDOW } from './windows.js';
+import { WINDOW_SIZE } from './windows.js';
 
 /** Ends the name of a file that is not complete yet. One that a crash left is deleted. */
 export const DRAFT = '.draft';
@@ -33,8 +33,8 @@ export class Folder {
     await this.disk.syncDirectory(dirname(this.path));
   }
 
-  /** Makes the whole path durable, as far as it can: a directory that is closed to us is not new. */
-  async anchor(): Promise<void> {
+  /** Makes the whole path durable. A directory that we may not open is not new, and is skipped. */
+  async syncAncestors(): Promise<void> {
     for (let path = this.path; path !== dirname(path); path = dirname(path)) {
       await this.disk.syncDirectory(dirname(path)).catch(() => {});
     }
@@ -69,7 +69,7 @@ export class Folder {
     return this.disk.open(this.pathOf(name), mode);
   }
 
-  /** Has a file open for as long as `work` takes. */
+  /** Opens a file, runs `work`, and closes the file. */
   async using<Result>(
     name: string,
     mode: 'read' | 'update' | 'create',
@@ -93,8 +93,9 @@ export class Folder {
   }
 
   /**
-   * Makes a file that another process left durable, and cuts it at `end`. What follows `start` is
-   * written again: if that process failed to sync it, it can be read but no sync would store it.
+   * Takes over a file from an earlier process: truncates it at `end`, and syncs it. The bytes from
+   * `start` are written again, because after a failed sync they can be read but no sync stores
+   * them.
    */
   async adopt(name: string, start: number, end: number): Promise<void> {
     const bytes = await this.read(name, start, end);
@@ -108,7 +109,7 @@ export class Folder {
     });
   }
 
-  /** Puts a file in place whole or not at all. Its name is durable after the next `sync`. */
+  /** Writes a file atomically. Its name is durable after the next `sync`. */
   async replace(name: string, fill: (file: File) => Promise<void>): Promise<void> {
     const draft = name + DRAFT;
     try {
@@ -123,14 +124,16 @@ export class Folder {
     }
   }
 
-  /** Afterwards, a descriptor that is open on the file no longer reaches it. */
+  /**
+   * Replaces a file by a copy, so that descriptors which are open on it can no longer change it.
+   */
   replaceByCopy(name: string): Promise<void> {
     return this.using(name, 'read', (source) =>
       this.replace(name, async (copy) => {
         const size = source.size();
-        const buffer = Buffer.allocUnsafeSlow(WINDOW);
-        for (let offset = 0; offset < size; offset += WINDOW) {
-          const bytes = buffer.subarray(0, Math.min(WINDOW, size - offset));
+        const buffer = Buffer.allocUnsafeSlow(WINDOW_SIZE);
+        for (let offset = 0; offset < size; offset += WINDOW_SIZE) {
+          const bytes = buffer.subarray(0, Math.min(WINDOW_SIZE, size - offset));
           await source.read(bytes, offset);
           await copy.write([bytes], offset);
         }

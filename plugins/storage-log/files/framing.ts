@@ -34,7 +34,7 @@ export function setUint48(data: Buffer, at: number, value: number): void {
   setUint16(data, at + 4, Math.floor(value / 2 ** 32));
 }
 
-/** Lets a search for the next record pass over nearly every offset without a checksum. */
+/** A hash of the length. It lets a scan reject nearly every wrong offset without a checksum. */
 const guard = (length: number, salt: number): number => Math.imul(length ^ salt, 0x9e3779b1) >>> 16;
 
 export const kindOf = (data: Buffer, start: number): number => data[start + KIND]!;

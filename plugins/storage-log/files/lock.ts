@@ -2,6 +2,7 @@ import { createHash, randomBytes, randomInt } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Deferred } from 'warrenmq';
 
 const LOCK_PREFIX = 'lock-';
 const HEARTBEAT_MS = 500;
@@ -14,7 +15,7 @@ const ATTEMPTS = 3;
 /** `silent` is a holder that may only be frozen, and may still have files open. */
 type HolderState = 'running' | 'dead' | 'silent';
 
-/** When a process began, which tells it from a later one with its id. Absent once it has ended. */
+/** The start time of a process, which detects a reused pid. Undefined if the process has ended. */
 function startTime(pid: string): string | undefined {
   try {
     const stat = fs.readFileSync(`/proc/${pid}/stat`, 'latin1');
@@ -27,7 +28,7 @@ function startTime(pid: string): string | undefined {
   }
 }
 
-/** The same for all who see the same processes under the same ids. Only Linux tells that. */
+/** Identifies the boot, namespaces and user within which pids can be compared. Linux only. */
 function processScope(): string | undefined {
   try {
     if (fs.readlinkSync('/proc/self') !== String(process.pid)) return undefined;
@@ -88,14 +89,13 @@ export async function isLocked(directory: string): Promise<boolean> {
  */
 export class DirectoryLock {
   /** Resolves with the reason if the lock is lost, which is final. */
-  readonly lost: Promise<Error>;
-  /** Whether the last holder may only be frozen. */
+  readonly lost = new Deferred<Error>();
+  /** Whether the last holder may be frozen, not dead. */
   tookOver = false;
   private readonly file: string;
   private readonly path: string;
   private timer: NodeJS.Timeout | undefined;
   private failure: Error | undefined;
-  private reportLoss!: (reason: Error) => void;
 
   private constructor(
     private readonly directory: string,
@@ -106,9 +106,6 @@ export class DirectoryLock {
     const unique = randomBytes(4).toString('hex');
     this.file = LOCK_PREFIX + [...holder, fs.statSync(directory).ino, unique].join('-');
     this.path = join(directory, this.file);
-    this.lost = new Promise((resolve) => {
-      this.reportLoss = resolve;
-    });
   }
 
   static async acquire(directory: string): Promise<DirectoryLock> {
@@ -129,7 +126,11 @@ export class DirectoryLock {
     );
   }
 
-  /** Throws if the lock is lost. A node that takes over deletes our file before it reads any other. */
+  /**
+   * Throws if the lock is lost. A node that takes over deletes our file before it reads any other.
+   * The check is synchronous, so a confirm never waits for the thread pool here. It goes by path,
+   * because on NFS an open descriptor may not show that its file was deleted.
+   */
   verify(): void {
     if (!this.failure && !fs.statSync(this.path, { throwIfNoEntry: false })) {
       this.failure = new Error(
@@ -137,7 +138,7 @@ export class DirectoryLock {
           `${this.file} was deleted`,
       );
       clearInterval(this.timer);
-      this.reportLoss(this.failure);
+      this.lost.resolve(this.failure);
     }
     if (this.failure) throw this.failure;
   }
@@ -152,7 +153,7 @@ export class DirectoryLock {
 
   private async tryToTake(): Promise<boolean> {
     fs.closeSync(fs.openSync(this.path, 'wx', 0o600));
-    this.timer = setInterval(() => this.beat(), HEARTBEAT_MS).unref();
+    this.timer = setInterval(() => this.heartbeat(), HEARTBEAT_MS).unref();
     const others = await holders(this.directory, this.file);
     if (others.some(([, state]) => state === 'running')) return false;
     for (const [file] of others) fs.rmSync(join(this.directory, file), { force: true });
@@ -162,7 +163,7 @@ export class DirectoryLock {
   }
 
   /** Synchronous, as the thread pool may be busy with a slow disk. */
-  private beat(): void {
+  private heartbeat(): void {
     // Others look only for a change, so this need not agree with any wall clock.
     const seconds = (performance.timeOrigin + performance.now()) / 1000;
     try {

@@ -4,16 +4,16 @@ import type { Folder } from './folder.js';
 import type { Extent } from './scan.js';
 
 /** Bytes of a file that cannot be used. */
-export interface Flaw extends Extent {
+export interface Damage extends Extent {
   readonly folder: Folder;
   readonly file: string;
-  /** What is wrong with them, and what comes of it. */
+  /** What is wrong, and its effect. */
   readonly problem: string;
-  /** Whether a crash explains it, in which case nobody was promised these bytes. */
+  /** Whether it is a write that a crash cut off. Such bytes were never confirmed. */
   readonly torn?: boolean;
 }
 
-export const describeFlaw = ({ folder, file, start, end, problem }: Flaw): string =>
+export const describeDamage = ({ folder, file, start, end, problem }: Damage): string =>
   `${folder.pathOf(file)}, ${end - start} bytes at offset ${start}: ${problem}`;
 
 /** Reports bytes that cannot be used, and keeps a copy of them for an operator to look at. */
@@ -23,14 +23,14 @@ export class Quarantine {
     private readonly logger: Logger,
   ) {}
 
-  async admit(flaw: Flaw): Promise<void> {
-    const outcome = await this.copy(flaw).catch(
+  async add(damage: Damage): Promise<void> {
+    const outcome = await this.copy(damage).catch(
       (error: Error) => `no copy could be set aside: ${error.message}`,
     );
-    this.logger[flaw.torn ? 'warn' : 'error'](`${describeFlaw(flaw)}; ${outcome}`);
+    this.logger[damage.torn ? 'warn' : 'error'](`${describeDamage(damage)}; ${outcome}`);
   }
 
-  private async copy({ folder, file, start, end }: Flaw): Promise<string> {
+  private async copy({ folder, file, start, end }: Damage): Promise<string> {
     if (start === end) return 'there is nothing to set aside';
     const bytes = await folder.read(file, start, end);
     // The name depends on the bytes, so that each restart does not add a copy of the same damage.

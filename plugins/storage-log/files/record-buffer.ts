@@ -1,13 +1,13 @@
 import { frame, HEADER } from './framing.js';
 
-const PIECE = 256 * 1024;
-const MOST_SPARE = 16;
-/** Pieces are reused, as fresh ones would cost page faults and garbage collections. */
+const CHUNK_SIZE = 256 * 1024;
+const MAX_SPARE_CHUNKS = 16;
+/** Chunks are reused, as fresh ones would cost page faults and garbage collections. */
 const spare: Buffer[] = [];
-const NOTHING = Buffer.alloc(0);
+const EMPTY = Buffer.alloc(0);
 
 /** Whole records: `data[0, length)`, which belong at `offset` in the file. */
-interface Piece {
+interface Chunk {
   readonly data: Buffer;
   readonly offset: number;
   readonly length: number;
@@ -15,10 +15,10 @@ interface Piece {
 
 /** The end of a file, in memory: records are built here, and stay until they are released. */
 export class RecordBuffer {
-  /** The piece that is being filled. A payload is written to `data[at]`, after `reserve`. */
-  data: Buffer = NOTHING;
+  /** The chunk that is being filled. A payload is written to `data[at]`, after `reserve`. */
+  data: Buffer = EMPTY;
   at = 0;
-  private readonly full: Piece[] = [];
+  private readonly full: Chunk[] = [];
   /** Where the open record starts in `data`, or -1. */
   private recordStart = -1;
   private kind = 0;
@@ -43,15 +43,15 @@ export class RecordBuffer {
     this.at += HEADER;
   }
 
-  /** Makes room for more payload. The open record moves if need be, to stay in one piece. */
+  /** Makes room for more payload. The open record may move, as it must stay within one chunk. */
   reserve(room: number): void {
     const { data, at, offset } = this;
     if (at + room <= data.length) return;
     const length = this.recordStart < 0 ? at : this.recordStart;
     const needed = at - length + room;
     this.data =
-      needed <= PIECE
-        ? (spare.pop() ?? Buffer.allocUnsafeSlow(PIECE))
+      needed <= CHUNK_SIZE
+        ? (spare.pop() ?? Buffer.allocUnsafeSlow(CHUNK_SIZE))
         : Buffer.allocUnsafeSlow(needed + (needed >>> 3));
     this.at = data.copy(this.data, 0, length, at);
     this.offset += length;
@@ -65,7 +65,7 @@ export class RecordBuffer {
     this.recordStart = -1;
   }
 
-  /** Views of the file's bytes `[start, end)`, which hold until those are released. */
+  /** Views of the file's bytes `[start, end)`. They are valid until those bytes are released. */
   slice(start: number, end = this.size): Buffer[] {
     const parts: Buffer[] = [];
     const current = { data: this.data, offset: this.offset, length: this.at };
@@ -77,18 +77,18 @@ export class RecordBuffer {
     return parts;
   }
 
-  /** Lets go of the bytes before this offset of the file. */
+  /** Frees the bytes before this offset of the file. */
   release(upTo: number): void {
     const kept = this.full.findIndex(({ offset, length }) => offset + length > upTo);
     for (const { data } of this.full.splice(0, kept < 0 ? this.full.length : kept)) recycle(data);
     if (upTo < this.size) return;
     recycle(this.data);
-    this.data = NOTHING;
+    this.data = EMPTY;
     this.offset = upTo;
     this.at = 0;
   }
 }
 
 function recycle(data: Buffer): void {
-  if (data.length === PIECE && spare.length < MOST_SPARE) spare.push(data);
+  if (data.length === CHUNK_SIZE && spare.length < MAX_SPARE_CHUNKS) spare.push(data);
 }

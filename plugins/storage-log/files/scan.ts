@@ -1,6 +1,6 @@
 import type { File } from './disk.js';
 import { claimedLength, HEADER, isIntact } from './framing.js';
-import { Windows } from './windows.js';
+import { WindowReader } from './windows.js';
 
 /** The bytes `[start, end)` of a file. */
 export interface Extent {
@@ -9,12 +9,12 @@ export interface Extent {
 }
 
 /**
- * Gets the record `data[start, end)`, which lies at `offset` in its file. The bytes are lent. It
- * returns false for one that makes no sense there, which then counts as damage.
+ * Receives the record `data[start, end)`, which lies at `offset` in its file. The bytes are valid
+ * only during the call. Return false if the record is invalid there; it then counts as damage.
  */
 export type RecordVisitor = (data: Buffer, start: number, end: number, offset: number) => boolean;
 
-/** Visits the intact records in the first `size` bytes of a file, and returns what lay between. */
+/** Visits the intact records in the first `size` bytes of a file, and returns the gaps. */
 export async function scan(
   file: File,
   size: number,
@@ -22,7 +22,7 @@ export async function scan(
   visit: RecordVisitor,
 ): Promise<Extent[]> {
   const gaps: Extent[] = [];
-  const windows = new Windows(file, size);
+  const windows = new WindowReader(file, size);
   let intactUpTo = 0;
   let needed = 0;
   for (let base = 0; base + HEADER <= size; ) {

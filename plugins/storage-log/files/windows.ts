@@ -1,12 +1,12 @@
 import type { File } from './disk.js';
 
 /** How much is read, and worked through, before other work gets a turn. */
-export const WINDOW = 1024 * 1024;
-/** A window ends within a record, so the one that is read ahead starts this much earlier. */
+export const WINDOW_SIZE = 1024 * 1024;
+/** A window may end within a record, so the next one starts this much earlier. */
 const OVERLAP = 32 * 1024;
 
 /**
- * Lends two buffers in turn, one to read into while the other is worked through. Fresh ones would
+ * Two buffers that are used in turn: one is filled while the other is processed. Fresh ones would
  * cost page faults and garbage collections.
  */
 export class DoubleBuffer {
@@ -23,9 +23,9 @@ export class DoubleBuffer {
   }
 }
 
-/** Goes through the first `size` bytes of a file, and reads on while its caller is at work. */
-export class Windows {
-  private readonly space = new DoubleBuffer();
+/** Reads the first `size` bytes of a file a window at a time, with read-ahead. */
+export class WindowReader {
+  private readonly buffers = new DoubleBuffer();
   private ahead: { readonly start: number; readonly bytes: Promise<Buffer> } | undefined;
 
   constructor(
@@ -33,22 +33,24 @@ export class Windows {
     private readonly size: number,
   ) {}
 
-  /** The bytes from this offset on: about a window of them, and `least` at least. They are lent. */
-  async from(offset: number, least: number): Promise<Buffer> {
+  /** About one window of bytes, and at least `minLength`. They are valid until the next call. */
+  async from(offset: number, minLength: number): Promise<Buffer> {
     const { ahead } = this;
-    const guessed = await ahead?.bytes;
-    let data = ahead && offset >= ahead.start ? guessed?.subarray(offset - ahead.start) : undefined;
-    if (!data || data.length < least) data = await this.read(offset, Math.max(WINDOW, least));
+    const prefetched = await ahead?.bytes;
+    let data =
+      ahead && offset >= ahead.start ? prefetched?.subarray(offset - ahead.start) : undefined;
+    if (!data || data.length < minLength)
+      data = await this.read(offset, Math.max(WINDOW_SIZE, minLength));
     const end = offset + data.length;
     const start = end - OVERLAP;
-    this.ahead = end < this.size ? { start, bytes: this.read(start, WINDOW) } : undefined;
+    this.ahead = end < this.size ? { start, bytes: this.read(start, WINDOW_SIZE) } : undefined;
     // A failure is for the next call to report, if there is one.
     this.ahead?.bytes.catch(() => {});
     return data;
   }
 
   private async read(offset: number, length: number): Promise<Buffer> {
-    const bytes = this.space.next(Math.min(length, this.size - offset));
+    const bytes = this.buffers.next(Math.min(length, this.size - offset));
     await this.file.read(bytes, offset);
     return bytes;
   }

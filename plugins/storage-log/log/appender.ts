@@ -13,19 +13,19 @@ import {
   writeRemovals,
 } from './records.js';
 import type { Recovered } from './recovery.js';
-import { newSegmentName, Segment } from './segment.js';
+import { newSegmentName, Segment, Tail } from './segment.js';
 import type { Segments } from './segments.js';
-import { Tail } from './tail.js';
 
-/** Reading one entry checks its whole record, so targets may not outgrow the message by more. */
+/** Reading one entry checks its whole record, so targets may exceed the message by only this. */
 const TARGET_BYTES = 4096;
 
 /**
- * Turns changes into records at the head of the log. They are cut into batches, and a crash keeps
- * whole batches only: that is what makes a change atomic, and lets removals wait for the cut.
+ * Turns changes into records at the head of the log. Records are grouped into batches, and only
+ * whole batches survive a crash. That makes a change atomic, and lets removals be collected until
+ * their batch ends.
  */
 export class Appender {
-  /** Of the segments that are not wholly durable, and last of the head. */
+  /** The tails of the segments that are not yet fully durable. The last is the head's. */
   readonly tails: Tail[] = [];
   /** The number of the batch that is being filled. */
   batch = 1;

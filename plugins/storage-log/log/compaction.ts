@@ -1,25 +1,88 @@
+import { setImmediate } from 'node:timers/promises';
 import { copyBytes } from 'warrenmq';
 import type { File } from '../files/disk.js';
 import { HEADER, isIntact } from '../files/framing.js';
 import { RecordBuffer } from '../files/record-buffer.js';
 import { DoubleBuffer } from '../files/windows.js';
-import type { Annotations } from './annotations.js';
-import { State } from './entries.js';
+import { type Annotations, State } from './entries.js';
 import { firstTarget, nextTarget, positionOf } from './message-record.js';
 import type { Reader } from './reader.js';
 import {
+  ANNOTATION,
   Ending,
   MESSAGE,
   type Progress,
   writeAnnotationsPaced,
   writeCheckpoint,
 } from './records.js';
-import { newSegmentName, Segment } from './segment.js';
-import { readWindow, type Window } from './window.js';
+import { newSegmentName, readWindow, Segment, type Window } from './segment.js';
+
+/** How many rounds a segment must stay sparse. One that is being drained is dead before that. */
+const MIN_SPARSE_ROUNDS = 3;
+
+interface Measure {
+  readonly live: number;
+  readonly liveBytes: number;
+  /** The round in which it was first found to be sparse. */
+  readonly sparseSince: number;
+}
+
+/** Chooses the segments that are worth compacting. */
+export class CompactionPlanner {
+  private readonly measures = new WeakMap<Segment, Measure>();
+  private round = 0;
+
+  constructor(private readonly segmentSize: number) {}
+
+  /** Runs of neighbours that are mostly garbage or very small, each of which fits in a segment. */
+  async find(sealed: readonly Segment[]): Promise<Segment[][]> {
+    const runs: Segment[][] = [[]];
+    let bytes = 0;
+    this.round++;
+    for (const segment of sealed) {
+      const { liveBytes } = await this.measure(segment);
+      const joins = this.staysSparse(segment) || segment.size < this.segmentSize / 16;
+      if (!joins || bytes + liveBytes > this.segmentSize) {
+        runs.push([]);
+        bytes = 0;
+      }
+      if (!joins) continue;
+      runs.at(-1)!.push(segment);
+      bytes += liveBytes;
+    }
+    return runs.filter((run) => run.length > 1 || run.some((segment) => this.staysSparse(segment)));
+  }
+
+  /** Whether rewriting the segment would free at least as much as it copies, and enough to matter. */
+  isSparse(segment: Segment, liveBytes = segment.entries.liveBytes()): boolean {
+    const needed = liveBytes + segment.entries.annotations.size * ANNOTATION;
+    return segment.size - needed >= Math.max(needed, this.segmentSize / 16);
+  }
+
+  private staysSparse(segment: Segment): boolean {
+    return this.round - this.measures.get(segment)!.sparseSince >= MIN_SPARSE_ROUNDS;
+  }
+
+  private async measure(segment: Segment): Promise<Measure> {
+    const known = this.measures.get(segment);
+    if (known?.live === segment.entries.live) return known;
+    await setImmediate();
+    const { live } = segment.entries;
+    const liveBytes = segment.entries.liveBytes();
+    const since = Math.min(known?.sparseSince ?? Infinity, this.round);
+    const measure = {
+      live,
+      liveBytes,
+      sparseSince: this.isSparse(segment, liveBytes) ? since : Infinity,
+    };
+    this.measures.set(segment, measure);
+    return measure;
+  }
+}
 
 /**
- * Copies the live entries of neighbouring segments to one new segment. It goes by their state at
- * the time that it is made, as a later removal might not be durable when the sources are deleted.
+ * Copies the live entries of neighbouring segments to one new segment. It uses a snapshot of their
+ * states, because a later removal might not be durable when the sources are deleted.
  */
 export class Compaction {
   readonly output: Segment;
@@ -38,15 +101,16 @@ export class Compaction {
   }
 
   async write(file: File, progress: Progress, reader: Reader): Promise<void> {
-    const space = new DoubleBuffer();
+    const buffers = new DoubleBuffer();
     for (const [index, source] of this.sources.entries()) {
       const states = this.states[index]!;
       const isLive = (slot: number): boolean => states[slot] !== State.removed;
-      let window = await readWindow(source, space, 0, states.length, isLive);
+      let window = await readWindow(source, buffers, 0, states.length, isLive);
       while (window) {
-        for (const slot of this.copy(source, states, window)) await reader.condemn(source, slot);
+        for (const slot of this.copy(source, states, window))
+          await reader.quarantineRecord(source, slot);
         await this.drain(file);
-        window = await readWindow(source, space, window.to, states.length, isLive);
+        window = await readWindow(source, buffers, window.to, states.length, isLive);
       }
       await writeAnnotationsPaced(this.out, this.annotations[index]!.byPosition(source.entries));
     }

@@ -1,4 +1,4 @@
-import { Annotations } from './annotations.js';
+import type { Annotation } from './records.js';
 
 export const State = { removed: 0, durable: 1, transient: 2 } as const;
 export type State = (typeof State)[keyof typeof State];
@@ -18,11 +18,11 @@ export class Entries {
   live = 0;
   /** Where the last record that has an entry ends. */
   end = 0;
-  /** Only of live entries. */
+  /** Only live entries have annotations. */
   readonly annotations = new Annotations();
   private offsets = new Uint32Array(0);
   private states = new Uint8Array(0);
-  /** Absent while the positions are consecutive, which only compaction or damage ends. */
+  /** Undefined while the positions are consecutive. Only compaction or damage leaves gaps. */
   private positions: Float64Array | undefined;
 
   /** `first` is the first entry's position or, until there is one, a bound below it. */
@@ -127,5 +127,50 @@ export class Entries {
     this.offsets = resized(this.offsets, capacity);
     this.states = resized(this.states, capacity);
     this.positions &&= resized(this.positions, capacity);
+  }
+}
+
+const PAGE = 256;
+
+/**
+ * The annotations of a segment's entries, by slot. A channel that closes may bring a million, and
+ * a map would stall the broker each time that it regrew.
+ */
+export class Annotations {
+  size = 0;
+  private pages: ((Annotation | undefined)[] | undefined)[] = [];
+
+  at(slot: number): Annotation | undefined {
+    return this.size === 0 ? undefined : this.pages[Math.floor(slot / PAGE)]?.[slot % PAGE];
+  }
+
+  set(slot: number, annotation: Annotation): void {
+    const number = Math.floor(slot / PAGE);
+    this.pages[number] ??= new Array(PAGE);
+    const page = this.pages[number];
+    if (!page[slot % PAGE]) this.size++;
+    page[slot % PAGE] = annotation;
+  }
+
+  delete(slot: number): void {
+    if (!this.at(slot)) return;
+    this.pages[Math.floor(slot / PAGE)]![slot % PAGE] = undefined;
+    if (--this.size === 0) this.pages = [];
+  }
+
+  copy(): Annotations {
+    const copy = new Annotations();
+    copy.size = this.size;
+    copy.pages = this.pages.map((page) => page?.slice());
+    return copy;
+  }
+
+  /** Each with the position of its entry, as they are stored. */
+  *byPosition(entries: { positionAt(slot: number): number }): Iterable<[number, Annotation]> {
+    for (const [number, page = []] of this.pages.entries()) {
+      for (const [index, annotation] of page.entries()) {
+        if (annotation) yield [entries.positionAt(number * PAGE + index), annotation];
+      }
+    }
   }
 }

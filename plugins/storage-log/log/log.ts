@@ -2,17 +2,17 @@ import type { Log, LogEvents, Logger, Message, StoredEntry } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
 import type { Manifest } from '../manifest.js';
+import type { StorageOptions } from '../options.js';
 import { Appender } from './appender.js';
 import { Reader } from './reader.js';
 import { Reclaimer } from './reclaimer.js';
 import { type Recovered, recover } from './recovery.js';
 import { replay } from './replay.js';
-import type { Settings } from './settings.js';
 import { Writer } from './writer.js';
 
 /** What the logs of one storage share. */
-export interface Surroundings {
-  readonly settings: Settings;
+export interface SharedByLogs {
+  readonly settings: StorageOptions;
   readonly quarantine: Quarantine;
   readonly logger: Logger;
   readonly manifest: Manifest;
@@ -34,39 +34,42 @@ export class SegmentedLog implements Log {
     folder: Folder,
     private readonly state: Recovered,
     events: LogEvents,
-    { settings, quarantine, logger, manifest, keepOrphans }: Surroundings,
+    { settings, quarantine, logger, manifest, keepOrphans }: SharedByLogs,
   ) {
     const { segments, progress } = state;
-    const appender = new Appender(folder, state, settings.segmentSize);
-    const writer = new Writer(
-      appender,
-      settings,
-      events,
-      (error) => this.reclaimer.relieve(error),
-      () => manifest.save(),
-    );
-    const reader = new Reader(segments, quarantine, (position) => this.remove(position));
     this.epoch = progress.epoch;
     this.keepOrphans =
       keepOrphans && `the catalog was salvaged; to drop them, delete ${keepOrphans} and restart`;
-    this.appender = appender;
-    this.writer = writer;
-    this.reader = reader;
+    this.appender = new Appender(folder, state, settings.segmentSize);
+    this.writer = new Writer(
+      this.appender,
+      settings,
+      events,
+      (error) => this.reclaimer.freeSpaceAfter(error),
+      () => manifest.save(),
+    );
+    this.reader = new Reader(segments, quarantine, (position) => this.remove(position));
     this.reclaimer = new Reclaimer(
-      { folder, segments, progress, appender, writer, reader, manifest },
+      folder,
+      segments,
+      progress,
+      this.appender,
+      this.writer,
+      this.reader,
+      manifest,
       settings,
       logger,
     );
   }
 
-  static async open(folder: Folder, events: LogEvents, around: Surroundings): Promise<Log> {
+  static async open(folder: Folder, events: LogEvents, shared: SharedByLogs): Promise<Log> {
     await folder.create();
-    const { manifest, quarantine } = around;
+    const { manifest, quarantine } = shared;
     const state = await recover(folder, manifest.sizesIn(folder.name), quarantine);
     manifest.track(folder.name, () => state.segments.durableFiles());
-    const log = new SegmentedLog(folder, state, events, around);
-    // A first checkpoint records the epoch, and that the log is no longer cleanly closed. If it
-    // fails, `events` has heard of it, and consumers must still get to drain a full disk.
+    const log = new SegmentedLog(folder, state, events, shared);
+    // The first checkpoint records the epoch, and that the log is open. A failure has been reported
+    // to `events`, and is ignored here so that consumers can drain a full disk.
     log.appender.changed = true;
     await log.sync().catch(() => {});
     await manifest.save();

@@ -70,7 +70,7 @@ export const firstTarget = (data: Buffer, start: number): number =>
   start + CONTENT + getUint32(data, start + HEADER);
 
 /** Whether targets fill the rest of the record, with positions that rise from above `floor`. */
-export function hasSoundTargets(data: Buffer, start: number, end: number, floor: number): boolean {
+export function hasValidTargets(data: Buffer, start: number, end: number, floor: number): boolean {
   let at = firstTarget(data, start);
   for (let last = floor; at < end; at = nextTarget(data, at)) {
     const position = positionOf(data, at);

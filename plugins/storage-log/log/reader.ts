@@ -1,17 +1,16 @@
-import type { Message } from 'warrenmq';
+import { type Message, Ring } from 'warrenmq';
 import { isIntact } from '../files/framing.js';
 import type { Quarantine } from '../files/quarantine.js';
-import { WINDOW } from '../files/windows.js';
+import { WINDOW_SIZE } from '../files/windows.js';
 import { messageOf } from './message-record.js';
+import { DAMAGED_MESSAGE } from './recovery.js';
 import type { Segment } from './segment.js';
 import type { Segments } from './segments.js';
-import { DAMAGED_MESSAGE } from './survey.js';
-import { Turns } from './turns.js';
 
 /** Records this close are fetched together: reading past a gap costs less than a second read. */
-const LARGEST_GAP = 16 * 1024;
+const MAX_GAP = 16 * 1024;
 /** However many queues read, this bounds their descriptors and leaves a thread for syncing. */
-const READS_AT_ONCE = 3;
+const MAX_CONCURRENT_READS = 3;
 
 /** One read from a segment, and the requests that it serves. */
 interface Span {
@@ -26,7 +25,7 @@ interface Span {
 
 /** Fetches messages from the segments, and never one that is damaged. */
 export class Reader {
-  private readonly turns = new Turns(READS_AT_ONCE);
+  private readonly readSlots = new Semaphore(MAX_CONCURRENT_READS);
 
   constructor(
     private readonly segments: Segments,
@@ -38,19 +37,19 @@ export class Reader {
     const messages = new Array<Message | undefined>(positions.length).fill(undefined);
     const serve = async (spans: Iterable<Span>): Promise<void> => {
       for (const span of spans) {
-        const fetched = await this.turns.take(() => this.fetch(span, messages));
+        const fetched = await this.readSlots.run(() => this.fetch(span, messages));
         if (!fetched) await serve(this.plan(positions, span.requests));
       }
     };
     const spans = this.plan(positions, positions.keys());
     const queue = spans.values();
-    const lanes = Math.min(READS_AT_ONCE, spans.length);
-    await Promise.all(Array.from({ length: lanes }, () => serve(queue)));
+    const workers = Math.min(MAX_CONCURRENT_READS, spans.length);
+    await Promise.all(Array.from({ length: workers }, () => serve(queue)));
     return messages;
   }
 
   /** Reports the record of this entry as damaged, and removes every entry that shares it. */
-  async condemn(segment: Segment, slot: number): Promise<void> {
+  async quarantineRecord(segment: Segment, slot: number): Promise<void> {
     const { entries, folder, file } = segment;
     if (segment.retired || entries.find(entries.positionAt(slot)) < 0) return;
     const start = entries.offsetAt(slot);
@@ -60,7 +59,7 @@ export class Reader {
     for (let next = first; next < entries.count && entries.offsetAt(next) === start; next++) {
       this.remove(entries.positionAt(next));
     }
-    await this.quarantine.admit({ folder, file, start, end, problem: DAMAGED_MESSAGE });
+    await this.quarantine.add({ folder, file, start, end, problem: DAMAGED_MESSAGE });
   }
 
   private plan(positions: readonly number[], requests: Iterable<number>): Span[] {
@@ -96,11 +95,29 @@ export class Reader {
       const start = segment.entries.offsetAt(slots[index]!) - span.start;
       const message = isIntact(data, start, segment.name.salt) && messageOf(data, start);
       if (message) messages[requests[index]!] = sparse ? message.retained() : message;
-      else await this.condemn(segment, slots[index]!);
+      else await this.quarantineRecord(segment, slots[index]!);
     }
     return true;
   }
 }
 
 const adjoins = (span: Span, start: number, end: number): boolean =>
-  start >= span.start && start <= span.end + LARGEST_GAP && end <= span.start + WINDOW;
+  start >= span.start && start <= span.end + MAX_GAP && end <= span.start + WINDOW_SIZE;
+
+/** Lets a few tasks run at once, and the others in the order that they came. */
+class Semaphore {
+  private readonly waiting = new Ring<() => void>();
+
+  constructor(private free: number) {}
+
+  async run<Result>(task: () => Promise<Result>): Promise<Result> {
+    if (this.free > 0) this.free--;
+    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    try {
+      return await task();
+    } finally {
+      if (this.waiting.length > 0) this.waiting.shift()!();
+      else this.free++;
+    }
+  }
+}

@@ -1,84 +1,79 @@
-import type { Logger } from 'warrenmq';
+import { type Logger, SerialQueue } from 'warrenmq';
 import { isOutOfSpace } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Manifest } from '../manifest.js';
+import type { StorageOptions } from '../options.js';
 import type { Appender } from './appender.js';
-import { Compaction } from './compaction.js';
+import { Compaction, CompactionPlanner } from './compaction.js';
 import type { Reader } from './reader.js';
 import type { Progress } from './records.js';
 import type { Segment } from './segment.js';
 import type { Segments } from './segments.js';
-import type { Settings } from './settings.js';
-import { SparseRuns } from './sparse.js';
 import { summarise } from './summaries.js';
 import { replaceByTombstone, TOMBSTONE } from './tombstones.js';
 import type { Writer } from './writer.js';
-
-interface LogParts {
-  readonly folder: Folder;
-  readonly segments: Segments;
-  readonly progress: Progress;
-  readonly appender: Appender;
-  readonly writer: Writer;
-  readonly reader: Reader;
-  readonly manifest: Manifest;
-}
 
 const isDead = (segment: Segment): boolean => segment.entries.live === 0;
 
 /** Gives disk space back: deletes the segments that are dead, and compacts the sparse ones. */
 export class Reclaimer {
-  private readonly sparse: SparseRuns;
-  /** Segments whose files are yet to be deleted. One may only go after those before it. */
+  private readonly planner: CompactionPlanner;
+  /** Segments whose files are yet to be deleted. They must be deleted in order. */
   private readonly retired: Segment[] = [];
-  /** The last segment that went without the summaries that it called for, or 0. */
+  /** The last segment that was deleted before the summaries it needed were written, or 0. */
   private unsummarised = 0;
-  /** At first it is not known whether an earlier run has left any. */
+  /** Starts true, because an earlier run may have left some. */
   private mayHaveTombstones = true;
   private lastPosition = 0;
   private lastBatch = 0;
   /** The last batch that the manifest is known to cover. */
   private recordedBatch = 0;
-  private lastComplaint: string | undefined;
-  private work: Promise<void> = Promise.resolve();
+  private lastWarning: string | undefined;
+  private readonly tasks = new SerialQueue();
   private readonly timer: NodeJS.Timeout;
   private stopped = false;
 
   constructor(
-    private readonly log: LogParts,
-    settings: Settings,
+    private readonly folder: Folder,
+    private readonly segments: Segments,
+    private readonly progress: Progress,
+    private readonly appender: Appender,
+    private readonly writer: Writer,
+    private readonly reader: Reader,
+    private readonly manifest: Manifest,
+    settings: StorageOptions,
     private readonly logger: Logger,
   ) {
-    this.sparse = new SparseRuns(settings.segmentSize);
+    this.planner = new CompactionPlanner(settings.segmentSize);
     const tick = async (): Promise<void> => {
-      await this.inTurn(() => this.round());
+      await this.runTask(() => this.round());
       if (!this.stopped) this.timer.refresh();
     };
     this.timer = setTimeout(tick, settings.reclaimInterval).unref();
   }
 
-  /** Makes room, if a lack of it is why the log failed. The writer is idle meanwhile. */
-  async relieve(error: Error): Promise<void> {
+  /** Frees space if the log failed on a full disk. The writer is idle meanwhile. */
+  async freeSpaceAfter(error: Error): Promise<void> {
     if (!isOutOfSpace(error)) return;
-    await this.inTurn(() => {
-      const { appender } = this.log;
-      if (this.isExpendable(appender.head) && appender.head.entries.count > 0) appender.roll();
-      return this.discard(this.sealed().filter((segment) => this.isExpendable(segment)));
+    await this.runTask(() => {
+      const { appender } = this;
+      if (this.canDeleteEarly(appender.head) && appender.head.entries.count > 0) appender.roll();
+      return this.discard(this.sealed().filter((segment) => this.canDeleteEarly(segment)));
     });
   }
 
   async stop(): Promise<void> {
     this.stopped = true;
     clearTimeout(this.timer);
-    await this.inTurn(() => this.settleSummaries());
+    await this.runTask(() => this.settleSummaries());
   }
 
-  private inTurn(task: () => Promise<void>): Promise<void> {
-    this.work = this.work.then(task).catch(({ message }: Error) => {
-      if (message !== this.lastComplaint) this.logger.warn(`space cannot be reclaimed: ${message}`);
-      this.lastComplaint = message;
+  /** Runs a task after the earlier ones. It logs a failure instead of rejecting. */
+  private runTask(task: () => Promise<void>): Promise<void> {
+    return this.tasks.run(task).catch(({ message }: Error) => {
+      if (message !== this.lastWarning) this.logger.warn(`space cannot be reclaimed: ${message}`);
+      this.lastWarning = message;
     });
-    return this.work;
   }
 
   private async round(): Promise<void> {
@@ -87,17 +82,17 @@ export class Reclaimer {
     await this.dropDead();
     await this.settleSummaries();
     await this.updateManifest();
-    for (const run of await this.sparse.find(this.sealed())) {
+    for (const run of await this.planner.find(this.sealed())) {
       if (this.stopped) return;
       await this.compact(run);
       await this.deleteRetired();
     }
-    this.lastComplaint = undefined;
+    this.lastWarning = undefined;
   }
 
-  /** Records the head's size once the log is quiet, and deletes the tombstones, which ends their job. */
+  /** Records the head's size once the log is idle, and deletes the tombstones that are obsolete. */
   private async updateManifest(): Promise<void> {
-    const { folder, manifest, writer } = this.log;
+    const { folder, manifest, writer } = this;
     const batch = writer.syncedBatch;
     const due = batch === this.lastBatch && batch !== this.recordedBatch;
     this.lastBatch = batch;
@@ -108,12 +103,12 @@ export class Reclaimer {
     this.mayHaveTombstones = false;
   }
 
-  /** The head cannot be reclaimed, so one that is mostly garbage is sealed once it is left alone. */
+  /** The head cannot be reclaimed, so it is sealed when it is idle and mostly garbage. */
   private rollIdleHead(): void {
-    const { appender, progress, writer } = this.log;
+    const { appender, progress, writer } = this;
     const idle = progress.nextPosition === this.lastPosition;
     this.lastPosition = progress.nextPosition;
-    if (!idle || appender.tails.length > 1 || !this.sparse.isSparse(appender.head)) return;
+    if (!idle || appender.tails.length > 1 || !this.planner.isSparse(appender.head)) return;
     appender.roll();
     writer.wake();
   }
@@ -121,7 +116,7 @@ export class Reclaimer {
   private async dropDead(): Promise<void> {
     const dead = this.sealed().filter(isDead);
     if (dead.length === 0) return;
-    await this.log.writer.sync();
+    await this.writer.sync();
     try {
       await this.summariseFor(dead.at(-1)!.name.to, dead);
     } catch (error) {
@@ -133,7 +128,7 @@ export class Reclaimer {
   }
 
   private async compact(run: readonly Segment[]): Promise<void> {
-    const { folder, progress, reader, writer } = this.log;
+    const { folder, progress, reader, writer } = this;
     const compaction = new Compaction(run);
     const { output } = compaction;
     await writer.sync();
@@ -143,11 +138,13 @@ export class Reclaimer {
     this.retire(run, output);
   }
 
-  /** Saves what the segments up to this one say of older entries, except those that are `going`. */
-  private async summariseFor(serial: number, going: readonly Segment[]): Promise<void> {
-    const exempt = new Set(going);
+  /**
+   * Summarises the segments that have changes stored in segments up to `serial`, except `leaving`.
+   */
+  private async summariseFor(serial: number, leaving: readonly Segment[]): Promise<void> {
+    const exempt = new Set(leaving);
     const amended = this.sealed().filter((one) => one.amendedIn <= serial && !exempt.has(one));
-    if (amended.length > 0) await summarise(amended, () => this.log.writer.sync());
+    if (amended.length > 0) await summarise(amended, () => this.writer.sync());
   }
 
   private async settleSummaries(): Promise<void> {
@@ -155,9 +152,9 @@ export class Reclaimer {
     this.unsummarised = 0;
   }
 
-  /** Whether it can go before its removals are durable: none of them is half of a move. */
-  private isExpendable(segment: Segment): boolean {
-    return isDead(segment) && segment.movedIn <= this.log.writer.syncedBatch;
+  /** Whether it can be deleted before its removals are durable: none is half of an atomic move. */
+  private canDeleteEarly(segment: Segment): boolean {
+    return isDead(segment) && segment.movedIn <= this.writer.syncedBatch;
   }
 
   /**
@@ -166,7 +163,7 @@ export class Reclaimer {
    */
   private discard(dead: readonly Segment[]): Promise<void> {
     for (const segment of dead) {
-      if (segment.tail) this.log.appender.dropTail(segment.tail);
+      if (segment.tail) this.appender.dropTail(segment.tail);
       this.unsummarised = Math.max(this.unsummarised, segment.name.to);
       this.retire([segment]);
     }
@@ -174,12 +171,12 @@ export class Reclaimer {
   }
 
   private retire(run: readonly Segment[], successor?: Segment): void {
-    this.log.segments.retire(run, successor);
+    this.segments.retire(run, successor);
     for (const segment of run) this.retired.push(segment);
   }
 
   private async deleteRetired(): Promise<void> {
-    const { folder, manifest } = this.log;
+    const { folder, manifest } = this;
     if (this.retired.length === 0) return;
     await folder.sync();
     // The manifest must not list a file that is gone, and on a full disk it cannot be changed.
@@ -194,6 +191,6 @@ export class Reclaimer {
   }
 
   private sealed(): Segment[] {
-    return this.log.segments.all.slice(0, -1);
+    return this.segments.all.slice(0, -1);
   }
 }

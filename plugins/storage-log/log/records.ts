@@ -12,18 +12,18 @@ export const CHECKPOINT = 4;
 export const Ending = { batch: 0, segment: 1, log: 2 } as const;
 export type Ending = (typeof Ending)[keyof typeof Ending];
 
-/** What a log must remember of itself. Every checkpoint repeats it, and none of it ever falls. */
+/** The counters of a log. Every checkpoint repeats them, and they never decrease. */
 export interface Progress {
   epoch: number;
   nextPosition: number;
-  /** The entries below this position have outlived a crash. */
+  /** The entries below this position were written before a crash. */
   doubtfulBelow: number;
 }
 
-/** Ends a batch of records, which count all together or not at all. */
+/** Ends a batch of records. A batch is applied whole or not at all. */
 export interface Checkpoint extends Progress {
   readonly ending: Ending;
-  /** How much of the file was durable already. A flaw before that is not the work of a crash. */
+  /** How much of the file was already durable. Damage before that offset is not a torn write. */
   readonly synced: number;
 }
 
@@ -48,7 +48,7 @@ export const ANNOTATION = 26;
 const CHECKPOINT_SIZE = 25;
 export const CHECKPOINT_LENGTH = HEADER + CHECKPOINT_SIZE;
 /** Bounds a record of removals or annotations, and so what one damaged byte can undo. */
-const MOST_ITEMS = 1024;
+const MAX_ITEMS = 1024;
 
 /** Whether a record other than a message is of a known kind, and has a length that fits it. */
 export function fitsKind(kind: number, length: number): boolean {
@@ -89,7 +89,7 @@ export function readCheckpoint(data: Buffer, start: number): Checkpoint {
 /** `ranges` holds the first and the last position of each run of removed entries. */
 export function writeRemovals(out: RecordBuffer, ranges: readonly number[]): void {
   for (let index = 0; index < ranges.length; index += 2) {
-    if (index % (2 * MOST_ITEMS) === 0) out.begin(REMOVALS, 0);
+    if (index % (2 * MAX_ITEMS) === 0) out.begin(REMOVALS, 0);
     out.reserve(RANGE);
     setUint48(out.data, out.at, ranges[index]!);
     setUint48(out.data, out.at + 6, ranges[index + 1]!);
@@ -115,7 +115,7 @@ export function writeAnnotations(
 ): void {
   let count = 0;
   for (const [position, { version, deliveries, notBefore }] of annotations) {
-    if (count++ % MOST_ITEMS === 0) out.begin(ANNOTATIONS, 0);
+    if (count++ % MAX_ITEMS === 0) out.begin(ANNOTATIONS, 0);
     out.reserve(ANNOTATION);
     const { data, at } = out;
     setUint48(data, at, position);
@@ -127,14 +127,14 @@ export function writeAnnotations(
   out.end();
 }
 
-/** For those of a whole segment, which may be too many for one turn of the event loop. */
+/** Yields while it writes, as a segment may have too many annotations for one turn. */
 export async function writeAnnotationsPaced(
   out: RecordBuffer,
   annotations: Iterable<[position: number, Annotation]>,
 ): Promise<void> {
   const batch: [position: number, Annotation][] = [];
   await forEachPaced(annotations, (one) => {
-    if (batch.push(one) === MOST_ITEMS) writeAnnotations(out, batch.splice(0));
+    if (batch.push(one) === MAX_ITEMS) writeAnnotations(out, batch.splice(0));
   });
   writeAnnotations(out, batch);
 }

@@ -13,9 +13,8 @@ import {
   priorityOf,
 } from './message-record.js';
 import type { Reader } from './reader.js';
-import type { Segment } from './segment.js';
+import { readWindow, type Segment, type Window } from './segment.js';
 import type { Segments } from './segments.js';
-import { readWindow, type Window } from './window.js';
 
 export interface Replay {
   readonly visit: (owner: string, entry: StoredEntry) => void;
@@ -29,22 +28,23 @@ export interface Replay {
 /** Visits the live entries. It goes by position, so that compaction can carry on meanwhile. */
 export async function replay(
   segments: Segments,
-  reader: Pick<Reader, 'condemn'>,
+  reader: Pick<Reader, 'quarantineRecord'>,
   job: Replay,
 ): Promise<void> {
-  const space = new DoubleBuffer();
+  const buffers = new DoubleBuffer();
   for (let position = 0; position < job.stop; ) {
     const segment = segments.reaching(position);
     if (!segment) return;
     const { entries } = segment;
     const stop = entries.slotFrom(job.stop);
     if (entries.slotFrom(position) >= stop) return;
-    let reading = readWindow(segment, space, entries.slotFrom(position), stop);
+    let reading = readWindow(segment, buffers, entries.slotFrom(position), stop);
     for (let window = await reading; window && !segment.retired; window = await reading) {
       // The next window is read while this one is visited.
-      reading = readWindow(segment, space, window.to, stop);
+      reading = readWindow(segment, buffers, window.to, stop);
       reading.catch(() => {});
-      for (const slot of visitWindow(segment, window, job)) await reader.condemn(segment, slot);
+      for (const slot of visitWindow(segment, window, job))
+        await reader.quarantineRecord(segment, slot);
       position = entries.positionAt(window.to - 1) + 1;
     }
     if (!segment.retired) position = entries.positionAt(stop - 1) + 1;

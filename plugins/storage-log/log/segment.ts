@@ -1,8 +1,9 @@
 import { randomInt } from 'node:crypto';
+import { type File, isOutOfSpace } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
-import type { DoubleBuffer } from '../files/windows.js';
-import { Entries } from './entries.js';
-import type { Tail } from './tail.js';
+import { RecordBuffer } from '../files/record-buffer.js';
+import { type DoubleBuffer, WINDOW_SIZE } from '../files/windows.js';
+import { Entries, State } from './entries.js';
 
 /** What a segment's file name says. */
 export interface SegmentName {
@@ -41,16 +42,16 @@ export const supersedes = (one: SegmentName, other: SegmentName): boolean =>
 /** One file of a log, and the index of its entries. */
 export class Segment {
   readonly file: string;
-  /** The file that sums up the removals and annotations which later segments held for this one. */
+  /** The file with the removals and annotations that later segments held for this one. */
   readonly summaryFile: string;
   readonly entries: Entries;
   /** How much of the file is durable. */
   synced = 0;
-  /** The rest of it, for as long as the segment is being written. */
+  /** The part that is not durable yet, while the segment is being written. */
   tail: Tail | undefined;
   /** Whether it has a durable summary that is not empty. */
   summarised = false;
-  /** The oldest later segment that holds a change to these entries which no summary has. */
+  /** The oldest later segment with a change to these entries that is not in the summary yet. */
   amendedIn = Infinity;
   /** The last batch in which one of these entries was removed as a part of an atomic change. */
   movedIn = 0;
@@ -79,8 +80,8 @@ export class Segment {
   }
 
   /** A copy of the bytes `[start, end)`, from the file as far as it is durable, then from memory. */
-  async read(start: number, end: number, space?: DoubleBuffer): Promise<Buffer> {
-    const bytes = space?.next(end - start) ?? Buffer.allocUnsafeSlow(end - start);
+  async read(start: number, end: number, buffers?: DoubleBuffer): Promise<Buffer> {
+    const bytes = buffers?.next(end - start) ?? Buffer.allocUnsafeSlow(end - start);
     const split = Math.min(Math.max(this.synced, start), end);
     let at = split - start;
     for (const part of this.tail?.buffer.slice(split, end) ?? []) at += part.copy(bytes, at);
@@ -90,4 +91,112 @@ export class Segment {
     }
     return bytes;
   }
+}
+
+const MAX_PREALLOCATION = 256 * 1024;
+/** A batch is small if at least this many of its size fit in the preallocated space. */
+const SMALL_BATCHES = 8;
+
+/** The part of a segment that is not durable yet. It stays in memory until it is. */
+export class Tail {
+  readonly buffer: RecordBuffer;
+  /** The segment's final size, once it has been sealed or its log closed. */
+  sealedAt = Infinity;
+  private file: File | undefined;
+  private written: number;
+  /** The file's length, including preallocated zeros. */
+  private length: number;
+  private readonly preallocation: number;
+
+  constructor(
+    readonly segment: Segment,
+    segmentSize: number,
+  ) {
+    this.buffer = new RecordBuffer(segment.name.salt, segment.synced);
+    this.written = segment.synced;
+    this.length = segment.synced;
+    this.preallocation = Math.min(MAX_PREALLOCATION, segmentSize >>> 2);
+  }
+
+  /** Writes the segment up to this size. A sealed one is always synced, before the next exists. */
+  async flush(size: number, sync: boolean): Promise<void> {
+    const { segment, buffer } = this;
+    const file = this.file ?? (await this.open());
+    if (size > this.written) await file.write(buffer.slice(this.written, size), this.written);
+    this.written = size;
+    if (size === segment.synced || !(sync || size === this.sealedAt)) return;
+    if (size === this.sealedAt) await file.truncate(size);
+    else if (size > this.length && size - segment.synced <= this.preallocation / SMALL_BATCHES) {
+      await this.preallocate(file);
+    }
+    await file.sync();
+    segment.synced = size;
+    buffer.release(size);
+  }
+
+  /**
+   * Forgets what was written but not synced. After a failed sync the kernel may have dropped those
+   * pages, and a second sync would succeed without them, so the next flush writes them again.
+   */
+  async rewind(): Promise<void> {
+    this.written = this.segment.synced;
+    this.length = this.written;
+    // If this fails, opening the file cuts it.
+    await this.file?.truncate(this.written).catch(() => {});
+    this.close();
+  }
+
+  close(): void {
+    const { file } = this;
+    this.file = undefined;
+    try {
+      file?.close();
+    } catch {
+      // The descriptor is freed all the same, and only a sync says what is stored.
+    }
+  }
+
+  /** Grows the file in steps, because a sync is a third faster if the length has not changed. */
+  private async preallocate(file: File): Promise<void> {
+    this.length = this.written + this.preallocation;
+    await file.write([Buffer.alloc(this.preallocation)], this.written).catch((error) => {
+      if (!isOutOfSpace(error)) throw error;
+    });
+  }
+
+  private async open(): Promise<File> {
+    const { folder, file: name, synced } = this.segment;
+    this.file = folder.open(name, synced === 0 ? 'create' : 'update');
+    await (synced === 0 ? folder.sync() : this.file.truncate(synced));
+    return this.file;
+  }
+}
+
+/** The records of the slots `[from, to)` of a segment. `data[0]` lies at `base` in its file. */
+export interface Window {
+  readonly data: Buffer;
+  readonly base: number;
+  readonly from: number;
+  readonly to: number;
+}
+
+/** Reads one turn's worth of records, starting with the first live one at or after `slot`. */
+export async function readWindow(
+  segment: Segment,
+  buffers: DoubleBuffer,
+  slot: number,
+  stop: number,
+  isLive = (one: number): boolean => segment.entries.stateAt(one) !== State.removed,
+): Promise<Window | undefined> {
+  const { entries } = segment;
+  let from = slot;
+  while (from < stop && !isLive(from)) from++;
+  if (from >= stop) return undefined;
+  const base = entries.offsetAt(from);
+  let last = from;
+  for (let next = from + 1; next < stop && entries.offsetAt(next) < base + WINDOW_SIZE; next++) {
+    if (isLive(next)) last = next;
+  }
+  const data = await segment.read(base, entries.limitAt(last), buffers);
+  return { data, base, from, to: last + 1 };
 }

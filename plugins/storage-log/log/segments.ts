@@ -19,7 +19,7 @@ export class Segments {
     return undefined;
   }
 
-  /** Takes out a run of neighbours, and puts their successor, if they have one, in their place. */
+  /** Removes a run of neighbours, and puts their successor, if there is one, in their place. */
   retire(run: readonly Segment[], successor?: Segment): void {
     this.all.splice(this.all.indexOf(run[0]!), run.length, ...(successor ? [successor] : []));
     for (const segment of run) segment.retired = true;

@@ -10,9 +10,9 @@ interface Summary {
 }
 
 /**
- * Writes down which entries of these segments are removed, and the annotations of the others, so
- * that the later segments which say so can go. A summary may only hold changes that are durable,
- * or half of an atomic one could survive: `sync` comes between taking them and storing them.
+ * Stores the removals and annotations of these segments in summary files, so that the later
+ * segments which hold them can be deleted. A summary may hold only durable changes, or half of an
+ * atomic change could survive. So `sync` runs between the snapshots and the writes.
  */
 export async function summarise(
   segments: readonly Segment[],
@@ -21,7 +21,7 @@ export async function summarise(
   const summaries: Summary[] = [];
   try {
     for (const segment of segments) {
-      summaries.push(await take(segment));
+      summaries.push(await snapshot(segment));
       await setImmediate();
     }
     await sync();
@@ -38,8 +38,8 @@ export async function summarise(
   }
 }
 
-/** A change that is made meanwhile counts as a new amendment, whether or not it gets in. */
-async function take(segment: Segment): Promise<Summary> {
+/** A change made during the snapshot counts as not summarised, even if the snapshot has it. */
+async function snapshot(segment: Segment): Promise<Summary> {
   const { amendedIn } = segment;
   segment.amendedIn = Infinity;
   const out = new RecordBuffer(segment.name.salt);

@@ -7,13 +7,13 @@ export const TOMBSTONE = '.deleted';
 export const tombstoneOf = (segmentFile: string): string =>
   segmentFile.replace(/\.segment$/, TOMBSTONE);
 
-/** Deletes a segment without a write, and leaves proof that this was meant. */
+/** Deletes a segment without needing free space, and leaves proof that it was on purpose. */
 export async function replaceByTombstone(folder: Folder, file: string): Promise<void> {
   const tombstone = tombstoneOf(file);
   // An earlier attempt may have got half-way.
   if (await folder.has(file)) {
     await folder.rename(file, tombstone).catch(async (error) => {
-      // Even a new name can need a block, and the only ones to be had are the file's own.
+      // Even a rename can need a block, so free the file's own blocks first.
       if (!isOutOfSpace(error)) throw error;
       await folder.makeEmpty(file);
       await folder.rename(file, tombstone);

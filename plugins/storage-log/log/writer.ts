@@ -1,27 +1,22 @@
-import type { LogEvents } from 'warrenmq';
+import { Deferred, type LogEvents } from 'warrenmq';
+import type { StorageOptions } from '../options.js';
 import type { Appender } from './appender.js';
 import { Ending } from './records.js';
-import type { Settings } from './settings.js';
 
 const MIB = 1024 * 1024;
-/** Unsynced bytes are held in memory. This many are synced unasked, and this many are too many. */
+/**
+ * Unsynced bytes are held in memory. Above these limits they are synced, and publishers must wait.
+ */
 const SYNC_ABOVE = 4 * MIB;
 const CONGESTED_ABOVE = 32 * MIB;
 const DURABLE = Promise.resolve();
 
-/** The promise that all who wait for one sync share. */
-class Waiters {
-  resolve!: () => void;
-  reject!: (error: Error) => void;
-  readonly promise = new Promise<void>((resolve, reject) => {
-    this.resolve = resolve;
-    this.reject = reject;
-  });
-
-  constructor() {
-    // A failure is reported as an event, so nobody has to be listening here.
-    this.promise.catch(() => {});
-  }
+/** One promise for all who wait for the same sync. */
+function sharedSync(): Deferred {
+  const sync = new Deferred();
+  // A failure is also reported as an event, so it is not an error if nobody handles this.
+  sync.promise.catch(() => {});
+  return sync;
 }
 
 /** Group commit: takes batches to the disk one flush at a time, while the next one gathers. */
@@ -29,25 +24,25 @@ export class Writer {
   /** The last batch that is durable. */
   syncedBatch = 0;
   /** Who waits for the next flush, and who for the one under way. */
-  private waiting: Waiters | undefined;
-  private syncing: Waiters | undefined;
+  private waiting: Deferred | undefined;
+  private syncing: Deferred | undefined;
   /** Rejected, for as long as the log cannot write. */
-  private failed: Waiters | undefined;
+  private failed: Deferred | undefined;
   /** From when a flush is scheduled until it has ended. */
   private flushing: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
-  /** The last batch that needs no later checkpoint to vouch for it. */
-  private vouchedBatch = 0;
+  /** The last batch that needs no later checkpoint to prove that it was durable. */
+  private coveredBatch = 0;
   private congested = false;
   private closed = false;
 
   constructor(
     private readonly appender: Appender,
-    private readonly settings: Settings,
+    private readonly settings: StorageOptions,
     private readonly events: LogEvents,
     /** Runs after a failed flush, and before the next attempt. */
     private readonly afterFailure: (error: Error) => Promise<void>,
-    /** Runs when a segment has been synced for the first time, before anyone hears of that. */
+    /** Runs after the first sync of a segment, before that sync is reported. */
     private readonly afterSegmentChange: () => Promise<unknown>,
   ) {}
 
@@ -63,7 +58,7 @@ export class Writer {
       if (this.syncedBatch === this.appender.batch - 1) return DURABLE;
       if (this.syncing) return this.syncing.promise;
     }
-    this.waiting = new Waiters();
+    this.waiting = sharedSync();
     if (!this.flushing) this.schedule();
     return this.waiting.promise;
   }
@@ -82,7 +77,7 @@ export class Writer {
     clearTimeout(this.timer);
     try {
       await this.writeBatch(true);
-      // Alone in its batch, so that it vouches for all the others.
+      // This checkpoint has a batch of its own, so it proves that all earlier ones were durable.
       this.appender.cut(Ending.log);
       await this.writeBatch(true);
       this.waiting?.resolve();
@@ -120,13 +115,13 @@ export class Writer {
     this.flushing = undefined;
     if (this.closed) return;
     this.checkCongestion();
-    this.timer ??= setTimeout(() => this.catchUp(), this.settings.syncInterval).unref();
+    this.timer ??= setTimeout(() => this.onSyncInterval(), this.settings.syncInterval).unref();
     if (this.waiting || (this.appender.changed && !this.failed)) this.schedule();
   }
 
   private async writeBatch(sync: boolean): Promise<void> {
     const { appender } = this;
-    // The checkpoint that ends the log must stay the last, or the stop would pass for a crash.
+    // The checkpoint that ends the log must stay last, or a clean stop would look like a crash.
     if (!this.closed) appender.rollIfFull();
     if (appender.changed) appender.cut(Ending.batch);
     const batch = appender.batch - 1;
@@ -143,7 +138,7 @@ export class Writer {
 
   private async fail(error: Error): Promise<void> {
     const known = this.failed !== undefined;
-    this.failed = new Waiters();
+    this.failed = sharedSync();
     for (const waiters of [this.failed, this.syncing, this.waiting]) waiters?.reject(error);
     this.syncing = undefined;
     this.waiting = undefined;
@@ -151,16 +146,16 @@ export class Writer {
     await this.appender.tails[0]?.rewind();
   }
 
-  /** Does what nobody has asked for: tries again, syncs, or vouches for the last batch. */
-  private catchUp(): void {
+  /** Retries a failed flush, syncs changes that nobody waits for, or adds a checkpoint. */
+  private onSyncInterval(): void {
     const { appender } = this;
     this.timer = undefined;
     if (this.failed) {
       if (!this.flushing) this.schedule();
     } else if (appender.changed || this.syncedBatch < appender.batch - 1) this.sync();
-    else if (this.vouchedBatch < this.syncedBatch) {
-      // Without a checkpoint after it, damage to the last batch would pass for a torn write.
-      this.vouchedBatch = appender.batch;
+    else if (this.coveredBatch < this.syncedBatch) {
+      // Without a checkpoint after it, damage to the last batch would look like a torn write.
+      this.coveredBatch = appender.batch;
       appender.changed = true;
       this.sync();
     }

@@ -1,6 +1,7 @@
 import { Message } from 'warrenmq';
-import { inspectStorage } from '../../../plugins/storage-log/inspect.js';
-import { openStorage, storageOptions } from '../../../plugins/storage-log/storage.js';
+import { inspectStorage } from '../../../plugins/storage-log/audit.js';
+import { storageOptions } from '../../../plugins/storage-log/options.js';
+import { FileStorage } from '../../../plugins/storage-log/storage.js';
 
 export const SMALL = { segmentSize: 2048, syncInterval: 5, reclaimInterval: 2 };
 
@@ -13,7 +14,7 @@ export const inspect = (disk) => inspectStorage(disk, '/data');
 export async function open(disk, options = SMALL, directory = '/data') {
   const said = { warn: [], error: [], failing: [], congested: [] };
   const logger = { warn: (line) => said.warn.push(line), error: (line) => said.error.push(line) };
-  const storage = await openStorage(disk, directory, storageOptions.parse(options), logger);
+  const storage = await FileStorage.open(disk, directory, storageOptions.parse(options), logger);
   const rows = new Map(await storage.catalog.load());
   const log = await storage.openLog('main', {
     failing: (error) => said.failing.push(error?.code),

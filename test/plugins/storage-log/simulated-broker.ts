@@ -1,5 +1,6 @@
 import { createTestBroker } from 'warrenmq/testing';
-import { openStorage, storageOptions } from '../../../plugins/storage-log/storage.js';
+import { storageOptions } from '../../../plugins/storage-log/options.js';
+import { FileStorage } from '../../../plugins/storage-log/storage.js';
 import { SMALL } from './rig.js';
 
 /** A whole broker that stores on this disk. `errors` gathers what its storage logs as such. */
@@ -12,7 +13,7 @@ export async function brokerOn(disk, config = {}, options = SMALL) {
     provides: 'storage',
     async setup(ctx) {
       context = ctx;
-      ctx.storage(await openStorage(disk, '/data', storageOptions.parse(options), logger));
+      ctx.storage(await FileStorage.open(disk, '/data', storageOptions.parse(options), logger));
     },
   };
   const broker = await createTestBroker({ log: { level: 'silent' }, use: [storage], ...config });
