@@ -1,8 +1,8 @@
 import type { Plugin } from 'warrenmq';
-import { History } from './history/history.js';
-import { startSampling } from './history/sampler.js';
-import { openView } from './nodes/view.js';
 import { type Options, options } from './options.js';
+import { History } from './statistics/history.js';
+import { Sampler } from './statistics/sampler.js';
+import { openView } from './view.js';
 
 export default {
   name: 'management',
@@ -11,7 +11,7 @@ export default {
   async setup(ctx, options): Promise<void> {
     const history = new History(ctx.monotonicClock, ctx.clock, options.samples);
     const view = openView(ctx, history);
-    await startSampling(ctx, history, view.survey);
+    await new Sampler(ctx, history, view.cluster).start();
     // Listing the plugins loads this file, and should not have to load fastify.
     const { openSite } = await import('./site.js');
     const { accept } = await openSite(ctx, options, view);

@@ -1,11 +1,27 @@
+import { extname } from 'node:path';
+import type { FastifyInstance } from 'fastify';
 import type { PluginContext } from 'warrenmq';
 import { Api } from './http/api.js';
 import { addContributedRoutes } from './http/contributed.js';
 import { createServer, type Server } from './http/server.js';
-import type { BrokerView } from './nodes/view.js';
 import type { Options } from './options.js';
 import { addRoutes } from './routes/index.js';
-import { serveConsole } from './serve-console.js';
+import type { BrokerView } from './view.js';
+
+const MEDIA_TYPES: Record<string, string> = {
+  '.html': 'text/html',
+  '.js': 'text/javascript',
+  '.css': 'text/css',
+  '.svg': 'image/svg+xml',
+};
+
+const FILES = {
+  '/': 'index.html',
+  '/index.html': 'index.html',
+  '/console.js': 'console.js',
+  '/console.css': 'console.css',
+  '/icon.svg': 'icon.svg',
+};
 
 /** The API and the console, ready for streams. */
 export async function openSite(
@@ -20,4 +36,14 @@ export async function openSite(
   serveConsole(server.app);
   await server.open();
   return server;
+}
+
+/** Serves the web console. Its files hold no secret, and are loaded when first asked for. */
+function serveConsole(app: FastifyInstance): void {
+  for (const [path, file] of Object.entries(FILES)) {
+    app.get(path, async (_, reply) => {
+      const { default: assets } = await import('./console/assets.js');
+      return reply.type(`${MEDIA_TYPES[extname(file)]}; charset=utf-8`).send(assets[file]);
+    });
+  }
 }

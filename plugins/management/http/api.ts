@@ -1,7 +1,7 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { PluginContext, RouteName, Tag } from 'warrenmq';
 import type { Options } from '../options.js';
-import { assertOwnSite } from './browsers.js';
+import { assertSameOrigin } from './browsers.js';
 import { Call, type Query } from './call.js';
 import { Caller } from './caller.js';
 import { jsonBody } from './json-body.js';
@@ -10,7 +10,7 @@ import type { Server } from './server.js';
 /** Returns JSON, or nothing for a response without a body. */
 export type Handler = (call: Call) => unknown;
 
-/** Where routes are added. None can be without saying who may use it. */
+/** Where routes are added. Each route must name the tag that its user needs. */
 export interface Routes {
   /** A parameter called `:vhost` must name a vhost that the user sees. */
   add(name: RouteName, tag: Tag, handler: Handler, body?: 'large'): void;
@@ -23,7 +23,7 @@ export class Api implements Routes {
 
   constructor(
     private readonly server: Server,
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'access' | 'vhosts' | 'declarations'>,
     private readonly options: Options,
   ) {}
 
@@ -34,7 +34,7 @@ export class Api implements Routes {
       method,
       url: `/api${path}`,
       ...(body && { bodyLimit: this.options.maxBodySize }),
-      // Before the body is read, so that a stranger cannot make the broker hold one.
+      // Log in before the body is read, so that the broker buffers nothing for an unknown client.
       onRequest: async (request) => (await this.logIn(request)).require(tag),
       handler: (request, reply) => this.answer(request, reply, request.params as Query, handler),
     });
@@ -42,7 +42,7 @@ export class Api implements Routes {
 
   async logIn(request: FastifyRequest): Promise<Caller> {
     const { headers } = request;
-    assertOwnSite(headers, this.options.corsOrigins);
+    assertSameOrigin(headers, this.options.corsOrigins);
     const caller = await Caller.logIn(headers, this.server.peerOf(request), this.ctx.access);
     this.callers.set(request, caller);
     return caller;
@@ -55,7 +55,7 @@ export class Api implements Routes {
     handler: Handler,
   ): Promise<FastifyReply> {
     const call = new Call(this.ctx, request, reply, this.callers.get(request)!, params);
-    await call.admit();
+    await call.checkVhost();
     const result = await handler(call);
     if (result === undefined)
       return reply.code(reply.statusCode === 200 ? 204 : reply.statusCode).send();

@@ -1,8 +1,8 @@
 import { forEachPaced } from 'warrenmq';
 
-const BATCH = 200;
+const BATCH_SIZE = 200;
 
-/** A list in short pieces, none of them empty. An array of millions stalls whoever copies it. */
+/** A list in short, non-empty batches. Copying one array of millions would stall the broker. */
 export type Batches<Item> = readonly (readonly Item[])[];
 
 export const lengthOf = (batches: Batches<unknown>): number =>
@@ -17,7 +17,7 @@ export async function gather<Item>(
   await forEachPaced(items, (item) => {
     if (!test(item)) return;
     const last = batches.at(-1);
-    if (last && last.length < BATCH) last.push(item);
+    if (last && last.length < BATCH_SIZE) last.push(item);
     else batches.push([item]);
   });
   return batches;

@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import type { FastifyInstance } from 'fastify';
 import { HttpError } from './errors.js';
 
-export const protections = {
+export const SECURITY_HEADERS = {
   'content-security-policy':
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -15,32 +15,32 @@ export const protections = {
   'cache-control': 'no-store',
 };
 
-const preflight = {
+const PREFLIGHT_HEADERS = {
   'access-control-allow-methods': 'GET, HEAD, PUT, POST, DELETE',
   'access-control-allow-headers': 'authorization, content-type, x-reason, x-requested-with',
   'access-control-max-age': '1800',
 };
 
-/** Sets the headers that confine a page, and answers the sites that the config trusts. */
-export function guardBrowsers(
+/** Sets the security headers, and answers CORS requests from the trusted origins. */
+export function addBrowserHeaders(
   app: FastifyInstance,
   trusted: readonly string[],
   hsts?: string,
 ): void {
   app.addHook('onRequest', async ({ method, headers: { origin } }, reply) => {
-    reply.headers(protections);
+    reply.headers(SECURITY_HEADERS);
     if (hsts) reply.header('strict-transport-security', hsts);
     if (origin === undefined || !trusted.includes(origin)) return undefined;
     reply.headers({ 'access-control-allow-origin': origin, vary: 'origin' });
-    return method === 'OPTIONS' ? reply.code(204).headers(preflight).send() : undefined;
+    return method === 'OPTIONS' ? reply.code(204).headers(PREFLIGHT_HEADERS).send() : undefined;
   });
 }
 
-/** A browser adds the password that it remembers to requests that any other site makes. */
-export function assertOwnSite(headers: IncomingHttpHeaders, trusted: readonly string[]): void {
+/** Prevents CSRF: a browser adds a remembered password to requests that other sites make. */
+export function assertSameOrigin(headers: IncomingHttpHeaders, trusted: readonly string[]): void {
   const { origin, host, 'sec-fetch-site': site } = headers;
   if (origin !== undefined && trusted.includes(origin)) return;
-  // The browser's own verdict comes first, as it stays right behind a proxy that changes Host.
+  // Prefer the browser's own header, which stays correct behind a proxy that changes Host.
   const own = site
     ? site === 'same-origin' || site === 'none'
     : origin === undefined || URL.parse(origin)?.host === host?.toLowerCase();
@@ -49,10 +49,10 @@ export function assertOwnSite(headers: IncomingHttpHeaders, trusted: readonly st
 }
 
 /**
- * Whether the client has asked for this machine by a name that nobody else controls. Any site can
- * point its own name at 127.0.0.1, and its pages would then log in as `guest` from loopback.
+ * Whether the Host header is a name that nobody else controls. This stops DNS rebinding: any site
+ * can point its name at 127.0.0.1, and its pages would then log in as `guest` from loopback.
  */
-export function namesThisMachine({ host = 'localhost' }: IncomingHttpHeaders): boolean {
+export function isLocalHostName({ host = 'localhost' }: IncomingHttpHeaders): boolean {
   const name = URL.parse(`http://${host}`)?.hostname ?? '';
   const address = isIP(name.replace(/^\[(.*)\]$/, '$1')) !== 0;
   return address || /(^|\.)localhost$/.test(name) || name === hostname().toLowerCase();

@@ -17,7 +17,7 @@ export class Call {
   readonly query: Query;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'vhosts' | 'declarations'>,
     readonly request: FastifyRequest,
     readonly reply: FastifyReply,
     readonly caller: Caller,
@@ -28,7 +28,7 @@ export class Call {
   }
 
   /** Refuses the request if its path names a vhost that is missing, or closed to the user. */
-  async admit(): Promise<void> {
+  async checkVhost(): Promise<void> {
     const { vhost: name } = this.params;
     if (name === undefined) return;
     const { method } = this.request;
@@ -66,7 +66,7 @@ export class Call {
     return { user, peer, vhost: this.vhost.name };
   }
 
-  /** The topology under the user's permissions, which no tag widens. */
+  /** Declares and deletes with the user's permissions. Tags grant nothing here. */
   declarations(): Promise<Declarations> {
     return this.ctx.declarations(this.visit).catch(() => {
       throw notAuthorised('User not authorised to access virtual host');

@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { AccessControl, Peer, Tag, User, Vhost } from 'warrenmq';
-import { isForwarded, namesThisMachine } from './browsers.js';
+import { isForwarded, isLocalHostName } from './browsers.js';
 import { HttpError, notAuthorised } from './errors.js';
 
-const holders: Record<Tag, readonly Tag[]> = {
+const grantedBy: Record<Tag, readonly Tag[]> = {
   management: ['management', 'policymaker', 'monitoring', 'administrator'],
   policymaker: ['policymaker', 'administrator'],
   monitoring: ['monitoring', 'administrator'],
@@ -30,7 +30,7 @@ export class Caller {
     const colon = pair.indexOf(':');
     if (colon < 0) throw refusal();
     const credentials = { username: pair.slice(0, colon), password: pair.slice(colon + 1) };
-    const loopback = socket.loopback && namesThisMachine(headers) && !isForwarded(headers);
+    const loopback = socket.loopback && isLocalHostName(headers) && !isForwarded(headers);
     const peer = { ...socket, loopback };
     const user = await access.authenticate(credentials, peer).catch(() => undefined);
     if (!user) throw refusal();
@@ -38,7 +38,7 @@ export class Caller {
   }
 
   is(tag: Tag): boolean {
-    return holders[tag].some((holder) => this.user.tags.includes(holder));
+    return grantedBy[tag].some((granting) => this.user.tags.includes(granting));
   }
 
   require(tag: Tag): void {

@@ -17,7 +17,7 @@ export const badRequest = (reason: string): HttpError => new HttpError(400, 'bad
 export const notAuthorised = (reason: string): HttpError =>
   new HttpError(401, 'not_authorised', reason);
 
-/** What was looked for, or else a 404. */
+/** Returns the subject, or throws a 404 if it is undefined. */
 export function found<T>(subject: T | undefined): T {
   if (subject === undefined) throw notFound();
   return subject;

@@ -2,10 +2,10 @@ import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { encodeJson, jsonPieces, mapPaced } from 'warrenmq';
 import { narrow } from './columns.js';
-import { Listed, Paged } from './listing.js';
+import { FullListing, Page } from './listing.js';
 
 /** An answer of fewer characters is sent whole, with its length. */
-const CHUNK = 128 * 1024;
+const CHUNK_SIZE = 128 * 1024;
 
 /**
  * A result as JSON, narrowed to `columns`. A long one is made only as fast as its client reads it,
@@ -14,7 +14,7 @@ const CHUNK = 128 * 1024;
 export async function jsonBody(result: unknown, columns?: string): Promise<string | Readable> {
   const pieces = piecesOf(result, narrow(columns));
   const first = await nextChunk(pieces);
-  if (first.length < CHUNK) return first;
+  if (first.length < CHUNK_SIZE) return first;
 
   async function* chunks(): AsyncGenerator<string> {
     for (let chunk = first; chunk !== ''; chunk = await nextChunk(pieces)) {
@@ -27,7 +27,7 @@ export async function jsonBody(result: unknown, columns?: string): Promise<strin
 
 async function nextChunk(pieces: AsyncIterator<string>): Promise<string> {
   let chunk = '';
-  while (chunk.length < CHUNK) {
+  while (chunk.length < CHUNK_SIZE) {
     const { done, value } = await pieces.next();
     if (done) break;
     chunk += value;
@@ -39,9 +39,9 @@ async function* piecesOf(
   result: unknown,
   narrowed: (row: unknown) => unknown,
 ): AsyncGenerator<string> {
-  if (result instanceof Paged) {
+  if (result instanceof Page) {
     yield encodeJson({ ...result.counts, items: narrowed(result.items) });
-  } else if (result instanceof Listed) {
+  } else if (result instanceof FullListing) {
     const { subjects, row } = result;
     yield '[';
     for (const [index, batch] of subjects.entries()) {

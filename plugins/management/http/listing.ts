@@ -6,10 +6,10 @@ import { HttpError } from './errors.js';
 import { compare, sortPaced } from './sorting.js';
 
 const DEFAULT_PAGE_SIZE = 100;
-const LARGEST_PAGE_SIZE = 500;
+const MAX_PAGE_SIZE = 500;
 
 /** One page of a listing. */
-export class Paged {
+export class Page {
   constructor(
     readonly items: readonly JsonObject[],
     readonly counts: Readonly<Record<string, number>>,
@@ -17,7 +17,7 @@ export class Paged {
 }
 
 /** A whole listing, whose rows are made as they are sent. */
-export class Listed<Subject> {
+export class FullListing<Subject> {
   constructor(
     readonly subjects: Batches<Subject>,
     readonly row: View<Subject>['row'],
@@ -47,9 +47,9 @@ export async function list<Subject>(
   query: Query,
   subjects: Iterable<Subject>,
   view: View<Subject>,
-): Promise<Listed<Subject> | Paged> {
+): Promise<FullListing<Subject> | Page> {
   const all = await gather(subjects);
-  if (query.page === undefined) return new Listed(await sorted(query, all, view), view.row);
+  if (query.page === undefined) return new FullListing(await sorted(query, all, view), view.row);
 
   const { page, size } = pagination(query);
   const matching = await filtered(query, all, view);
@@ -61,7 +61,7 @@ export async function list<Subject>(
   }
   const upToPage = await sorted(query, matching, view, page * size);
   const items = await mapPaced(itemsOf(slice(upToPage, (page - 1) * size, Infinity)), view.row);
-  return new Paged(items, {
+  return new Page(items, {
     total_count: lengthOf(all),
     filtered_count: length,
     item_count: items.length,
@@ -75,9 +75,9 @@ function pagination(query: Query): { page: number; size: number } {
   const page = Number(query.page);
   const size = Number(query.page_size ?? DEFAULT_PAGE_SIZE);
   const valid = [page, size].every((number) => Number.isInteger(number) && number > 0);
-  if (valid && size <= LARGEST_PAGE_SIZE) return { page, size };
+  if (valid && size <= MAX_PAGE_SIZE) return { page, size };
   const given = `page number ${query.page}, page size ${query.page_size}`;
-  const reason = `Invalid pagination parameters: ${given}; a page has 1 to ${LARGEST_PAGE_SIZE} items`;
+  const reason = `Invalid pagination parameters: ${given}; a page has 1 to ${MAX_PAGE_SIZE} items`;
   throw new HttpError(400, 'invalid_pagination_parameters', reason);
 }
 
@@ -110,7 +110,7 @@ async function sorted<Subject>(
   if (field === 'name')
     return sortPaced(subjects, (a, b) => sign * byName(a, b) || usual(a, b), count);
 
-  // A row is dropped once it has given its key: holding all would cost more than making it again.
+  // Keep only each row's sort key: holding all rows would cost more than making them again.
   const path = field.split('.');
   const keyed = await mapPaced(subjects, (batch) =>
     mapPaced(batch, async (subject) => ({ subject, key: valueAt(await row(subject), path) })),

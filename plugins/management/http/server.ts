@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
 import type { Peer, PluginContext } from 'warrenmq';
 import type { Options } from '../options.js';
-import { guardBrowsers, protections } from './browsers.js';
+import { addBrowserHeaders, SECURITY_HEADERS } from './browsers.js';
 import { notFound, sendError } from './errors.js';
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
@@ -14,29 +14,29 @@ export interface Server {
   peerOf(request: FastifyRequest): Peer;
 }
 
-const SMALL_BODY = 1024 * 1024;
-const LONGEST_REQUEST = 120_000;
+const DEFAULT_BODY_LIMIT = 1024 * 1024;
+const REQUEST_TIMEOUT_MS = 120_000;
 
 export function createServer(ctx: PluginContext, options: Options): Server {
   const { handshakeTimeout } = ctx.node.limits;
   const peers = new WeakMap<Duplex, Peer>();
   const app = fastify({
-    bodyLimit: Math.min(SMALL_BODY, options.maxBodySize),
-    requestTimeout: LONGEST_REQUEST,
+    bodyLimit: Math.min(DEFAULT_BODY_LIMIT, options.maxBodySize),
+    requestTimeout: REQUEST_TIMEOUT_MS,
     http: {
-      headersTimeout: Math.min(handshakeTimeout, LONGEST_REQUEST),
+      headersTimeout: Math.min(handshakeTimeout, REQUEST_TIMEOUT_MS),
       connectionsCheckingInterval: 1000,
     },
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 4096 },
     frameworkErrors: (error, _, reply) =>
-      void sendError(error, reply.headers(protections), ctx.log),
+      void sendError(error, reply.headers(SECURITY_HEADERS), ctx.log),
   });
   // Scripts send JSON under any content type, so each route decodes the bytes itself.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
   app.setErrorHandler((error, _, reply) => sendError(error, reply, ctx.log));
   app.setNotFoundHandler((_, reply) => sendError(notFound(), reply, ctx.log));
-  guardBrowsers(app, options.corsOrigins, options.hsts);
+  addBrowserHeaders(app, options.corsOrigins, options.hsts);
 
   return {
     app,

@@ -23,7 +23,7 @@ type Kind = 'queue' | 'exchange';
 
 const request = z.object({ routing_key: z.string().default(''), arguments: table });
 
-/** What tells a binding from the others between its two ends: its key, and its arguments' hash. */
+/** Identifies a binding among those with the same ends: its key, and a hash of its arguments. */
 function propertiesKey({
   routing_key,
   arguments: args,
@@ -62,7 +62,8 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
   const { bindings } = ctx.operations;
   const row = async (binding: Binding): Promise<BindingRow & { properties_key: string }> => {
     const fields = await bindings.row(binding);
-    // The spread comes last: V8 gives each object that is added to after one a class of its own.
+    // The spread comes last: V8 makes a new hidden class for each object that is extended after
+    // one.
     return { properties_key: propertiesKey(fields), ...fields };
   };
   const listed = (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>

@@ -1,10 +1,10 @@
 import type { JsonObject, PluginContext } from 'warrenmq';
+import type { Client, ClientFilter, Clients } from '../clients.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, notAuthorised } from '../http/errors.js';
 import { list } from '../http/listing.js';
-import type { Choice, Client, Clients } from '../nodes/clients.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { BrokerView } from '../view.js';
 
 const notYours = (): Error => notAuthorised('User not authorised to access object');
 
@@ -12,24 +12,24 @@ const notYours = (): Error => notAuthorised('User not authorised to access objec
 export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: BrokerView): void {
   type Kind = Parameters<Clients['find']>[0];
 
-  const listed = async (call: Call, kind: Kind, choice: Choice): Promise<unknown> => {
+  const listed = async (call: Call, kind: Kind, filter: ClientFilter): Promise<unknown> => {
     const { caller, query } = call;
     const own = caller.is('monitoring') ? {} : { user: caller.user.name };
-    return list(query, await clients.find(kind, { ...choice, ...own }, query), {
+    return list(query, await clients.find(kind, { ...filter, ...own }, query), {
       vhost: ({ vhost }) => vhost,
       name: ({ name }) => name,
       alias: ({ alias }) => alias,
       row: ({ row }) => row(),
     });
   };
-  const monitored = async (call: Call, kind: Kind, choice: Choice): Promise<Client> => {
-    const client = found((await clients.find(kind, choice, call.query))[0]);
+  const monitored = async (call: Call, kind: Kind, filter: ClientFilter): Promise<Client> => {
+    const client = found((await clients.find(kind, filter, call.query))[0]);
     assertMay(call, 'monitoring', client.user);
     return client;
   };
-  const close = (call: Call, choice: Choice): Promise<void> =>
+  const close = (call: Call, filter: ClientFilter): Promise<void> =>
     clients.close(
-      choice,
+      filter,
       String(call.request.headers['x-reason'] ?? 'Closed via management plugin'),
     );
 
@@ -44,15 +44,15 @@ export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: B
     (await monitored(call, 'connections', { connection: call.param('name') })).row(),
   );
   routes.add('GET /connections/:name/channels', 'management', async (call) => {
-    const choice = { connection: call.param('name') };
-    await monitored(call, 'connections', choice);
-    return listed(call, 'channels', choice);
+    const filter = { connection: call.param('name') };
+    await monitored(call, 'connections', filter);
+    return listed(call, 'channels', filter);
   });
   routes.add('DELETE /connections/:name', 'management', async (call) => {
-    const choice = { connection: call.param('name') };
-    const { user } = await monitored(call, 'connections', choice);
+    const filter = { connection: call.param('name') };
+    const { user } = await monitored(call, 'connections', filter);
     assertMay(call, 'administrator', user);
-    await close(call, { ...choice, user });
+    await close(call, { ...filter, user });
   });
   routes.add('GET /connections/username/:user', 'management', (call) => {
     assertMay(call, 'monitoring', call.param('user'));
@@ -64,11 +64,11 @@ export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: B
   });
 
   routes.add('GET /channels/:name', 'management', async (call): Promise<JsonObject> => {
-    const choice = { channel: call.param('name') };
-    const channel = await monitored(call, 'channels', choice);
+    const filter = { channel: call.param('name') };
+    const channel = await monitored(call, 'channels', filter);
     return {
       ...(await channel.row()),
-      consumer_details: await clients.consumers(choice),
+      consumer_details: await clients.consumers(filter),
       // RabbitMQ fills these only in its detailed rates mode.
       publishes: [],
       deliveries: [],
@@ -85,7 +85,7 @@ export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: B
   }
 }
 
-/** It takes the tag to deal with the clients of another user. */
+/** A user needs the tag to access the clients of another user. */
 function assertMay({ caller }: Call, tag: 'monitoring' | 'administrator', user: string): void {
   if (!caller.is(tag) && caller.user.name !== user) throw notYours();
 }

@@ -21,7 +21,7 @@ export function definitionRoutes(routes: Routes, { operations }: PluginContext):
 
 /** The body, or the field `file` of a form, as `curl -F file=@definitions.json` sends it. */
 async function uploaded(call: Call): Promise<unknown> {
-  // Other routes take no body as `{}`. Here it is what a failed export leaves.
+  // Other routes read an empty body as `{}`. Here it is most likely the file of a failed export.
   if (!(call.request.body as Buffer | undefined)?.length) throw badRequest('the body is empty');
   const type = call.request.headers['content-type'];
   if (!type?.startsWith('multipart/form-data')) return call.body;

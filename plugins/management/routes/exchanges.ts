@@ -1,11 +1,11 @@
 import { type Exchange, type JsonObject, type PluginContext, parseInput } from 'warrenmq';
 import * as z from 'zod';
-import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found } from '../http/errors.js';
 import { list } from '../http/listing.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { RowStatistics } from '../statistics/row-statistics.js';
+import type { BrokerView } from '../view.js';
 import { exchangeName, flag, table } from './fields.js';
 
 const declaration = z.object({
@@ -22,27 +22,27 @@ export const exchangeOf = (call: Call): Exchange =>
 export function exchangeRoutes(
   routes: Routes,
   ctx: PluginContext,
-  { figuresFor }: BrokerView,
+  { statisticsFor }: BrokerView,
 ): void {
   const { exchanges } = ctx.operations;
-  const row = async (exchange: Exchange, figures: Figures): Promise<JsonObject> => ({
+  const row = async (exchange: Exchange, stats: RowStatistics): Promise<JsonObject> => ({
     ...(await exchanges.row(exchange)),
-    ...figures.exchange(exchange),
+    ...stats.exchange(exchange),
   });
 
   for (const path of ['/exchanges', '/exchanges/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
-      const figures = figuresFor(call);
+      const stats = statisticsFor(call);
       return list(call.query, await call.across(exchanges.all), {
         vhost: ({ vhost }) => vhost.name,
         name: ({ name }) => name,
-        row: (exchange) => row(exchange, figures),
+        row: (exchange) => row(exchange, stats),
       });
     });
   }
 
   routes.add('GET /exchanges/:vhost/:exchange', 'management', async (call) => ({
-    ...(await row(exchangeOf(call), figuresFor(call))),
+    ...(await row(exchangeOf(call), statisticsFor(call))),
     // RabbitMQ fills these only in its detailed rates mode.
     incoming: [],
     outgoing: [],

@@ -20,8 +20,8 @@ const enabled = (names: string, stability: string): JsonObject[] =>
   }));
 
 /**
- * The flags of a new RabbitMQ 4.2 node. They switch nothing here. Frameworks such as NServiceBus
- * read them to tell the broker's age, and do not start without `stream_queue`.
+ * The flags of a new RabbitMQ 4.2 node. They have no effect here. Frameworks such as NServiceBus
+ * read them to detect the broker's version, and do not start without `stream_queue`.
  */
 export const FEATURE_FLAGS: readonly JsonObject[] = [
   ...enabled(REQUIRED, 'required'),

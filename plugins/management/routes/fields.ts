@@ -30,5 +30,5 @@ export const table = z.preprocess(
   ),
 );
 
-/** A path cannot have an empty name in it, so the default exchange goes by another. */
+/** A path cannot have an empty name in it, so the default exchange is called `amq.default`. */
 export const exchangeName = (inPath: string): string => (inPath === 'amq.default' ? '' : inPath);

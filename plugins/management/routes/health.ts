@@ -5,14 +5,14 @@ import type { JsonObject, NodeState, PluginContext } from 'warrenmq';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { badRequest } from '../http/errors.js';
-import { listenerRow, listeners } from './listeners.js';
+import { listenerRow, listeners } from '../listeners.js';
 
-const DAY = 86_400_000;
+const DAY_MS = 86_400_000;
 const units = new Map([
-  ['days', DAY],
-  ['weeks', 7 * DAY],
-  ['months', 30 * DAY],
-  ['years', 365 * DAY],
+  ['days', DAY_MS],
+  ['weeks', 7 * DAY_MS],
+  ['months', 30 * DAY_MS],
+  ['years', 365 * DAY_MS],
 ]);
 
 /** The other names that RabbitMQ takes for protocols. */
@@ -34,7 +34,7 @@ function protocolNamed(name: string): string {
 
 const LEADERLESS = '/health/checks/quorum-queues-without-elected-leaders';
 
-/** What is true of any node whose storage works: it serves once all is restored, and has no quorum. */
+/** These pass whenever the storage works: a node serves only after recovery, and has no quorum. */
 const liveness = [
   '/aliveness-test/:vhost',
   '/healthchecks/node',
@@ -59,7 +59,7 @@ function failed({ reply }: Call, reason: string, details?: JsonObject): JsonObje
   return { status: 'failed', reason, ...details };
 }
 
-const verdictOn = (call: Call, alarms: readonly JsonObject[]): JsonObject =>
+const alarmStatus = (call: Call, alarms: readonly JsonObject[]): JsonObject =>
   alarms.length === 0 ? OK : failed(call, 'There are alarms in effect', { alarms });
 
 export function healthRoutes(routes: Routes, ctx: PluginContext): void {
@@ -76,10 +76,10 @@ export function healthRoutes(routes: Routes, ctx: PluginContext): void {
     ctx.alarms().map((resource) => ({ node: ctx.node.name, resource }));
   ctx.peers.answer(ALARMS, ownAlarms);
   routes.add('GET /health/checks/local-alarms', 'management', (call) =>
-    verdictOn(call, ownAlarms()),
+    alarmStatus(call, ownAlarms()),
   );
   routes.add('GET /health/checks/alarms', 'management', async (call) =>
-    verdictOn(call, ownAlarms().concat(...(await ctx.peers.gather<JsonObject[]>(ALARMS)))),
+    alarmStatus(call, ownAlarms().concat(...(await ctx.peers.gather<JsonObject[]>(ALARMS)))),
   );
 
   const outOfService = (call: Call): JsonObject | undefined => {

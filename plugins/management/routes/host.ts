@@ -5,7 +5,7 @@ import * as z from 'zod';
 import type { Routes } from '../http/api.js';
 import { badRequest } from '../http/errors.js';
 
-const switching = z.object({ enabled: z.boolean() });
+const switchRequest = z.object({ enabled: z.boolean() });
 const commandLine = z.object({ argv: z.array(z.string()) });
 
 export function hostRoutes(routes: Routes, { host, pages, log }: PluginContext): void {
@@ -15,7 +15,7 @@ export function hostRoutes(routes: Routes, { host, pages, log }: PluginContext):
   });
 
   routes.add('GET /plugins', 'administrator', async () => {
-    // Describing a plugin loads its code, so they take turns with the clients.
+    // Describing a plugin loads its code, so yield to clients in between.
     return mapPaced(await host.plugins(), async ({ name, enabled, running, fixed }) => {
       const description = (await host.describePlugin(name)) ?? '';
       return { name, description, enabled, running, fixed };
@@ -24,7 +24,7 @@ export function hostRoutes(routes: Routes, { host, pages, log }: PluginContext):
 
   routes.add('PUT /plugins/:name', 'administrator', async (call) => {
     const name = call.param('name');
-    const { enabled } = await parseInput(switching, call.body, 'the request');
+    const { enabled } = await parseInput(switchRequest, call.body, 'the request');
     if (!enabled && /^(rabbitmq_)?management$/i.test(name)) {
       throw badRequest("nothing could enable 'management' again from here; use warren-plugins");
     }

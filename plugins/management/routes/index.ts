@@ -1,6 +1,6 @@
 import type { PluginContext } from 'warrenmq';
 import type { Routes } from '../http/api.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { BrokerView } from '../view.js';
 import { bindingRoutes } from './bindings.js';
 import { clientRoutes } from './clients.js';
 import { definitionRoutes } from './definitions.js';
@@ -40,7 +40,7 @@ const groups = [
 ];
 
 /** The groups whose rows have counts from every node. */
-const counting = new Set<unknown>([
+const needClusterStatistics = new Set<unknown>([
   overviewRoutes,
   exchangeRoutes,
   queueRoutes,
@@ -49,11 +49,12 @@ const counting = new Set<unknown>([
 ]);
 
 export function addRoutes(routes: Routes, ctx: PluginContext, view: BrokerView): void {
-  const surveyed: Routes = {
+  const refreshing: Routes = {
     add(name, tag, handler, body) {
-      const current: typeof handler = (call) => view.survey.refresh().then(() => handler(call));
-      routes.add(name, tag, name.startsWith('GET ') ? current : handler, body);
+      const refreshed: typeof handler = (call) => view.cluster.refresh().then(() => handler(call));
+      routes.add(name, tag, name.startsWith('GET ') ? refreshed : handler, body);
     },
   };
-  for (const addGroup of groups) addGroup(counting.has(addGroup) ? surveyed : routes, ctx, view);
+  for (const addGroup of groups)
+    addGroup(needClusterStatistics.has(addGroup) ? refreshing : routes, ctx, view);
 }

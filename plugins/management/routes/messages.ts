@@ -17,7 +17,7 @@ import { exchangeName, integer } from './fields.js';
 import { publication } from './message-json.js';
 
 /** A `get` stops at this many bytes, however many messages were asked for. */
-const MOST_BYTES = 64 * 1024 * 1024;
+const MAX_GET_BYTES = 64 * 1024 * 1024;
 const ROW_BYTES = 200;
 
 const outcomes = {
@@ -28,7 +28,7 @@ const outcomes = {
 } satisfies Record<string, Outcome>;
 
 const natural = integer.pipe(z.number().min(0));
-const fetching = z.object({
+const getRequest = z.object({
   count: natural,
   ackmode: z.enum(Object.keys(outcomes) as (keyof typeof outcomes)[]),
   encoding: z.enum(['auto', 'base64']),
@@ -55,7 +55,7 @@ export function messageRoutes(routes: Routes, ctx: PluginContext): void {
 
   routes.add('POST /queues/:vhost/:queue/get', 'management', async (call) => {
     const queue = call.param('queue');
-    const request = await parseInput(fetching, call.body, 'the request');
+    const request = await parseInput(getRequest, call.body, 'the request');
     if (!call.vhost.queues.has(queue)) throw new HttpError(404, 'not_found', 'queue_not_found');
     return inSession(ctx, call, (session) => take(session, queue, request));
   });
@@ -109,10 +109,10 @@ function publish(session: Session, message: Message): Promise<boolean> {
 async function take(
   session: Session,
   queue: string,
-  request: z.output<typeof fetching>,
+  request: z.output<typeof getRequest>,
 ): Promise<JsonObject[]> {
   const rows: JsonObject[] = [];
-  let room = MOST_BYTES;
+  let room = MAX_GET_BYTES;
   function* attempts(): Iterable<undefined> {
     while (rows.length < request.count && room > 0) yield undefined;
   }
@@ -126,7 +126,8 @@ async function take(
     room -= message.end - message.start + ROW_BYTES;
     rows.push({ ...messageJson(message, request), redelivered, message_count: remaining });
   });
-  // Only now, or a requeued message would be taken again, and a failure would lose the rest.
+  // Settle last. Otherwise a requeued message would be taken again, and a failure half-way would
+  // lose the messages that were already acked.
   session.settle(0, outcomes[request.ackmode], true);
   return rows;
 }

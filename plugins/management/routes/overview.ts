@@ -7,8 +7,8 @@ import {
 } from 'warrenmq';
 import type { Routes } from '../http/api.js';
 import type { Caller } from '../http/caller.js';
-import type { Tally } from '../nodes/survey.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { ClientCounts } from '../statistics/cluster-statistics.js';
+import type { BrokerView } from '../view.js';
 import { FEATURE_FLAGS } from './feature-flags.js';
 import { clusterName } from './parameters.js';
 
@@ -22,12 +22,12 @@ export function exchangeTypes(ctx: PluginContext): JsonObject[] {
 export function overviewRoutes(
   routes: Routes,
   ctx: PluginContext,
-  { figuresFor, survey }: BrokerView,
+  { statisticsFor, cluster }: BrokerView,
 ): void {
   const { node } = ctx;
 
   routes.add('GET /overview', 'management', async (call) => {
-    const figures = figuresFor(call);
+    const stats = statisticsFor(call);
     const vhosts = await call.caller.monitored(ctx.vhosts);
     return {
       product_name: 'WarrenMQ',
@@ -46,14 +46,14 @@ export function overviewRoutes(
       default_queue_type: 'classic',
       is_op_policy_updating_enabled: true,
       exchange_types: exchangeTypes(ctx),
-      message_stats: figures.traffic(vhosts),
-      object_totals: await objectTotals(ctx, call.caller, vhosts, await survey.tallies()),
-      queue_totals: await figures.depth(vhosts),
+      message_stats: stats.traffic(vhosts),
+      object_totals: await objectTotals(ctx, call.caller, vhosts, await cluster.clientCounts()),
+      queue_totals: await stats.depth(vhosts),
       ...(call.caller.is('monitoring') && {
         node: node.name,
-        churn_rates: figures.churn(),
+        churn_rates: stats.churn(),
         statistics_db_event_queue: 0,
-        listeners: survey.listeners,
+        listeners: cluster.listeners,
         contexts: [],
       }),
     };
@@ -64,7 +64,7 @@ export function overviewRoutes(
 
   routes.add('GET /feature-flags', 'management', () => FEATURE_FLAGS);
 
-  // There is nothing of these kinds here, and tools that ask must hear that, not a 404.
+  // These lists are always empty here. Tools expect an empty list, not a 404.
   for (const path of [
     '/deprecated-features',
     '/deprecated-features/used',
@@ -78,7 +78,7 @@ async function objectTotals(
   { operations }: PluginContext,
   caller: Caller,
   vhosts: readonly Vhost[],
-  tallies: readonly Tally[],
+  clients: readonly ClientCounts[],
 ): Promise<JsonObject> {
   const totals = { exchanges: 0, queues: 0, consumers: 0, connections: 0, channels: 0 };
   await forEachPaced(vhosts, async ({ name, exchanges, deleted }) => {
@@ -87,11 +87,11 @@ async function objectTotals(
     await forEachPaced(operations.queues.all(name), () => totals.queues++);
   });
   const seen = new Set(vhosts.map(({ name }) => name));
-  for (const tally of tallies.filter(({ vhost }) => seen.has(vhost))) {
-    totals.consumers += tally.consumers;
-    if (!caller.is('monitoring') && caller.user.name !== tally.user) continue;
-    totals.connections += tally.connections;
-    totals.channels += tally.channels;
+  for (const counts of clients.filter(({ vhost }) => seen.has(vhost))) {
+    totals.consumers += counts.consumers;
+    if (!caller.is('monitoring') && caller.user.name !== counts.user) continue;
+    totals.connections += counts.connections;
+    totals.channels += counts.channels;
   }
   return totals;
 }

@@ -10,10 +10,10 @@ import type { Call } from '../http/call.js';
 import { badRequest, found } from '../http/errors.js';
 import { listRows } from '../http/listing.js';
 
-/** What administrators set to confine policymakers, and which is also reachable as parameters. */
+/** The components that limit policymakers. Only administrators may change them. */
 const RESERVED = ['operator_policy', 'vhost-limits'];
 
-const naming = z.object({ name: z.string().min(1) });
+const nameRequest = z.object({ name: z.string().min(1) });
 
 export function valueIn({ body }: Call): unknown {
   const { value } = Object(body) as { value?: unknown };
@@ -72,7 +72,7 @@ export function parameterRoutes(routes: Routes, ctx: PluginContext): void {
 
   routes.add('GET /cluster-name', 'management', () => ({ name: clusterName(ctx) }));
   routes.add('PUT /cluster-name', 'administrator', async (call) => {
-    const { name } = await parseInput(naming, call.body, 'the cluster');
+    const { name } = await parseInput(nameRequest, call.body, 'the cluster');
     await globalParameters.set('cluster_name', name);
   });
 }

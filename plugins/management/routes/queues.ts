@@ -6,12 +6,12 @@ import {
   type Queue,
 } from 'warrenmq';
 import * as z from 'zod';
-import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { badRequest, found } from '../http/errors.js';
 import { list } from '../http/listing.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { RowStatistics } from '../statistics/row-statistics.js';
+import type { BrokerView } from '../view.js';
 import { flag, table } from './fields.js';
 
 const declaration = z.object({
@@ -34,10 +34,10 @@ const endOf = ({ name, peer }: Connection): JsonObject => ({
 export function queueRoutes(
   routes: Routes,
   ctx: PluginContext,
-  { figuresFor, clients }: BrokerView,
+  { statisticsFor, clients }: BrokerView,
 ): void {
   const { queues } = ctx.operations;
-  const row = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
+  const row = async (queue: Queue, stats: RowStatistics): Promise<JsonObject> => {
     const fields = await queues.row(queue);
     const { type, node, state } = fields;
     // Monitors compare `online` with `members` to tell whether a quorum queue is available.
@@ -46,22 +46,22 @@ export function queueRoutes(
       members: [node],
       online: state === 'running' ? [node] : [],
     };
-    return Object.assign(fields, replicas, figures.queue(queue, fields));
+    return Object.assign(fields, replicas, stats.queue(queue, fields));
   };
-  const detailedRow = async (queue: Queue, figures: Figures): Promise<JsonObject> => {
-    const fields = await row(queue, figures);
+  const detailedRow = async (queue: Queue, stats: RowStatistics): Promise<JsonObject> => {
+    const fields = await row(queue, stats);
     const timestamp = fields.messages_ready ? await queues.headTimestamp(queue) : undefined;
     return Object.assign(fields, { head_message_timestamp: timestamp ?? null });
   };
 
   for (const path of ['/queues', '/queues/detailed', '/queues/:vhost'] as const) {
     routes.add(`GET ${path}`, 'management', async (call) => {
-      const figures = figuresFor(call);
+      const stats = statisticsFor(call);
       const rowOf = path === '/queues/detailed' ? detailedRow : row;
       return list(call.query, await call.across(queues.all), {
         vhost: ({ vhost }) => vhost.name,
         name: ({ name }) => name,
-        row: (queue) => rowOf(queue, figures),
+        row: (queue) => rowOf(queue, stats),
       });
     });
   }
@@ -71,7 +71,7 @@ export function queueRoutes(
     const details = await clients.consumers({ vhost: queue.vhost.name, queue: queue.name });
     const single = details.find(({ activity_status }) => activity_status === 'single_active');
     return {
-      ...(await detailedRow(queue, figuresFor(call))),
+      ...(await detailedRow(queue, statisticsFor(call))),
       consumer_details: details,
       ...(queue.owner && { owner_pid_details: endOf(queue.owner) }),
       exclusive_consumer_tag: details.find(({ exclusive }) => exclusive)?.consumer_tag ?? null,

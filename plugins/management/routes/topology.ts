@@ -11,18 +11,18 @@ import type { Routes } from '../http/api.js';
 
 type Node = Exchange | Queue;
 
-interface Link {
+interface Edge {
   readonly from: Node;
   readonly to: Node;
   readonly kind: 'binding' | 'dead-letter' | 'alternate';
   readonly key?: string;
 }
 
-/** A drawing of more cannot be read. */
-const MOST_NODES = 80;
+/** A larger drawing is unreadable. */
+const MAX_NODES = 80;
 /** One exchange with very many queues must leave room for the others. */
-const LEAST_NEIGHBOURS = 8;
-const MOST_KEYS = 10;
+const MIN_NEIGHBOURS = 8;
+const MAX_KEYS = 10;
 
 /** A part of a vhost's topology that is small enough to draw, however large the whole is. */
 export function topologyRoutes(routes: Routes, ctx: PluginContext): void {
@@ -40,12 +40,12 @@ export function topologyRoutes(routes: Routes, ctx: PluginContext): void {
       if (part ? node.name.toLowerCase().includes(part) : !isUnusedBuiltIn(node))
         matching.push(node);
     });
-    const places = await choose(matching, linksFrom(nodesIn(vhost)));
-    const { links, leaving } = await merge(places);
+    const indexes = await choose(matching, edgesFrom(nodesIn(vhost)));
+    const { links, leaving } = await merge(indexes);
     return {
-      nodes: await mapPaced(places.keys(), (node) => describe(node, leaving.get(node))),
+      nodes: await mapPaced(indexes.keys(), (node) => describe(node, leaving.get(node))),
       links,
-      omitted: matching.filter((node) => !places.has(node)).length,
+      omitted: matching.filter((node) => !indexes.has(node)).length,
     };
   });
 }
@@ -64,7 +64,7 @@ function isUnusedBuiltIn(node: Node): boolean {
 }
 
 /** They are made one at a time, as there may be millions. */
-function* linksFrom(nodes: Iterable<Node>): Iterable<Link> {
+function* edgesFrom(nodes: Iterable<Node>): Iterable<Edge> {
   for (const from of nodes) {
     for (const { destination: to, key } of from.kind === 'exchange' ? from.bindings : []) {
       if (isListed(to)) yield { from, to, kind: 'binding', key };
@@ -78,39 +78,39 @@ function* linksFrom(nodes: Iterable<Node>): Iterable<Link> {
 }
 
 /** Takes the first centres, each with some of its neighbours, and numbers them. */
-async function choose(centres: readonly Node[], links: Iterable<Link>): Promise<Map<Node, number>> {
-  const most = Math.max(LEAST_NEIGHBOURS, MOST_NODES / centres.length);
-  const groups = new Map(centres.slice(0, MOST_NODES).map((node) => [node, new Set([node])]));
+async function choose(centres: readonly Node[], edges: Iterable<Edge>): Promise<Map<Node, number>> {
+  const maxNeighbours = Math.max(MIN_NEIGHBOURS, MAX_NODES / centres.length);
+  const groups = new Map(centres.slice(0, MAX_NODES).map((node) => [node, new Set([node])]));
   const join = (centre: Node, neighbour: Node): void => {
     const group = groups.get(centre);
-    if (group && group.size <= most) group.add(neighbour);
+    if (group && group.size <= maxNeighbours) group.add(neighbour);
   };
-  await forEachPaced(links, ({ from, to }) => {
+  await forEachPaced(edges, ({ from, to }) => {
     join(from, to);
     join(to, from);
   });
   const chosen = new Set([...groups.values()].flatMap((group) => [...group]));
-  return new Map([...chosen].slice(0, MOST_NODES).map((node, place) => [node, place]));
+  return new Map([...chosen].slice(0, MAX_NODES).map((node, index) => [node, index]));
 }
 
-/** Makes one link of all the bindings between two chosen nodes, and counts those that lead out. */
+/** Merges the bindings between two chosen nodes into one edge, and counts those that lead out. */
 async function merge(
-  places: ReadonlyMap<Node, number>,
+  indexes: ReadonlyMap<Node, number>,
 ): Promise<{ links: unknown[]; leaving: Map<Node, number> }> {
   const merged = new Map<string, { keys: string[]; count: number }>();
   const leaving = new Map<Node, number>();
-  await forEachPaced(linksFrom(places.keys()), ({ from: source, to: target, kind, key }) => {
-    const from = places.get(source);
-    const to = places.get(target);
+  await forEachPaced(edgesFrom(indexes.keys()), ({ from: source, to: target, kind, key }) => {
+    const from = indexes.get(source);
+    const to = indexes.get(target);
     if (to === undefined) {
       if (kind === 'binding') leaving.set(source, (leaving.get(source) ?? 0) + 1);
       return;
     }
     const id = `${from} ${to} ${kind}`;
-    const link = merged.get(id) ?? { from, to, kind, keys: [] as string[], count: 0 };
-    merged.set(id, link);
-    link.count++;
-    if (key !== undefined && link.keys.length < MOST_KEYS) link.keys.push(key);
+    const edge = merged.get(id) ?? { from, to, kind, keys: [] as string[], count: 0 };
+    merged.set(id, edge);
+    edge.count++;
+    if (key !== undefined && edge.keys.length < MAX_KEYS) edge.keys.push(key);
   });
   return { links: [...merged.values()], leaving };
 }

@@ -1,33 +1,37 @@
 import type { JsonObject, PluginContext, Vhost } from 'warrenmq';
-import type { Figures } from '../history/figures.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, HttpError } from '../http/errors.js';
 import { list } from '../http/listing.js';
-import type { BrokerView } from '../nodes/view.js';
+import type { RowStatistics } from '../statistics/row-statistics.js';
+import type { BrokerView } from '../view.js';
 import { isInternal } from './users.js';
 
 const EVERYTHING = { configure: '.*', write: '.*', read: '.*' };
 
-export function vhostRoutes(routes: Routes, ctx: PluginContext, { figuresFor }: BrokerView): void {
+export function vhostRoutes(
+  routes: Routes,
+  ctx: PluginContext,
+  { statisticsFor }: BrokerView,
+): void {
   const { operations } = ctx;
   const named = (call: Call): Vhost => found(ctx.vhosts.get(call.param('name')));
-  const row = async (vhost: Vhost, figures: Figures): Promise<JsonObject> => ({
+  const row = async (vhost: Vhost, stats: RowStatistics): Promise<JsonObject> => ({
     ...(await operations.vhosts.row(vhost)),
-    ...(await figures.depth([vhost])),
-    message_stats: figures.traffic([vhost]),
+    ...(await stats.depth([vhost])),
+    message_stats: stats.traffic([vhost]),
   });
 
   routes.add('GET /vhosts', 'management', async (call) => {
-    const figures = figuresFor(call);
+    const stats = statisticsFor(call);
     const vhosts = await call.caller.monitored(ctx.vhosts);
     return list(call.query, vhosts, {
       name: ({ name }) => name,
-      row: (vhost) => row(vhost, figures),
+      row: (vhost) => row(vhost, stats),
     });
   });
 
-  routes.add('GET /vhosts/:name', 'administrator', (call) => row(named(call), figuresFor(call)));
+  routes.add('GET /vhosts/:name', 'administrator', (call) => row(named(call), statisticsFor(call)));
 
   routes.add('PUT /vhosts/:name', 'administrator', async (call) => {
     const name = call.param('name');

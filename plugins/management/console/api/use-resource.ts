@@ -2,7 +2,7 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import { Store, useStore } from '../state/store.js';
 import { type ApiError, changes, read } from './client.js';
 
-const INTERVAL = 2000;
+const POLL_INTERVAL_MS = 2000;
 
 /** While true, nothing is read again unless the operator changes something. */
 export const paused = new Store(false);
@@ -40,14 +40,14 @@ export function usePolled<Data>(reader: Reader<Data> | undefined, live: boolean)
       } catch (thrown) {
         if (abort.signal.aborted) return;
         const error = thrown as ApiError;
-        // An outage leaves the last figures on screen, while a refusal takes them away.
+        // After an outage the last figures stay on screen. After a refusal they are removed.
         setResource(({ data }) => ({ data: error.status ? undefined : data, error }));
       }
       if (repeats && !abort.signal.aborted) wait();
     };
     // Timed from the answer, so that requests never pile up on a busy broker.
     const wait = (): void => {
-      timer = setTimeout(() => (document.hidden ? wait() : load()), INTERVAL);
+      timer = setTimeout(() => (document.hidden ? wait() : load()), POLL_INTERVAL_MS);
     };
 
     void load();

@@ -7,7 +7,7 @@ import { theme } from '../state/theme.js';
 
 const HEIGHT = 190;
 /** In seconds. The time axis starts this wide, and widens as samples gather. */
-const LEAST_SPAN = 30;
+const MIN_SPAN_SECONDS = 30;
 
 interface ChartProps {
   /** The values of each line by time, in milliseconds. A value that is missing is zero. */
@@ -75,7 +75,7 @@ function options(
     cursor: { y: false, drag: { x: false } },
     legend: { markers: { width: 0, fill: (_, at) => style.getPropertyValue(`--series-${at}`) } },
     scales: {
-      x: { range: (_, first, last) => [Math.min(first, last - LEAST_SPAN), last] },
+      x: { range: (_, first, last) => [Math.min(first, last - MIN_SPAN_SECONDS), last] },
       y: { range: (_, __, most) => [0, Math.max(most * 1.15, 4)] },
     },
     axes: [

@@ -12,7 +12,7 @@ interface EditProps<Subject> {
   children: (shown: Subject) => ComponentChildren;
 }
 
-/** A dialog that edits something. It holds still while the page behind it is read again. */
+/** A dialog that edits something. It does not change while the page behind it is refreshed. */
 export function Edit<Subject>(props: EditProps<Subject>): VNode {
   const { label = 'Edit', title, subject, save, children } = props;
   const [shown, setShown] = useState(subject);

@@ -25,7 +25,7 @@ export function Shell({ user }: { user: string }): VNode {
   const current = sections.find((section) => section.id === id);
   const address = href(...segments);
 
-  // As after loading a page: it is read, and tabbed through, from its top.
+  // As after a page load, reading and tabbing start from the top.
   useEffect(() => {
     focusPage();
     scrollTo(0, 0);

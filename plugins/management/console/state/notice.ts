@@ -5,7 +5,7 @@ export interface Notice {
   readonly tone: 'good' | 'warn' | 'bad';
 }
 
-const SHOWN_FOR = 6000;
+const SHOWN_FOR_MS = 6000;
 
 /** The outcome of the last thing that the operator did. */
 export const notice = new Store<Notice | undefined>(undefined);
@@ -15,7 +15,7 @@ let timer: number | undefined;
 export function notify(text: string, tone: Notice['tone'] = 'good'): void {
   notice.set({ text, tone });
   clearTimeout(timer);
-  timer = setTimeout(() => notice.set(undefined), SHOWN_FOR);
+  timer = setTimeout(() => notice.set(undefined), SHOWN_FOR_MS);
 }
 
 export function notifyFailure(error: Error): void {

@@ -12,7 +12,7 @@ function canAdminister({ tags, password_hash }: User): boolean {
  */
 export async function assertNoLockOut(changed: (user: User) => User | undefined): Promise<void> {
   const users = await read<User[]>('users');
-  // One whom another backend lets in keeps that way in.
+  // A user who logs in through another backend can still do so.
   if (!users.some((user) => user.name === session.value?.user && canAdminister(user))) return;
   if (users.map(changed).some((user) => user && canAdminister(user))) return;
   throw new Error(

@@ -23,7 +23,7 @@ interface PreviewRow {
 export interface Effect extends PreviewRow {
   /** The messages that are ready in a queue. */
   readonly ready?: number;
-  /** What is lost at once, or merely by waiting. The operator has to agree to it. */
+  /** What is lost at once, or as time passes. The operator has to agree to it. */
   readonly losses: string[];
   /** What may be lost once more messages come. */
   readonly risks: string[];
@@ -116,7 +116,7 @@ async function byName<Row extends { name: string }>(
   return new Map(rows.map((row) => [row.name, row]));
 }
 
-/** What the proposal would govern, and what it would let go. Those that lose messages come first. */
+/** What the proposal would start or stop applying to. Queues that lose messages come first. */
 export async function effectsOf(proposal: Proposal, signal?: AbortSignal): Promise<Effect[]> {
   const { vhost, target, body } = proposal;
   const rows = await post<PreviewRow[]>(`${target}/preview`, body, signal);

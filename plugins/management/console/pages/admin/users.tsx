@@ -102,7 +102,7 @@ function Actions({ user, target }: { user: User; target: string }): VNode {
     const tags = editedTags(current.tags, shown.tags, entries.all('tags'));
     await assertNoLockOut((one) => (one.name === name ? { ...one, tags } : one));
     await change('PUT', target, { password: password || undefined, tags });
-    // Those who edit themselves stay logged in.
+    // A user who edits their own account stays logged in.
     if (session.value?.user === name) {
       const renewed = password && { authorization: basicAuthorization(name, password) };
       session.set({ ...session.value, tags, ...renewed });

@@ -14,7 +14,7 @@ interface Answer {
   hops: Hop[];
 }
 
-const MOST_QUEUES = 8;
+const MAX_QUEUES = 8;
 
 export function Explanation({ probe: { vhost, exchange, key, headers } }: { probe: Probe }): VNode {
   const reader = useMemo<Reader<Answer>>(
@@ -26,7 +26,7 @@ export function Explanation({ probe: { vhost, exchange, key, headers } }: { prob
     [],
   );
   const resource = usePolled(reader, false);
-  // That there is no such exchange is itself an answer.
+  // A missing exchange is a valid answer, not an error.
   if (resource.error) return <Problem>{resource.error.message}</Problem>;
   return (
     <Loaded resource={resource}>
@@ -54,10 +54,10 @@ function Verdict({ vhost, queues }: { vhost: string; queues: string[] }): VNode 
       {!routed && (
         <p>It is returned to a publisher that sets “mandatory”, and otherwise dropped.</p>
       )}
-      {queues.slice(0, MOST_QUEUES).map((name) => (
+      {queues.slice(0, MAX_QUEUES).map((name) => (
         <Arrival key={name} vhost={vhost} name={name} />
       ))}
-      {queues.length > MOST_QUEUES && <p>and {count(queues.length - MOST_QUEUES)} more</p>}
+      {queues.length > MAX_QUEUES && <p>and {count(queues.length - MAX_QUEUES)} more</p>}
     </section>
   );
 }

@@ -21,7 +21,7 @@ export interface Hop {
   notes: string[];
 }
 
-const MOST_MISSES = 10;
+const MAX_MISSES = 10;
 
 const identify = (binding: Binding): unknown[] => [
   binding.destination_type,
@@ -33,7 +33,7 @@ const idOf = (binding: Binding): string => encodeJson(identify(binding));
 
 /** Some bindings that do not match, since the cause is often a typing error in one of them. */
 function useMisses(vhost: string, { exchange, matched }: Hop): Binding[] {
-  const first = path`exchanges/${vhost}/${exchange}/bindings/source?page=1&page_size=${String(MOST_MISSES)}`;
+  const first = path`exchanges/${vhost}/${exchange}/bindings/source?page=1&page_size=${String(MAX_MISSES)}`;
   const { data } = useResource<Paged<Binding>>(exchange === '' ? undefined : first, false);
   const hits = new Set(matched.map(idOf));
   return data?.items.filter((binding) => !hits.has(idOf(binding))) ?? [];

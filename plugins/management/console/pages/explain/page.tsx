@@ -19,7 +19,7 @@ export function ExplainPage(): VNode {
   const vhost = useOneVhost();
   const blank = vhost === undefined ? undefined : { vhost, exchange: '', key: '', headers: {} };
   const initial = asked ?? blank;
-  // Each question gets a new form, which would leave the keyboard nowhere.
+  // Each query gets a new form, which would lose the keyboard focus.
   useEffect(() => {
     if (asked) document.querySelector<HTMLElement>('input[name=key]')?.focus();
   }, [query]);

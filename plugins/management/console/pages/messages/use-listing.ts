@@ -7,7 +7,9 @@ import type { Listing, QueueName } from './types.js';
 
 const PAGE_SIZE = 25;
 
-/** A page of the messages after an id. It is read again only after a change, so rows hold still. */
+/**
+ * A page of the messages after an id. It is read again only after a change, so rows do not move.
+ */
 export function useListing(
   queue: QueueName,
   filter: MessageFilter,

@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { count, plural } from '../../format.js';
 import { exchangeId, exchangeTitle } from '../../parts/labels.js';
 import { href } from '../../state/route.js';
-import type { Graph, GraphLink, GraphNode } from './graph.js';
+import type { Graph, GraphEdge, GraphNode } from './graph.js';
 import { arrange } from './layout.js';
 
 const WIDTH = 180;
@@ -13,7 +13,7 @@ const ROW = HEIGHT + 14;
 const MARGIN = 28;
 const TURN = 28;
 /** A wide drawing shrinks this far to fit, and beyond that scrolls. */
-const LEAST_SCALE = 0.8;
+const MIN_SCALE = 0.8;
 
 interface Point {
   x: number;
@@ -23,7 +23,7 @@ interface Point {
 function shorten(text: string, length: number): string {
   const letters = [...text];
   if (letters.length <= length) return text;
-  // Generated names differ at their ends, so it is the middle that goes.
+  // Generated names differ at their ends, so the middle is cut out.
   const half = (length - 1) / 2;
   return [...letters.slice(0, Math.ceil(half)), '…', ...letters.slice(-Math.floor(half))].join('');
 }
@@ -40,7 +40,7 @@ export function Drawing({ graph, vhost }: { graph: Graph; vhost: string }): VNod
     <div class="scroller topology">
       <svg
         viewBox={`0 0 ${width} ${height}`}
-        style={{ maxWidth: `${width}px`, minWidth: `${width * LEAST_SCALE}px` }}
+        style={{ maxWidth: `${width}px`, minWidth: `${width * MIN_SCALE}px` }}
         aria-label="Exchanges, queues and the routes between them"
       >
         <marker
@@ -55,7 +55,7 @@ export function Drawing({ graph, vhost }: { graph: Graph; vhost: string }): VNod
           <path d="M0 0 8 4 0 8z" />
         </marker>
         {graph.links.map((link) => (
-          <Link
+          <Edge
             key={`${link.from} ${link.to} ${link.kind}`}
             link={link}
             from={corners[link.from]!}
@@ -102,8 +102,8 @@ function Box({ node, at }: { node: GraphNode; at: Point }): VNode {
   );
 }
 
-interface LinkProps {
-  link: GraphLink;
+interface EdgeProps {
+  link: GraphEdge;
   from: Point;
   to: Point;
   lit: boolean;
@@ -123,7 +123,7 @@ function backwards(start: Point, end: Point): string {
   return `${out} H${end.x} C${turn} ${lane} ${turn} ${end.y} ${end.x} ${end.y}`;
 }
 
-function Link({ link, from, to, lit }: LinkProps): VNode {
+function Edge({ link, from, to, lit }: EdgeProps): VNode {
   const start = { x: from.x + WIDTH, y: from.y + HEIGHT / 2 };
   const end = { x: to.x - 2, y: to.y + HEIGHT / 2 };
   const returns = end.x < start.x;

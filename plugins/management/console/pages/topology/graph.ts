@@ -1,7 +1,7 @@
 /** A bounded part of a vhost's topology, as `GET /api/topology/VHOST` gives it. */
 export interface Graph {
   nodes: GraphNode[];
-  links: GraphLink[];
+  links: GraphEdge[];
   /** How many exchanges and queues match the filter, and are not among the nodes. */
   omitted: number;
 }
@@ -16,8 +16,8 @@ export interface GraphNode {
   omitted?: number;
 }
 
-/** Its ends are places in the list of nodes. */
-export interface GraphLink {
+/** `from` and `to` are indexes into the list of nodes. */
+export interface GraphEdge {
   from: number;
   to: number;
   kind: 'binding' | 'dead-letter' | 'alternate';

@@ -1,28 +1,63 @@
 import type { Clock, JsonObject } from 'warrenmq';
 import type { Query } from '../http/call.js';
 import type { Options } from '../options.js';
-import { NOTHING, type Reading, Series, sum } from './series.js';
 
-/** Whether something is one of many, such as a queue, or a total, which is kept for longer. */
+/** Counts under the names that the API gives them, such as `publish` or `messages_ready`. */
+export type Reading = Readonly<Record<string, number>>;
+
+const NOTHING: Reading = {};
+
+/** The recent readings of one thing. Only changes are kept, so what is idle takes no room. */
+class Series {
+  private readonly samples: { readonly time: number; readonly reading: Reading }[] = [];
+
+  record(time: number, reading: Reading, keepSince: number): void {
+    const last = this.samples.at(-1)?.reading ?? NOTHING;
+    const changed = Object.keys(reading).some((name) => reading[name] !== (last[name] ?? 0));
+    if (changed) this.samples.push({ time, reading });
+    while ((this.samples[1]?.time ?? Infinity) <= keepSince) this.samples.shift();
+  }
+
+  at(time: number): Reading {
+    let low = 0;
+    let high = this.samples.length;
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (this.samples[middle]!.time <= time) low = middle + 1;
+      else high = middle;
+    }
+    return this.samples[low - 1]?.reading ?? NOTHING;
+  }
+}
+
+export function sum(readings: Iterable<Reading>): Reading {
+  const total: Record<string, number> = {};
+  for (const reading of readings) {
+    for (const name in reading) total[name] = (total[name] ?? 0) + reading[name]!;
+  }
+  return total;
+}
+
+/** Selects the retention: samples of totals are kept longer than those of single objects. */
 export type Scale = 'objects' | 'totals';
 
 /** The query parameters `lengths_age` and `lengths_incr`, and their like, ask for samples. */
 export type Chart = 'lengths' | 'msg_rates' | 'data_rates' | 'churn_rates';
 
-/** The clocks round differently. A smaller difference than this is not a step of the time. */
+/** The clocks round differently, so a smaller difference does not mean that the time was set. */
 const MIN_STEP_MS = 100;
 
 const rounded = (rate: number): number => Math.round(rate * 10) / 10;
 
-// A key that is put together anew must be interned at each use, which doubles the cost of a row.
+// Cached, because V8 interns a concatenated key at each use, which doubles the cost of a row.
 const detailNames: Record<string, string> = {};
 const detailsOf = (name: string): string => (detailNames[name] ??= `${name}_details`);
 
-/** Samples of whatever is counted, from which come rates and the points of charts. */
+/** The recent samples of all counts. Rates and the points of charts are computed from them. */
 export class History {
   /** The waits for the storage, which the kernel does not count. */
   readonly syncs = { count: 0, milliseconds: 0 };
-  private readonly interval: number;
+  private readonly intervalMs: number;
   private readonly series = new WeakMap<object, Series>();
   private readonly started: number;
   private latestRound: number;
@@ -36,13 +71,13 @@ export class History {
     private readonly wallClock: Clock,
     private readonly settings: Options['samples'],
   ) {
-    this.interval = settings.interval * 1000;
+    this.intervalMs = settings.interval * 1000;
     this.started = this.latestRound = this.previousRound = clock.now();
   }
 
   /** When the next round of samples is due. Rounds keep to a grid, as the points of charts do. */
   get nextDue(): number {
-    return this.latestRound + this.interval;
+    return this.latestRound + this.intervalMs;
   }
 
   nextRound(): void {
@@ -50,7 +85,7 @@ export class History {
     const offset = this.wallClock.now() - now;
     if (Math.abs(offset - this.wallOffset) >= MIN_STEP_MS) this.wallOffset = offset;
     this.previousRound = this.latestRound;
-    this.latestRound = now - ((now - this.started) % this.interval);
+    this.latestRound = now - ((now - this.started) % this.intervalMs);
   }
 
   knows(subject: object): boolean {
@@ -94,10 +129,10 @@ export class History {
     return fields;
   }
 
-  /** The times of the samples that are asked for and that there are, the latest first. */
+  /** The times of the samples that the query asks for and that exist, latest first. */
   private times({ query, chart, scale }: View): number[] {
     const age = Math.min(Number(query[`${chart}_age`]), this.settings[scale]) * 1000;
-    const step = Math.max(Number(query[`${chart}_incr`]) * 1000, this.interval);
+    const step = Math.max(Number(query[`${chart}_incr`]) * 1000, this.intervalMs);
     const earliest = Math.max(this.latestRound - age, this.started);
     const times: number[] = [];
     if (Number.isNaN(step)) return times;

@@ -17,7 +17,7 @@ export type ListenerRow = {
   tls: boolean;
 };
 
-export function listenerRow({ node }: PluginContext, address: Address): ListenerRow {
+export function listenerRow({ node }: Pick<PluginContext, 'node'>, address: Address): ListenerRow {
   const { name, host, port } = address;
   return {
     node: node.name,
@@ -28,6 +28,6 @@ export function listenerRow({ node }: PluginContext, address: Address): Listener
   };
 }
 
-export function listeners(ctx: PluginContext): ListenerRow[] {
+export function listeners(ctx: Pick<PluginContext, 'node' | 'host'>): ListenerRow[] {
   return ctx.host.addresses().map((address) => listenerRow(ctx, address));
 }

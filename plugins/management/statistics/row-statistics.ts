@@ -11,31 +11,30 @@ import {
   type Vhost,
 } from 'warrenmq';
 import type { Call, Query } from '../http/call.js';
-import type { Survey } from '../nodes/survey.js';
-import type { Chart, History, Scale } from './history.js';
+import type { ClusterStatistics } from './cluster-statistics.js';
+import { type Chart, type History, type Reading, type Scale, sum } from './history.js';
 import * as readings from './readings.js';
-import { type Reading, sum } from './series.js';
 
 /** The counts and rates that the API adds to rows, as one request has asked for them. */
-export class Figures {
+export class RowStatistics {
   private byVhost: Map<Vhost, Traffic> | undefined;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly statistics: PluginContext['statistics'],
     private readonly history: History,
-    private readonly survey: Survey,
+    private readonly cluster: ClusterStatistics,
     private readonly query: Query,
   ) {}
 
   exchange(exchange: Exchange): JsonObject {
-    const traffic = this.survey.trafficOf(exchange, exchange.traffic);
+    const traffic = this.cluster.trafficOf(exchange, exchange.traffic);
     return this.messageStats([exchange], readings.exchangeTraffic(traffic), 'objects');
   }
 
   queue(queue: Queue, row: QueueRow): JsonObject {
     const depth = readings.depth(row.messages_ready, row.messages_unacknowledged);
     const fields = this.detail([queue], depth, 'lengths', 'objects');
-    const traffic = this.survey.trafficOf(queue, queue.traffic);
+    const traffic = this.cluster.trafficOf(queue, queue.traffic);
     if (!readings.isUsed(traffic)) return fields;
     return {
       ...fields,
@@ -52,19 +51,19 @@ export class Figures {
   }
 
   traffic(vhosts: readonly Vhost[]): JsonObject {
-    this.byVhost ??= this.ctx.statistics.trafficByVhost();
+    this.byVhost ??= this.statistics.trafficByVhost();
     const total = new Traffic();
-    for (const vhost of vhosts) total.add(this.survey.trafficOf(vhost, this.byVhost.get(vhost)));
+    for (const vhost of vhosts) total.add(this.cluster.trafficOf(vhost, this.byVhost.get(vhost)));
     return this.detail(vhosts, readings.sessionTraffic(total), 'msg_rates', 'totals');
   }
 
   async depth(vhosts: readonly Vhost[]): Promise<JsonObject> {
-    const depths = await mapPaced(vhosts, (vhost) => readings.totalDepth(vhost, this.survey));
+    const depths = await mapPaced(vhosts, (vhost) => this.cluster.totalDepth(vhost));
     return this.detail(vhosts, sum([readings.depth(0, 0), ...depths]), 'lengths', 'totals');
   }
 
   churn(): JsonObject {
-    const { statistics } = this.ctx;
+    const { statistics } = this;
     return this.detail([statistics], readings.churn(statistics.churn), 'churn_rates', 'totals');
   }
 
@@ -73,7 +72,7 @@ export class Figures {
     return { io_sync_count: count, io_sync_avg_time: milliseconds / Math.max(1, count) };
   }
 
-  /** As in RabbitMQ, what has seen no message has no `message_stats`. */
+  /** As in RabbitMQ, an object that has had no message has no `message_stats`. */
   private messageStats(subjects: readonly object[], reading: Reading, scale: Scale): JsonObject {
     const used = Object.values(reading).some((count) => count > 0);
     if (!used || this.disabled) return {};
@@ -96,4 +95,4 @@ export class Figures {
   }
 }
 
-export type FiguresFor = (call: Pick<Call, 'query'>) => Figures;
+export type StatisticsFor = (call: Pick<Call, 'query'>) => RowStatistics;

@@ -7,42 +7,51 @@ import {
   Traffic,
   type Vhost,
 } from 'warrenmq';
-import { type ListenerRow, listeners } from '../routes/listeners.js';
+import { type ListenerRow, listeners } from '../listeners.js';
+import type { Reading } from './history.js';
+import { depth } from './readings.js';
 
-/** How long what the other nodes have said is taken as current, in milliseconds. */
-const FRESH = 1000;
+/** How long the reports of the other nodes are used before they are fetched again. */
+const REPORT_TTL_MS = 1000;
 
 type Subject = Vhost | Exchange | Queue;
 type Depth = Readonly<Record<'ready' | 'unacked', number>>;
 
 /** How many clients a user has in a vhost. */
-export type Tally = Record<'connections' | 'channels' | 'consumers', number> & {
+export type ClientCounts = Record<'connections' | 'channels' | 'consumers', number> & {
   readonly vhost: string;
   readonly user: string;
 };
 
 /** What one node has counted. Resources go by id, and those that it has not used are left out. */
 interface Report {
-  /** Tells the counts of this run from those before a restart. */
+  /** Changes when the node restarts, and so when its counts start from zero. */
   readonly run: string;
   readonly traffic: Record<string, Readonly<Traffic>>;
   readonly depths: Record<string, Depth>;
-  readonly tallies: Tally[];
+  readonly tallies: ClientCounts[];
   readonly listeners: ListenerRow[];
 }
 
 const EMPTY: Depth = { ready: 0, unacked: 0 };
 
-/** The counts of the whole broker: those of this node, and what the others last said of theirs. */
-export class Survey {
+/** The counts of the whole broker: those of this node, and the last reports of the others. */
+export class ClusterStatistics {
   private readonly run = randomUUID();
-  /** By run. That of a node which has gone is kept, so that no count falls. */
+  /**
+   * The other nodes' traffic, by run. Runs that have ended are kept, so that no count decreases.
+   */
   private readonly traffic = new WeakMap<Subject, Map<string, Readonly<Traffic>>>();
   private reports: readonly Report[] = [];
   private latest: Promise<void> | undefined;
   private staleAt = 0;
 
-  constructor(private readonly ctx: PluginContext) {
+  constructor(
+    private readonly ctx: Pick<
+      PluginContext,
+      'peers' | 'node' | 'host' | 'vhosts' | 'connections' | 'statistics'
+    >,
+  ) {
     ctx.peers.answer('management/survey', () => this.report());
   }
 
@@ -50,16 +59,16 @@ export class Survey {
     return listeners(this.ctx).concat(...this.reports.map((report) => report.listeners));
   }
 
-  async tallies(): Promise<Tally[]> {
-    return (await this.ownTallies()).concat(...this.reports.map(({ tallies }) => tallies));
+  async clientCounts(): Promise<ClientCounts[]> {
+    return (await this.ownClientCounts()).concat(...this.reports.map(({ tallies }) => tallies));
   }
 
   async refresh(): Promise<void> {
     if (this.reports.length === 0 && this.ctx.peers.nodes().length === 1) return;
     if (performance.now() >= this.staleAt) {
       this.staleAt = Infinity;
-      this.latest = this.ask().finally(() => {
-        this.staleAt = performance.now() + FRESH;
+      this.latest = this.fetchReports().finally(() => {
+        this.staleAt = performance.now() + REPORT_TTL_MS;
       });
     }
     await this.latest;
@@ -72,8 +81,24 @@ export class Survey {
     return [own, ...others.values()].reduce<Traffic>((sum, one) => sum.add(one), new Traffic());
   }
 
-  /** A queue that is out of service is empty. */
-  async depthOf(queue: Queue): Promise<Depth> {
+  /** Sums the depths of a vhost's queues, and passes each to `visit`. */
+  async totalDepth(
+    { queues }: Vhost,
+    visit?: (queue: Queue, ready: number, unacked: number) => void,
+  ): Promise<Reading> {
+    const total = { ready: 0, unacked: 0 };
+    await forEachPaced(queues.values(), async (queue) => {
+      if (queue.hidden) return;
+      const { ready, unacked } = await this.depthOf(queue);
+      total.ready += ready;
+      total.unacked += unacked;
+      visit?.(queue, ready, unacked);
+    });
+    return depth(total.ready, total.unacked);
+  }
+
+  /** A queue that is out of service counts as empty. */
+  private async depthOf(queue: Queue): Promise<Depth> {
     if (!this.holds(queue)) {
       return this.reports.find(({ depths }) => depths[queue.id])?.depths[queue.id] ?? EMPTY;
     }
@@ -96,13 +121,13 @@ export class Survey {
     }
   }
 
-  private async ask(): Promise<void> {
+  private async fetchReports(): Promise<void> {
     const reports = await this.ctx.peers.gather<Report>('management/survey');
     await forEachPaced(this.subjects(), (subject) => {
       for (const { run, traffic } of reports) {
         const counts = traffic[keyOf(subject)];
-        if (counts)
-          this.traffic.set(subject, (this.traffic.get(subject) ?? new Map()).set(run, counts));
+        if (!counts) continue;
+        this.traffic.set(subject, (this.traffic.get(subject) ?? new Map()).set(run, counts));
       }
     });
     this.reports = reports;
@@ -120,11 +145,17 @@ export class Survey {
       const { ready, unacked } = await this.depthOf(subject);
       if (ready + unacked > 0) depths[subject.id] = { ready, unacked };
     });
-    return { run, traffic, depths, tallies: await this.ownTallies(), listeners: listeners(ctx) };
+    return {
+      run,
+      traffic,
+      depths,
+      tallies: await this.ownClientCounts(),
+      listeners: listeners(ctx),
+    };
   }
 
-  private async ownTallies(): Promise<Tally[]> {
-    const tallies = new Map<string, Tally>();
+  private async ownClientCounts(): Promise<ClientCounts[]> {
+    const tallies = new Map<string, ClientCounts>();
     await forEachPaced(this.ctx.connections, ({ vhost, user, sessions }) => {
       const key = vhost.id + user.name;
       const none = {
@@ -134,17 +165,17 @@ export class Survey {
         channels: 0,
         consumers: 0,
       };
-      const tally = tallies.get(key) ?? none;
-      tallies.set(key, tally);
-      tally.connections++;
-      tally.channels += sessions.size;
+      const counts = tallies.get(key) ?? none;
+      tallies.set(key, counts);
+      counts.connections++;
+      counts.channels += sessions.size;
       for (const { subscriptions } of sessions) {
-        for (const { queue } of subscriptions.values()) if (!queue.hidden) tally.consumers++;
+        for (const { queue } of subscriptions.values()) if (!queue.hidden) counts.consumers++;
       }
     });
     return [...tallies.values()];
   }
 }
 
-/** The default exchange has the id of its vhost. */
+/** The kind is part of the key, because the default exchange has the id of its vhost. */
 const keyOf = ({ kind, id }: Subject): string => kind[0] + id;

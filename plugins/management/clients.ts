@@ -8,14 +8,14 @@ import {
   type PluginContext,
   type Session,
 } from 'warrenmq';
-import type { FiguresFor } from '../history/figures.js';
-import type { Query } from '../http/call.js';
+import type { Query } from './http/call.js';
+import type { StatisticsFor } from './statistics/row-statistics.js';
 
 /** Only AMQP has these, but rabbitmqadmin refuses a list in which any channel lacks them. */
 const PLAIN_CHANNEL = { confirm: false, transactional: false, prefetch_count: 0 };
 
-/** Which clients are meant. What is left out matches all. */
-export interface Choice {
+/** Selects clients. A field that is left out matches all. */
+export interface ClientFilter {
   readonly vhost?: string | undefined;
   readonly user?: string | undefined;
   readonly connection?: string | undefined;
@@ -41,42 +41,42 @@ const nameOf = ({ connection, number }: Session): string => `${connection.name} 
 /** The connections, channels and consumers of every node. */
 export class Clients {
   constructor(
-    private readonly ctx: PluginContext,
-    private readonly figuresFor: FiguresFor,
+    private readonly ctx: Pick<PluginContext, 'peers' | 'connections' | 'operations'>,
+    private readonly statisticsFor: StatisticsFor,
   ) {
     const { peers } = ctx;
-    peers.answer<[Kind, Choice, Query]>('management/clients', (asked) =>
+    peers.answer<[Kind, ClientFilter, Query]>('management/clients', (asked) =>
       mapPaced(this.own(...asked), async (client) => ({ ...client, row: await client.row() })),
     );
-    peers.answer<Choice>('management/consumers', (choice) => this.ownConsumers(choice));
-    peers.answer<[Choice, string]>('management/close', (asked) => this.closeOwn(...asked));
+    peers.answer<ClientFilter>('management/consumers', (filter) => this.ownConsumers(filter));
+    peers.answer<[ClientFilter, string]>('management/close', (asked) => this.closeOwn(...asked));
   }
 
-  async find(kind: Kind, choice: Choice, query: Query): Promise<Client[]> {
+  async find(kind: Kind, filter: ClientFilter, query: Query): Promise<Client[]> {
     type Sent = Omit<Client, 'row'> & { row: JsonObject };
-    const others = await this.ctx.peers.gather<Sent[]>('management/clients', [kind, choice, query]);
+    const others = await this.ctx.peers.gather<Sent[]>('management/clients', [kind, filter, query]);
     const theirs = others.flat().map((sent) => ({ ...sent, row: () => sent.row }));
-    return this.own(kind, choice, query).concat(theirs);
+    return this.own(kind, filter, query).concat(theirs);
   }
 
-  async consumers(choice: Choice): Promise<ConsumerRow[]> {
-    const others = await this.ctx.peers.gather<ConsumerRow[]>('management/consumers', choice);
-    return (await this.ownConsumers(choice)).concat(...others);
+  async consumers(filter: ClientFilter): Promise<ConsumerRow[]> {
+    const others = await this.ctx.peers.gather<ConsumerRow[]>('management/consumers', filter);
+    return (await this.ownConsumers(filter)).concat(...others);
   }
 
-  async close(choice: Choice, reason: string): Promise<void> {
-    await this.ctx.peers.gather('management/close', [choice, reason]);
-    await this.closeOwn(choice, reason);
+  async close(filter: ClientFilter, reason: string): Promise<void> {
+    await this.ctx.peers.gather('management/close', [filter, reason]);
+    await this.closeOwn(filter, reason);
   }
 
-  private async closeOwn(choice: Choice, reason: string): Promise<void> {
+  private async closeOwn(filter: ClientFilter, reason: string): Promise<void> {
     const error = new BrokerError('connection-forced', reason);
     const closing: Promise<void>[] = [];
-    await forEachPaced(this.connections(choice), (one) => closing.push(one.close(error)));
+    await forEachPaced(this.connections(filter), (one) => closing.push(one.close(error)));
     await Promise.all(closing);
   }
 
-  private connections({ vhost, user, connection }: Choice): Connection[] {
+  private connections({ vhost, user, connection }: ClientFilter): Connection[] {
     return [...this.ctx.connections].filter(
       (one) =>
         fits(vhost, one.vhost.name) &&
@@ -85,16 +85,16 @@ export class Clients {
     );
   }
 
-  private sessions(choice: Choice): Session[] {
-    const all = this.connections(choice).flatMap(({ sessions }) => [...sessions]);
-    return choice.channel === undefined ? all : all.filter((one) => nameOf(one) === choice.channel);
+  private sessions(filter: ClientFilter): Session[] {
+    const all = this.connections(filter).flatMap(({ sessions }) => [...sessions]);
+    return filter.channel === undefined ? all : all.filter((one) => nameOf(one) === filter.channel);
   }
 
-  private own(kind: Kind, choice: Choice, query: Query): Client[] {
+  private own(kind: Kind, filter: ClientFilter, query: Query): Client[] {
     const { connections, channels } = this.ctx.operations;
-    const figures = this.figuresFor({ query });
+    const stats = this.statisticsFor({ query });
     if (kind === 'connections') {
-      return this.connections(choice).map((one) => ({
+      return this.connections(filter).map((one) => ({
         vhost: one.vhost.name,
         name: one.name,
         user: one.user.name,
@@ -102,25 +102,25 @@ export class Clients {
         row: async () => ({
           type: 'network',
           ...(await connections.row(one)),
-          ...figures.connection(one),
+          ...stats.connection(one),
         }),
       }));
     }
-    return this.sessions(choice).map((one) => ({
+    return this.sessions(filter).map((one) => ({
       vhost: one.connection.vhost.name,
       name: nameOf(one),
       user: one.connection.user.name,
       row: async () => ({
         ...PLAIN_CHANNEL,
         ...(await channels.row(one)),
-        ...figures.channel(one),
+        ...stats.channel(one),
       }),
     }));
   }
 
-  private ownConsumers(choice: Choice): Promise<ConsumerRow[]> {
-    const all = this.sessions(choice).flatMap(({ subscriptions }) => [...subscriptions.values()]);
-    const chosen = all.filter(({ queue }) => !queue.hidden && fits(choice.queue, queue.name));
+  private ownConsumers(filter: ClientFilter): Promise<ConsumerRow[]> {
+    const all = this.sessions(filter).flatMap(({ subscriptions }) => [...subscriptions.values()]);
+    const chosen = all.filter(({ queue }) => !queue.hidden && fits(filter.queue, queue.name));
     return mapPaced(chosen, this.ctx.operations.consumers.row);
   }
 }

@@ -1,15 +1,7 @@
 // The kernel's counts, under RabbitMQ's names.
 
-import {
-  type Churn,
-  type Connection,
-  forEachPaced,
-  type Queue,
-  type Traffic,
-  type Vhost,
-} from 'warrenmq';
-import type { Survey } from '../nodes/survey.js';
-import type { Reading } from './series.js';
+import type { Churn, Connection, Traffic } from 'warrenmq';
+import type { Reading } from './history.js';
 
 type Counts = Readonly<Traffic>;
 
@@ -48,23 +40,6 @@ export function sessionTraffic(traffic: Counts): Reading {
 
 export function depth(ready: number, unacked: number): Reading {
   return { messages: ready + unacked, messages_ready: ready, messages_unacknowledged: unacked };
-}
-
-/** Sums the depths of a vhost's queues, and shows each to `visit`. */
-export async function totalDepth(
-  { queues }: Vhost,
-  survey: Survey,
-  visit?: (queue: Queue, ready: number, unacked: number) => void,
-): Promise<Reading> {
-  const total = { ready: 0, unacked: 0 };
-  await forEachPaced(queues.values(), async (queue) => {
-    if (queue.hidden) return;
-    const stats = await survey.depthOf(queue);
-    total.ready += stats.ready;
-    total.unacked += stats.unacked;
-    visit?.(queue, stats.ready, stats.unacked);
-  });
-  return depth(total.ready, total.unacked);
 }
 
 export function octets({ peer }: Connection): Reading {
