@@ -9,21 +9,21 @@ import type {
   TopicRequest,
   User,
 } from 'warrenmq';
+import type { DecisionCache } from './decision-cache.js';
 import type { Options } from './options.js';
-import type { Verdicts } from './verdicts.js';
 
 /** How many allowed routing keys one connection remembers for one exchange. */
-const MOST_KEYS = 1024;
-const SHORTEST_REVIEW = 1000;
+const MAX_KEYS = 1024;
+const MIN_RECHECK_DELAY_MS = 1000;
 
-/** The four questions of RabbitMQ's HTTP auth backend. */
+/** RabbitMQ's HTTP auth backend, with its four checks: user, vhost, resource and topic. */
 export class HttpBackend implements AuthBackend {
   private readonly clientIds = new WeakMap<User, string>();
-  private review: Timer | undefined;
+  private recheck: Timer | undefined;
 
   constructor(
-    private readonly ctx: PluginContext,
-    private readonly verdicts: Verdicts,
+    private readonly ctx: Pick<PluginContext, 'access' | 'monotonicClock'>,
+    private readonly decisions: DecisionCache,
     private readonly options: Options,
   ) {}
 
@@ -32,7 +32,7 @@ export class HttpBackend implements AuthBackend {
     // To the server, a login without a password means that a certificate has been verified.
     if (password === undefined && !peer.certificate) return undefined;
     const fields = { ...details, username, ...(password !== undefined && { password }) };
-    const tags = await this.verdicts.ask(this.options.userPath, fields);
+    const tags = await this.decisions.ask(this.options.userPath, fields);
     if (!tags) return undefined;
     const user = { name: username, tags };
     if (details?.client_id !== undefined) this.clientIds.set(user, details.client_id);
@@ -53,7 +53,7 @@ export class HttpBackend implements AuthBackend {
       name,
       permission,
     });
-    if (allowed && permission === 'write') this.reviewLater();
+    if (allowed && permission === 'write') this.scheduleRecheck();
     return allowed;
   }
 
@@ -67,7 +67,7 @@ export class HttpBackend implements AuthBackend {
     const known = new Set<string>();
     const ask = async (key: string): Promise<boolean> => {
       const allowed = await this.allows(user, topicPath, { ...fields, routing_key: key });
-      if (known.size >= MOST_KEYS) known.clear();
+      if (known.size >= MAX_KEYS) known.clear();
       if (allowed && cacheTtl > 0) known.add(key);
       return allowed;
     };
@@ -80,15 +80,18 @@ export class HttpBackend implements AuthBackend {
     fields: Record<string, string>,
   ): Promise<boolean> {
     const subject = { username: user.name, tags: user.tags.join(' ') };
-    return (await this.verdicts.ask(address, { ...subject, ...fields })) !== undefined;
+    return (await this.decisions.ask(address, { ...subject, ...fields })) !== undefined;
   }
 
-  /** A connection keeps its leave to publish, and the server cannot tell us that it has ended. */
-  private reviewLater(): void {
+  /** Connections cache their permission to publish, and the server cannot tell us of a change. */
+  private scheduleRecheck(): void {
     const { access, monotonicClock: clock } = this.ctx;
-    this.review ??= clock.at(clock.now() + Math.max(this.options.cacheTtl, SHORTEST_REVIEW), () => {
-      this.review = undefined;
-      access.changed();
-    });
+    this.recheck ??= clock.at(
+      clock.now() + Math.max(this.options.cacheTtl, MIN_RECHECK_DELAY_MS),
+      () => {
+        this.recheck = undefined;
+        access.changed();
+      },
+    );
   }
 }

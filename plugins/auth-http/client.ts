@@ -2,11 +2,11 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import type { Options } from './options.js';
 
-const LONGEST_ANSWER = 64 * 1024;
+const MAX_RESPONSE_LENGTH = 64 * 1024;
 /** A burst of logins must not take the file descriptors that the storage needs. */
 const MAX_SOCKETS = 32;
 
-/** Puts questions to the server, each on a connection that no other is using. */
+/** Sends requests to the auth server, one at a time on each connection. */
 export class Client {
   private readonly agents = {
     http: new http.Agent({ keepAlive: true, maxSockets: MAX_SOCKETS }),
@@ -23,9 +23,9 @@ export class Client {
     const signal = AbortSignal.timeout(timeout);
     try {
       const text = await textOf(await this.send(url, form, signal));
-      const [verdict, ...words] = text.trim().toLowerCase().split(/\s+/);
-      if (verdict === 'allow') return words;
-      if (verdict === 'deny') return undefined;
+      const [decision, ...words] = text.trim().toLowerCase().split(/\s+/);
+      if (decision === 'allow') return words;
+      if (decision === 'deny') return undefined;
       throw new Error("its answer is neither 'allow' nor 'deny'");
     } catch (error) {
       const { message, code } = error as NodeJS.ErrnoException;
@@ -69,7 +69,7 @@ async function textOf(response: IncomingMessage): Promise<string> {
   let text = '';
   for await (const piece of response.setEncoding('utf8')) {
     text += piece;
-    if (text.length > LONGEST_ANSWER) throw new Error('its answer is too long');
+    if (text.length > MAX_RESPONSE_LENGTH) throw new Error('its answer is too long');
   }
   const { statusCode } = response;
   if (statusCode === 200 || statusCode === 201) return text;

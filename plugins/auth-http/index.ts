@@ -1,8 +1,8 @@
 import type { Plugin } from 'warrenmq';
 import { HttpBackend } from './backend.js';
 import { Client } from './client.js';
+import { DecisionCache } from './decision-cache.js';
 import { type Options, options } from './options.js';
-import { Verdicts } from './verdicts.js';
 
 export default {
   name: 'auth-http',
@@ -11,6 +11,8 @@ export default {
   setup(ctx, settings): void {
     const client = new Client(settings);
     ctx.defer(() => client.close());
-    ctx.auth(new HttpBackend(ctx, new Verdicts(client, ctx.monotonicClock, settings), settings));
+    ctx.auth(
+      new HttpBackend(ctx, new DecisionCache(client, ctx.monotonicClock, settings), settings),
+    );
   },
 } satisfies Plugin<Options>;

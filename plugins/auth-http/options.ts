@@ -13,7 +13,7 @@ export const options = z.strictObject({
     .toLowerCase()
     .pipe(z.enum(['get', 'post']))
     .default('post'),
-  /** How long the server may take over one question, in milliseconds. */
+  /** How long the server may take to answer, in milliseconds. */
   timeout: z.int().min(1).max(600_000).default(5000),
   /** How long an `allow` is remembered, in milliseconds, and how many are. */
   cacheTtl: z.int().nonnegative().default(15_000),

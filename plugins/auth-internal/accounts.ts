@@ -9,7 +9,7 @@ import type { ConfiguredUser, DefaultUser, Options } from './options.js';
 import { weaknessOf } from './password-rules.js';
 import { type Algorithm, hashPassword } from './passwords.js';
 
-/** A user as it is stored. A later version may add fields, and no more. */
+/** A user as it is stored. A later version may add fields, but not change these. */
 export interface Account {
   readonly passwordHash: string;
   readonly algorithm: Algorithm;
@@ -17,7 +17,7 @@ export interface Account {
   readonly permissions: readonly ({ vhost: string } & Record<Permission, string>)[];
   readonly topicPermissions: readonly Record<'vhost' | 'exchange' | 'write' | 'read', string>[];
   readonly limits?: LimitValues;
-  /** It comes from the config, and goes when the config no longer has it. */
+  /** Whether it comes from the config. If so, it is deleted when the config no longer has it. */
   readonly configured: boolean;
 }
 
@@ -35,7 +35,7 @@ function accountOf(user: ConfiguredUser): Account {
   };
 }
 
-function firstAccount(
+function defaultAccount(
   { username, password, tags, ...rights }: DefaultUser,
   algorithm: Algorithm,
 ): [string, Account] {
@@ -63,13 +63,13 @@ export async function openAccounts(ctx: PluginContext, options: Options): Promis
 
   if (!marks.get('seeded')) {
     if (ctx.node.salvaged) {
-      // The mark may be among what was lost, and an operator may have deleted this user.
+      // The mark may have been lost, and an operator may have deleted the default user.
       ctx.log.warn("a salvaged node gets no default user; add a user with 'warrenctl add_user'");
     } else if (weakness) {
       const reason = `the default user is not created, as its password is refused: ${weakness}`;
       ctx.log.warn(`${reason}; add a user with 'warrenctl add_user'`);
     } else if (defaultUser) {
-      void accounts.set(...firstAccount(defaultUser, passwords.hashingAlgorithm));
+      void accounts.set(...defaultAccount(defaultUser, passwords.hashingAlgorithm));
     }
     if (defaultUser) vhosts.push(defaultUser.vhost);
     void marks.set('seeded', true);

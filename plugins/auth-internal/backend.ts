@@ -12,20 +12,20 @@ import {
   type UserOperations,
 } from 'warrenmq';
 import type { Account } from './accounts.js';
-import type { Directory } from './directory.js';
+import { userOperations } from './operations.js';
 import { passwordMatches } from './passwords.js';
-import { userOperations } from './users.js';
+import type { UserStore } from './user-store.js';
 
-const MOST_PATTERNS = 4096;
+const MAX_PATTERNS = 4096;
 
 export class InternalBackend implements AuthBackend {
   readonly users: UserOperations;
   private readonly accounts: State<Account>;
   private readonly patterns = new Map<string, Promise<Pattern>>();
 
-  constructor(private readonly directory: Directory) {
-    this.accounts = directory.accounts;
-    this.users = userOperations(directory);
+  constructor(private readonly store: UserStore) {
+    this.accounts = store.accounts;
+    this.users = userOperations(store);
   }
 
   authenticate({ username, password }: Credentials, peer: Peer): User | undefined {
@@ -36,7 +36,7 @@ export class InternalBackend implements AuthBackend {
         ? peer.certificate !== undefined
         : passwordMatches(password, account.passwordHash, account.algorithm);
     if (!proven) return undefined;
-    return this.directory.admit(username);
+    return this.store.userFor(username);
   }
 
   async authorize(user: User, request: AccessRequest): Promise<boolean> {
@@ -70,7 +70,7 @@ export class InternalBackend implements AuthBackend {
   private pattern(source: string, variables: TopicRequest['variables'] = {}): Promise<Pattern> {
     const used = Object.entries(variables).filter(([name]) => source.includes(`{${name}}`));
     const key = JSON.stringify([source, used]);
-    if (this.patterns.size >= MOST_PATTERNS) this.patterns.clear();
+    if (this.patterns.size >= MAX_PATTERNS) this.patterns.clear();
     if (!this.patterns.has(key)) this.patterns.set(key, compilePattern(source || '^$', variables));
     return this.patterns.get(key)!;
   }

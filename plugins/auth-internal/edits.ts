@@ -5,7 +5,7 @@ import { algorithmOf, hashPassword } from './passwords.js';
 
 // Each of these returns an account with something changed.
 
-export const BLANK: Account = {
+export const EMPTY_ACCOUNT: Account = {
   passwordHash: '',
   algorithm: 'sha256',
   tags: [],
@@ -39,7 +39,7 @@ export function withLimits(account: Account, given: Partial<LimitValues>): Accou
   return { ...account, limits };
 }
 
-/** Of the items with one key, the last stays. */
+/** Keeps only the last item with each key. */
 function replacing<Item>(items: readonly Item[], keyOf: (item: Item) => string): Item[] {
   return [...new Map(items.map((item) => [keyOf(item), item])).values()];
 }

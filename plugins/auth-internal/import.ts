@@ -1,8 +1,7 @@
 import { BrokerError, forEachPaced, type JsonObject, parseInput } from 'warrenmq';
 import * as z from 'zod';
 import type { Account } from './accounts.js';
-import type { Directory } from './directory.js';
-import { BLANK, withInput, withPermissions, withTopicPermissions } from './edits.js';
+import { EMPTY_ACCOUNT, withInput, withPermissions, withTopicPermissions } from './edits.js';
 import {
   permissionsInput,
   topicPermissionsInput,
@@ -11,29 +10,30 @@ import {
   userName,
 } from './inputs.js';
 import { withPasswordRules } from './password-rules.js';
+import type { UserStore } from './user-store.js';
 
 /** What a definitions file says of one user. */
-interface Draft {
+interface ImportedUser {
   input?: UserInput;
   readonly permissions: Account['permissions'][number][];
   readonly topicPermissions: Account['topicPermissions'][number][];
 }
 
-/** Checks the users and permissions of a definitions file, and returns the way to import them. */
+/** Checks the users and permissions of a definitions file. The returned function imports them. */
 export async function prepareImport(
-  directory: Directory,
+  store: UserStore,
   definitions: JsonObject,
   vhosts: ReadonlySet<string>,
 ): Promise<() => Promise<void>> {
-  const drafts = new Map<string, Draft>();
-  const draftOf = (user: string): Draft => {
-    if (!drafts.has(user)) drafts.set(user, { permissions: [], topicPermissions: [] });
-    return drafts.get(user)!;
+  const imported = new Map<string, ImportedUser>();
+  const entryOf = (user: string): ImportedUser => {
+    if (!imported.has(user)) imported.set(user, { permissions: [], topicPermissions: [] });
+    return imported.get(user)!;
   };
-  const holder = (user: string, vhost: string, place: string): Draft => {
+  const granteeOf = (user: string, vhost: string, place: string): ImportedUser => {
     if (!vhosts.has(vhost)) throw missing(place, `vhost '${vhost}'`);
-    if (!drafts.has(user) && !directory.accounts.get(user)) throw missing(place, `user '${user}'`);
-    return draftOf(user);
+    if (!imported.has(user) && !store.accounts.get(user)) throw missing(place, `user '${user}'`);
+    return entryOf(user);
   };
   const read = <Entry>(
     section: string,
@@ -48,19 +48,19 @@ export async function prepareImport(
 
   const owner = { user: userName, vhost: z.string() };
   await read('users', userInput.extend({ name: userName }), async ({ name, ...input }, place) => {
-    draftOf(name).input = await withPasswordRules(input, directory.passwordRules, place);
+    entryOf(name).input = await withPasswordRules(input, store.passwordRules, place);
   });
   await read('permissions', permissionsInput.extend(owner), ({ user, ...rights }, place) => {
-    holder(user, rights.vhost, place).permissions.push(rights);
+    granteeOf(user, rights.vhost, place).permissions.push(rights);
   });
   await read(
     'topic_permissions',
     topicPermissionsInput.extend(owner),
     ({ user, ...rights }, place) => {
-      holder(user, rights.vhost, place).topicPermissions.push(rights);
+      granteeOf(user, rights.vhost, place).topicPermissions.push(rights);
     },
   );
-  return () => apply(directory, drafts);
+  return () => apply(store, imported);
 }
 
 const missing = (place: string, what: string): BrokerError =>
@@ -69,17 +69,17 @@ const missing = (place: string, what: string): BrokerError =>
     `${place}: ${what} is neither in the definitions nor in the broker`,
   );
 
-async function apply(directory: Directory, drafts: ReadonlyMap<string, Draft>): Promise<void> {
+async function apply(store: UserStore, imported: ReadonlyMap<string, ImportedUser>): Promise<void> {
   const stored: Promise<void>[] = [];
-  await forEachPaced(drafts, ([name, { input, permissions, topicPermissions }]) => {
-    if (!input && !directory.accounts.get(name)) return;
+  await forEachPaced(imported, ([name, { input, permissions, topicPermissions }]) => {
+    if (!input && !store.accounts.get(name)) return;
     const edit = (): Account => {
       const account = input
-        ? withInput(directory.accounts.get(name) ?? BLANK, input)
-        : directory.account(name);
+        ? withInput(store.accounts.get(name) ?? EMPTY_ACCOUNT, input)
+        : store.account(name);
       return withTopicPermissions(withPermissions(account, permissions), topicPermissions);
     };
-    stored.push(directory.update(name, edit));
+    stored.push(store.update(name, edit));
   });
   await Promise.all(stored);
 }

@@ -4,21 +4,21 @@ import { InternalBackend } from './backend.js';
 import { limitCommands } from './commands/limits.js';
 import { permissionCommands } from './commands/permissions.js';
 import { userCommands } from './commands/users.js';
-import { Directory } from './directory.js';
 import { type Options, options } from './options.js';
 import { hashPassword } from './passwords.js';
+import { UserStore } from './user-store.js';
 
 export default {
   name: 'auth-internal',
   description: "Users, passwords and permissions, kept in the broker's storage",
   options,
   async setup(ctx, options) {
-    const directory = new Directory(ctx, await openAccounts(ctx, options), options.passwords);
-    ctx.state('users', (name) => directory.follow(name));
-    const backend = new InternalBackend(directory);
+    const store = new UserStore(ctx, await openAccounts(ctx, options), options.passwords);
+    ctx.state('users', (name) => store.applyRemoteChange(name));
+    const backend = new InternalBackend(store);
     ctx.auth(backend);
     const commands = {
-      ...userCommands(directory, backend.users),
+      ...userCommands(store, backend.users),
       ...limitCommands(backend.users),
       ...permissionCommands(backend.users, () => [...ctx.vhosts].map(({ name }) => name)),
     };
@@ -29,7 +29,7 @@ export default {
     });
     ctx.on('topology', (change) => {
       if (change.action !== 'deleted' || change.kind !== 'vhost' || change.remote) return;
-      directory.forgetVhost(change.subject.name);
+      store.forgetVhost(change.subject.name);
     });
   },
 } satisfies Plugin<Options>;

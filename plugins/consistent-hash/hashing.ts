@@ -12,7 +12,7 @@ const properties = new Map<unknown, 'correlationId' | 'messageId' | 'timestamp'>
 ]);
 
 /** MurmurHash3's finalizer: every bit of the input affects every bit of the result. */
-export function scramble(value: number): number {
+export function mix(value: number): number {
   let hash = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
   hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
   return hash ^ (hash >>> 16);
@@ -21,14 +21,14 @@ export function scramble(value: number): number {
 export function hashText(text: string): number {
   let hash = FNV_OFFSET;
   for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), FNV_PRIME);
-  return scramble(hash);
+  return mix(hash);
 }
 
 // The bytes are those of the publisher's own key, so `CC` and `BCC` add no second queue.
 function hashRoutingKey({ data, keyStart, keyEnd }: Message): number {
   let hash = FNV_OFFSET;
   for (let at = keyStart; at < keyEnd; at++) hash = Math.imul(hash ^ data[at]!, FNV_PRIME);
-  return scramble(hash);
+  return mix(hash);
 }
 
 /** The hash of whatever part of a message these exchange arguments name. */

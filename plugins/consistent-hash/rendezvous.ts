@@ -1,5 +1,5 @@
 import type { Binding } from 'warrenmq';
-import { hashText, scramble } from './hashing.js';
+import { hashText, mix } from './hashing.js';
 
 /** The destinations of one weight. */
 interface Tier {
@@ -18,9 +18,9 @@ function weightOf(key: string): number {
 const identify = ({ destination }: Binding): string => `${destination.kind} ${destination.name}`;
 
 /**
- * Weighted rendezvous hashing: for each key, every destination draws a lot, and the best one wins.
- * The outcome depends on nothing but names and weights, so there is no ring to store, and a
- * destination that comes or goes moves only the keys that it wins.
+ * Weighted rendezvous hashing: each destination gets a score for the key, and the highest wins. The
+ * outcome depends only on names and weights, so there is no ring to store, and adding or removing a
+ * destination moves only the keys that it wins.
  */
 export class Rendezvous {
   private readonly weights = new Map<Binding, number>();
@@ -43,19 +43,19 @@ export class Rendezvous {
     let winner: Binding | undefined;
     let bestScore = 0;
     for (const { weight, bindings, seeds } of this.tiers) {
-      // Among equal weights the highest lot wins, which leaves one logarithm for each tier.
+      // Among equal weights the highest draw wins, so one logarithm for each tier is enough.
       let highest = -1;
-      let holder = 0;
+      let highestIndex = 0;
       for (let index = 0; index < seeds.length; index++) {
-        const lot = scramble(hash ^ seeds[index]!) >>> 2;
-        if (lot <= highest) continue;
-        highest = lot;
-        holder = index;
+        const draw = mix(hash ^ seeds[index]!) >>> 2;
+        if (draw <= highest) continue;
+        highest = draw;
+        highestIndex = index;
       }
       const score = weight / -Math.log((highest + 0.5) / 2 ** 30);
       if (score <= bestScore) continue;
       bestScore = score;
-      winner = bindings[holder];
+      winner = bindings[highestIndex];
     }
     return winner;
   }

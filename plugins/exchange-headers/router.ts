@@ -4,35 +4,38 @@ import { type Condition, comparable, type Rule, ruleOf } from './rule.js';
 type Rules = Set<Rule>;
 
 /**
- * Files each rule under conditions that a matching message must meet, so that a message is tried
- * only against rules that share a header with it. An `all` rule is filed under its rarest one.
+ * Indexes each rule by conditions that a matching message must meet, so that a message is tested
+ * only against rules that share a header with it. An `all` rule is indexed by its rarest one.
  */
 export class HeadersRouter implements Router {
   readonly ignoresKey = true;
-  private readonly filed = new Map<Binding, { rule: Rule; under: readonly Condition[] }>();
+  private readonly entries = new Map<Binding, { rule: Rule; indexedBy: readonly Condition[] }>();
   private readonly index = new Map<string, Map<string | undefined, Rules>>();
   private readonly unconditional = new Set<Binding>();
-  /** The tables, arrays and bytes of the message at hand, so that no rule spells one out again. */
-  private readonly large = new Map<FieldValue, string>();
+  /** The text of the current message's tables, arrays and bytes, so that each is converted once. */
+  private readonly comparableCache = new Map<FieldValue, string>();
 
   bind(binding: Binding): void {
     const rule = ruleOf(binding);
-    const crowd = ([name, value]: Condition): number => this.index.get(name)?.get(value)?.size ?? 0;
+    const ruleCount = ([name, value]: Condition): number =>
+      this.index.get(name)?.get(value)?.size ?? 0;
     const { all, conditions } = rule;
-    const under = all ? conditions.toSorted((a, b) => crowd(a) - crowd(b)).slice(0, 1) : conditions;
+    const indexedBy = all
+      ? conditions.toSorted((a, b) => ruleCount(a) - ruleCount(b)).slice(0, 1)
+      : conditions;
     if (all && conditions.length === 0) this.unconditional.add(binding);
-    for (const [name, value] of under) {
+    for (const [name, value] of indexedBy) {
       const byValue = this.index.get(name) ?? new Map<string | undefined, Rules>();
       this.index.set(name, byValue.set(value, (byValue.get(value) ?? new Set<Rule>()).add(rule)));
     }
-    this.filed.set(binding, { rule, under });
+    this.entries.set(binding, { rule, indexedBy });
   }
 
   unbind(binding: Binding): void {
-    const { rule, under } = this.filed.get(binding)!;
-    this.filed.delete(binding);
+    const { rule, indexedBy } = this.entries.get(binding)!;
+    this.entries.delete(binding);
     this.unconditional.delete(binding);
-    for (const [name, value] of under) {
+    for (const [name, value] of indexedBy) {
       const byValue = this.index.get(name)!;
       const rules = byValue.get(value)!;
       rules.delete(rule);
@@ -43,20 +46,24 @@ export class HeadersRouter implements Router {
 
   route({ headers }: Message, to: (binding: Binding) => void): void {
     for (const binding of this.unconditional) to(binding);
-    const { large } = this;
+    const { comparableCache } = this;
     try {
       for (const name in headers) {
         const byValue = this.index.get(name);
         if (!byValue) continue;
-        this.offer(byValue.get(undefined), headers, to);
-        this.offer(byValue.get(this.comparable(headers[name]!)), headers, to);
+        this.routeMatching(byValue.get(undefined), headers, to);
+        this.routeMatching(byValue.get(this.comparable(headers[name]!)), headers, to);
       }
     } finally {
-      if (large.size > 0) large.clear();
+      if (comparableCache.size > 0) comparableCache.clear();
     }
   }
 
-  private offer(rules: Rules | undefined, headers: Table, to: (binding: Binding) => void): void {
+  private routeMatching(
+    rules: Rules | undefined,
+    headers: Table,
+    to: (binding: Binding) => void,
+  ): void {
     for (const { binding, all, conditions } of rules ?? []) {
       if (!all || conditions.every((condition) => this.holds(condition, headers))) to(binding);
     }
@@ -69,7 +76,7 @@ export class HeadersRouter implements Router {
 
   private comparable(value: FieldValue): string {
     if (typeof value !== 'object') return comparable(value);
-    if (!this.large.has(value)) this.large.set(value, comparable(value));
-    return this.large.get(value)!;
+    if (!this.comparableCache.has(value)) this.comparableCache.set(value, comparable(value));
+    return this.comparableCache.get(value)!;
   }
 }

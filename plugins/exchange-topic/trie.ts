@@ -1,21 +1,21 @@
-import { hashOf, Words } from './words.js';
+import { hashOf, WordMap } from './word-map.js';
 
 const DOT = 0x2e;
-/** No AMQP routing key is longer. A key of `CC` or an MQTT topic can be, and so has a limit. */
-const SHORT = 255;
-const MOST_VISITS = 1_000_000;
+/** Only longer keys, such as those of `CC` or MQTT topics, are subject to `MAX_VISITS`. */
+const MAX_AMQP_KEY_LENGTH = 255;
+const MAX_VISITS = 1_000_000;
 
 class Node<Value> {
-  words: Words<Node<Value>> | undefined = undefined;
+  words: WordMap<Node<Value>> | undefined = undefined;
   star: Node<Value> | undefined = undefined;
   hash: Node<Value> | undefined = undefined;
-  /** Most patterns have one value, which is spared a set. */
+  /** Most patterns have one value, and then need no set. */
   value: Value | undefined = undefined;
   others: Set<Value> | undefined = undefined;
   /** The last step of a match at which it was reached. */
   step = 0;
 
-  /** A node that `#` leads to takes any number of words itself. */
+  /** `loops` is true for the node of a `#`, which matches any number of words. */
   constructor(readonly loops: boolean) {}
 
   get empty(): boolean {
@@ -32,7 +32,7 @@ class Node<Value> {
     if (word === '*') this.star = child;
     else if (word === '#') this.hash = child;
     else {
-      this.words ??= new Words();
+      this.words ??= new WordMap();
       if (child) this.words.add(word, child);
       else this.words.delete(word);
       if (this.words.empty) this.words = undefined;
@@ -47,7 +47,7 @@ function wordsOf(pattern: string): string[] {
 }
 
 function tooCostly({ length }: string): Error {
-  const steps = `more than the limit of ${MOST_VISITS} steps`;
+  const steps = `more than the limit of ${MAX_VISITS} steps`;
   return new Error(`a key of ${length} characters takes ${steps} to match; use fewer words`);
 }
 
@@ -91,7 +91,7 @@ export class TopicTrie<Value> {
 
   /** Calls `found` once for each value whose pattern matches the key. */
   match(key: string, found: (value: Value) => void): void {
-    this.turn();
+    this.beginStep();
     this.reach(this.root);
     let visits = 0;
     for (let start = 0; key !== '' && start <= key.length && this.reached > 0; ) {
@@ -100,7 +100,7 @@ export class TopicTrie<Value> {
       this.advance(key, start, end);
       start = end + 1;
       visits += this.reached;
-      if (visits > MOST_VISITS && key.length > SHORT) throw tooCostly(key);
+      if (visits > MAX_VISITS && key.length > MAX_AMQP_KEY_LENGTH) throw tooCostly(key);
     }
     for (let index = 0; index < this.reached; index++) {
       const { value, others } = this.next[index]!;
@@ -111,7 +111,7 @@ export class TopicTrie<Value> {
 
   private advance(key: string, start: number, end: number): void {
     const count = this.reached;
-    this.turn();
+    this.beginStep();
     // The word is hashed only if some pattern has a plain word in this place.
     let hash = -1;
     for (let index = 0; index < count; index++) {
@@ -124,7 +124,7 @@ export class TopicTrie<Value> {
     }
   }
 
-  private turn(): void {
+  private beginStep(): void {
     const spare = this.current;
     this.current = this.next;
     this.next = spare;

@@ -1,3 +1,5 @@
+import { forEachPaced, type Vhost } from 'warrenmq';
+
 export type Labels = Readonly<Record<string, string>>;
 
 /** One metric of some kind of subject. A name that ends in `_total` is that of a counter. */
@@ -10,7 +12,7 @@ export type Family<Subject> = readonly [
 /** Families by the names that `/metrics/detailed?family=` takes. */
 export type Groups<Subject> = Readonly<Record<string, readonly Family<Subject>[]>>;
 
-/** The subjects whose sum is one series, under the text of its labels. */
+/** One series: its labels as text, and the subjects that are summed for its value. */
 export type Series<Subject> = readonly [labels: string, subjects: readonly Subject[]];
 
 /** The text of a scrape, in pieces that each take little time to make. */
@@ -51,4 +53,46 @@ export function* render<Subject>(
     }
     yield text;
   }
+}
+
+/** What one endpoint shows. */
+export interface Selection {
+  readonly prefix: string;
+  readonly vhosts: readonly Vhost[];
+  /** Whether objects have labels, or are summed. */
+  readonly labelled: boolean;
+  wants(group: string): boolean;
+}
+
+/** One kind of object, such as queues. */
+export interface Kind<Item, Subject> {
+  readonly groups: Groups<Subject>;
+  within(vhost: Vhost): Iterable<Item>;
+  /** What the families read of it. */
+  measure(item: Item): Subject | Promise<Subject>;
+  labels(item: Item): Labels;
+}
+
+export function chosen<Subject>(groups: Groups<Subject>, { wants }: Selection): Family<Subject>[] {
+  return Object.entries(groups).flatMap(([group, families]) => (wants(group) ? families : []));
+}
+
+/** The wanted families of one kind of object. If there are none, no object is looked at. */
+export async function* section<Item, Subject>(
+  selection: Selection,
+  kind: Kind<Item, Subject>,
+): Text {
+  const families = chosen(kind.groups, selection);
+  if (families.length === 0) return;
+  function* items(): Iterable<Item> {
+    for (const vhost of selection.vhosts) if (!vhost.deleted) yield* kind.within(vhost);
+  }
+  // Keyed by labels, so that a queue which is recreated during the scrape appears once.
+  const series = new Map<string, Subject[]>(selection.labelled ? [] : [['', []]]);
+  await forEachPaced(items(), async (item) => {
+    const subject = await kind.measure(item);
+    if (selection.labelled) series.set(labelText(kind.labels(item)), [subject]);
+    else series.get('')!.push(subject);
+  });
+  if (series.size > 0) yield* render(selection.prefix, families, series);
 }

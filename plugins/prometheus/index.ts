@@ -22,9 +22,9 @@ export default {
   setup(ctx, options): void {
     const scraper = new Scraper(ctx, new Instruments(ctx));
     const peers = new WeakMap<Duplex, Peer>();
-    const admits = ({ headers, socket }: IncomingMessage): boolean | Promise<boolean> =>
+    const authorize = ({ headers, socket }: IncomingMessage): boolean | Promise<boolean> =>
       !options.authentication || isMonitor(headers, peers.get(socket)!, ctx.access);
-    const server = openServer(ctx, admits, {
+    const server = openServer(ctx, authorize, {
       '/metrics': () => scraper.everything(options.perObject ? 'per-object' : 'aggregated'),
       '/metrics/per-object': () => scraper.everything('per-object'),
       '/metrics/detailed': (query) =>

@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { DeathReason, PluginContext } from 'warrenmq';
 
 const buckets = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
-const LAG_INTERVAL = 100;
+const LAG_INTERVAL_MS = 100;
 
 /** What has to be measured as it happens, since the kernel does not count it. */
 export class Instruments {
@@ -10,10 +10,10 @@ export class Instruments {
   readonly syncs = { count: 0, seconds: 0 };
   private readonly registers = [this.registry];
 
-  constructor(private readonly ctx: PluginContext) {
+  constructor(private readonly ctx: Pick<PluginContext, 'on' | 'defer'>) {
     this.watchSyncs();
     this.watchEventLoop();
-    this.watchDeaths();
+    this.watchDeadLetters();
     this.watchProcess();
   }
 
@@ -30,18 +30,18 @@ export class Instruments {
 
   private watchEventLoop(): void {
     const { registers } = this;
-    const help = `How late a timer of ${LAG_INTERVAL} ms has run`;
+    const help = `How late a timer of ${LAG_INTERVAL_MS} ms has run`;
     const lag = new Histogram({ name: 'warren_event_loop_lag_seconds', help, buckets, registers });
     let last = performance.now();
     const timer = setInterval(() => {
       const now = performance.now();
-      lag.observe(Math.max(0, now - last - LAG_INTERVAL) / 1000);
+      lag.observe(Math.max(0, now - last - LAG_INTERVAL_MS) / 1000);
       last = now;
-    }, LAG_INTERVAL).unref();
+    }, LAG_INTERVAL_MS).unref();
     this.ctx.defer(() => clearInterval(timer));
   }
 
-  private watchDeaths(): void {
+  private watchDeadLetters(): void {
     // A queue at its length limit loses a message for each publish, so these are plain integers.
     const deaths: Record<DeathReason, number> = {
       rejected: 0,

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
 import type { AccessControl, Peer } from 'warrenmq';
 
-/** A proxy's client is not local, nor is a page whose site has pointed its name at 127.0.0.1. */
+/** False behind a proxy, and for DNS rebinding: a site that points its name at 127.0.0.1. */
 function isLocal(headers: IncomingHttpHeaders): boolean {
   if (['forwarded', 'x-forwarded-for', 'x-real-ip'].some((name) => name in headers)) return false;
   const host = URL.parse(`http://${headers.host ?? 'localhost'}`)?.hostname ?? '';

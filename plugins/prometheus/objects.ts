@@ -1,12 +1,12 @@
 import {
   type Exchange,
   forEachPaced,
-  type PluginContext,
   type Queue,
   type QueueStats,
+  type Services,
   type Vhost,
 } from 'warrenmq';
-import type { Labels, Text } from './family.js';
+import { type Labels, type Selection, section, type Text } from './family.js';
 import {
   bindingGroups,
   channelGroups,
@@ -17,21 +17,20 @@ import {
   queueInfoGroups,
   vhostGroups,
 } from './object-families.js';
-import { type Selection, section } from './selection.js';
 
 const OUT_OF_SERVICE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
 
 const itself = <Item>(item: Item): Item => item;
 
 /** Only the node that has a queue's messages reports them, so that sums over nodes are right. */
-const isHeld = ({ peers, node }: PluginContext, queue: Queue): boolean =>
+const isHeld = ({ peers, node }: Services, queue: Queue): boolean =>
   peers.holder(queue) === node.name;
 
-export function* heldOf(ctx: PluginContext, queues: Iterable<Queue>): Iterable<Queue> {
+export function* heldOf(ctx: Services, queues: Iterable<Queue>): Iterable<Queue> {
   for (const queue of queues) if (isHeld(ctx, queue)) yield queue;
 }
 
-async function statsOf(ctx: PluginContext, queue: Queue): Promise<QueueStats> {
+async function statsOf(ctx: Services, queue: Queue): Promise<QueueStats> {
   if (!isHeld(ctx, queue)) return OUT_OF_SERVICE;
   try {
     return await queue.backend.stats();
@@ -46,7 +45,7 @@ export async function count(items: Iterable<unknown>): Promise<number> {
   return seen;
 }
 
-export async function* objectMetrics(ctx: PluginContext, selection: Selection): Text {
+export async function* objectMetrics(ctx: Services, selection: Selection): Text {
   const { queues, channels, connections } = ctx.operations;
   yield* section(selection, {
     groups: queueGroups,

@@ -1,15 +1,8 @@
-import {
-  type Connection,
-  forEachPaced,
-  type PluginContext,
-  RABBITMQ_VERSION,
-  Traffic,
-} from 'warrenmq';
-import { type Labels, labelText, render, type Text } from './family.js';
+import { type Connection, forEachPaced, RABBITMQ_VERSION, type Services, Traffic } from 'warrenmq';
+import { chosen, type Labels, labelText, render, type Selection, type Text } from './family.js';
 import type { Instruments } from './instruments.js';
 import { clientFamilies, nodeGroups, protocolFamilies, totalFamilies } from './node-families.js';
 import { count, heldOf, objectMetrics, topologyMetrics } from './objects.js';
-import { chosen, type Selection } from './selection.js';
 
 /** As in `amqp091` or `mqtt311`. */
 const protocolLabel = (name: string): string =>
@@ -21,7 +14,7 @@ const info = (name: string, help: string, labels: Labels): Iterable<string> =>
 /** Writes the three endpoints from the broker as it is now. */
 export class Scraper {
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Services,
     private readonly instruments: Instruments,
   ) {}
 

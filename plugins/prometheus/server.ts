@@ -10,25 +10,25 @@ import type { Text } from './family.js';
 type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Text>>;
 
 /** Whether a request may be answered. */
-type Admission = (request: IncomingMessage) => boolean | Promise<boolean>;
+type Authorizer = (request: IncomingMessage) => boolean | Promise<boolean>;
 
 /** The milliseconds of writing after which other clients get a turn. */
-const SLICE = 3;
-const CHUNK = 64 * 1024;
-/** A scrape holds memory for each object, so a client that stops reading is hung up on. */
-const LONGEST_SILENCE = 60_000;
+const TIME_SLICE_MS = 3;
+const CHUNK_SIZE = 64 * 1024;
+/** A scrape holds memory for each object, so a client that stops reading is disconnected. */
+const IDLE_TIMEOUT_MS = 60_000;
 
 /** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
-export function openServer(ctx: PluginContext, admits: Admission, pages: Pages): Server {
+export function openServer(ctx: PluginContext, authorize: Authorizer, pages: Pages): Server {
   const { handshakeTimeout } = ctx.node.limits;
   const limits = { requestTimeout: handshakeTimeout, connectionsCheckingInterval: 1000 };
   const server = createServer(limits, (request, response) => {
-    serve(admits, pages, request, response).catch((err) => {
+    serve(authorize, pages, request, response).catch((err) => {
       if (err.code !== 'ERR_STREAM_PREMATURE_CLOSE') ctx.log.error({ err }, 'a scrape failed');
       response.destroy();
     });
   });
-  server.timeout = LONGEST_SILENCE;
+  server.timeout = IDLE_TIMEOUT_MS;
   // Node enforces the time limits of a server only once it has seen this event.
   server.emit('listening');
   ctx.defer(() => server.close());
@@ -36,12 +36,12 @@ export function openServer(ctx: PluginContext, admits: Admission, pages: Pages):
 }
 
 async function serve(
-  admits: Admission,
+  authorize: Authorizer,
   pages: Pages,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<unknown> {
-  if (!(await admits(request))) {
+  if (!(await authorize(request))) {
     response.writeHead(401, { 'www-authenticate': 'Basic realm="RabbitMQ Prometheus"' });
     return response.end('Log in as a user with the tag monitoring or administrator\n');
   }
@@ -67,14 +67,14 @@ async function serve(
 /** Gathers pieces into chunks, and lets the event loop turn between them. */
 async function* paced(pieces: Text): Text {
   let chunk = '';
-  let restAt = performance.now() + SLICE;
+  let yieldAt = performance.now() + TIME_SLICE_MS;
   for await (const piece of pieces) {
     chunk += piece;
-    if (chunk.length < CHUNK && performance.now() < restAt) continue;
+    if (chunk.length < CHUNK_SIZE && performance.now() < yieldAt) continue;
     yield chunk;
     chunk = '';
     await nextTurn();
-    restAt = performance.now() + SLICE;
+    yieldAt = performance.now() + TIME_SLICE_MS;
   }
   yield chunk;
 }

@@ -56,9 +56,9 @@ function wireName(name: string): string {
 /** The annotation that ties a message's events together, whatever queues it passes through. */
 export const LIFE = 'trace-life';
 
-const LONGEST_TRACEPARENT = 255;
+const MAX_TRACEPARENT_LENGTH = 255;
 
-/** Whatever a message can be told by. */
+/** The ids by which a message can be found. */
 export interface Identity {
   readonly life: string | undefined;
   readonly message_id: string | undefined;
@@ -68,7 +68,7 @@ export interface Identity {
 
 export function identityOf(message: Message): Identity {
   const parent = message.header('traceparent');
-  const plausible = typeof parent === 'string' && parent.length <= LONGEST_TRACEPARENT;
+  const plausible = typeof parent === 'string' && parent.length <= MAX_TRACEPARENT_LENGTH;
   return {
     life: message.annotations[LIFE] as string | undefined,
     message_id: message.property('messageId'),

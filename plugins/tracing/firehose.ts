@@ -13,7 +13,7 @@ export function isTrace(message: Message): boolean {
 export class Firehose {
   private pending: TraceEvent[] = [];
 
-  constructor(private readonly ctx: Services) {}
+  constructor(private readonly ctx: Pick<Services, 'log' | 'node'>) {}
 
   observe(event: TraceEvent): void {
     if (event.type !== 'published' && event.type !== 'delivered') return;

@@ -1,5 +1,5 @@
 import type { Plugin } from 'warrenmq';
-import { addCommands } from './commands.js';
+import { traceCommands } from './commands.js';
 import { options, type TracingOptions } from './options.js';
 import { Tracer } from './tracer.js';
 import { addWeb } from './web.js';
@@ -16,7 +16,8 @@ export default {
       isOn: (vhost) => tracer.hasFirehose(vhost),
       set: (vhost, on) => tracer.switchFirehose(vhost, on),
     });
-    addCommands(ctx, tracer);
+    const commands = traceCommands(tracer, ctx.vhosts);
+    for (const [name, command] of Object.entries(commands)) ctx.command(name, command);
     addWeb(ctx, tracer);
   },
 } satisfies Plugin<TracingOptions>;

@@ -5,7 +5,7 @@ import { isTrace } from './firehose.js';
 
 type Details = Omit<TraceEvent, 'time' | 'vhost' | 'message'>;
 
-/** Whoever wants the events. */
+/** Receives the events of the vhosts that it watches. */
 export interface Observer {
   watches(vhost: Vhost): boolean;
   observe(event: TraceEvent): void;
@@ -19,7 +19,7 @@ const settlements = {
 } as const;
 
 /** Turns the kernel's hooks into events, until the function that it returns is called. */
-export function tap(ctx: PluginContext, observer: Observer): () => void {
+export function tap(ctx: Pick<PluginContext, 'on' | 'clock'>, observer: Observer): () => void {
   const wanted = (vhost: Vhost, message: Message): boolean =>
     observer.watches(vhost) && !isTrace(message);
   const emit = (vhost: Vhost, message: Message, details: Details): void =>
@@ -44,7 +44,7 @@ export function tap(ctx: PluginContext, observer: Observer): () => void {
       emit(queue.vhost, message, { type: settlements[outcome], session, queue: queue.name });
     }),
     ctx.on('deadLetter', (message, reason, { vhost, name }) => {
-      // A rejection has had its event, with the client that made it.
+      // The `settle` hook has already reported a rejection, with the client that made it.
       if (reason === 'rejected' || !wanted(vhost, message)) return;
       const type = reason === 'expired' ? 'expired' : 'dropped';
       emit(vhost, message, { type, queue: name, reason });
@@ -55,7 +55,9 @@ export function tap(ctx: PluginContext, observer: Observer): () => void {
   };
 }
 
-/** Where a message has come from, if that is news, and where it goes. */
+/**
+ * The events of one routing: where the message came from, unless it was held, and where it goes.
+ */
 function stepsOf(message: Message, { queues, held, released, session }: Routing): Details[] {
   const routedQueues = queues.map(({ name }) => name);
   const steps: Details[] = [];

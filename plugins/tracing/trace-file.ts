@@ -7,7 +7,7 @@ import { formats, recordOf } from './formats.js';
 import type { FileOptions } from './options.js';
 import { RotatingFile } from './rotating-file.js';
 
-const MOST_PENDING_BYTES = 4 * 1024 * 1024;
+const MAX_PENDING_BYTES = 4 * 1024 * 1024;
 
 /** Writes the events that match a pattern. If the disk is too slow or fails, it skips events. */
 export class TraceFile {
@@ -17,13 +17,13 @@ export class TraceFile {
   private readonly patterns = new TopicTrie<true>();
   private pending: Buffer[] = [];
   private pendingBytes = 0;
-  /** How many of the skipped events the file itself has told of. */
-  private noted = 0;
+  /** How many of the skipped events are already reported in the file. */
+  private reportedSkips = 0;
   private writing: Promise<void> | undefined;
   private failing = false;
 
   constructor(
-    private readonly ctx: Services,
+    private readonly ctx: Pick<Services, 'log' | 'node' | 'clock'>,
     directory: string,
     readonly options: FileOptions,
   ) {
@@ -47,7 +47,7 @@ export class TraceFile {
 
   private write(event: TraceEvent): void {
     const { format, maxPayloadBytes } = this.options;
-    if (this.pendingBytes >= MOST_PENDING_BYTES) {
+    if (this.pendingBytes >= MAX_PENDING_BYTES) {
       this.skipped++;
       return;
     }
@@ -65,8 +65,8 @@ export class TraceFile {
       this.pending = [];
       this.pendingBytes = 0;
       try {
-        await this.file.append(pending.concat(this.noteOfGap()));
-        this.noted = skipped;
+        await this.file.append(pending.concat(this.skipRecord()));
+        this.reportedSkips = skipped;
         this.failing = false;
       } catch (error) {
         this.skipped += pending.length;
@@ -78,8 +78,8 @@ export class TraceFile {
     this.writing = undefined;
   }
 
-  private noteOfGap(): Buffer[] {
-    const events = this.skipped - this.noted;
+  private skipRecord(): Buffer[] {
+    const events = this.skipped - this.reportedSkips;
     if (events === 0) return [];
     const timestamp = new Date(this.ctx.clock.now()).toISOString();
     return [Buffer.from(formats[this.options.format]({ timestamp, type: 'skipped', events }))];

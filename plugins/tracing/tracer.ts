@@ -22,26 +22,26 @@ export class Tracer implements Observer {
   private readonly storedFiles: State<{ vhostId: string; options: FileOptions }>;
   /** The names that the option `vhosts` gives, less those that have been switched off since. */
   private readonly configured: Set<string>;
-  private hosed = new Set<Vhost>();
+  private withFirehose = new Set<Vhost>();
   private watched = new Set<Vhost>();
   private untap: (() => void) | undefined;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'state' | 'on' | 'vhosts' | 'node' | 'log' | 'clock'>,
     private readonly options: TracingOptions,
   ) {
     this.history = new History(options.history);
     this.firehose = new Firehose(ctx);
-    this.storedSwitches = ctx.state('switches-v1', () => this.retap());
+    this.storedSwitches = ctx.state('switches-v1', () => this.updateTaps());
     this.storedFiles = ctx.state('files-v1');
     this.configured = new Set(options.vhosts);
     for (const file of options.files) this.open(file);
     for (const [name, stored] of this.storedFiles.entries()) {
       if (!this.files.has(name)) this.open(stored.options);
     }
-    this.followVhosts();
+    this.forgetDeletedVhosts();
     ctx.on('topology', ({ kind }) => {
-      if (kind === 'vhost') this.followVhosts();
+      if (kind === 'vhost') this.forgetDeletedVhosts();
     });
   }
 
@@ -50,12 +50,12 @@ export class Tracer implements Observer {
   }
 
   hasFirehose(vhost: Vhost): boolean {
-    return this.hosed.has(vhost);
+    return this.withFirehose.has(vhost);
   }
 
   observe(event: TraceEvent): void {
     this.history.observe(event);
-    if (this.hosed.has(event.vhost)) this.firehose.observe(event);
+    if (this.withFirehose.has(event.vhost)) this.firehose.observe(event);
     for (const file of this.files.values()) file.observe(event);
   }
 
@@ -63,14 +63,14 @@ export class Tracer implements Observer {
     if (!on) this.configured.delete(vhost.name);
     const { storedSwitches } = this;
     const saved = on ? storedSwitches.set(vhost.id, true) : storedSwitches.delete(vhost.id);
-    this.retap();
+    this.updateTaps();
     return saved;
   }
 
   async addFile(vhost: Vhost, options: FileOptions): Promise<TraceFile> {
     if (this.files.has(options.name)) throw invalid(`the trace '${options.name}' exists already`);
     const file = this.open(options);
-    this.retap();
+    this.updateTaps();
     await this.storedFiles.set(options.name, { vhostId: vhost.id, options });
     return file;
   }
@@ -82,7 +82,7 @@ export class Tracer implements Observer {
       throw invalid(`the trace '${name}' is in the config: remove it from 'tracing.files' there`);
     }
     this.files.delete(name);
-    this.retap();
+    this.updateTaps();
     await Promise.all([this.storedFiles.delete(name), file.flushed()]);
   }
 
@@ -108,8 +108,8 @@ export class Tracer implements Observer {
     throw invalid("trace files need the option 'directory', as the broker has no data directory");
   }
 
-  /** What commands have set for a vhost goes with it, and is not for another of the same name. */
-  private followVhosts(): void {
+  /** Drops the stored settings of deleted vhosts, so that a new vhost does not inherit them. */
+  private forgetDeletedVhosts(): void {
     const ids = new Set([...this.ctx.vhosts].map(({ id }) => id));
     for (const [id] of this.storedSwitches.entries()) {
       if (!ids.has(id)) void this.storedSwitches.delete(id);
@@ -119,16 +119,19 @@ export class Tracer implements Observer {
       void this.storedFiles.delete(name);
       if (!this.isConfigured(name)) this.files.delete(name);
     }
-    this.retap();
+    this.updateTaps();
   }
 
-  private retap(): void {
+  private updateTaps(): void {
     const vhosts = [...this.ctx.vhosts];
-    const filed = new Set([...this.files.values()].map(({ options }) => options.vhost));
-    this.hosed = new Set(
+    const withFile = new Set([...this.files.values()].map(({ options }) => options.vhost));
+    this.withFirehose = new Set(
       vhosts.filter(({ id, name }) => this.storedSwitches.get(id) || this.configured.has(name)),
     );
-    this.watched = new Set([...this.hosed, ...vhosts.filter(({ name }) => filed.has(name))]);
+    this.watched = new Set([
+      ...this.withFirehose,
+      ...vhosts.filter(({ name }) => withFile.has(name)),
+    ]);
     if (this.watched.size > 0) this.untap ??= tap(this.ctx, this);
     else {
       this.untap?.();

@@ -1,5 +1,5 @@
 import type { PluginContext } from 'warrenmq';
-import { eventsCommand } from './commands.js';
+import { eventQuery, eventRows } from './commands.js';
 import type { Tracer } from './tracer.js';
 
 /** Offers the firehose's switch and the latest events over HTTP and in the console. */
@@ -20,10 +20,8 @@ export function addWeb(ctx: PluginContext, tracer: Tracer): void {
   });
   ctx.route('GET /trace-events/:vhost', {
     tag,
-    async handle({ vhost, query: { id, after } }) {
-      const call = { args: id ? [id] : [], vhost: vhost.name, flags: { after } };
-      return (await eventsCommand(tracer, () => vhost).run(call)).rows;
-    },
+    handle: ({ vhost, query }) =>
+      eventRows(tracer, vhost, eventQuery(query.id || undefined, query.after)),
   });
 
   ctx.page('trace', {

@@ -6,7 +6,7 @@ const NO_USER = 67;
 export const UNAVAILABLE = 69;
 export const SOFTWARE = 70;
 
-/** `rabbitmqctl` has no one status for this, so some commands name theirs. */
+/** The status of `rabbitmqctl` for this differs by command, so some commands pass their own. */
 export function noSuchUser(name: string, status = NO_USER): CommandResult {
   return { failure: { status, reason: `User ${name} does not exist` } };
 }

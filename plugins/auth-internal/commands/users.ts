@@ -1,9 +1,9 @@
 import { BrokerError, type Command, type UserOperations } from 'warrenmq';
-import type { Directory } from '../directory.js';
 import { algorithms, hashPassword, passwordMatches } from '../passwords.js';
+import type { UserStore } from '../user-store.js';
 import { DATA_ERROR, forUser, SOFTWARE, UNAVAILABLE } from './failures.js';
 
-export function userCommands(directory: Directory, users: UserOperations): Record<string, Command> {
+export function userCommands(store: UserStore, users: UserOperations): Record<string, Command> {
   return {
     list_users: {
       description: 'Lists users and their tags',
@@ -80,7 +80,7 @@ export function userCommands(directory: Directory, users: UserOperations): Recor
       arity: [2, 2],
       run({ args: [name, password] }) {
         const banner = `Authenticating user "${name}" ...`;
-        const account = directory.accounts.get(name!);
+        const account = store.accounts.get(name!);
         if (account && passwordMatches(password!, account.passwordHash, account.algorithm)) {
           return { banner, text: 'Success' };
         }

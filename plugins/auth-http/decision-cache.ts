@@ -4,14 +4,14 @@ import type { Client } from './client.js';
 import type { Options } from './options.js';
 
 /** The words after `allow`, or `undefined` for `deny`. */
-type Verdict = readonly string[] | undefined;
+type Decision = readonly string[] | undefined;
 
-/** The server's answers. It remembers only an `allow`, and equal questions share one request. */
-export class Verdicts {
+/** Caches the server's answers, but only `allow`. Equal requests in flight are sent once. */
+export class DecisionCache {
   /** In the order in which they expire. */
   private readonly allowed = new Map<string, { words: readonly string[]; until: number }>();
-  private readonly pending = new Map<string, Promise<Verdict>>();
-  /** Questions are known by a keyed hash, so that no password stays in memory. */
+  private readonly pending = new Map<string, Promise<Decision>>();
+  /** Cache keys are keyed hashes, so that no password stays in memory. */
   private readonly secret = randomBytes(32);
 
   constructor(
@@ -20,30 +20,28 @@ export class Verdicts {
     private readonly options: Options,
   ) {}
 
-  async ask(address: string, fields: Readonly<Record<string, string>>): Promise<Verdict> {
+  async ask(address: string, fields: Readonly<Record<string, string>>): Promise<Decision> {
     const form = new URLSearchParams(fields).toString();
-    const question = createHmac('sha256', this.secret)
-      .update(`${address} ${form}`)
-      .digest('base64');
-    const known = this.allowed.get(question);
+    const key = createHmac('sha256', this.secret).update(`${address} ${form}`).digest('base64');
+    const known = this.allowed.get(key);
     if (known && known.until > this.clock.now()) return known.words;
-    let answer = this.pending.get(question);
+    let answer = this.pending.get(key);
     if (!answer) {
       answer = this.client
         .ask(address, form)
-        .then((verdict) => this.remember(question, verdict))
-        .finally(() => this.pending.delete(question));
-      this.pending.set(question, answer);
+        .then((decision) => this.remember(key, decision))
+        .finally(() => this.pending.delete(key));
+      this.pending.set(key, answer);
     }
     return answer;
   }
 
-  private remember(question: string, words: Verdict): Verdict {
+  private remember(key: string, words: Decision): Decision {
     const { allowed } = this;
     const { cacheTtl, cacheSize } = this.options;
     const now = this.clock.now();
-    allowed.delete(question);
-    if (words) allowed.set(question, { words, until: now + cacheTtl });
+    allowed.delete(key);
+    if (words) allowed.set(key, { words, until: now + cacheTtl });
     for (const [oldest, { until }] of allowed) {
       if (until > now && allowed.size <= cacheSize) break;
       allowed.delete(oldest);

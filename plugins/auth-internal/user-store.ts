@@ -2,34 +2,34 @@ import { BrokerError, type PluginContext, type State, type User } from 'warrenmq
 import type { Account } from './accounts.js';
 import type { PasswordRules } from './password-rules.js';
 
-/** Makes a change again for as long as another node of a cluster has changed the account first. */
-async function untilStored(change: () => Promise<void>): Promise<void> {
+/** Repeats a change for as long as another node of a cluster has changed the account first. */
+async function retryOnConflict(change: () => Promise<void>): Promise<void> {
   await change().catch((error) => {
     if (BrokerError.from(error).code !== 'precondition-failed') throw error;
-    return untilStored(change);
+    return retryOnConflict(change);
   });
 }
 
 /** The accounts as operators change them. A change is in force before it is stored. */
-export class Directory {
-  /** One for all the logins of a name. Another backend may have its own user of that name. */
-  private readonly admitted = new Map<string, User>();
+export class UserStore {
+  /** Shared by all logins of a name, to tell them from another backend's user of that name. */
+  private readonly loggedIn = new Map<string, User>();
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'vhosts' | 'connections' | 'access' | 'log'>,
     readonly accounts: State<Account>,
     readonly passwordRules: PasswordRules,
   ) {}
 
-  admit(name: string): User {
+  userFor(name: string): User {
     const { accounts } = this;
-    const user = this.admitted.get(name) ?? {
+    const user = this.loggedIn.get(name) ?? {
       name,
       get tags(): readonly string[] {
         return accounts.get(name)?.tags ?? [];
       },
     };
-    this.admitted.set(name, user);
+    this.loggedIn.set(name, user);
     return user;
   }
 
@@ -45,9 +45,9 @@ export class Directory {
     throw new BrokerError('not-found', `Virtual host '${name}' does not exist`);
   }
 
-  /** Replaces an account with what `edit` makes of it. It may have to be asked more than once. */
+  /** Replaces an account with the result of `edit`, which may be called more than once. */
   update(name: string, edit: () => Account): Promise<void> {
-    return untilStored(() => {
+    return retryOnConflict(() => {
       const account = edit();
       const stored = this.accounts.set(name, account);
       this.changed(name, account);
@@ -57,7 +57,7 @@ export class Directory {
 
   async delete(name: string): Promise<void> {
     const account = this.account(name);
-    const stored = untilStored(() => this.accounts.delete(name));
+    const stored = retryOnConflict(() => this.accounts.delete(name));
     const closed = this.disconnect(name);
     this.changed(name, account);
     await Promise.all([stored, closed]);
@@ -77,20 +77,20 @@ export class Directory {
         await accounts.set(user, { ...account, permissions, topicPermissions });
       };
       // The kernel logs a commit that fails, and repeats it.
-      untilStored(forget).catch(() => {});
+      retryOnConflict(forget).catch(() => {});
     }
   }
 
   /** Another node has changed an account, or deleted it. */
-  follow(name: string): void {
+  applyRemoteChange(name: string): void {
     if (!this.accounts.get(name)) void this.disconnect(name);
     this.ctx.access.changed(name);
   }
 
   private disconnect(name: string): Promise<unknown> {
     const reason = new BrokerError('connection-forced', `user '${name}' is deleted`);
-    const deleted = this.admitted.get(name);
-    this.admitted.delete(name);
+    const deleted = this.loggedIn.get(name);
+    this.loggedIn.delete(name);
     const theirs = [...this.ctx.connections].filter(({ user }) => user === deleted);
     return Promise.all(theirs.map((connection) => connection.close(reason)));
   }

@@ -19,15 +19,15 @@ export function hashOf(text: string, start = 0, end = text.length): number {
   return hash & 0x3fffffff;
 }
 
-function spells(word: string, text: string, start: number, end: number): boolean {
+function equalsRange(word: string, text: string, start: number, end: number): boolean {
   if (word.length !== end - start) return false;
   let at = start;
   while (at < end && word.charCodeAt(at - start) === text.charCodeAt(at)) at++;
   return at === end;
 }
 
-/** A map in which a word is looked up where it stands in a key, without being cut out of it. */
-export class Words<Value> {
+/** A map that looks a word up by its range in a key, which avoids making a substring. */
+export class WordMap<Value> {
   private readonly slots = new Map<number, Slot<Value>>();
 
   get empty(): boolean {
@@ -36,7 +36,7 @@ export class Words<Value> {
 
   find(hash: number, text: string, start: number, end: number): Value | undefined {
     for (let slot = this.slots.get(hash); slot; slot = slot.next) {
-      if (spells(slot.word, text, start, end)) return slot.value;
+      if (equalsRange(slot.word, text, start, end)) return slot.value;
     }
     return undefined;
   }
