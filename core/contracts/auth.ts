@@ -5,7 +5,7 @@ export interface Credentials {
   readonly username: string;
   /** Absent when the name comes from a verified client certificate. */
   readonly password?: string;
-  /** What the protocol knows at login, such as `vhost` and `client_id`. */
+  /** Other facts that the protocol knows at login, such as `vhost` and `client_id`. */
   readonly details?: Readonly<Record<string, string>>;
 }
 
@@ -17,13 +17,13 @@ export interface User {
 
 export type Permission = 'configure' | 'write' | 'read';
 
-/** What a user asks for: to enter a vhost, or to use an exchange or a queue in it. */
+/** A request to access a vhost, or to use an exchange or a queue in it. */
 export type AccessRequest =
   | { readonly kind: 'vhost'; readonly vhost: string; readonly peer: Peer }
   | {
       readonly kind: 'exchange' | 'queue';
       readonly vhost: string;
-      /** The default exchange goes by `amq.default`. */
+      /** The default exchange is named `amq.default` here. */
       readonly name: string;
       readonly permission: Permission;
     };
@@ -33,23 +33,23 @@ export interface TopicRequest {
   readonly vhost: string;
   readonly exchange: string;
   readonly permission: 'write' | 'read';
-  /** What patterns may refer to: `username`, `vhost` and, in MQTT, `client_id`. */
+  /** The variables that patterns can use: `username`, `vhost` and, in MQTT, `client_id`. */
   readonly variables: Readonly<Record<string, string>>;
 }
 
 /**
- * A source of users and their rights. Backends are asked in the order of the config's
- * `authBackends`, or else of their plugins. The first that accepts a login decides that user's
- * rights. An error counts as a refusal.
+ * A source of users and their permissions. Backends are asked in the order of `authBackends` in the
+ * config, or else in the order of their plugins. The first one that accepts a login decides that
+ * user's permissions. An error counts as a refusal.
  */
 export interface AuthBackend {
-  /** The user, or `undefined` to leave the login to the next backend. */
+  /** Return the user, or `undefined` to let the next backend try the login. */
   authenticate(credentials: Credentials, peer: Peer): User | undefined | Promise<User | undefined>;
-  /** A verdict is remembered by the session until `ctx.access.changed()` is called. */
+  /** The session caches the result until `ctx.access.changed()` is called. */
   authorize(user: User, request: AccessRequest): boolean | Promise<boolean>;
-  /** A test for routing keys, or `undefined` if the user may use any. It runs for each message. */
+  /** Return a test to run on each message's routing key, or `undefined` to allow every key. */
   topicFilter?(user: User, request: TopicRequest): TopicFilter | undefined;
-  /** Lets operators manage the backend's users. The kernel enforces the limits that these have. */
+  /** Lets operators manage the backend's users. The kernel enforces those users' limits. */
   readonly users?: UserOperations;
 }
 
@@ -61,11 +61,11 @@ export interface AccessControl {
   authenticate(credentials: Credentials, peer: Peer): Promise<User>;
   /** Whether a user that `authenticate` returned may do this. */
   allows(user: User, request: AccessRequest): Promise<boolean>;
-  /** Which keys of a topic exchange the user may use, or `undefined` if there is no restriction. */
+  /** Returns a test for the user's routing keys, or `undefined` if every key is allowed. */
   topicFilter(user: User, request: TopicRequest): TopicFilter | undefined;
   /**
-   * Permissions have changed, so every remembered verdict is dropped. If a user is named, that
-   * user's consumers are checked again too, and cancelled where they may no longer read.
+   * Call this when permissions change, to drop all cached results. With a `username`, that user's
+   * consumers are also checked again, and cancelled if the user may no longer read their queue.
    */
   changed(username?: string): void;
 }

@@ -9,93 +9,109 @@ import type { Exchange, Queue, Vhost } from './topology.js';
 /** A node of the broker. */
 export interface NodeState {
   readonly name: string;
-  /** Whether this node can talk to it now; of this node, whether it is in touch with the rest. */
+  /**
+   * For another node: whether this node can reach it. For this node: whether it is connected to the
+   * rest of the cluster.
+   */
   readonly reachable: boolean;
   /** Whether an operator has taken it out of service. */
   readonly drained: boolean;
-  /** Why its storage cannot serve. A node knows this only of itself. */
+  /** Why the node's storage is failing. It is only ever set for the local node. */
   readonly failure?: string;
 }
 
-/** The nodes of the broker, for any plugin. Without a cluster, this node is the only one. */
+/** The nodes of the broker, as plugins see them. Without a cluster, this node is the only one. */
 export interface Peers {
-  /** All of them, this one included. */
+  /** Lists all nodes, including this one. */
   nodes(): readonly NodeState[];
-  /** The node that keeps the messages and ledgers of a resource. None does while they move. */
+  /** Names the node that has a resource's messages and ledgers; `undefined` while they move. */
   holder(resource: Vhost | Exchange | Queue): string | undefined;
-  /** Answers the question of this name. Both sides of it are JSON, which may hold messages. */
+  /**
+   * Registers the handler for a named request. Input and answer are JSON, and may hold messages.
+   */
   answer<Input>(question: string, reply: (input: Input) => unknown): void;
-  /** Asks one node, which may be this one. It rejects with that node's error, or `unavailable`. */
+  /**
+   * Sends a request to a node, or to this one. Rejects with that node's error, or `unavailable`.
+   */
   ask<Answer>(node: string, question: string, input?: unknown): Promise<Answer>;
-  /** Asks all other nodes, and leaves out those that give no answer. */
+  /** Sends a request to all other nodes, and returns the answers of those that succeed. */
   gather<Answer>(question: string, input?: unknown): Promise<Answer[]>;
   /**
-   * Has a protocol serve a client on the node that keeps the ledgers of the vhosts. It returns
-   * false, and does nothing, if that is this node.
+   * Hands a client to `protocol` on the node that holds the ledgers of the vhosts. Returns false,
+   * and does nothing, if this node holds them.
    */
   pass(protocol: string, stream: Duplex, peer: Peer): boolean;
 }
 
-/** What joins several kernels into one broker. Each log is open on one node at a time. */
+/** Joins several kernels into one broker. Each log is open on one node at a time, its holder. */
 export interface Cluster extends Pick<Peers, 'nodes' | 'ask' | 'pass'> {
-  /** Makes this node a member, before any plugin but the storage has started. */
+  /**
+   * Joins the cluster. Called after the storage has started, and before the other plugins start.
+   */
   join(storage: Storage, member: Member): Promise<SharedCatalog>;
-  /** The plugins are running and listening, so the node can take on logs. */
+  /** Called once the plugins are running and listening. From now on the node can hold logs. */
   start(): Promise<void>;
-  /** The node is about to stop, and can still hand its logs to others. */
+  /** Called before the node stops, while it can still hand its logs to other nodes. */
   stop(): Promise<void>;
-  /** The log of a new resource. That of a `pinned` one stays on this node, and ends with it. */
+  /** Chooses the log for a new resource. A `pinned` log stays on this node, and is lost with it. */
   place(pinned: boolean): string;
   holderOf(log: string): string | undefined;
   /**
-   * Set while a log is open here, and may have been taken over all the same. It resolves if that
-   * turns out not to be so, and otherwise rejects.
+   * Returns a promise if the log is open here but another node may have taken it over. It resolves
+   * if this node is still the holder, and rejects otherwise.
    */
   doubt(log: string): Promise<void> | undefined;
-  /** What stands for a queue, wherever its messages are. That of an exchange only enqueues. */
+  /** Returns a backend that forwards to the log's holder. For an exchange, only `enqueue` works. */
   reference(resource: Exchange | Queue, log: string): QueueBackend;
 }
 
-/** A catalog that several nodes change. Each commit is made in sight of all earlier ones. */
+/**
+ * A catalog that several nodes change. A node can commit only after it has seen all earlier
+ * commits.
+ */
 export interface SharedCatalog {
   load(): Promise<Iterable<readonly [key: string, value: string]>>;
-  /** From now on, what others have committed since `load` goes to `Member.apply`, in order. */
+  /**
+   * Starts passing the commits that other nodes have made since `load` to `Member.apply`, in order.
+   */
   follow(): Promise<void>;
   /**
-   * Stores the changes, and resolves with true. If another commit has come first, it resolves with
-   * false once that is applied, and has stored nothing.
+   * Stores the changes, and resolves with true. If another node committed first, it stores nothing,
+   * and resolves with false once that other commit has been applied here.
    */
   commit(changes: readonly CatalogChange[]): Promise<boolean>;
-  /** Resolves once every node has applied all that this one has. */
+  /** Resolves once every node has applied all the commits that this node has applied. */
   settled(): Promise<void>;
 }
 
-/** What the kernel offers to its cluster. */
+/** The local kernel, as the cluster plugin sees it. */
 export interface Member {
-  /** The log with the ledgers of all vhosts. */
+  /** The name of the log that has the ledgers of all vhosts. */
   readonly mainLog: string;
-  /** Takes in the changes of another node. They prevail over unstored changes to the same keys. */
+  /** Applies another node's changes. They override uncommitted local changes to the same keys. */
   apply(changes: readonly CatalogChange[]): Promise<void>;
-  /** Opens a log, and resolves once its queues and exchanges serve from this node. */
+  /** Opens a log, and resolves once its queues and exchanges are running on this node. */
   openLog(name: string): Promise<void>;
-  /** Takes them out of service here at once, and resolves when the log is closed. */
+  /** Stops the log's queues and exchanges on this node at once, and resolves when it is closed. */
   closeLog(name: string): Promise<void>;
   /** Deletes the transient queues of a log whose node has gone. */
   abandon(log: string): Promise<void>;
-  /** Deletes all that is transient, as a restart of the whole cluster does. */
+  /** Deletes all transient queues and exchanges, as a restart of the whole cluster does. */
   abandonAll(): Promise<void>;
   resource(id: string): Exchange | Queue | undefined;
-  /** Resolves once the declaration of a resource is stored. Absent if that is known. */
+  /**
+   * Resolves once the resource's declaration is stored; `undefined` if it is known to be stored.
+   */
   declared(resource: Exchange | Queue): Promise<void> | undefined;
-  /** What holds the messages of a queue, if they are on this node. */
+  /** Returns the queue's real backend, or `undefined` if its messages are on another node. */
   backend(queue: Queue): QueueBackend | undefined;
-  /** Puts a message in a queue, or routes it from an exchange, whose log is on this node. */
+  /** Enqueues a message in a queue, or routes it from an exchange. The log must be on this node. */
   receive(resource: Exchange | Queue, message: Message, receipt: Receipt | undefined): void;
   /** Set while this node stops all its publishers, as for an alarm. When it resolves, look again. */
   readonly strain: Promise<void> | undefined;
   /**
-   * Makes publishers wait for another node, until the function that it returns is called. They are
-   * told of that node's `alarm`, if that is the reason.
+   * Pauses publishers on behalf of another node, until the returned function is called. Pass that
+   * node's `alarm`, if it is the cause, to have clients told about it.
    */
   holdPublishers(alarm?: string): () => void;
   /**

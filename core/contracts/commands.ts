@@ -1,13 +1,15 @@
 /** A command of `warrenctl`, which runs in the broker. */
 export interface Command {
-  /** What follows the name, as in `[-p VHOST] QUEUE`. */
+  /** The arguments as the help text shows them, such as `[-p VHOST] QUEUE`. */
   readonly usage?: string;
   readonly description: string;
-  /** The fewest and the most arguments. By default it takes none. */
+  /** The minimum and maximum number of arguments. By default the command takes none. */
   readonly arity?: readonly [fewest: number, most: number];
   /** Its flags by long name, besides `-p` and those of `warrenctl` itself. */
   readonly flags?: Readonly<Record<string, 'string' | 'boolean'>>;
-  /** What it throws is shown to the operator, and its code decides the exit status. */
+  /**
+   * An error that it throws is shown to the operator, and the error's code sets the exit status.
+   */
   run(call: CommandCall): CommandResult | Promise<CommandResult>;
 }
 
@@ -15,7 +17,7 @@ export interface CommandCall {
   readonly args: readonly string[];
   /** The value of `-p`, or `/`. */
   readonly vhost: string;
-  /** By long name. `vhost` is among them only if `-p` was given. */
+  /** The flags by long name. `vhost` is among them only if `-p` was given. */
   readonly flags: Readonly<Record<string, string | boolean | undefined>>;
 }
 
@@ -25,11 +27,11 @@ export interface CommandResult {
   /** A table, shown with tabs or as JSON. Each row has a JSON value for each column. */
   readonly columns?: readonly string[];
   readonly rows?: readonly Readonly<Record<string, unknown>>[];
-  /** Any other output, and the same as a JSON value for `--formatter json`. */
+  /** Output that is not a table. `data` is the same output as JSON, for `--formatter json`. */
   readonly text?: string;
   readonly data?: unknown;
-  /** The work goes on: `warrenctl` shows the banner as its progress, and then runs this line. */
+  /** Set if the work is not finished: `warrenctl` shows the banner, then runs this command line. */
   readonly next?: readonly string[];
-  /** For a failure whose exit status no error code gives. Otherwise a command throws. */
+  /** Fails with an exit status that no error code maps to. For other failures, throw. */
   readonly failure?: { readonly status: number; readonly reason: string };
 }

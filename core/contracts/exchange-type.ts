@@ -2,31 +2,32 @@ import type { Message } from '../message/message.js';
 import type { Receipt } from '../message/receipt.js';
 import type { Admit, Binding, Exchange } from './topology.js';
 
-/** Makes the router of one exchange. If it throws, the declaration is refused with its text. */
+/** Creates the router of one exchange. Throw to refuse the declaration with the error's message. */
 export type ExchangeType = (exchange: RoutingExchange) => Router;
 
-/** Names the bindings that a message matches. The kernel does the rest. */
+/** Finds the bindings that match a message. The kernel does the rest of the routing. */
 export interface Router {
   /**
-   * Calls `to` for each binding that matches; naming one twice does no harm. It runs once for
-   * each of the message's keys. If it throws, the message goes nowhere and is refused.
+   * Call `to` for each binding that matches; calling it twice for one binding is harmless. Runs
+   * once for each routing key of the message. If it throws, the message is refused and reaches no
+   * queue.
    */
   route(message: Message, to: (binding: Binding) => void): void;
-  /** Says that `route` does not look at the key, so that it runs only once for a message. */
+  /** Set this if `route` does not use the routing key. It then runs only once for each message. */
   readonly ignoresKey?: boolean;
-  /** A binding is about to be added, or is replayed after a restart. Throw to refuse it. */
+  /** Called before a binding is added, and for each stored one at a restart. Throw to refuse it. */
   bind?(binding: Binding): void;
   unbind?(binding: Binding): void;
-  /** The exchange is deleted, its type is disabled, or the broker stops. */
+  /** Called when the exchange is deleted, its type is disabled, or the broker stops. */
   close?(): void;
   /**
-   * Runs before `route`. Return true to take the message over, and pass it to
-   * `exchange.forward` later. Secure the receipt in a ledger if the message is to be safe.
+   * Called before `route`. Return true to keep the message, and pass it to `exchange.forward`
+   * later. To make it survive a crash, append it to a ledger and call `ledger.secure(receipt)`.
    */
   hold?(message: Message, receipt: Receipt | undefined): boolean;
   /**
-   * In a cluster, messages go to the node with the exchange's ledger, and `hold` runs there.
-   * Return false for one that it would not hold, to spare that hop.
+   * In a cluster, a message is sent to the node that has the exchange's ledger, and `hold` runs
+   * there. Return false if `hold` would not keep this message, so that it is routed locally.
    */
   mayHold?(message: Message): boolean;
 }
@@ -34,11 +35,11 @@ export interface Router {
 /** An exchange as its own router sees it. `bindings` leaves out those that the router refused. */
 export interface RoutingExchange extends Exchange {
   /**
-   * A router of another type for this exchange, which the caller passes its own calls on to.
-   * While that type is disabled, so is this exchange.
+   * Creates a router of another type for this exchange, so that your router can delegate to it.
+   * While that type is disabled, this exchange is disabled too.
    */
   routerOf(type: string): Router;
-  /** Routes a message that was held, as `vhost.publish` does. */
+  /** Routes a message that `hold` kept. It works like `vhost.publish`. */
   forward(message: Message, receipt?: Receipt, admit?: Admit): boolean;
 }
 

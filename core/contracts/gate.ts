@@ -6,36 +6,45 @@ import type { StoredEntry } from './storage.js';
 import type { Exchange, Queue } from './topology.js';
 
 /**
- * Makes the gate of a queue or exchange, if it is to have one. It is asked again when the policy
- * changes. If it throws, a declaration is refused with its text.
+ * Creates the gate of a queue or exchange, or returns `undefined` if it needs none. A resource
+ * without a gate is offered again when its policy changes. Throw to refuse a declaration with the
+ * error's message.
  */
 export type GateType = (resource: Queue | Exchange, services: GateServices) => Gate | undefined;
 
-/** What the kernel offers to one gate, until that is closed. */
+/** The kernel's services for one gate. They work until the gate is closed. */
 export interface GateServices {
   /** Opens the plugin's ledger for the resource, as `ctx.ledger` does. */
   ledger(restore: (entry: StoredEntry) => void): Ledger;
-  /** Follows the messages of the queue, as `QueueBackend.watch` does. */
+  /** Reports the messages that enter and leave the queue, as `QueueBackend.watch` does. */
   watch(watcher: Watcher, reach: number): Promise<void>;
 }
 
-/** Sees each message that is about to enter a queue or an exchange, and may drop it. */
+/** A filter that sees each message before it enters a queue or an exchange, and may drop it. */
 export interface Gate {
-  /** Publishers wait for this, unless the resource is new or a policy has only now asked for it. */
+  /**
+   * Resolves once the gate has loaded its state. Publishers wait for it after the broker or the
+   * plugin starts, but not after a declaration or a policy change.
+   */
   readonly ready?: Promise<unknown>;
   /**
-   * Return false to drop the message, which is confirmed all the same. A function lets it in as
-   * true does, and is called if it then reaches a queue and none refuses it. What that function
-   * writes to the ledger survives a crash together with the message.
+   * Return false to drop the message (it is still confirmed), or true to accept it.
+   *
+   * Return a callback to accept it and be called once it is enqueued. The callback is not called if
+   * the message is unroutable or a queue refuses it. What the callback writes to the ledger
+   * survives a crash together with the message.
    */
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void);
   /**
-   * In a cluster, the function from an exchange's `check` is called only once the message is safe.
-   * This says that such a wait begins. What it returns is called when that ends, either way.
+   * In a cluster, an exchange's gate gets its `check` callback only once the message is safe in its
+   * queues. This is called when that wait begins. The function that you return is called when the
+   * wait ends, with whether the message was enqueued.
    */
   underWay?(message: Message): ((taken: boolean) => void) | undefined;
-  /** Return false to be closed for good, and to have the gate type asked anew. */
+  /**
+   * Called when the policy changes. Return false to close this gate for good and create a new one.
+   */
   policyChanged?(): boolean;
-  /** Unless it is `forGood`, another gate will find the ledger as this one leaves it. */
+  /** If `forGood` is false, keep the ledger's entries: a later gate will restore them. */
   close?(forGood: boolean): void;
 }

@@ -3,10 +3,10 @@ import type { DeathReason, Outcome } from './queue-type.js';
 import type { Connection, Delivery, Session } from './session.js';
 import type { Binding, Exchange, Queue, Vhost } from './topology.js';
 
-/** Something was added to the topology, or taken from it. */
+/** A vhost, exchange, queue or binding was created or deleted. */
 export type TopologyChange = {
   readonly action: 'created' | 'deleted';
-} & ( // The node that made a `remote` change has also changed the state that depends on it.
+} & ( // If `remote` is true, another node made the change and has updated the dependent state.
   | { readonly kind: 'vhost'; readonly subject: Vhost; readonly remote?: boolean }
   | { readonly kind: 'exchange'; readonly subject: Exchange }
   | { readonly kind: 'queue'; readonly subject: Queue }
@@ -18,9 +18,11 @@ export type TopologyChange = {
  * one is logged and goes no further. Hooks on the message path are synchronous.
  */
 export interface Hooks {
-  /** A client has logged in and may enter its vhost. Throw, or reject, to turn it away. */
+  /**
+   * A client has logged in and may access its vhost. Throw, or reject, to refuse the connection.
+   */
   connect(connection: Connection): void | Promise<void>;
-  /** A connection that `connect` let in has closed. */
+  /** A connection that `connect` accepted has closed. */
   disconnect(connection: Connection): void;
   /**
    * A client publishes a message that has headers, and its routing keys have not been checked against
@@ -35,32 +37,33 @@ export interface Hooks {
   // biome-ignore lint/suspicious/noConfusingVoidType: a listener that only looks returns nothing
   publish(message: Message, session: Session): Message | void;
   /**
-   * A message is about to be enqueued in these queues, which are none if it is unroutable or an
-   * exchange holds it. There is no session if the broker itself publishes, as for a dead letter.
+   * A message is about to be enqueued in `routing.queues`. That list is empty if the message is
+   * unroutable or an exchange holds it. There is no session if the broker itself publishes, as it
+   * does for a dead letter.
    */
   routed(message: Message, routing: Routing): void;
   /** A message is handed to a client. */
   deliver(delivery: Delivery, session: Session): void;
   /** A delivery is settled, by its client or because its session has closed. */
   settle(delivery: Delivery, outcome: Outcome, session: Session): void;
-  /** A message has died in a queue, whether or not the queue has a dead-letter exchange. */
+  /** A queue drops a message as a dead letter, whether or not it has a dead-letter exchange. */
   deadLetter(message: Message, reason: DeathReason, queue: Queue): void;
   topology(change: TopologyChange): void;
   /**
-   * The messages of a resource have come to this node of a cluster, or left it. Its ledgers are
-   * closed, and can be opened again. An exchange that had any gets a new router next.
+   * In a cluster, a resource's messages have moved to this node or away from it. Its ledgers have
+   * been closed, and you can open them again. An exchange that had a ledger then gets a new router.
    */
   moved(resource: Vhost | Exchange | Queue): void;
-  /** A log has made a batch of messages durable, whose confirms have waited this long for it. */
+  /** A log has made a batch of messages durable. Their confirms waited `milliseconds` for it. */
   synced(milliseconds: number): void;
 }
 
 export interface Routing {
   readonly exchange: Exchange;
   readonly queues: readonly Queue[];
-  /** An exchange has taken the message, to route it later, or its gate has dropped it. */
+  /** True if an exchange keeps the message to route it later, or its gate dropped the message. */
   readonly held: boolean;
-  /** The exchange has held the message until now. */
+  /** True if the exchange held the message earlier, and is routing it now. */
   readonly released: boolean;
   readonly session: Session | undefined;
 }

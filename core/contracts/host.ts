@@ -5,14 +5,14 @@ export interface PluginStatus {
   readonly name: string;
   readonly enabled: 'explicitly' | 'implicitly' | 'no';
   readonly running: boolean;
-  /** The config has it, so it cannot be disabled. */
+  /** True if the config names the plugin, which then cannot be disabled. */
   readonly fixed: boolean;
   /** Where an outside plugin was found. */
   readonly path?: string | undefined;
 }
 
 export interface SwitchOutcome {
-  /** Every plugin that is enabled now, and the difference to before. */
+  /** All plugins that are enabled now. `added` and `removed` list what has changed. */
   readonly enabled: string[];
   readonly added: string[];
   readonly removed: string[];
@@ -20,19 +20,22 @@ export interface SwitchOutcome {
   readonly warnings: string[];
 }
 
-/** What the process uses of its machine. Sizes are in bytes. */
+/** The process's use of memory, disk and files. Sizes are in bytes. */
 export interface Resources {
   /** In milliseconds. */
   readonly uptime: number;
-  /** Past `limit`, publishers are blocked. `alarm` is any whose reason names `memory`, or `disk`. */
+  /**
+   * Publishers are blocked when `used` rises above `limit`, or `disk.free` falls below its `limit`.
+   * `alarm` is true while the reason of any alarm contains `memory` (for the disk, `disk`).
+   */
   readonly memory: { readonly used: number; readonly limit: number; readonly alarm: boolean };
   readonly disk: { readonly free: number; readonly limit: number; readonly alarm: boolean };
   readonly files: { readonly open: number; readonly limit: number };
 }
 
 /**
- * The program around the kernel. Commands and the plugin switch wait until no plugin is starting or
- * stopping, so `setup` and clean-ups must not await them.
+ * The process that runs the kernel. `command` and `switchPlugin` wait until no plugin is starting
+ * or stopping, so awaiting them in `setup` or in a clean-up would deadlock.
  */
 export interface Host {
   /** The listeners that are bound. */
@@ -44,6 +47,6 @@ export interface Host {
   plugins(): Promise<PluginStatus[]>;
   /** The description of a built-in or running plugin. It never loads outside code. */
   describePlugin(name: string): Promise<string | undefined>;
-  /** Enables or disables one of `plugins()`. A path or a package is `not-found`. */
+  /** Enables or disables one of `plugins()`. A path or a package name fails with `not-found`. */
   switchPlugin(name: string, enabled: boolean): Promise<SwitchOutcome>;
 }

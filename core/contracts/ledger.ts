@@ -3,29 +3,30 @@ import type { Message } from '../message/message.js';
 import type { Receipt } from '../message/receipt.js';
 
 /**
- * The messages that one queue or plugin keeps in the storage. A ledger writes to the log of the
- * resource that it belongs to, so its entries commit in order with that resource's messages.
+ * The messages that one queue or plugin keeps in the storage. A ledger writes to the log of its
+ * resource, so its entries become durable in order with that resource's messages.
  */
 export interface Ledger {
-  /** Resolves once the entries from before a restart, or a disabling, have all been restored. */
+  /** Resolves once all entries from before the restart, or from before disabling, are restored. */
   readonly restored: Promise<void>;
-  /** It can move to another node at any time, and only its durable entries go along. */
+  /** True if the ledger can move to another node at any time. Only its durable entries move. */
   readonly movable: boolean;
-  /** Set while the storage cannot write. What is appended meanwhile waits in memory. */
+  /** Set while the storage cannot write. Messages that are appended meanwhile wait in memory. */
   readonly failure: BrokerError | undefined;
   /**
-   * Keeps a message and returns its position. It survives a restart if both `durable` and the
-   * resource are. The `deadline` comes back with the restored entry, and means nothing else.
+   * Stores a message and returns its position. The entry survives a restart if `durable` is true
+   * and the resource is durable. The ledger does not act on `deadline`; it only returns it with the
+   * restored entry.
    */
   append(message: Message, durable: boolean, deadline?: number): number;
-  /** Holds the receipt until all that has been done to the ledger so far is durable. */
+  /** Holds the receipt, and so delays the confirm, until all changes so far are durable. */
   secure(receipt: Receipt): void;
-  /** The messages at these positions; `undefined` for one that is damaged, which is logged. */
+  /** Reads the messages at these positions. A damaged one is logged, and read as `undefined`. */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
-  /** Notes how often an entry was delivered, and when it may be next. */
+  /** Records an entry's delivery count, and the earliest time of its next delivery. */
   annotate(position: number, deliveries: number, notBefore?: number): void;
   remove(position: number): void;
-  /** The changes that `work` makes, to any ledger of this log, survive a crash all or none. */
+  /** Runs `work`. Either all its changes to the ledgers of this log survive a crash, or none do. */
   atomically(work: () => void): void;
 }
 
@@ -35,7 +36,7 @@ export interface State<Value> {
   entries(): IterableIterator<[key: string, value: Value]>;
   /**
    * Takes effect at once, and resolves when it is durable. In a cluster it rejects with
-   * `precondition-failed` if another node has changed the key first, whose value then holds.
+   * `precondition-failed` if another node changed the key first; that node's value then wins.
    */
   set(key: string, value: Value): Promise<void>;
   delete(key: string): Promise<void>;

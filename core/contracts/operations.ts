@@ -20,18 +20,19 @@ import type { Connection, Session, Subscription } from './session.js';
 import type { Binding, Exchange, Queue, Vhost } from './topology.js';
 
 /**
- * What an operator can do, for `warrenctl` and the HTTP API alike. No right is checked here.
+ * The operator's actions, shared by `warrenctl` and the HTTP API. They check no permissions.
  *
- * Whatever is typed `unknown` is JSON from outside, in the form of RabbitMQ's HTTP API, and is
- * refused with `precondition-failed` if it is invalid. A missing vhost or user, and deleting what
- * is not there, is `not-found`. A change resolves once it is durable and in force.
+ * A parameter of type `unknown` is untrusted JSON in the format of RabbitMQ's HTTP API. If it is
+ * invalid, the call fails with `precondition-failed`. Naming a missing vhost or user, or deleting
+ * something that does not exist, fails with `not-found`. A change resolves once it is durable and
+ * in effect.
  */
 export interface Operations {
   readonly vhosts: VhostOperations;
   readonly exchanges: Listing<Exchange, ExchangeRow>;
   /** Hidden queues are left out. */
   readonly queues: QueueOperations;
-  /** The binding that each queue has from the default exchange is among them. */
+  /** Includes each queue's implicit binding from the default exchange. */
   readonly bindings: Listing<Binding, BindingRow>;
   readonly connections: Listing<Connection, ConnectionRow>;
   readonly channels: Listing<Session, ChannelRow>;
@@ -42,37 +43,39 @@ export interface Operations {
   readonly globalParameters: GlobalParameterOperations;
   /** `max-connections` and `max-queues`, by vhost. */
   readonly vhostLimits: LimitOperations;
-  /** Those of the first auth backend that keeps users. Without one it throws `not-implemented`. */
+  /**
+   * The users of the first auth backend that stores users. Throws `not-implemented` if none does.
+   */
   readonly users: UserOperations;
   readonly definitions: DefinitionOperations;
 }
 
-/** Whether a `set` made something new, rather than replacing it. */
+/** True if `set` created something, and false if it replaced something. */
 export type Created = boolean;
 
-/** Things of one kind, in one vhost or by default in all. */
+/** Lists the objects of one kind, in one vhost or, by default, in all vhosts. */
 export interface Listing<Subject, Row> {
-  /** The live objects. Go through them with `mapPaced`, as there may be millions. */
+  /** The live objects. There may be millions, so iterate over them with `mapPaced`. */
   all(vhost?: string): Iterable<Subject>;
   row(subject: Subject): Row | Promise<Row>;
 }
 
 export interface QueueOperations extends Listing<Queue, QueueRow> {
-  /** The `timestamp` of the oldest ready message. It is not in the row, as it may take a read. */
+  /** The `timestamp` of the oldest ready message. The row omits it, as it may need a disk read. */
   headTimestamp(queue: Queue): Promise<number | bigint | undefined>;
 }
 
 export interface VhostOperations extends Listing<Vhost, VhostRow> {
   /**
-   * Creates or updates it, from any of `description`, `tags`, `default_queue_type`, `tracing` and
-   * `protected_from_deletion`.
+   * Creates or updates a vhost. `metadata` may have `description`, `tags`, `default_queue_type`,
+   * `tracing` and `protected_from_deletion`.
    */
   set(name: string, metadata?: unknown): Promise<Created>;
-  /** Closes its connections, and deletes all that is in it. A protected vhost is refused. */
+  /** Deletes a vhost with its contents, and closes its connections. Fails if it is protected. */
   delete(name: string): Promise<void>;
 }
 
-/** Something that a plugin can turn on for a vhost. It is a field of the row, and of `set`. */
+/** A plugin's on/off setting for each vhost. It is a field of the vhost's row and `metadata`. */
 export interface VhostSwitch {
   isOn(vhost: Vhost): boolean;
   set(vhost: Vhost, on: boolean): Promise<void>;
@@ -80,9 +83,12 @@ export interface VhostSwitch {
 
 export interface PolicyOperations {
   list(vhost?: string): PolicyRow[];
-  /** From `pattern`, `definition` and, optionally, `priority` and `apply-to`. */
+  /** `policy` has `pattern`, `definition` and, optionally, `priority` and `apply-to`. */
   set(vhost: string, name: string, policy: unknown): Promise<Created>;
-  /** Checks a policy as `set` does, and tells what would gain, keep or lose it. Nothing changes. */
+  /**
+   * Validates a policy without setting it, and lists the resources that would gain, keep or lose
+   * it.
+   */
   preview(vhost: string, name: string, policy: unknown): Promise<PolicyPreviewRow[]>;
   delete(vhost: string, name: string): Promise<void>;
 }
@@ -100,7 +106,7 @@ export interface GlobalParameterOperations {
   delete(name: string): Promise<void>;
 }
 
-/** The limits of vhosts or of users. A negative limit is none. */
+/** The limits of vhosts or of users. A negative value means no limit. */
 export interface LimitOperations {
   get(owner: string): LimitValues;
   /** Sets the limits that the object names, and keeps the others. */
@@ -115,13 +121,13 @@ export interface PermissionFilter {
   readonly vhost?: string | undefined;
 }
 
-/** What an auth backend offers if it keeps users of its own. */
+/** User management, for an auth backend that stores its own users. */
 export interface UserOperations {
   list(): UserRow[];
   get(name: string): UserRow | undefined;
   /**
-   * From `tags` (a list, or text with commas) and either `password`, or `password_hash` with
-   * `hashing_algorithm`. What is left out stays as it is; an empty hash matches no password.
+   * `user` has `tags` (a list, or comma-separated text) and either `password`, or `password_hash`
+   * with `hashing_algorithm`. Omitted fields keep their values. An empty hash matches no password.
    */
   set(name: string, user: unknown): Promise<Created>;
   /** Closes the user's connections too. */
@@ -130,20 +136,21 @@ export interface UserOperations {
   readonly limits: LimitOperations;
   readonly permissions: {
     list(filter?: PermissionFilter): PermissionRow[];
-    /** From the patterns `configure`, `write` and `read`. */
+    /** `patterns` has `configure`, `write` and `read`. */
     set(vhost: string, user: string, patterns: unknown): Promise<Created>;
     delete(vhost: string, user: string): Promise<void>;
   };
   readonly topicPermissions: {
     list(filter?: PermissionFilter): TopicPermissionRow[];
-    /** From `exchange` and the patterns `write` and `read`. */
+    /** `patterns` has `exchange`, `write` and `read`. */
     set(vhost: string, user: string, patterns: unknown): Promise<Created>;
-    /** Those for one exchange, or for all. */
+    /** Deletes the permissions for one exchange or, by default, for all. */
     delete(vhost: string, user: string, exchange?: string): Promise<void>;
   };
   /**
-   * Checks the `users`, `permissions` and `topic_permissions` of a definitions file, given the
-   * vhosts that there will be. It changes nothing: the function that it resolves with does.
+   * Validates the `users`, `permissions` and `topic_permissions` of a definitions file. `vhosts`
+   * are those that will exist after the import. Nothing changes until the returned function is
+   * called.
    */
   prepareImport(definitions: JsonObject, vhosts: ReadonlySet<string>): Promise<() => Promise<void>>;
 }
@@ -151,6 +158,8 @@ export interface UserOperations {
 /** RabbitMQ's definitions: of the whole broker or, with `vhost`, of that vhost alone. */
 export interface DefinitionOperations {
   export(vhost?: string): Promise<JsonObject>;
-  /** Adds to what there is. If one entry is refused nothing changes, and the error names it. */
+  /**
+   * Adds to the existing definitions. If an entry is refused, nothing changes; the error names it.
+   */
   import(definitions: unknown, vhost?: string): Promise<void>;
 }

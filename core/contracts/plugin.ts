@@ -26,21 +26,26 @@ export interface Plugin<Options = any> {
   readonly description?: string;
   /** The plugins that must run first. They are enabled along with this one. */
   readonly needs?: readonly string[];
-  /** A storage starts before all others, and replaces the preset's. A cluster starts next. */
+  /**
+   * A storage starts before all other plugins, and replaces the preset's. A cluster starts next.
+   */
   readonly provides?: 'storage' | 'cluster';
   /** Checks the plugin's options in the config, and fills in their defaults. */
   readonly options?: StandardSchema<Options>;
   /** The version of this API that the plugin is written for. The default, and the only one, is 1. */
   readonly apiVersion?: number;
-  /** What it registers takes effect all at once or, if it throws or takes too long, not at all. */
+  /**
+   * Starts the plugin. Its registrations all take effect together when it returns. If it throws or
+   * times out, none of them do.
+   */
   setup(ctx: PluginContext, options: Options): void | Promise<void>;
   /** Checks what the plugin has stored, changing nothing, and returns a line for each problem. */
   inspect?(dataDirectory: string): Promise<string[]>;
   /** Erases what the plugin has stored, for `warrenctl reset`. A storage without it refuses that. */
   erase?(dataDirectory: string): Promise<void>;
   /**
-   * For a storage that lives in the data directory: whether it has data there. A node then refuses
-   * to start on that directory with another storage.
+   * For a storage that uses the data directory: whether it has data there. If so, a node with a
+   * different storage refuses to start on that directory.
    */
   holdsData?(dataDirectory: string): Promise<boolean>;
 }
@@ -65,7 +70,7 @@ export interface SchemaIssue {
 export interface Registrar {
   exchangeType(name: string, type: ExchangeType, options?: ExchangeTypeOptions): void;
   queueType(name: string, type: QueueType): void;
-  /** Puts a gate before the queues and exchanges that `type` makes one for. */
+  /** Adds a filter in front of each queue and exchange for which `type` returns a gate. */
   gate(type: GateType): void;
   protocol(name: string, protocol: Protocol): void;
   storage(storage: Storage): void;
@@ -77,22 +82,24 @@ export interface Registrar {
   route(name: RouteName, route: Route): void;
   /** Adds a page to the web console. */
   page(name: string, page: Page): void;
-  /** Lets policies set this key, for the plugin to find in the `policy` of a queue or exchange. */
+  /** Allows this key in policies. Read its value from the `policy` of a queue or exchange. */
   policyKey(name: string, key: PolicyKey): void;
   vhostSwitch(name: string, vhostSwitch: VhostSwitch): void;
-  /** Listens to a hook, until the function that it returns is called. It can be used at any time. */
+  /** Adds a listener, and returns a function that removes it. It also works after `setup`. */
   on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
-  /** Runs `cleanUp` when the plugin is disabled, the last one given first. */
+  /**
+   * Runs `cleanUp` when the plugin is disabled or the broker stops. Clean-ups run in reverse order.
+   */
   defer(cleanUp: () => unknown): void;
 }
 
-/** What the running plugins have registered of one kind, by name. */
+/** The registrations of one kind, from all running plugins, by name. */
 export interface Registered<T> {
   get(name: string): T | undefined;
   names(): string[];
 }
 
-/** What a plugin can use of the broker. */
+/** The broker's services for plugins. */
 export interface Services {
   readonly node: NodeInfo;
   readonly host: Host;
@@ -104,8 +111,8 @@ export interface Services {
    */
   readonly clock: Clock;
   /**
-   * The clock for time-outs, heartbeats and intervals, which never jumps. Its times mean nothing
-   * outside this process, so do not store them. Its timers are cancelled with the plugin too.
+   * A clock that never jumps, for time-outs, heartbeats and intervals. Its times are valid only in
+   * this process, so do not store them. Its timers are also cancelled when the plugin is disabled.
    */
   readonly monotonicClock: Clock;
   readonly peers: Peers;
@@ -113,26 +120,31 @@ export interface Services {
   readonly access: AccessControl;
   readonly operations: Operations;
   readonly connections: ReadonlySet<Connection>;
-  /** The running protocols by name, for a plugin that brings streams of its own to them. */
+  /**
+   * The running protocols by name, for a plugin that supplies its own transport, such as WebSocket.
+   */
   readonly protocols: Registered<Protocol>;
   readonly exchangeTypes: Registered<ExchangeTypeOptions>;
   /** For a plugin that serves HTTP. */
   readonly routes: Registered<Route>;
   readonly pages: Registered<Page>;
-  /** Lets a client into a vhost. The connection is closed when the plugin is disabled. */
+  /** Connects a client to a vhost. The connection is closed when the plugin is disabled. */
   connect(request: ConnectRequest): Promise<Connection>;
-  /** The topology as a user may change it, for a request that is not a connection. */
+  /** Changes the topology with a user's permissions but no connection, as for an HTTP request. */
   declarations(visit: Visit): Promise<Declarations>;
   /** Makes a message, for a plugin that imports nothing from `warrenmq`. */
   message(fields: MessageFields): Message;
-  /** The plugin's durable map of this name. `changed` hears what other nodes do to it. */
+  /**
+   * Opens the plugin's durable map of this name. `changed` is called when another node changes a
+   * key.
+   */
   state<Value>(name: string, changed?: (key: string, value?: Value) => void): State<Value>;
   /**
-   * Opens the plugin's ledger for a resource. `restore` gets the entries that are there already.
-   * It is closed when the plugin is disabled, and emptied when the resource is deleted.
+   * Opens the plugin's ledger for a resource, and calls `restore` for each existing entry. The
+   * ledger is closed when the plugin is disabled, and emptied when the resource is deleted.
    */
   ledger(resource: Vhost | Exchange | Queue, restore: (entry: StoredEntry) => void): Ledger;
-  /** Blocks every publisher, and tells them why, until the function that it returns is called. */
+  /** Blocks all publishers, and tells them `reason`, until the returned function is called. */
   alarm(reason: string): () => void;
   /** The reasons of the alarms that are raised on this node. */
   alarms(): readonly string[];

@@ -10,13 +10,13 @@ export interface Peer {
   /** Whether the client is on this machine. */
   readonly loopback: boolean;
   readonly secure: boolean;
-  /** What was agreed on, as in `TLSv1.3` and `TLS_AES_256_GCM_SHA384`. */
+  /** The negotiated version and cipher, such as `TLSv1.3` and `TLS_AES_256_GCM_SHA384`. */
   readonly tls?: { readonly version: string | null; readonly cipher: string } | undefined;
-  /** The bytes that have come from the client, and gone to it, so far. */
+  /** The number of bytes received from the client, and sent to it, so far. */
   transferred?(): { readonly received: number; readonly sent: number };
   /** The client's certificate, if it sent one that the listener's CA has signed. */
   readonly certificate?: X509Certificate | undefined;
-  /** The user names that the certificate can stand for: its subject as in RFC 4514, and its CN. */
+  /** The user names that the certificate can log in as: its subject (RFC 4514), and its CN. */
   readonly certificateNames?:
     | { readonly 'distinguished-name': string; readonly 'common-name': string | undefined }
     | undefined;
@@ -24,19 +24,19 @@ export interface Peer {
 
 export interface TlsOptions {
   readonly port?: number | undefined;
-  /** By default, that of the plain listener. */
+  /** Defaults to the host of the plain listener. */
   readonly host?: string | undefined;
   /** Paths of PEM files, which are read again when they change. */
   readonly cert: string;
   readonly key: string;
   readonly ca?: string | undefined;
   readonly passphrase?: string | undefined;
-  /** `optional` takes an invalid certificate as none, and `valid-or-none` cuts its client off. */
+  /** `optional` ignores an invalid certificate; `valid-or-none` disconnects its client. */
   readonly clientCertificates?: 'none' | 'optional' | 'valid-or-none' | 'required' | undefined;
-  /** The most intermediate authorities between a client's certificate and the root. */
+  /** The maximum number of intermediate CAs between a client's certificate and the root. */
   readonly depth?: number | undefined;
   readonly versions?: readonly ('TLSv1.2' | 'TLSv1.3')[] | undefined;
-  /** By OpenSSL's names. A version of TLS that has none of them is not spoken. */
+  /** OpenSSL cipher names. A TLS version that has none of these ciphers is disabled. */
   readonly ciphers?: readonly string[] | undefined;
 }
 
@@ -51,7 +51,7 @@ export interface ListenerOptions {
         readonly noDelay?: boolean | undefined;
         readonly keepAlive?: boolean | undefined;
         readonly backlog?: number | undefined;
-        /** The most sockets on each port, logged in or not. A further one is closed at once. */
+        /** The maximum sockets on each port, logged in or not. Further ones are closed at once. */
         readonly maxConnections?: number | undefined;
       }
     | undefined;
@@ -62,18 +62,23 @@ export interface Protocol {
   /** The port to listen on unless `listen` names one. The port offset is added to it. */
   readonly port?: number;
   readonly tlsPort?: number;
-  /** The plugin's options. A protocol with no port here or above gets no listener. */
+  /**
+   * The user's listener options. If neither they nor the fields above give a port, nothing listens.
+   */
   readonly listen?: ListenerOptions;
-  /** What a browser finds at its port, as in `The web console`. `warren start` says where. */
+  /**
+   * The name of the website on this port, such as `The web console`. `warren start` prints its URL.
+   */
   readonly website?: string;
   /**
-   * Takes over a new stream. The host handles its `error` event, and destroys it if `accept`
-   * throws or the plugin is disabled. Each chunk that it reads is the protocol's to keep or change.
+   * Handles a new stream. The host handles the stream's `error` event, and destroys the stream if
+   * `accept` throws or the plugin is disabled. The protocol may keep or modify each chunk that it
+   * reads.
    */
   accept(stream: Duplex, peer: Peer): void;
 }
 
-/** A bound listener. That of a protocol's TLS port is named as in `amqp/tls`. */
+/** A bound listener. A TLS listener's name has a suffix, as in `amqp/tls`. */
 export interface Address {
   readonly name: string;
   readonly host: string;

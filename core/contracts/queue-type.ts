@@ -7,8 +7,8 @@ import type { StoredEntry } from './storage.js';
 import type { DeleteConditions, Queue } from './topology.js';
 
 /**
- * What becomes of a delivered message: done with, back to its queue, or dead-lettered. `requeue`
- * says that the client has failed with it, and `release` only that the client holds it no longer.
+ * How a delivery is settled. `ack` removes the message, and `reject` dead-letters it. `requeue`
+ * returns it to the queue as a failed attempt. `release` returns it without counting a failure.
  */
 export type Outcome = 'ack' | 'requeue' | 'release' | 'reject';
 
@@ -19,26 +19,32 @@ export interface QueueType {
   readonly hidden?: boolean;
   /** The arguments that must be the same when a queue is declared again. */
   readonly significantArguments?: readonly string[];
-  /** A queue skips a whole policy that has one of these keys, and takes the next that matches. */
+  /**
+   * A queue ignores any policy that has one of these keys, and uses the next policy that matches.
+   */
   readonly unsupportedPolicyKeys?: readonly string[];
   /**
-   * Keys that this type supports here but not in RabbitMQ. They count as unsupported, unless the
-   * policy's `apply-to` names this type or the policy also has a key that a plugin has added.
+   * Keys that this type supports in WarrenMQ but not in RabbitMQ. They are treated as unsupported,
+   * unless the policy's `apply-to` names this type or the policy also has a key that a plugin
+   * added.
    */
   readonly optInPolicyKeys?: readonly string[];
-  /** Throws if this new queue cannot be of this type. A stored queue is not checked again. */
+  /** Throw if the new queue is not valid for this type. Stored queues are not validated again. */
   validate?(queue: Queue): void;
-  /** The exchange that a queue with these arguments publishes to, which takes a permission. */
+  /**
+   * Return the exchange that a queue with these arguments publishes to, such as its dead-letter
+   * exchange. The user who declares the queue needs permission to write to it.
+   */
   forwardsTo?(args: Table): string | undefined;
   open(queue: Queue, services: QueueServices): QueueBackend;
 }
 
-/** What the kernel offers to the backend of one queue. */
+/** The kernel's services for the backend of one queue. */
 export interface QueueServices {
   readonly ledger: Ledger;
   /** Deletes the queue, unless the broker is stopping. */
   delete(): void;
-  /** Tells observers that a message has died, whether or not it has somewhere to go. */
+  /** Runs the `deadLetter` hook. Call it even if the queue has no dead-letter exchange. */
   died(message: Message, reason: DeathReason): void;
 }
 
@@ -49,11 +55,15 @@ export interface Consumer {
   readonly noAck: boolean;
   readonly exclusive: boolean;
   readonly arguments: Table;
-  /** How many more messages it takes now. `QueueBackend.credit` tells when this leaves zero. */
+  /**
+   * How many more messages it can take now. `QueueBackend.credit` is called when it rises from 0.
+   */
   readonly credit: number;
-  /** Unless `noAck` is set, `token` comes back through `QueueBackend.settle`. */
+  /**
+   * Delivers a message. Unless `noAck` is set, `token` is later passed to `QueueBackend.settle`.
+   */
   deliver(message: Message, redelivered: boolean, token: unknown): void;
-  /** The queue has ended the subscription, as it is deleted or no longer there. */
+  /** Call this when the queue ends the subscription because it is deleted or unavailable. */
   cancelled(reason: BrokerError): void;
 }
 
@@ -62,54 +72,54 @@ export interface Fetched {
   readonly message: Message;
   readonly redelivered: boolean;
   readonly token: unknown;
-  /** The messages that are still ready. */
+  /** The number of messages that are still ready. */
   readonly remaining: number;
 }
 
-/** A ready message, seen where it waits. */
+/** A ready message that was read without being removed from its queue. */
 export interface Browsed {
-  /** Above 0, and above that of every earlier arrival. It holds while the backend is open. */
+  /** Positive, and higher for each later message. It is valid until the backend closes. */
   readonly id: number;
   readonly message: Message;
-  /** How many deliveries have ended without settling it. */
+  /** How often the message was delivered and then returned to the queue. */
   readonly deliveries: number;
   /** The time of its next delivery if it waits for a retry, or else 0. */
   readonly notBefore: number;
 }
 
 export interface BrowsedPage {
-  /** Oldest first. There may be fewer than were asked for, even none, though more follow. */
+  /** Oldest first. A page may be short, or even empty, although more messages follow. */
   readonly messages: readonly Browsed[];
-  /** What to browse after next, unless this is the end. */
+  /** The `after` value for the next page, or `undefined` at the end. */
   readonly next: number | undefined;
   /** No message that has arrived so far has a higher id. */
   readonly newest: number;
 }
 
-/** A message that is to leave its queue: for good or, as `to.message`, for a queue of the vhost. */
+/** A message to remove. With `to`, `to.message` is first put in `to.queue` of the same vhost. */
 export interface Withdrawal {
   readonly id: number;
   readonly to?: { readonly queue: string; readonly message: Message } | undefined;
 }
 
-/** A message that was no longer ready is in neither count. */
+/** The result of `withdraw`. A message that was no longer ready is in neither count. */
 export interface WithdrawalReport {
   readonly withdrawn: number;
-  /** These are still in their place. */
+  /** The number that the destination refused. They keep their place in the queue. */
   readonly refused: number;
   readonly refusals: readonly (readonly [queue: string, reason: string])[];
 }
 
-/** Follows which messages are in a queue, ready or unsettled. */
+/** Is told when a message enters or leaves a queue. An unsettled message has not left yet. */
 export interface Watcher {
-  /** `serial` tells this message from the others of the queue. */
+  /** `serial` identifies the message within its queue. */
   entered(serial: number, message: Message): void;
-  /** It may come twice, and for a message that was not announced. */
+  /** May be called twice for a message, and for a message that `entered` never reported. */
   left(serial: number): void;
 }
 
 export interface Watch {
-  /** Resolves once the messages that were there at the start have been announced. */
+  /** Resolves once `entered` has been called for the messages that were already in the queue. */
   readonly ready: Promise<void>;
   stop(): void;
 }
@@ -120,21 +130,21 @@ export interface QueueStats {
   readonly unacked: number;
   readonly unackedBytes?: number;
   readonly consumers: number;
-  /** From 0 to 1: how far the consumers can take new messages at once. */
+  /** From 0 to 1: the consumers' capacity to take new messages immediately. */
   readonly consumerCapacity?: number;
   /** How often a message may return to the queue, if the type reports that. */
   readonly deliveryLimit?: number | 'unlimited';
 }
 
 /**
- * The messages of a queue. Callers treat it as a reference to something that may live on another
- * node: what is done for each message returns nothing, and the rest is asynchronous.
+ * Holds the messages of one queue. The queue may be on another node, so the methods that are called
+ * for each message return nothing, and the others are asynchronous.
  */
 export interface QueueBackend {
-  /** Refuse the receipt, or hold it until the message is safe. */
+  /** Adds a message. Hold the receipt until the message is safe, or call `refuse` on it to nack. */
   enqueue(message: Message, receipt: Receipt | undefined): void;
   settle(token: unknown, outcome: Outcome): void;
-  /** The consumer has credit again. */
+  /** Called when the consumer's credit rises from 0. */
   credit(consumer: Consumer): void;
   consume(consumer: Consumer): Promise<void>;
   cancel(consumer: Consumer): Promise<void>;
@@ -142,28 +152,33 @@ export interface QueueBackend {
   /** Drops the ready messages, and resolves with their number. */
   purge(): Promise<number>;
   stats(): Promise<QueueStats>;
-  /** The ready messages whose ids are above `after`. It changes nothing. */
+  /** Reads ready messages whose ids are above `after`, without changing the queue. */
   browse?(after: number, limit: number): Promise<BrowsedPage>;
-  /** Takes browsed messages out, each only once it is safe where it goes. */
+  /** Removes browsed messages. One that is moved is removed only once its copy is safe. */
   withdraw?(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport>;
-  /** Announces what is left of the last `reach` arrivals, and then each change. On its node only. */
+  /**
+   * Reports which of the last `reach` messages are still in the queue, and then every message that
+   * enters or leaves. Works only on the node that holds the queue.
+   */
   watch?(watcher: Watcher, reach: number): Watch;
-  /** This delivery stays unsettled, so its message is best kept as `retained()` gives it. */
+  /**
+   * Called when a delivery stays unsettled. Replace its message with `retained()` to save memory.
+   */
   retain?(token: unknown): void;
-  /** A client has declared the queue again, which counts as use. */
+  /** Called when a client declares the queue again, which counts as using it. */
   touch?(): void;
-  /** `queue.policy` is no longer what it was. This does not come before `start`. */
+  /** Called when `queue.policy` changes, but never before `start`. */
   policyChanged?(): void;
-  /** For listings: the consumer that gets every message, if the others only stand by. */
+  /** For listings: the single active consumer, if the queue has one. */
   readonly singleActive?: Consumer | undefined;
-  /** An entry of the ledger from before a restart. These come in order, and before `start`. */
+  /** Called for each ledger entry from before a restart, in order. `start` follows the last one. */
   restore?(entry: StoredEntry): void;
   start?(): void;
   /**
-   * Throws if a condition is not met. Otherwise it cancels the consumers, removes the messages
-   * from the ledger, and resolves with the number that were ready.
+   * Throw if a condition is not met. Otherwise cancel the consumers, remove the messages from the
+   * ledger, and resolve with the number of messages that were ready.
    */
   delete(conditions: DeleteConditions): Promise<number>;
-  /** The broker stops, or the type is disabled. The messages stay in the ledger. */
+  /** Called when the broker stops or the type is disabled. Leave the messages in the ledger. */
   close(): void;
 }

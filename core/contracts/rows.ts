@@ -38,7 +38,7 @@ export type ExchangeRow = Governed & {
   arguments: JsonObject;
 } & UnroutableCounts;
 
-/** The messages that have passed through an exchange since the start, and reached no queue. */
+/** Counts the messages that passed through an exchange but reached no queue, since the start. */
 export type UnroutableCounts = {
   messages_unroutable: number;
   /** The last few different routing keys, the latest first. */
@@ -51,12 +51,12 @@ export type Hop = UnroutableCounts & {
   type: string;
   /** The exchange that would pass the message to this one. */
   from: string | null;
-  /** How many bindings it has. */
+  /** The number of bindings that the exchange has. */
   bindings: number;
   matched: BindingRow[];
-  /** Where the message goes since nothing matches. */
+  /** The alternate exchange that gets the message because no binding matches. */
   alternate: string | null;
-  /** Why the exchange would refuse the message, which then goes nowhere at all. */
+  /** Why the exchange would refuse the message. A refused message reaches no queue. */
   error: string | null;
   notes: string[];
 };
@@ -94,7 +94,7 @@ export type PolicyPreviewRow = Governed & {
   kind: 'queue' | 'exchange';
   name: string;
   type: string;
-  /** False if it has the policy of that name now, and would lose it. */
+  /** False if the resource has the policy of that name now, and would lose it. */
   takes_effect: boolean;
 };
 
@@ -156,7 +156,7 @@ export type ConsumerRow = {
   ack_required: boolean;
   exclusive: boolean;
   prefetch_count: number;
-  /** The milliseconds that it has to settle a delivery, or 0 for no limit. */
+  /** The milliseconds that the consumer has to settle a delivery, or 0 for no limit. */
   consumer_timeout: number;
   active: boolean;
   activity_status: 'up' | 'single_active' | 'waiting';

@@ -4,9 +4,11 @@ export interface Timer {
 
 /** The broker's time, which a test can move forward. */
 export interface Clock {
-  /** Whole milliseconds: since 1970 on the wall clock, since any moment on the monotonic one. */
+  /**
+   * Whole milliseconds: since 1970 on the wall clock, or an arbitrary start on the monotonic one.
+   */
   now(): number;
-  /** Runs `task` once, at `time` or soon after and never before, however far off that is. */
+  /** Runs `task` once, at `time` or soon after, and never early. There is no maximum delay. */
   at(time: number, task: () => void): Timer;
 }
 
@@ -33,16 +35,16 @@ export interface NodeInfo {
   /** What paths in the config are relative to. */
   readonly configDirectory: string;
   readonly limits: Limits;
-  /** The storage has lost part of its catalog, so state that is missing does not mean a new node. */
+  /** True if the storage lost part of its catalog. Missing state then does not mean a new node. */
   readonly salvaged?: boolean;
 }
 
 export interface Limits {
-  /** The largest body, in bytes. */
+  /** The maximum size of a message body, in bytes. */
   readonly messageSize: number;
-  /** The most bytes that one open transaction may hold. */
+  /** The maximum size of one open transaction, in bytes. */
   readonly transactionSize: number;
-  /** The most connections, of all protocols together. */
+  /** The maximum number of connections, over all protocols. */
   readonly connections: number;
   /** How long a client may take to log in, in milliseconds. */
   readonly handshakeTimeout: number;

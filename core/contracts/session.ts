@@ -19,13 +19,13 @@ import type {
 export interface Client {
   /** While true, nothing is delivered. Call `connection.drained()` when it turns false. */
   readonly congested: boolean;
-  /** The broker has closed the connection: tell the client why, and hang up. */
+  /** Called when the broker closes the connection. Tell the client why, and close the socket. */
   closed(reason: BrokerError): void;
-  /** An alarm has stopped this client's publishing; or, with no argument, has cleared. */
+  /** Called when an alarm blocks this client's publishing, and with no `reason` when it clears. */
   blocked?(reason?: string): void;
-  /** A delivery has outlasted its acknowledgement time-out: close its session, or hang up. */
+  /** Called when a delivery's acknowledgement times out. Close the session or the connection. */
   overdue?(session: Session, reason: BrokerError): void;
-  /** Further fields for the connection's row in listings or, with a session, for that one's. */
+  /** Return extra fields for the connection's row in listings or, given a session, for its row. */
   describe?(session?: Session): JsonObject;
 }
 
@@ -37,16 +37,16 @@ export interface ConnectRequest {
   readonly user: User;
   readonly vhost: string;
   readonly client: Client;
-  /** What the client says of itself. */
+  /** The properties that the client reported, such as its product name. */
   readonly properties?: Table;
-  /** What topic permissions may refer to besides `username` and `vhost`. */
+  /** Variables for topic permissions, in addition to `username` and `vhost`. */
   readonly variables?: Readonly<Record<string, string>>;
 }
 
 /** A user who acts in a vhost without a connection. */
 export type Visit = Pick<ConnectRequest, 'user' | 'peer' | 'vhost'>;
 
-/** A user in a vhost, over any protocol. */
+/** A client's connection to a vhost, over any protocol. */
 export interface Connection {
   /** As in `127.0.0.1:51234 -> 127.0.0.1:5672`. */
   readonly name: string;
@@ -57,31 +57,31 @@ export interface Connection {
   readonly properties: Table;
   readonly connectedAt: number;
   readonly sessions: ReadonlySet<Session>;
-  /** Opens a session, which AMQP calls a channel. Other protocols need one for a connection. */
+  /** Opens a session (a channel, in AMQP). Other protocols need one session for each connection. */
   openSession(number?: number): Session;
-  /** The client can take deliveries again. */
+  /** Call this when the client is no longer congested, to resume deliveries. */
   drained(): void;
   /**
-   * Closes the sessions and deletes the exclusive queues. With a reason, the client is told to
-   * hang up; a protocol whose client has gone gives none.
+   * Closes the sessions and deletes the exclusive queues. With a `reason`, it also calls
+   * `Client.closed`. Give no reason if the client has already disconnected.
    */
   close(reason?: BrokerError): Promise<void>;
 }
 
-/** What a declaration reports of a queue. */
+/** The result of declaring a queue. */
 export interface QueueSummary {
   readonly name: string;
   readonly messages: number;
   readonly consumers: number;
 }
 
-/** Exchanges, queues and bindings, as far as the user's permissions allow. */
+/** Declares and deletes exchanges, queues and bindings, and checks the user's permissions. */
 export interface Declarations {
   declareExchange(declaration: ExchangeDeclaration): Promise<void>;
   /** Rejects with `not-found` unless the exchange exists. */
   checkExchange(name: string): Promise<void>;
   deleteExchange(name: string, conditions?: DeleteConditions): Promise<void>;
-  /** An empty name asks for one that the broker makes up. */
+  /** If the name is empty, the broker generates one. */
   declareQueue(declaration: QueueDeclaration): Promise<QueueSummary>;
   checkQueue(name: string): Promise<QueueSummary>;
   deleteQueue(name: string, conditions?: DeleteConditions): Promise<number>;
@@ -90,18 +90,19 @@ export interface Declarations {
   unbind(declaration: BindingDeclaration): Promise<void>;
 }
 
-/** What a publisher wants to hear. One object can serve every message of a session. */
+/** A publisher's callbacks. One object can be reused for every message of a session. */
 export interface PublishOptions {
   /**
-   * The message is safe, or with an error it is not. These calls come in the order of
-   * publishing, perhaps before `publish` returns. Without it, a failure to route is thrown.
+   * Called once the message is safe, or with an error if it was refused. Calls come in publishing
+   * order, possibly before `publish` returns. Without this callback, `publish` throws routing
+   * errors.
    */
   readonly confirm?: ((error?: BrokerError) => void) | undefined;
-  /** The message matched no queue. This comes before its confirm. */
+  /** Called if the message matched no queue, before its confirm. */
   readonly returned?: ((message: Message) => void) | undefined;
   /**
-   * The message was allowed, and has just been routed. What this adds to a ledger is covered by
-   * the confirm, and survives a crash together with the message or not at all.
+   * Called right after the message is routed. The confirm also waits for what this callback adds to
+   * a ledger, and those entries survive a crash together with the message or not at all.
    */
   readonly routed?: ((message: Message) => void) | undefined;
 }
@@ -118,17 +119,19 @@ export interface Delivery {
 }
 
 export interface ConsumeOptions {
-  /** Unique in the session. The broker makes one up if it is empty or absent. */
+  /** Must be unique in the session. If it is empty or absent, the broker generates one. */
   readonly tag?: string;
   readonly noAck?: boolean;
   readonly exclusive?: boolean;
-  /** The most unsettled deliveries; 0, the default, sets no limit. */
+  /** The maximum number of unsettled deliveries. The default, 0, means no limit. */
   readonly prefetch?: number;
   readonly arguments?: Table;
-  /** Called before the first delivery, which may precede the promise of `consume`. */
+  /** Called before the first delivery. Deliveries may start before `consume` resolves. */
   started?(subscription: Subscription): void;
   deliver(delivery: Delivery): void;
-  /** The queue has gone. The subscription is over, but its deliveries can still be settled. */
+  /**
+   * Called if the queue is gone. The subscription ends, but its deliveries can still be settled.
+   */
   cancelled?(reason: BrokerError): void;
 }
 
@@ -143,35 +146,37 @@ export interface Subscription {
   cancel(): Promise<void>;
 }
 
-/** What both a session and a transaction can do. */
+/** The methods that a session and a transaction share. */
 export interface Work {
   /**
-   * Publishes a message. It returns a promise only when it has to wait, for a permission or for
-   * the disk: take no more from this client until then. Either way it may fail, as when the
-   * exchange is missing, and then `confirm` is not called.
+   * Publishes a message. Returns a promise only if it must wait, for a permission check or for flow
+   * control; read nothing more from the client until that promise settles. It may throw or reject,
+   * for example if the exchange is missing, and `confirm` is then not called.
    */
   publish(message: Message, options?: PublishOptions): undefined | Promise<void>;
-  /** Settles a delivery or, with `multiple`, all up to it; then tag 0 stands for all. */
+  /**
+   * Settles one delivery or, with `multiple`, all up to `tag`. With `multiple`, tag 0 means all.
+   */
   settle(tag: number, outcome: Outcome, multiple?: boolean): void;
 }
 
 export interface TransactionOptions {
   /**
-   * Each message goes by the bindings of the moment that it is published, and not of the commit.
-   * One that meets a gate or a router's `hold` is routed at the commit all the same.
+   * Routes each message by the bindings that exist when it is published, not at the commit. A
+   * message that meets a gate or a router's `hold` is still routed at the commit.
    */
   readonly routeAtOnce?: boolean;
 }
 
-/** Work that takes effect all at once. It can be used again after a commit or a rollback. */
+/** Publishes and settlements that take effect together. Reusable after a commit or a rollback. */
 export interface Transaction extends Work {
-  /** Resolves when the work is durable. It stands in for the `confirm` of each message. */
+  /** Resolves when the work is durable. This replaces the `confirm` callback of each message. */
   commit(): Promise<void>;
-  /** Forgets the messages, and leaves the deliveries unsettled. */
+  /** Discards the messages, and leaves the deliveries unsettled. */
   rollback(): void;
 }
 
-/** All that a client can do, with permissions, limits, flow control and hooks applied. */
+/** A client's channel to the broker. It applies permissions, limits, flow control and hooks. */
 export interface Session extends Work {
   readonly connection: Connection;
   readonly number: number;
@@ -181,7 +186,7 @@ export interface Session extends Work {
   readonly subscriptions: ReadonlyMap<string, Subscription>;
   /** The number of deliveries that await settling. */
   readonly unsettled: number;
-  /** A limit on the unsettled deliveries of all subscriptions together; 0 sets none. */
+  /** The maximum unsettled deliveries of all subscriptions together; 0 means no limit. */
   sharedPrefetch: number;
   consume(queue: string, options: ConsumeOptions): Promise<Subscription>;
   get(queue: string, noAck: boolean): Promise<(Delivery & { remaining: number }) | undefined>;

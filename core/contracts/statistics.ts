@@ -1,7 +1,7 @@
 import type { Traffic } from '../message/traffic.js';
 import type { Vhost } from './topology.js';
 
-/** How often things have come and gone. */
+/** Counts of connections, sessions, queues and logins that began or ended. */
 export type Churn = Record<
   | 'connectionsOpened'
   | 'connectionsClosed'
@@ -15,10 +15,10 @@ export type Churn = Record<
   number
 >;
 
-/** What has happened since the broker started. Traffic is that of all sessions, open or closed. */
+/** Totals since the broker started. Traffic includes sessions that have closed. */
 export interface Statistics {
   readonly churn: Readonly<Churn>;
-  /** It leaves out a vhost that has had no session. */
+  /** Omits vhosts that have never had a session. */
   trafficByVhost(): Map<Vhost, Traffic>;
   trafficByProtocol(): Map<string, Traffic>;
 }

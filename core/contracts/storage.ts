@@ -1,15 +1,19 @@
 import type { Message } from '../message/message.js';
 
-/** Where a broker keeps what must outlive it: the topology in a catalog, and messages in logs. */
+/** Stores a broker's durable data: the topology in a catalog, and the messages in logs. */
 export interface Storage {
   readonly catalog: CatalogStore;
-  /** Opens the log of this name, which is created if need be. A lone node uses one. */
+  /**
+   * Opens the log of this name, and creates it if needed. A node without a cluster uses one log.
+   */
   openLog(name: string, events: LogEvents): Promise<Log>;
-  /** Why it cannot serve now, if that is so. The node fails its health checks meanwhile. */
+  /**
+   * The reason why the storage is failing now. While it is set, the node fails its health checks.
+   */
   readonly failure?: string | undefined;
-  /** What puts its data at risk, for `cluster_status` to show. */
+  /** Risks to the stored data, which `cluster_status` shows. */
   readonly warnings?: readonly string[];
-  /** The loaded catalog has lost changes, so what it lacks does not show that the node is new. */
+  /** True if the loaded catalog has lost changes. Missing keys then do not mean a new node. */
   readonly salvaged?: boolean;
   /** Called last, after every log has been closed. */
   close(): Promise<void>;
@@ -18,7 +22,7 @@ export interface Storage {
 /** A new value for a key, or `null` to delete it. */
 export type CatalogChange = readonly [key: string, value: string | null];
 
-/** A small durable map of texts. It is read once, as the broker serves from a copy in memory. */
+/** A small durable map of strings. It is loaded once; the broker then reads a copy in memory. */
 export interface CatalogStore {
   load(): Promise<Iterable<readonly [key: string, value: string]>>;
   /**
@@ -28,15 +32,17 @@ export interface CatalogStore {
   commit(changes: readonly CatalogChange[]): Promise<void>;
 }
 
-/** What a log tells the kernel unasked. */
+/** Callbacks through which a log reports its state to the kernel. */
 export interface LogEvents {
-  /** The log has more to write than it wants to buffer (true), or has caught up (false). */
+  /**
+   * Call with true when the write buffer is too full, and with false once the log has caught up.
+   */
   congested(congested: boolean): void;
-  /** The log cannot write, for this reason; or, with no argument, can write again. */
+  /** Call with the error when the log cannot write, and with no argument once it can again. */
   failing(error?: Error): void;
 }
 
-/** An entry as a log replays it: all that a queue must know without reading the message. */
+/** A replayed entry. It has all that a queue needs to know without reading the message. */
 export interface StoredEntry {
   readonly position: number;
   readonly bodySize: number;
@@ -47,41 +53,45 @@ export interface StoredEntry {
   readonly deliveries: number;
   /** The time that was last given to `annotate`, or 0. */
   readonly notBefore: number;
-  /** The entry outlived a crash, so it may have been delivered more often than it says. */
+  /** True if the entry survived a crash. Its real delivery count may then be above `deliveries`. */
   readonly doubtful: boolean;
 }
 
 /**
- * An ordered store of entries, each a message that one owner keeps. Changes go to a buffer at
- * once and to the disk in order, so whatever survives a crash is a prefix of them.
+ * An ordered store of entries. Each entry is one message that belongs to one owner. Changes are
+ * buffered at once and written in order, so a crash can lose only the most recent ones.
  */
 export interface Log {
   /**
-   * The kernel removes the entries of queues and exchanges that the catalog lacks. A storage that
-   * doubts its catalog prevents that by giving a reason here, which the kernel logs.
+   * The kernel normally removes entries whose queue or exchange is not in the catalog. If the
+   * catalog may be incomplete, set a reason here: the kernel then logs it and keeps those entries.
    */
   readonly keepOrphans?: string | undefined;
   /**
-   * Adds an entry and returns its position, which is above all earlier ones and never changes.
-   * Consecutive entries for one message share its bytes. An entry that is not `durable` only
-   * spares memory, and is gone once the log is opened again.
+   * Adds an entry and returns its position, which is higher than all earlier ones and never
+   * changes. Consecutive entries for the same message share its bytes. An entry that is not
+   * `durable` is stored only to save memory, and is gone when the log is next opened.
    */
   append(owner: string, message: Message, durable: boolean, deadline: number): number;
-  /** Notes how often an entry was delivered, which never falls, and when it may be next. */
+  /** Records an entry's delivery count, which never decreases, and its earliest next delivery. */
   annotate(position: number, deliveries: number, notBefore: number): void;
-  /** Removes an entry. One that is gone already is no error. */
+  /** Removes an entry. Removing one that is already gone is not an error. */
   remove(position: number): void;
   /** The changes that `work` makes survive a crash together, or not at all. */
   atomically(work: () => void): void;
   /**
-   * Resolves once every change so far is durable, and rejects if that is in doubt. It is called
-   * for each confirm, so calls that share a write should get the same promise.
+   * Resolves once every change so far is durable, and rejects if any might not be. It is called for
+   * each confirm, so return the same promise to all calls that wait for the same write.
    */
   sync(): Promise<void>;
-  /** The messages of these entries; `undefined` for one that is gone, or damaged and reported. */
+  /**
+   * Reads these entries' messages. Gives `undefined` for a removed one, or a damaged one (log it).
+   */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
-  /** Visits, in order, the entries that were there at the call and have not been removed since. */
+  /**
+   * Visits, in order, each entry that existed when it was called and has not been removed since.
+   */
   replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void>;
-  /** Makes every change durable, and notes that the log ended cleanly. */
+  /** Makes every change durable, and records that the log was closed cleanly. */
   close(): Promise<void>;
 }

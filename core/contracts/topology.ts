@@ -7,7 +7,10 @@ import type { QueueBackend } from './queue-type.js';
 import type { Connection } from './session.js';
 
 interface Resource {
-  /** Unique and lasting: a resource that is deleted and declared again gets a new one. */
+  /**
+   * Unique, and stable across restarts. A resource that is deleted and declared again gets a new
+   * id.
+   */
   readonly id: string;
   readonly name: string;
   /** How errors name it, as in `queue 'jobs' in vhost '/'`. */
@@ -38,16 +41,18 @@ export interface Queue extends Resource {
   /** The connection that an exclusive queue belongs to, if that is on this node. */
   readonly owner: Connection | undefined;
   readonly arguments: Table;
-  /** It can change at any time, which `QueueBackend.policyChanged` tells. */
+  /** Can change at any time. `QueueBackend.policyChanged` is called when it does. */
   readonly policy: EffectivePolicy | undefined;
-  /** A queue that a protocol uses for its own ends, and that listings leave out. */
+  /** True for a queue that a protocol uses internally. Listings leave it out. */
   readonly hidden: boolean;
   readonly traffic: Readonly<Traffic>;
   /** The bindings that lead to this queue. */
   readonly bindings: Iterable<Binding>;
-  /** What holds the messages. It throws while the queue's type is disabled. */
+  /**
+   * The backend that holds the messages. Reading this throws while the queue's type is disabled.
+   */
   readonly backend: QueueBackend;
-  /** Puts a message in, past every exchange, as the last step of routing does. */
+  /** Enqueues a message directly, without an exchange. Routing calls this as its last step. */
   enqueue(message: Message, receipt: Receipt | undefined): void;
 }
 
@@ -81,7 +86,7 @@ export interface QueueDeclaration {
 export interface BindingDeclaration {
   readonly source: string;
   readonly destination: string;
-  /** What `destination` names: a queue, unless this says otherwise. */
+  /** Whether `destination` is a queue (the default) or an exchange. */
   readonly kind?: 'queue' | 'exchange';
   readonly key?: string;
   readonly arguments?: Table;
@@ -93,14 +98,14 @@ export interface DeleteConditions {
 }
 
 /**
- * Says whether a message may enter a queue that it is routed to. A receipt means yes, and goes to
- * that queue in place of the message's, so that the caller can tell which queue has refused.
+ * Decides whether a routed message may enter a queue. Return a receipt to accept it and give the
+ * queue that receipt instead of the message's own. The caller can then tell which queue refused.
  */
 export type Admit = (queue: Queue) => boolean | Receipt;
 
 /**
- * A virtual host. Its methods check no permission: clients come through a `Session`. A change
- * is seen by routing at once, and its promise resolves when it is durable.
+ * A virtual host. Its methods check no permissions, so serve clients through a `Session`. A change
+ * affects routing at once, and its promise resolves when the change is durable.
  */
 export interface Vhost extends Resource {
   readonly kind: 'vhost';
@@ -119,8 +124,8 @@ export interface Vhost extends Resource {
   bind(declaration: BindingDeclaration): Promise<void>;
   unbind(declaration: BindingDeclaration): Promise<void>;
   /**
-   * Routes a message from the exchange that it names, and enqueues it wherever `admit` allows.
-   * Returns whether it had anywhere to go. It throws if the exchange is missing or cannot route.
+   * Routes a message from the exchange that it names, and enqueues it in each queue that `admit`
+   * allows. Returns false if it is unroutable. Throws if the exchange is missing or cannot route.
    */
   publish(message: Message, receipt?: Receipt, admit?: Admit): boolean;
 }
@@ -128,6 +133,6 @@ export interface Vhost extends Resource {
 /** The broker's virtual hosts. */
 export interface Vhosts extends Iterable<Vhost> {
   get(name: string): Vhost | undefined;
-  /** Creates the vhost unless it exists. `ctx.operations.vhosts` describes and deletes them. */
+  /** Creates the vhost unless it exists. Use `ctx.operations.vhosts` to update or delete one. */
   declare(name: string): Promise<Vhost>;
 }
