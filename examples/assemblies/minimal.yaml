@@ -1,4 +1,4 @@
-# The least that an AMQP client can use: queues in memory, behind the default exchange.
+# The smallest broker that an AMQP client can use: queues in memory, behind the default exchange.
 preset: none
 plugins:
   amqp:

@@ -1,4 +1,4 @@
-// An MQTT session that collects messages while its client is away. It needs the plugin mqtt.
+// An MQTT session that collects messages while its client is offline. It needs the plugin mqtt.
 import mqtt from 'mqtt';
 
 const url = process.env.MQTT_URL ?? 'mqtt://127.0.0.1';

@@ -9,7 +9,7 @@ await producer.assertQueue('example.tasks', { durable: true });
 for (const task of tasks) {
   producer.sendToQueue('example.tasks', Buffer.from(task), { persistent: true });
 }
-// From here on the tasks are on disk, and outlive a crash of the broker.
+// From here on the tasks are on disk, and survive a crash of the broker.
 await producer.waitForConfirms();
 
 let left = tasks.length;

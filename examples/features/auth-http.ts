@@ -1,4 +1,4 @@
-// An auth server, and a broker that asks it. Each user may use the queues that bear their name.
+// An auth server, and a broker that asks it. Each user may use the queues named after them.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';

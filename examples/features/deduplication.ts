@@ -1,4 +1,4 @@
-// Deduplication: a publisher that is in doubt sends again, and the queue keeps one of each.
+// Deduplication: a publisher sends its messages again, and the queue keeps one copy of each.
 // The broker needs the plugin `deduplication`.
 import amqp from 'amqplib';
 

@@ -1,4 +1,4 @@
-// Order by key: a consumer works on many messages at once, yet on one of each account at a time.
+// Order by key: a consumer works on many messages at once, but on one at a time for each account.
 import { setTimeout as sleep } from 'node:timers/promises';
 import amqp from 'amqplib';
 

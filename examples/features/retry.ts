@@ -1,10 +1,10 @@
-// Retry with back-off: a job that fails comes back after 100 ms, then after 200 ms, and then dies.
+// Retry with back-off: a failed job is retried after 100 ms and after 200 ms, then dead-lettered.
 import amqp from 'amqplib';
 
 const connection = await amqp.connect(process.env.AMQP_URL ?? 'amqp://127.0.0.1');
 const channel = await connection.createChannel();
 
-const graveyard = await channel.assertQueue('', { exclusive: true });
+const deadLetters = await channel.assertQueue('', { exclusive: true });
 const jobs = await channel.assertQueue('', {
   exclusive: true,
   arguments: {
@@ -12,7 +12,7 @@ const jobs = await channel.assertQueue('', {
     'x-retry-multiplier': 2,
     'x-delivery-limit': 2,
     'x-dead-letter-exchange': '',
-    'x-dead-letter-routing-key': graveyard.queue,
+    'x-dead-letter-routing-key': deadLetters.queue,
   },
 });
 channel.sendToQueue(jobs.queue, Buffer.from('invoice'));
@@ -23,7 +23,7 @@ await channel.consume(jobs.queue, (job) => {
   console.log(`try ${failures + 1} of ${job.content} failed`);
   channel.nack(job);
 });
-await channel.consume(graveyard.queue, (job) => {
+await channel.consume(deadLetters.queue, (job) => {
   console.log(`gave up on ${job?.content}`);
   void connection.close();
 });

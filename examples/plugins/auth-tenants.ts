@@ -1,4 +1,4 @@
-// An auth backend. Each tenant logs in with a token, and may use the names that start with its own.
+// An auth backend. Each tenant logs in with a token, and may use names that start with its name.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { Plugin } from 'warrenmq';
 import * as z from 'zod';
@@ -22,7 +22,7 @@ export default {
       authenticate({ username, password = '' }) {
         const expected = digests.get(username);
         const accepted = expected && timingSafeEqual(expected, digest(password));
-        // With no user, the next backend is asked.
+        // Returning undefined lets the next backend try the login.
         return accepted ? { name: username, tags: [] } : undefined;
       },
       authorize(user, request) {

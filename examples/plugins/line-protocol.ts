@@ -1,4 +1,4 @@
-// A protocol that can be typed into `nc 127.0.0.1 5670`. It shares its queues with all the others.
+// A protocol that can be typed into `nc 127.0.0.1 5670`. It shares its queues with other protocols.
 //
 //   LOGIN guest guest      OK
 //   SUB jobs               OK, and then MSG jobs "text" for each message
@@ -6,7 +6,7 @@
 import type { Duplex } from 'node:stream';
 import type { Connection, Peer, Plugin, PluginContext, Session } from 'warrenmq';
 
-const LONGEST_LINE = 64 * 1024;
+const MAX_LINE_LENGTH = 64 * 1024;
 
 async function* linesOf(stream: Duplex): AsyncGenerator<string> {
   let rest = '';
@@ -14,11 +14,11 @@ async function* linesOf(stream: Duplex): AsyncGenerator<string> {
     const lines = `${rest}${text}`.split(/\r?\n/);
     rest = lines.pop()!;
     yield* lines.filter(Boolean);
-    if (rest.length > LONGEST_LINE) throw new Error('the line is too long');
+    if (rest.length > MAX_LINE_LENGTH) throw new Error('the line is too long');
   }
 }
 
-class Conversation {
+class LineClient {
   private connection: Connection | undefined;
 
   constructor(
@@ -39,12 +39,12 @@ class Conversation {
 
   async run(): Promise<void> {
     const { monotonicClock: clock, node } = this.ctx;
-    const tooSlow = (): void => this.closed(new Error('the login took too long'));
-    const deadline = clock.at(clock.now() + node.limits.handshakeTimeout, tooSlow);
+    const onTimeout = (): void => this.closed(new Error('the login took too long'));
+    const deadline = clock.at(clock.now() + node.limits.handshakeTimeout, onTimeout);
     let session: Session | undefined;
     try {
       for await (const line of linesOf(this.stream)) {
-        if (session) await this.obey(session, line.split(' '));
+        if (session) await this.runCommand(session, line.split(' '));
         else session = await this.logIn(line.split(' '));
         deadline.cancel();
         this.stream.write('OK\n');
@@ -73,7 +73,7 @@ class Conversation {
   }
 
   /** The session checks permissions and limits, and runs the hooks. */
-  private async obey(session: Session, [verb, queue, ...words]: string[]): Promise<void> {
+  private async runCommand(session: Session, [verb, queue, ...words]: string[]): Promise<void> {
     if (!queue || (verb !== 'PUB' && verb !== 'SUB')) throw new Error('expected PUB or SUB queue');
     await session.topology.declareQueue({ name: queue, durable: true });
     if (verb === 'PUB') return this.publish(session, queue, words.join(' '));
@@ -100,7 +100,7 @@ export default {
   setup(ctx) {
     ctx.protocol('line', {
       port: 5670,
-      accept: (stream, peer) => void new Conversation(ctx, stream, peer).run(),
+      accept: (stream, peer) => void new LineClient(ctx, stream, peer).run(),
     });
   },
 } satisfies Plugin;
