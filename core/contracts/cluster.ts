@@ -26,13 +26,9 @@ export interface Peers {
   nodes(): readonly NodeState[];
   /** Names the node that has a resource's messages and ledgers; `undefined` while they move. */
   holder(resource: Vhost | Exchange | Queue): string | undefined;
-  /**
-   * Registers the handler for a named request. Input and answer are JSON, and may hold messages.
-   */
+  /** Handles the requests of this name. Input and answer are JSON, and may hold messages. */
   answer<Input>(question: string, reply: (input: Input) => unknown): void;
-  /**
-   * Sends a request to a node, or to this one. Rejects with that node's error, or `unavailable`.
-   */
+  /** Sends a request to any node, even this one. Rejects with its error, or `unavailable`. */
   ask<Answer>(node: string, question: string, input?: unknown): Promise<Answer>;
   /** Sends a request to all other nodes, and returns the answers of those that succeed. */
   gather<Answer>(question: string, input?: unknown): Promise<Answer[]>;
@@ -45,9 +41,7 @@ export interface Peers {
 
 /** Joins several kernels into one broker. Each log is open on one node at a time, its holder. */
 export interface Cluster extends Pick<Peers, 'nodes' | 'ask' | 'pass'> {
-  /**
-   * Joins the cluster. Called after the storage has started, and before the other plugins start.
-   */
+  /** Joins the cluster. Called after the storage starts, and before the other plugins do. */
   join(storage: Storage, member: Member): Promise<SharedCatalog>;
   /** Called once the plugins are running and listening. From now on the node can hold logs. */
   start(): Promise<void>;
@@ -65,15 +59,10 @@ export interface Cluster extends Pick<Peers, 'nodes' | 'ask' | 'pass'> {
   reference(resource: Exchange | Queue, log: string): QueueBackend;
 }
 
-/**
- * A catalog that several nodes change. A node can commit only after it has seen all earlier
- * commits.
- */
+/** A catalog that several nodes change. A node must have seen all earlier commits to commit. */
 export interface SharedCatalog {
   load(): Promise<Iterable<readonly [key: string, value: string]>>;
-  /**
-   * Starts passing the commits that other nodes have made since `load` to `Member.apply`, in order.
-   */
+  /** Starts passing other nodes' commits since `load` to `Member.apply`, in order. */
   follow(): Promise<void>;
   /**
    * Stores the changes, and resolves with true. If another node committed first, it stores nothing,
@@ -99,15 +88,13 @@ export interface Member {
   /** Deletes all transient queues and exchanges, as a restart of the whole cluster does. */
   abandonAll(): Promise<void>;
   resource(id: string): Exchange | Queue | undefined;
-  /**
-   * Resolves once the resource's declaration is stored; `undefined` if it is known to be stored.
-   */
+  /** Resolves once the declaration is stored; `undefined` if that is already known. */
   declared(resource: Exchange | Queue): Promise<void> | undefined;
   /** Returns the queue's real backend, or `undefined` if its messages are on another node. */
   backend(queue: Queue): QueueBackend | undefined;
   /** Enqueues a message in a queue, or routes it from an exchange. The log must be on this node. */
   receive(resource: Exchange | Queue, message: Message, receipt: Receipt | undefined): void;
-  /** Set while this node stops all its publishers, as for an alarm. When it resolves, look again. */
+  /** Set while this node blocks all publishers, as for an alarm. Read it again when it resolves. */
   readonly strain: Promise<void> | undefined;
   /**
    * Pauses publishers on behalf of another node, until the returned function is called. Pass that
@@ -115,12 +102,12 @@ export interface Member {
    */
   holdPublishers(alarm?: string): () => void;
   /**
-   * Call this while taking a message for a destination that is behind. The message's publisher, and
-   * no other, waits for `until` before its next publish. `until` must not reject.
+   * Call this while enqueuing a message for a congested destination. Only that message's publisher
+   * then waits for `until` before its next publish. `until` must not reject.
    */
   applyBackPressure(until: Promise<void>): void;
   /** Runs `work`, which enqueues messages, and returns what their publisher should wait for. */
   backPressureOf(work: () => void): Promise<void> | undefined;
-  /** Runs what a plugin has given to `Peers.answer`. */
+  /** Runs the handler that a plugin registered with `Peers.answer`. */
   answer(question: string, input: unknown): Promise<unknown>;
 }

@@ -7,9 +7,7 @@ export interface Command {
   readonly arity?: readonly [fewest: number, most: number];
   /** Its flags by long name, besides `-p` and those of `warrenctl` itself. */
   readonly flags?: Readonly<Record<string, 'string' | 'boolean'>>;
-  /**
-   * An error that it throws is shown to the operator, and the error's code sets the exit status.
-   */
+  /** If it throws, the operator sees the error, and the error's code sets the exit status. */
   run(call: CommandCall): CommandResult | Promise<CommandResult>;
 }
 

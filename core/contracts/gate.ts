@@ -41,9 +41,7 @@ export interface Gate {
    * wait ends, with whether the message was enqueued.
    */
   underWay?(message: Message): ((taken: boolean) => void) | undefined;
-  /**
-   * Called when the policy changes. Return false to close this gate for good and create a new one.
-   */
+  /** The policy has changed. Return false to close this gate for good and create a new one. */
   policyChanged?(): boolean;
   /** If `forGood` is false, keep the ledger's entries: a later gate will restore them. */
   close?(forGood: boolean): void;

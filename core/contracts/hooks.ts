@@ -14,25 +14,23 @@ export type TopologyChange = {
 );
 
 /**
- * Every hook, for `ctx.on`. `connect`, `readHeaders` and `publish` can refuse. The others observe: an error in
- * one is logged and goes no further. Hooks on the message path are synchronous.
+ * The hooks that `ctx.on` can listen to. `connect`, `readHeaders` and `publish` can refuse. In the
+ * others, an error is only logged. Hooks on the message path are synchronous.
  */
 export interface Hooks {
-  /**
-   * A client has logged in and may access its vhost. Throw, or reject, to refuse the connection.
-   */
+  /** A client has logged in and may access its vhost. Throw, or reject, to refuse it. */
   connect(connection: Connection): void | Promise<void>;
   /** A connection that `connect` accepted has closed. */
   disconnect(connection: Connection): void;
   /**
-   * A client publishes a message that has headers, and its routing keys have not been checked against
-   * topic permissions yet. Return another message to act on a header, as `amqp` does for `CC` and
-   * `BCC`, or throw to refuse it. It also runs when a route is explained, so it must change nothing else.
+   * A client publishes a message with headers, before topic permissions are checked. Return another
+   * message to act on a header, as `amqp` does for `CC` and `BCC`, or throw to refuse it. It also
+   * runs when a route is explained, so it must have no side effects.
    */
   readHeaders(message: Message): Message | undefined;
   /**
-   * A client publishes a message, and is allowed to. Return another message (see `message.with`)
-   * to publish that instead, or throw to refuse it.
+   * A client publishes a message, and has passed the permission checks. Return another message (see
+   * `message.with`) to publish that one instead, or throw to refuse it.
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: a listener that only looks returns nothing
   publish(message: Message, session: Session): Message | void;

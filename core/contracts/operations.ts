@@ -43,9 +43,7 @@ export interface Operations {
   readonly globalParameters: GlobalParameterOperations;
   /** `max-connections` and `max-queues`, by vhost. */
   readonly vhostLimits: LimitOperations;
-  /**
-   * The users of the first auth backend that stores users. Throws `not-implemented` if none does.
-   */
+  /** Uses the first auth backend that stores users. Throws `not-implemented` if none does. */
   readonly users: UserOperations;
   readonly definitions: DefinitionOperations;
 }
@@ -85,10 +83,7 @@ export interface PolicyOperations {
   list(vhost?: string): PolicyRow[];
   /** `policy` has `pattern`, `definition` and, optionally, `priority` and `apply-to`. */
   set(vhost: string, name: string, policy: unknown): Promise<Created>;
-  /**
-   * Validates a policy without setting it, and lists the resources that would gain, keep or lose
-   * it.
-   */
+  /** Validates a policy without setting it, and lists what would gain, keep or lose it. */
   preview(vhost: string, name: string, policy: unknown): Promise<PolicyPreviewRow[]>;
   delete(vhost: string, name: string): Promise<void>;
 }
@@ -158,8 +153,6 @@ export interface UserOperations {
 /** RabbitMQ's definitions: of the whole broker or, with `vhost`, of that vhost alone. */
 export interface DefinitionOperations {
   export(vhost?: string): Promise<JsonObject>;
-  /**
-   * Adds to the existing definitions. If an entry is refused, nothing changes; the error names it.
-   */
+  /** Adds to the existing definitions. A refused entry fails the whole import, and is named. */
   import(definitions: unknown, vhost?: string): Promise<void>;
 }

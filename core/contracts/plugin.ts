@@ -26,9 +26,7 @@ export interface Plugin<Options = any> {
   readonly description?: string;
   /** The plugins that must run first. They are enabled along with this one. */
   readonly needs?: readonly string[];
-  /**
-   * A storage starts before all other plugins, and replaces the preset's. A cluster starts next.
-   */
+  /** A storage starts first, and replaces the preset's storage. A cluster starts next. */
   readonly provides?: 'storage' | 'cluster';
   /** Checks the plugin's options in the config, and fills in their defaults. */
   readonly options?: StandardSchema<Options>;
@@ -87,9 +85,7 @@ export interface Registrar {
   vhostSwitch(name: string, vhostSwitch: VhostSwitch): void;
   /** Adds a listener, and returns a function that removes it. It also works after `setup`. */
   on<Name extends keyof Hooks>(hook: Name, listener: Hooks[Name]): () => void;
-  /**
-   * Runs `cleanUp` when the plugin is disabled or the broker stops. Clean-ups run in reverse order.
-   */
+  /** Runs `cleanUp` when the plugin stops. Clean-ups run in reverse order. */
   defer(cleanUp: () => unknown): void;
 }
 
@@ -120,9 +116,7 @@ export interface Services {
   readonly access: AccessControl;
   readonly operations: Operations;
   readonly connections: ReadonlySet<Connection>;
-  /**
-   * The running protocols by name, for a plugin that supplies its own transport, such as WebSocket.
-   */
+  /** The running protocols by name, for a plugin that adds a transport such as WebSocket. */
   readonly protocols: Registered<Protocol>;
   readonly exchangeTypes: Registered<ExchangeTypeOptions>;
   /** For a plugin that serves HTTP. */
@@ -134,10 +128,7 @@ export interface Services {
   declarations(visit: Visit): Promise<Declarations>;
   /** Makes a message, for a plugin that imports nothing from `warrenmq`. */
   message(fields: MessageFields): Message;
-  /**
-   * Opens the plugin's durable map of this name. `changed` is called when another node changes a
-   * key.
-   */
+  /** Opens a durable map of the plugin. `changed` is called when another node changes a key. */
   state<Value>(name: string, changed?: (key: string, value?: Value) => void): State<Value>;
   /**
    * Opens the plugin's ledger for a resource, and calls `restore` for each existing entry. The

@@ -62,13 +62,9 @@ export interface Protocol {
   /** The port to listen on unless `listen` names one. The port offset is added to it. */
   readonly port?: number;
   readonly tlsPort?: number;
-  /**
-   * The user's listener options. If neither they nor the fields above give a port, nothing listens.
-   */
+  /** The user's listener options. With no port here or above, the protocol has no listener. */
   readonly listen?: ListenerOptions;
-  /**
-   * The name of the website on this port, such as `The web console`. `warren start` prints its URL.
-   */
+  /** Names the website on this port, such as `The web console`, for `warren start` to print. */
   readonly website?: string;
   /**
    * Handles a new stream. The host handles the stream's `error` event, and destroys the stream if

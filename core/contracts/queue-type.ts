@@ -7,8 +7,9 @@ import type { StoredEntry } from './storage.js';
 import type { DeleteConditions, Queue } from './topology.js';
 
 /**
- * How a delivery is settled. `ack` removes the message, and `reject` dead-letters it. `requeue`
- * returns it to the queue as a failed attempt. `release` returns it without counting a failure.
+ * How a delivery is settled. `ack` removes the message, and `reject` dead-letters it. Both others
+ * return it to the queue: `requeue` if the client failed to process it, so a retry delay applies,
+ * and `release` if the client only gave it up, as when its session closes.
  */
 export type Outcome = 'ack' | 'requeue' | 'release' | 'reject';
 
@@ -19,9 +20,7 @@ export interface QueueType {
   readonly hidden?: boolean;
   /** The arguments that must be the same when a queue is declared again. */
   readonly significantArguments?: readonly string[];
-  /**
-   * A queue ignores any policy that has one of these keys, and uses the next policy that matches.
-   */
+  /** A queue ignores any policy that has one of these keys, and uses the next that matches. */
   readonly unsupportedPolicyKeys?: readonly string[];
   /**
    * Keys that this type supports in WarrenMQ but not in RabbitMQ. They are treated as unsupported,
@@ -55,13 +54,9 @@ export interface Consumer {
   readonly noAck: boolean;
   readonly exclusive: boolean;
   readonly arguments: Table;
-  /**
-   * How many more messages it can take now. `QueueBackend.credit` is called when it rises from 0.
-   */
+  /** How many more messages it can take now. Rising from 0 triggers `QueueBackend.credit`. */
   readonly credit: number;
-  /**
-   * Delivers a message. Unless `noAck` is set, `token` is later passed to `QueueBackend.settle`.
-   */
+  /** Unless `noAck` is set, `token` is later passed to `QueueBackend.settle`. */
   deliver(message: Message, redelivered: boolean, token: unknown): void;
   /** Call this when the queue ends the subscription because it is deleted or unavailable. */
   cancelled(reason: BrokerError): void;
@@ -161,9 +156,7 @@ export interface QueueBackend {
    * enters or leaves. Works only on the node that holds the queue.
    */
   watch?(watcher: Watcher, reach: number): Watch;
-  /**
-   * Called when a delivery stays unsettled. Replace its message with `retained()` to save memory.
-   */
+  /** This delivery stays unsettled. Replace its message with `retained()` to save memory. */
   retain?(token: unknown): void;
   /** Called when a client declares the queue again, which counts as using it. */
   touch?(): void;

@@ -4,9 +4,7 @@ export interface Timer {
 
 /** The broker's time, which a test can move forward. */
 export interface Clock {
-  /**
-   * Whole milliseconds: since 1970 on the wall clock, or an arbitrary start on the monotonic one.
-   */
+  /** Whole milliseconds: since 1970 on the wall clock, since any start on the monotonic one. */
   now(): number;
   /** Runs `task` once, at `time` or soon after, and never early. There is no maximum delay. */
   at(time: number, task: () => void): Timer;

@@ -129,9 +129,7 @@ export interface ConsumeOptions {
   /** Called before the first delivery. Deliveries may start before `consume` resolves. */
   started?(subscription: Subscription): void;
   deliver(delivery: Delivery): void;
-  /**
-   * Called if the queue is gone. The subscription ends, but its deliveries can still be settled.
-   */
+  /** The queue is gone. The subscription ends, but its deliveries can still be settled. */
   cancelled?(reason: BrokerError): void;
 }
 
@@ -154,9 +152,7 @@ export interface Work {
    * for example if the exchange is missing, and `confirm` is then not called.
    */
   publish(message: Message, options?: PublishOptions): undefined | Promise<void>;
-  /**
-   * Settles one delivery or, with `multiple`, all up to `tag`. With `multiple`, tag 0 means all.
-   */
+  /** Settles one delivery or, with `multiple`, all up to `tag` (0 then means all). */
   settle(tag: number, outcome: Outcome, multiple?: boolean): void;
 }
 

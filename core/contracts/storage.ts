@@ -3,13 +3,9 @@ import type { Message } from '../message/message.js';
 /** Stores a broker's durable data: the topology in a catalog, and the messages in logs. */
 export interface Storage {
   readonly catalog: CatalogStore;
-  /**
-   * Opens the log of this name, and creates it if needed. A node without a cluster uses one log.
-   */
+  /** Opens the log of this name, creating it if needed. Without a cluster there is one log. */
   openLog(name: string, events: LogEvents): Promise<Log>;
-  /**
-   * The reason why the storage is failing now. While it is set, the node fails its health checks.
-   */
+  /** Why the storage is failing now. While it is set, the node fails its health checks. */
   readonly failure?: string | undefined;
   /** Risks to the stored data, which `cluster_status` shows. */
   readonly warnings?: readonly string[];
@@ -34,9 +30,7 @@ export interface CatalogStore {
 
 /** Callbacks through which a log reports its state to the kernel. */
 export interface LogEvents {
-  /**
-   * Call with true when the write buffer is too full, and with false once the log has caught up.
-   */
+  /** Call with true when the write buffer is too full, and with false once it has drained. */
   congested(congested: boolean): void;
   /** Call with the error when the log cannot write, and with no argument once it can again. */
   failing(error?: Error): void;
@@ -84,13 +78,9 @@ export interface Log {
    * each confirm, so return the same promise to all calls that wait for the same write.
    */
   sync(): Promise<void>;
-  /**
-   * Reads these entries' messages. Gives `undefined` for a removed one, or a damaged one (log it).
-   */
+  /** Reads messages. An entry that is removed, or damaged (log that), reads as `undefined`. */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
-  /**
-   * Visits, in order, each entry that existed when it was called and has not been removed since.
-   */
+  /** Visits, in order, each entry that existed at the call and has not been removed since. */
   replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void>;
   /** Makes every change durable, and records that the log was closed cleanly. */
   close(): Promise<void>;

@@ -7,10 +7,7 @@ import type { QueueBackend } from './queue-type.js';
 import type { Connection } from './session.js';
 
 interface Resource {
-  /**
-   * Unique, and stable across restarts. A resource that is deleted and declared again gets a new
-   * id.
-   */
+  /** Unique, and stable across restarts. Deleting and declaring again gives a new id. */
   readonly id: string;
   readonly name: string;
   /** How errors name it, as in `queue 'jobs' in vhost '/'`. */
@@ -48,9 +45,7 @@ export interface Queue extends Resource {
   readonly traffic: Readonly<Traffic>;
   /** The bindings that lead to this queue. */
   readonly bindings: Iterable<Binding>;
-  /**
-   * The backend that holds the messages. Reading this throws while the queue's type is disabled.
-   */
+  /** Holds the messages. Reading this property throws while the queue's type is disabled. */
   readonly backend: QueueBackend;
   /** Enqueues a message directly, without an exchange. Routing calls this as its last step. */
   enqueue(message: Message, receipt: Receipt | undefined): void;

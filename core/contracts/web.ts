@@ -1,9 +1,7 @@
 import type { Permission, User } from './auth.js';
 import type { Vhost } from './topology.js';
 
-/**
- * The user tag that is required. Every tag implies `management`, and `administrator` implies all.
- */
+/** The required user tag. Every tag implies `management`, and `administrator` implies all. */
 export type Tag = 'management' | 'policymaker' | 'monitoring' | 'administrator';
 
 /** `GET`, `PUT`, `POST` or `DELETE`, and a path under `/api` in which `:name` is a parameter. */
@@ -37,9 +35,7 @@ export interface Page {
   /** The path whose `GET` gives the rows. */
   readonly source: string;
   readonly columns: readonly string[];
-  /**
-   * Makes the table a live log. The console polls with `?after=` and the last value of this field.
-   */
+  /** Makes the table a live log. The console polls with this field's last value as `?after=`. */
   readonly follow?: string;
   /** A text box, whose value goes to `source` as a query parameter. */
   readonly search?: { readonly label: string; readonly parameter: string };
