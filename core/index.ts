@@ -143,4 +143,5 @@ export { IdleTimer } from './toolkit/idle-timer.js';
 export { Inbox, type InboxReader } from './toolkit/inbox.js';
 export { Outbox } from './toolkit/outbox.js';
 export { compilePattern, type Pattern } from './toolkit/pattern.js';
+export { Republisher, type RepublishSource } from './toolkit/republisher.js';
 export { TimedJob } from './toolkit/timed-job.js';

@@ -2,8 +2,8 @@ import type { Message, Receipt } from 'warrenmq';
 import type { Settings } from './settings.js';
 
 /** The ids that one queue or exchange remembers. */
-export interface Cache {
-  /** Resolves once it knows what it knew before the restart. */
+export interface IdCache {
+  /** Resolves once the ids from before a restart are loaded. */
   readonly ready: Promise<void>;
   readonly size: number;
   /** As `Gate.check`: false for a duplicate. */

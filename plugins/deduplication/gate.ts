@@ -8,55 +8,54 @@ import type {
   Receipt,
   Services,
 } from 'warrenmq';
-import type { Cache } from './cache.js';
-import type { StoredMarks } from './marks.js';
-import { Queued } from './queued.js';
+import type { IdCache } from './cache.js';
+import { InFlightIds } from './in-flight-ids.js';
+import { QueuedIdCache } from './queued-id-cache.js';
+import { RecentIdCache, type StoredRecords } from './recent-id-cache.js';
 import { type Settings, settingsOf } from './settings.js';
-import { UnderWay } from './under-way.js';
-import { Window } from './window.js';
 
 /** Drops the duplicates that come to one queue or exchange. */
 export class DeduplicationGate implements Gate {
-  readonly cache: Cache;
+  readonly cache: IdCache;
   readonly ready: Promise<void>;
   dropped = 0;
   private readonly ledger: Ledger;
-  private travelling: UnderWay | undefined;
+  private inFlight: InFlightIds | undefined;
 
   constructor(
     readonly resource: Queue | Exchange,
     services: GateServices,
-    ctx: Services,
+    timing: Pick<Services, 'clock' | 'monotonicClock' | 'log'>,
     private readonly settings: Settings,
-    private readonly whenClosed: () => void,
+    private readonly onClosed: () => void,
   ) {
-    const stored: StoredMarks = { positions: [], times: [] };
+    const stored: StoredRecords = { positions: [], times: [] };
     this.ledger = services.ledger(({ position, deadline }) => {
       stored.positions.push(position);
       stored.times.push(deadline);
     });
     const storesAll = resource.type === 'quorum' || this.ledger.movable;
     this.cache = settings.whileQueued
-      ? new Queued(services, settings)
-      : new Window(this.ledger, stored, ctx, storesAll, settings);
+      ? new QueuedIdCache(services, settings)
+      : new RecentIdCache(this.ledger, stored, timing, storesAll, settings);
     this.ready = this.cache.ready;
   }
 
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
     const verdict =
-      !this.travelling?.follow(message, receipt) && this.cache.check(message, receipt);
+      !this.inFlight?.holdIfDuplicate(message, receipt) && this.cache.check(message, receipt);
     if (verdict) return verdict;
     // What an operator moves or replays leaves its old place, so dropping it would lose it.
     if (message.annotations.moved) return true;
     this.dropped++;
-    // The first may not be on disk yet, and this confirm speaks for it.
+    // The original may not be on disk yet, and this confirm promises that it is.
     if (receipt) this.ledger.secure(receipt);
     return false;
   }
 
   underWay(message: Message): ((taken: boolean) => void) | undefined {
-    this.travelling ??= new UnderWay();
-    return this.travelling.begin(message);
+    this.inFlight ??= new InFlightIds();
+    return this.inFlight.begin(message);
   }
 
   policyChanged(): boolean {
@@ -74,6 +73,6 @@ export class DeduplicationGate implements Gate {
 
   close(forGood: boolean): void {
     this.cache.close(forGood);
-    this.whenClosed();
+    this.onClosed();
   }
 }

@@ -1,6 +1,6 @@
 import { fieldKey, type Message, type Table } from 'warrenmq';
 
-/** What makes two messages the same, or `undefined` for one that is like no other. */
+/** What makes two messages the same, or `undefined` for a message without an id. */
 export function idOf(message: Message): string | undefined {
   const header = fieldKey(message.header('x-deduplication-header'));
   if (header) return header;
@@ -11,10 +11,10 @@ export function idOf(message: Message): string | undefined {
 }
 
 /**
- * The id of one visit of a message. A dead letter that comes round again, as in a chain of retry
- * queues, is no duplicate of its earlier self, and dropping it would lose it.
+ * The id together with the death history. A dead letter that comes back, as in a chain of retry
+ * queues, is not a duplicate of its earlier attempt, and dropping it would lose it.
  */
-export function visitOf(message: Message): string | undefined {
+export function attemptIdOf(message: Message): string | undefined {
   const id = idOf(message);
   const deaths = id && message.header('x-death');
   if (!Array.isArray(deaths)) return id;

@@ -4,12 +4,12 @@ import type { Exchange, PolicyKey, Queue } from 'warrenmq';
 export const EXCHANGE_TYPE = 'x-message-deduplication';
 
 const DEFAULT_SIZE = 1_000_000;
-/** The `Map` of a queue's ids, which is added to and deleted from, can hold little more. */
-const LARGEST_SIZE = 8_000_000;
+/** A `Map` with constant insertions and deletions cannot hold many more ids than this. */
+const MAX_SIZE = 8_000_000;
 
 export interface Settings {
-  /** How long an id is remembered, in milliseconds. */
-  readonly ttl: number;
+  /** How long an id is remembered. */
+  readonly ttlMs: number;
   readonly size: number;
   /** Instead, an id is remembered for as long as its message is in the queue. */
   readonly whileQueued: boolean;
@@ -40,7 +40,7 @@ function setting(resource: Queue | Exchange, key: keyof typeof CHECKS): unknown 
 export function settingsOf(resource: Queue | Exchange): Settings | undefined {
   const always = resource.type === EXCHANGE_TYPE;
   if (!always && !setting(resource, 'message-deduplication')) return undefined;
-  const ttl = Number(setting(resource, 'cache-ttl') ?? Infinity);
-  const size = Math.min(Number(setting(resource, 'cache-size') ?? DEFAULT_SIZE), LARGEST_SIZE);
-  return { ttl, size, whileQueued: resource.kind === 'queue' && ttl === Infinity };
+  const ttlMs = Number(setting(resource, 'cache-ttl') ?? Infinity);
+  const size = Math.min(Number(setting(resource, 'cache-size') ?? DEFAULT_SIZE), MAX_SIZE);
+  return { ttlMs, size, whileQueued: resource.kind === 'queue' && ttlMs === Infinity };
 }

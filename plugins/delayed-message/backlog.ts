@@ -1,49 +1,63 @@
 import {
+  type Admit,
   BrokerError,
+  Deferred,
   type Exchange,
   type Ledger,
   type Message,
   Receipt,
+  Republisher,
+  type RepublishSource,
   type Services,
   TimedJob,
 } from 'warrenmq';
-import { type Forward, handOver } from './handover.js';
+import { withDelayElapsed } from './delay.js';
 import { ReadAhead, type Staged, weightOf } from './read-ahead.js';
 import type { Entry, Schedule } from './schedule.js';
 
 /** The most weight that may be on its way to queues, so that a burst cannot outrun the disk. */
-const WINDOW = 16 * 1024 * 1024;
-const FIRST_RETRY = 1000;
-const LONGEST_RETRY = 60_000;
+const MAX_IN_FLIGHT_WEIGHT = 16 * 1024 * 1024;
+const FIRST_RETRY_MS = 1000;
+const MAX_RETRY_MS = 60_000;
+
+/** Routes a message from the delayed exchange. */
+type Forward = (message: Message, receipt: Receipt, admit: Admit) => unknown;
+
+interface DueMessage {
+  readonly entry: Entry;
+  readonly message: Message;
+  readonly forward: Forward;
+}
 
 /** The messages that wait in one exchange. Each stays in the ledger until its queues have it. */
-export class Backlog {
+export class Backlog implements RepublishSource<DueMessage> {
   readonly ledger: Ledger;
-  private readonly waiting = new ReadAhead(() => this.plan());
+  private readonly waiting = new ReadAhead(() => this.schedule());
   /** By position, the queues that took a message which others refused. */
   private readonly served = new Map<number, string[]>();
   /** Absent while the exchange is out of service. */
   private forward: Forward | undefined;
   private restored = false;
-  private underWay = 0;
-  private whenQuiet: (() => void) | undefined;
+  private readonly republisher: Republisher<DueMessage>;
+  private becameIdle: Deferred | undefined;
   private readonly job: TimedJob;
   private wakeAt = Infinity;
   private nextWarning = -Infinity;
 
   constructor(
-    private readonly ctx: Services,
+    private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log' | 'ledger'>,
     readonly exchange: Exchange,
   ) {
-    this.job = new TimedJob('the release of delayed messages', ctx.clock, ctx.log, () =>
+    this.republisher = new Republisher(this, services.monotonicClock);
+    this.job = new TimedJob('the release of delayed messages', services.clock, services.log, () =>
       this.work(),
     );
-    this.ledger = ctx.ledger(exchange, ({ deadline, position, bodySize }) => {
+    this.ledger = services.ledger(exchange, ({ deadline, position, bodySize }) => {
       this.waiting.add(deadline, position, bodySize);
     });
     void this.ledger.restored.then(() => {
       this.restored = true;
-      this.plan();
+      this.schedule();
     });
   }
 
@@ -56,15 +70,15 @@ export class Backlog {
     const persistent = message.persistent || ledger.movable;
     if (ledger.failure) throw ledger.failure;
     // The clock rounds down, so without one more millisecond a message could be a fraction early.
-    const due = Math.ceil(this.ctx.clock.now() + delay) + 1;
+    const due = Math.ceil(this.services.clock.now() + delay) + 1;
     this.waiting.add(due, ledger.append(message, persistent, due), message.bodySize);
     if (persistent && receipt) ledger.secure(receipt);
-    this.plan();
+    this.schedule();
   }
 
   resume(forward: Forward): void {
     this.forward = forward;
-    this.plan();
+    this.schedule();
   }
 
   pause(): void {
@@ -74,11 +88,10 @@ export class Backlog {
   }
 
   /** Resolves when no message is on its way to a queue. */
-  quiet(): Promise<void> {
-    return new Promise((resolve) => {
-      if (this.underWay === 0) resolve();
-      else this.whenQuiet = resolve;
-    });
+  async idle(): Promise<void> {
+    if (this.republisher.length === 0) return;
+    this.becameIdle = new Deferred();
+    await this.becameIdle.promise;
   }
 
   snapshot(): Schedule {
@@ -94,7 +107,7 @@ export class Backlog {
       return false;
     });
     const count = before - this.length;
-    this.plan();
+    this.schedule();
     return new Promise((resolve, reject) => {
       const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve(count)));
       this.ledger.secure(receipt);
@@ -102,12 +115,25 @@ export class Backlog {
     });
   }
 
-  /** Sets the one timer for the next work. With a full window, the end of a handover does. */
-  private plan(): void {
-    if (!this.forward || !this.restored || this.underWay >= WINDOW) return;
-    const { clock } = this.ctx;
+  publish({ message, forward }: DueMessage, receipt: Receipt, admit: Admit): void {
+    forward(withDelayElapsed(message), receipt, admit);
+  }
+
+  finished({ entry }: DueMessage, error: BrokerError | undefined, served: string[]): void {
+    if (error) {
+      if (served.length > 0) this.served.set(entry.position, served);
+      this.retry(entry, error);
+    } else this.remove(entry.position);
+    if (this.republisher.length === 0) this.becameIdle?.resolve();
+    this.schedule();
+  }
+
+  /** Sets the timer for the next work. If the window is full, `finished` calls this again. */
+  private schedule(): void {
+    if (!this.forward || !this.restored || this.republisher.bytes >= MAX_IN_FLIGHT_WEIGHT) return;
+    const { clock } = this.services;
     const next = this.waiting.nextWork;
-    const time = this.ledger.failure ? Math.max(next, clock.now() + FIRST_RETRY) : next;
+    const time = this.ledger.failure ? Math.max(next, clock.now() + FIRST_RETRY_MS) : next;
     if (time >= this.wakeAt) return;
     this.wakeAt = time;
     this.job.runAt(time);
@@ -115,44 +141,38 @@ export class Backlog {
 
   private work(): void {
     const { forward, ledger, waiting } = this;
-    const now = this.ctx.clock.now();
+    const now = this.services.clock.now();
     // While the storage fails, queues could not confirm what they took, and would get it twice.
     if (forward && !ledger.failure) {
-      for (const due of waiting.take(now, WINDOW - this.underWay)) this.release(due, forward);
+      const room = MAX_IN_FLIGHT_WEIGHT - this.republisher.bytes;
+      for (const due of waiting.take(now, room)) this.release(due, forward);
       waiting.fetch(ledger, now);
     }
     this.wakeAt = Infinity;
-    this.plan();
+    this.schedule();
   }
 
   private release({ entry, message, error }: Staged, forward: Forward): void {
-    const served = this.served.get(entry.position) ?? [];
-    if (error) this.retry(entry, served, BrokerError.from(error));
+    if (error) this.retry(entry, BrokerError.from(error));
     else if (!message) this.remove(entry.position);
     else {
-      this.underWay += weightOf(entry);
-      handOver(message, served, forward, (refusal) => this.finish(entry, served, refusal));
+      const served = this.served.get(entry.position);
+      this.republisher.send({ entry, message, forward }, weightOf(entry), served);
     }
   }
 
-  private finish(entry: Entry, served: string[], refusal: BrokerError | undefined): void {
-    if (refusal) this.retry(entry, served, refusal);
-    else this.remove(entry.position);
-    this.underWay -= weightOf(entry);
-    if (this.underWay === 0) this.whenQuiet?.();
-    this.plan();
-  }
-
-  private retry(entry: Entry, served: string[], cause: BrokerError): void {
+  /** The message goes back to the schedule, so that a full queue does not fill the window. */
+  private retry(entry: Entry, cause: BrokerError): void {
     const { position, bodySize, failures } = entry;
-    const wait = Math.min(FIRST_RETRY * 2 ** failures, LONGEST_RETRY);
-    this.waiting.add(this.ctx.clock.now() + wait, position, bodySize, failures + 1);
-    if (served.length > 0) this.served.set(position, served);
-    const now = this.ctx.monotonicClock.now();
+    const waitMs = Math.min(FIRST_RETRY_MS * 2 ** failures, MAX_RETRY_MS);
+    this.waiting.add(this.services.clock.now() + waitMs, position, bodySize, failures + 1);
+    const now = this.services.monotonicClock.now();
     if (now < this.nextWarning) return;
-    this.nextWarning = now + LONGEST_RETRY;
+    this.nextWarning = now + MAX_RETRY_MS;
     const { label } = this.exchange;
-    this.ctx.log.warn(`messages that are due in ${label} will be tried again: ${cause.message}`);
+    this.services.log.warn(
+      `messages that are due in ${label} will be tried again: ${cause.message}`,
+    );
   }
 
   private remove(position: number): void {

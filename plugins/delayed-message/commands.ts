@@ -17,7 +17,7 @@ type Backlogs = ReadonlyMap<Exchange, Backlog>;
 
 const BATCH_WEIGHT = 1024 * 1024;
 const DEFAULT_LIMIT = 100;
-const HIGHEST_LIMIT = 100_000;
+const MAX_LIMIT = 100_000;
 
 const invalid = (reason: string): BrokerError => new BrokerError('precondition-failed', reason);
 
@@ -31,7 +31,7 @@ export function listCommand(ctx: Services, backlogs: Backlogs): Command {
       const vhost = vhostOf(ctx.vhosts, vhostName);
       if (name === undefined) return summary(ctx, vhost, backlogs);
       const limit = wholeNumber(flags.limit ?? DEFAULT_LIMIT, '--limit');
-      if (limit > HIGHEST_LIMIT) throw invalid(`--limit can be at most ${HIGHEST_LIMIT}`);
+      if (limit > MAX_LIMIT) throw invalid(`--limit can be at most ${MAX_LIMIT}`);
       const backlog = backlogOf(vhost.exchange(name), backlogs);
       const rows = [];
       for await (const [entry, message] of scan(backlog, limit)) {

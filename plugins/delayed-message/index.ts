@@ -13,7 +13,7 @@ export default {
   description: 'The x-delayed-message exchange type, which routes a message after its x-delay',
   options: z.strictObject({}),
   setup(ctx): void {
-    // A backlog outlasts its router, which is made anew whenever the inner type comes back.
+    // A backlog outlives its router, which is recreated whenever the inner type is enabled again.
     const backlogs = new Map<Exchange, Backlog>();
 
     ctx.exchangeType(TYPE, (exchange) => {
@@ -55,8 +55,8 @@ export default {
     ctx.command('list_delayed_messages', list);
     ctx.command('cancel_delayed_messages', cancel);
     addWeb(ctx, backlogs, { list, cancel });
-    // A message that is on its way must leave the ledger first, or it would be sent twice.
-    ctx.defer(() => Promise.all([...backlogs.values()].map((backlog) => backlog.quiet())));
+    // Messages in flight must leave the ledger before the plugin stops, or they are sent twice.
+    ctx.defer(() => Promise.all([...backlogs.values()].map((backlog) => backlog.idle())));
   },
 } satisfies Plugin;
 

@@ -1,15 +1,15 @@
 import type { Ledger, Message } from 'warrenmq';
 import { type Entry, precedes, Schedule } from './schedule.js';
 
-/** Reading starts this many milliseconds before a message is due, and goes twice as far. */
-const LEAD = 500;
-const BUDGET = 32 * 1024 * 1024;
-/** A batch of reads is large, so that neighbours on the disk meet in it and share one read. */
+/** Reading starts this long before a message is due, and looks twice as far ahead. */
+const LEAD_MS = 500;
+const MAX_STAGED_WEIGHT = 32 * 1024 * 1024;
+/** A batch of reads is large, so that messages that are adjacent on disk share one read. */
 const READ_BATCH = 2048;
 /** A batch of releases is small, as clients wait while it is routed. */
 const RELEASE_BATCH = 256;
 
-/** What a message counts for in memory. The constant stands for its properties and its objects. */
+/** The estimated memory of a message. The constant covers its properties and its objects. */
 export const weightOf = ({ bodySize }: Entry): number => bodySize + 2048;
 
 /** An entry that is nearly due. Once it is `read`, a missing message is an unreadable one. */
@@ -23,36 +23,36 @@ export interface Staged {
 
 /** Yields entries in their order, with messages that it has fetched shortly before their time. */
 export class ReadAhead {
-  private readonly distant = new Schedule();
-  /** In order. An entry that is added to `distant` later may still precede these. */
+  private readonly unstaged = new Schedule();
+  /** In order. An entry that is added to `unstaged` later may still precede these. */
   private staged: Staged[] = [];
   private weight = 0;
   private reading = false;
 
-  constructor(private readonly whenRead: () => void) {}
+  constructor(private readonly onRead: () => void) {}
 
   get length(): number {
-    return this.distant.length + this.staged.length;
+    return this.unstaged.length + this.staged.length;
   }
 
   /** When `fetch` or `take` will next have work, unless the end of a read comes first. */
   get nextWork(): number {
-    const fetchAt = this.reading || !this.hasRoom() ? Infinity : this.distant.nextDue - LEAD;
+    const fetchAt = this.reading || !this.hasRoom() ? Infinity : this.unstaged.nextDue - LEAD_MS;
     const [first] = this.staged;
     return Math.min(fetchAt, first && this.isNext(first) ? first.entry.due : Infinity);
   }
 
   add(due: number, position: number, bodySize: number, failures?: number): void {
-    this.distant.push(due, position, bodySize, failures);
+    this.unstaged.push(due, position, bodySize, failures);
   }
 
   /** Starts to read one batch of what is nearly due. */
   fetch(ledger: Ledger, now: number): void {
-    const { distant } = this;
-    if (this.reading || distant.nextDue > now + LEAD) return;
+    const { unstaged } = this;
+    if (this.reading || unstaged.nextDue > now + LEAD_MS) return;
     const batch: Staged[] = [];
-    while (batch.length < READ_BATCH && distant.nextDue <= now + 2 * LEAD && this.makeRoom()) {
-      batch.push(this.stage(distant.pop()!));
+    while (batch.length < READ_BATCH && unstaged.nextDue <= now + 2 * LEAD_MS && this.makeRoom()) {
+      batch.push(this.stage(unstaged.pop()!));
     }
     batch.sort((a, b) => a.entry.position - b.entry.position);
     if (batch.length > 0) void this.read(ledger, batch);
@@ -73,14 +73,14 @@ export class ReadAhead {
   }
 
   retain(test: (position: number) => boolean): void {
-    this.distant.retain(test);
+    this.unstaged.retain(test);
     this.staged = this.staged.filter(({ entry }) => test(entry.position));
     this.weight = this.staged.reduce((sum, { entry }) => sum + weightOf(entry), 0);
   }
 
   /** All of the entries, in a schedule that the caller may use up. */
   snapshot(): Schedule {
-    const copy = this.distant.copy();
+    const copy = this.unstaged.copy();
     for (const { entry } of this.staged) {
       copy.push(entry.due, entry.position, entry.bodySize, entry.failures);
     }
@@ -92,21 +92,21 @@ export class ReadAhead {
   }
 
   private isOvertaken(entry: Entry): boolean {
-    return this.distant.nextDue <= entry.due && precedes(this.distant.peek()!, entry);
+    return this.unstaged.nextDue <= entry.due && precedes(this.unstaged.peek()!, entry);
   }
 
   /** Over budget, the latest staged entries go back to make way for one that precedes them. */
   private makeRoom(): boolean {
-    while (this.weight >= BUDGET && this.hasRoom()) {
+    while (this.weight >= MAX_STAGED_WEIGHT && this.hasRoom()) {
       const { entry } = this.staged.pop()!;
       this.weight -= weightOf(entry);
       this.add(entry.due, entry.position, entry.bodySize, entry.failures);
     }
-    return this.weight < BUDGET;
+    return this.weight < MAX_STAGED_WEIGHT;
   }
 
   private hasRoom(): boolean {
-    return this.weight < BUDGET || this.isOvertaken(this.staged.at(-1)!.entry);
+    return this.weight < MAX_STAGED_WEIGHT || this.isOvertaken(this.staged.at(-1)!.entry);
   }
 
   private stage(entry: Entry): Staged {
@@ -129,6 +129,6 @@ export class ReadAhead {
     }
     for (const one of batch) one.read = true;
     this.reading = false;
-    this.whenRead();
+    this.onRead();
   }
 }

@@ -10,8 +10,8 @@ export interface Entry {
 
 // A row is three doubles. The last has the size in its low 32 bits, and the failures above them.
 const WIDTH = 3;
-const FAILURE = 2 ** 32;
-const SMALLEST = 16 * WIDTH;
+const FAILURE_UNIT = 2 ** 32;
+const MIN_CAPACITY = 16 * WIDTH;
 
 export function precedes(a: Entry, b: Entry): boolean {
   return a.due < b.due || (a.due === b.due && a.position < b.position);
@@ -23,7 +23,7 @@ export function precedes(a: Entry, b: Entry): boolean {
  */
 export class Schedule {
   length = 0;
-  private rows = new Float64Array(SMALLEST);
+  private rows = new Float64Array(MIN_CAPACITY);
 
   /** When the first entry is due, or `Infinity`. */
   get nextDue(): number {
@@ -33,8 +33,8 @@ export class Schedule {
   peek(): Entry | undefined {
     if (this.length === 0) return undefined;
     const { rows } = this;
-    const bodySize = rows[2]! % FAILURE;
-    const failures = (rows[2]! - bodySize) / FAILURE;
+    const bodySize = rows[2]! % FAILURE_UNIT;
+    const failures = (rows[2]! - bodySize) / FAILURE_UNIT;
     return { due: rows[0]!, position: rows[1]!, bodySize, failures };
   }
 
@@ -47,7 +47,7 @@ export class Schedule {
       this.move(parent, at);
       at = parent;
     }
-    this.write(at, due, position, bodySize + failures * FAILURE);
+    this.write(at, due, position, bodySize + failures * FAILURE_UNIT);
   }
 
   pop(): Entry | undefined {
@@ -71,7 +71,7 @@ export class Schedule {
 
   copy(): Schedule {
     const copy = new Schedule();
-    copy.rows = this.rows.slice(0, Math.max(SMALLEST, this.length * WIDTH));
+    copy.rows = this.rows.slice(0, Math.max(MIN_CAPACITY, this.length * WIDTH));
     copy.length = this.length;
     return copy;
   }
@@ -112,7 +112,7 @@ export class Schedule {
   }
 
   private shrink(): void {
-    const fitting = Math.max(SMALLEST, this.length * WIDTH * 2);
+    const fitting = Math.max(MIN_CAPACITY, this.length * WIDTH * 2);
     if (fitting * 2 <= this.rows.length) this.resize(fitting);
   }
 

@@ -76,7 +76,7 @@ export function addWeb(
 const byDue = (a: JsonObject, b: JsonObject): number =>
   Date.parse(String(a.due)) - Date.parse(String(b.due));
 
-/** The exchange of the path. To look at its messages or to drop them takes `read`, as for a queue. */
+/** The exchange of the path. Listing or dropping its messages needs `read`, as for a queue. */
 async function readable(request: RouteRequest): Promise<string> {
   const name = request.params.exchange!;
   await request.require('read', 'exchange', name);

@@ -4,7 +4,7 @@ import { BrokerError, fieldType, type PolicyKey, type Queue, type Table } from '
 type Check = (args: Table, name: string) => string | undefined;
 export type Checks = Readonly<Record<string, Check>>;
 
-export const TEN_YEARS = 315_360_000_000;
+export const TEN_YEARS_MS = 315_360_000_000;
 const INTEGERS = 'byte unsignedbyte short unsignedshort signedint unsignedint long'.split(' ');
 
 const unacceptable: Check = (args, name) => `{unacceptable_type,${fieldType(args, name)}}`;
@@ -21,7 +21,7 @@ const natural = (check?: (value: number) => string | false): Check =>
   integer((value) => (value < 0 ? `{value_negative,${value}}` : (check?.(value) ?? false)));
 
 const tooLong = (value: number): string | false =>
-  value > TEN_YEARS && `{value_too_large,${value}}`;
+  value > TEN_YEARS_MS && `{value_too_large,${value}}`;
 
 const text =
   (check: (value: string, args: Table) => string | false): Check =>
@@ -41,11 +41,11 @@ const expecting = (wrong: boolean, expected: string): string | undefined =>
 
 const milliseconds = (value: unknown): string | undefined =>
   expecting(
-    !Number.isInteger(value) || Number(value) < 0 || Number(value) > TEN_YEARS,
-    `a whole number of milliseconds from 0 to ${TEN_YEARS}`,
+    !Number.isInteger(value) || Number(value) < 0 || Number(value) > TEN_YEARS_MS,
+    `a whole number of milliseconds from 0 to ${TEN_YEARS_MS}`,
   );
 
-/** The settings that RabbitMQ lacks, by their keys in a policy. As arguments they start with `x-`. */
+/** The settings that RabbitMQ lacks, by policy key. As arguments they start with `x-`. */
 export const OWN_SETTINGS: Readonly<Record<string, PolicyKey['check']>> = {
   'retry-delay': milliseconds,
   'retry-max-delay': milliseconds,

@@ -1,7 +1,9 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   BrokerError,
   type BrowsedPage,
   type Consumer,
+  type DeathReason,
   type DeleteConditions,
   type Fetched,
   type Message,
@@ -18,162 +20,498 @@ import {
   type WithdrawalReport,
 } from 'warrenmq';
 import { invalid } from './arguments.js';
-import { enqueue, restore } from './arrival.js';
-import type { Entry } from './backlog/entry.js';
-import { Dispatcher } from './consumers/dispatcher.js';
-import { fetchOne } from './consumers/fetch.js';
-import { settle } from './consumers/settling.js';
-import { assertMayGet } from './consumers/single-active.js';
-import { Contents } from './contents.js';
-import type { Shared } from './context.js';
+import { BackgroundReader } from './backlog/background-reader.js';
+import { Backlog, type EntryCollection } from './backlog/backlog.js';
+import { Entry, UNSTORED } from './backlog/entry.js';
+import { MessageStore } from './backlog/message-store.js';
+import { prioritiesFor } from './backlog/priorities.js';
+import { Consumers } from './consumers/consumers.js';
+import { RequeuePacer } from './consumers/requeue-pacer.js';
+import { Unsettled } from './consumers/unsettled.js';
 import { Browsing } from './features/browsing.js';
-import { Census } from './features/census.js';
+import { DeadLetterPublisher } from './features/dead-letter-publisher.js';
+import { Expiry } from './features/expiry.js';
+import type { FeatureHost, SharedServices } from './features/feature-host.js';
 import { IdleExpiry } from './features/idle-expiry.js';
-import { close, destroy, reconfigure, start } from './life-cycle.js';
+import { LengthLimit } from './features/length-limit.js';
+import { ReadyMessages } from './features/ready-messages.js';
+import { retryTime } from './features/retry.js';
+import { Watchers } from './features/watchers.js';
+import { type Settings, settingsOf } from './settings.js';
 
-/** A classic or quorum queue as the kernel sees it. */
-export class ClassicQueue implements QueueBackend {
-  private readonly contents: Contents;
+const DELIVERIES_PER_TURN = 16_384;
+
+/**
+ * A classic or quorum queue. The methods follow a message: enqueue, dispatch, settle. After them
+ * come the operations on the whole queue, and its life cycle.
+ *
+ * To add a feature, check its argument in `arguments.ts`, read it in `settings.ts`, and write its
+ * class in `features/`. Give it a field below, and create it on first use or in `applySettings`.
+ */
+export class ClassicQueue implements QueueBackend, FeatureHost {
+  settings: Settings;
+  lastSerial = 0;
+  private readonly openedAt: number;
+  private readonly store: MessageStore;
+  /** The entries that wait only for a consumer. */
+  private readonly backlog: Backlog;
+  private readonly unsettled = new Unsettled();
+  /** Set once the queue is deleted or closed. */
+  private endReason: BrokerError | undefined;
+
+  private consumers: Consumers | undefined;
+  private reader: BackgroundReader | undefined;
+  private requeues: RequeuePacer | undefined;
+  /** Kept, so that scheduling a dispatch allocates no closure. */
+  private dispatchTask: (() => void) | undefined;
+  private dispatchScheduled = false;
+  /** A hook may call back into the queue during a delivery, and must not start another one. */
+  private delivering = false;
+
+  // The features. Each exists only in a queue that uses it.
+  private expiry: Expiry | undefined;
   private idleExpiry: IdleExpiry | undefined;
+  private lengthLimit: LengthLimit | undefined;
+  private deadLetters: DeadLetterPublisher | undefined;
+  /** For retries and groups, whose entries wait outside the backlog. */
+  private readyMessages: ReadyMessages | undefined;
+  private browsing: Browsing | undefined;
+  private watchers: Watchers | undefined;
 
-  constructor(queue: Queue, services: QueueServices, shared: Shared) {
-    this.contents = new Contents(queue, services, shared);
+  constructor(
+    private readonly queue: Queue,
+    private readonly services: QueueServices,
+    private readonly shared: SharedServices,
+  ) {
+    this.settings = settingsOf(queue);
+    this.openedAt = shared.clock.now();
+    this.store = new MessageStore(services.ledger, shared.memory, shared.tasks);
+    this.backlog = new Backlog(this.store, prioritiesFor(this.settings));
+  }
+
+  get label(): string {
+    return this.queue.label;
+  }
+
+  get ready(): EntryCollection {
+    return this.readyMessages ?? this.backlog;
+  }
+
+  get consumerCount(): number {
+    return this.consumers?.size ?? 0;
   }
 
   get singleActive(): Consumer | undefined {
-    return this.contents.dispatcher?.singleActive;
+    return this.consumers?.selector.active;
+  }
+
+  /** Set while messages are being requeued or withdrawn. Nothing may be delivered meanwhile. */
+  private get pause(): Promise<unknown> | undefined {
+    return this.requeues?.pending ?? this.browsing?.pending;
+  }
+
+  // Enqueue
+
+  enqueue(message: Message, receipt: Receipt | undefined): void {
+    const { lengthLimit, backlog } = this;
+    this.runScheduledDispatch();
+    if (this.endReason) return;
+    if (lengthLimit?.exceededBy(1, message.bodySize)) {
+      this.expiry?.expireOverdue();
+      if (lengthLimit.refuses(message, receipt)) return;
+    }
+    // With nothing ahead of it, the message goes straight to a consumer.
+    const direct = !this.delivering && !this.pause && backlog.length === 0;
+    const consumer = direct ? this.consumers?.selector.peek() : undefined;
+    const groups = this.readyMessages?.groups;
+    if (consumer?.noAck && !groups) {
+      this.deliver(consumer, message, undefined);
+      return;
+    }
+    const entry = this.accept(message, receipt);
+    if (!entry) return;
+    const deliverable = !groups?.holdsBack(entry);
+    if (deliverable && consumer) {
+      this.deliver(consumer, this.checkOut(entry, consumer.noAck), entry);
+      return;
+    }
+    if (!groups) backlog.push(entry, this.consumerCount > 0);
+    else if (deliverable) backlog.putBack(entry);
+    this.watchDeadline(entry.deadline);
+    lengthLimit?.trim();
+    // Only a message that arrived during a delivery can have missed a consumer with credit.
+    if (this.delivering) this.scheduleDispatch();
   }
 
   restore(stored: StoredEntry): void {
-    restore(this.contents, stored);
+    const entry = this.newEntry(stored.position, stored, stored.deadline);
+    entry.deliveries = stored.deliveries;
+    entry.doubtful = stored.doubtful;
+    if (stored.notBefore <= this.openedAt) this.backlog.push(entry, false);
+    else {
+      entry.notBefore = stored.notBefore;
+      this.openReadyMessages().restoreRetry(entry);
+    }
   }
 
-  start(): void {
-    start(this.contents);
-    this.touch();
+  /** Makes the entry of a new message, and stores it if it is durable. Storing may refuse it. */
+  private accept(message: Message, receipt: Receipt | undefined): Entry | undefined {
+    const { queue, settings, store } = this;
+    const ttl = Math.min(settings.messageTtl, message.ttl);
+    const deadline = ttl === Infinity ? ttl : this.shared.clock.now() + ttl;
+    const entry = this.newEntry(UNSTORED, message, deadline);
+    entry.message = message;
+    const persistent = settings.quorum || message.persistent || store.ledger.movable;
+    const durable = persistent && queue.durable && !queue.owner;
+    if (durable && !store.persist(entry, receipt)) return undefined;
+    this.watchers?.entered(entry, message);
+    return entry;
   }
 
-  policyChanged(): void {
-    const { contents } = this;
-    if (contents.ended) return;
-    const { expires } = contents.settings;
-    reconfigure(contents);
-    if (contents.settings.expires === expires) return;
+  private newEntry(
+    position: number,
+    message: Pick<Message, 'bodySize' | 'priority'>,
+    deadline: number,
+  ): Entry {
+    const level = this.backlog.priorities?.levelOf(message.priority) ?? 0;
+    const entry = new Entry(position, message.bodySize, deadline, level);
+    entry.serial = ++this.lastSerial;
+    return entry;
+  }
+
+  private watchDeadline(deadline: number): void {
+    if (deadline === Infinity) return;
+    this.expiry ??= new Expiry(this, this.backlog, this.shared);
+    this.expiry.watch(deadline);
+  }
+
+  // Dispatch
+
+  async consume(consumer: Consumer): Promise<void> {
+    if (this.endReason) throw this.endReason;
+    this.consumers ??= new Consumers(this.queue, this.settings, this.unsettled);
+    this.dispatchTask ??= () => this.runScheduledDispatch();
+    this.consumers.add(consumer);
+    this.scheduleDispatch();
+    this.readyMessages?.groups?.sortSoon();
     this.idleExpiry?.stop();
+  }
+
+  async cancel(consumer: Consumer): Promise<void> {
+    if (!this.consumers?.remove(consumer)) return;
+    this.scheduleDispatch();
+    if (this.consumerCount > 0) return;
+    if (this.queue.autoDelete) this.services.delete();
+    else this.touch();
+  }
+
+  credit(consumer: Consumer): void {
+    this.consumers?.selector.resume(consumer);
+    this.scheduleDispatch();
+  }
+
+  /** Dispatches in a microtask, so that one dispatch serves a whole run of acks or requeues. */
+  scheduleDispatch(): void {
+    if (this.dispatchScheduled || !this.dispatchTask || this.backlog.length === 0) return;
+    this.dispatchScheduled = true;
+    queueMicrotask(this.dispatchTask);
+  }
+
+  /** Also called early, by an operation that must not overtake the scheduled dispatch. */
+  private runScheduledDispatch(): void {
+    if (!this.dispatchScheduled || this.delivering) return;
+    this.dispatchScheduled = false;
+    if (!this.pause) this.dispatch();
+  }
+
+  private dispatch(): void {
+    const { backlog, store } = this;
+    const { selector } = this.consumers!;
+    let left = DELIVERIES_PER_TURN;
+    for (; left > 0 && backlog.length > 0; left--) {
+      const consumer = selector.peek();
+      const entry = consumer && this.nextDeliverable();
+      if (!entry) break;
+      if (!entry.message) {
+        this.readAhead();
+        return;
+      }
+      this.deliver(consumer, this.checkOut(backlog.shift(), consumer.noAck), entry);
+    }
+    if (left === 0) setImmediate(() => this.scheduleDispatch());
+    const flowing = left < DELIVERIES_PER_TURN && backlog.length > 0;
+    if (flowing && store.readAhead.isDue(backlog.front)) this.readAhead();
+  }
+
+  /** Drops dead entries from the head and returns the first live one. It may still need reading. */
+  private nextDeliverable(): Entry | undefined {
+    const { backlog } = this;
+    for (let entry = backlog.peek(); entry; entry = backlog.peek()) {
+      if (entry.damaged) this.store.remove(backlog.shift());
+      else if (entry.deliveries > this.settings.deliveryLimit) {
+        this.deadLetter(backlog.shift(), 'delivery_limit');
+      } else if (entry.deadline === Infinity) return entry;
+      else {
+        const now = this.shared.clock.now();
+        if (entry.deadline > now) return entry;
+        if (!this.expiry!.expireHeads(now)) break;
+      }
+    }
+    return undefined;
+  }
+
+  private readAhead(): void {
+    this.reader ??= new BackgroundReader(this, this.store, this.shared, () =>
+      this.scheduleDispatch(),
+    );
+    this.reader.request(this.backlog.front);
+  }
+
+  /** Records that an entry goes to a client, and returns the message to send. */
+  private checkOut(entry: Entry, noAck: boolean): Message {
+    if (noAck) this.store.remove(entry);
+    else this.unsettled.add(entry);
+    this.readyMessages?.groups?.sortSoon();
+    const message = entry.message!;
+    if (entry.deliveries === 0 || !this.settings.countsDeliveries) return message;
+    const headers = { 'x-delivery-count': BigInt(entry.deliveries) };
+    return message.with({ properties: { headers } });
+  }
+
+  /** `consumer` must be the one that the selector has just named. */
+  private deliver(consumer: Consumer, message: Message, entry: Entry | undefined): void {
+    this.consumers!.selector.advance();
+    this.delivering = true;
+    try {
+      consumer.deliver(message, entry?.redelivered ?? false, entry);
+    } finally {
+      this.delivering = false;
+    }
+  }
+
+  /** Takes the message that a consumer would get next, however long it takes to find. */
+  async get(noAck: boolean): Promise<Fetched | undefined> {
+    const { backlog, store, settings } = this;
+    if (settings.quorum && settings.singleActiveConsumer) {
+      throw new BrokerError(
+        'resource-locked',
+        `cannot obtain access to locked ${this.label}. basic.get operations are not supported by ` +
+          'quorum queues with single active consumer',
+      );
+    }
     this.touch();
+    for (;;) {
+      while (this.pause) await this.pause;
+      this.runScheduledDispatch();
+      if (this.endReason) throw this.endReason;
+      const entry = this.nextDeliverable();
+      if (entry?.message) {
+        const message = this.checkOut(backlog.shift(), noAck);
+        const { redelivered } = entry;
+        return { message, redelivered, token: entry, remaining: this.countReady() };
+      }
+      const groups = this.readyMessages?.groups;
+      if (backlog.length > 0) await (entry ? store.readAhead.read(backlog.front) : nextTurn());
+      else if (groups?.hasUnsorted) await groups.sortNow();
+      else return undefined;
+    }
   }
 
-  enqueue(message: Message, receipt: Receipt | undefined): void {
-    enqueue(this.contents, message, receipt);
-  }
-
-  settle(token: unknown, outcome: Outcome): void {
-    settle(this.contents, token as Entry, outcome);
-  }
+  // Settle
 
   retain(token: unknown): void {
     const entry = token as Entry;
     entry.message = entry.message?.retained();
   }
 
-  credit(consumer: Consumer): void {
-    this.contents.dispatcher?.credit(consumer);
+  settle(token: unknown, outcome: Outcome): void {
+    const entry = token as Entry;
+    if (outcome === 'ack' || outcome === 'reject') {
+      this.applyOutcome(entry, outcome);
+      return;
+    }
+    const { retry } = this.settings;
+    if (outcome === 'requeue')
+      entry.notBefore = retry && retryTime(entry, retry, this.shared.clock);
+    this.openRequeues().add(entry);
   }
 
-  async consume(consumer: Consumer): Promise<void> {
-    const { contents } = this;
-    if (contents.ended) throw contents.ended;
-    contents.dispatcher ??= new Dispatcher(contents);
-    contents.dispatcher.add(consumer);
-    contents.sidings?.groups?.sortSoon();
-    this.idleExpiry?.stop();
+  private applyOutcome(entry: Entry, outcome: Outcome): void {
+    if (!this.unsettled.delete(entry)) return;
+    if (outcome === 'ack' || this.endReason) this.store.remove(entry);
+    else if (outcome === 'reject') this.deadLetter(entry, 'rejected');
+    else this.requeue(entry);
+    // After the last ack, a single active consumer may take over from its predecessor.
+    if (outcome === 'requeue' || this.unsettled.length === 0) this.scheduleDispatch();
   }
 
-  async cancel(consumer: Consumer): Promise<void> {
-    const { contents } = this;
-    if (!contents.dispatcher?.remove(consumer) || contents.consumers > 0) return;
-    if (contents.queue.autoDelete) contents.services.delete();
-    else this.touch();
+  private requeue(entry: Entry): void {
+    this.countFailedDelivery(entry);
+    if (entry.deliveries > this.settings.deliveryLimit) {
+      this.deadLetter(entry, 'delivery_limit');
+      return;
+    }
+    if (entry.notBefore) this.openReadyMessages().putBack(entry);
+    else this.backlog.putBack(entry);
+    this.watchDeadline(entry.deadline);
+    this.lengthLimit?.trim();
   }
 
-  async get(noAck: boolean): Promise<Fetched | undefined> {
-    assertMayGet(this.contents);
-    this.touch();
-    return fetchOne(this.contents, noAck);
+  private countFailedDelivery(entry: Entry): void {
+    entry.deliveries++;
+    // A queue that does not count stores only the first, for `redelivered` after a restart.
+    if (!entry.stored || (entry.deliveries > 1 && !this.settings.countsDeliveries)) return;
+    this.store.ledger.annotate(entry.position, entry.deliveries, entry.notBefore);
   }
+
+  deadLetter(entry: Entry, reason: DeathReason): void {
+    const { queue, services, store, shared } = this;
+    store.onDeparture?.(entry);
+    this.deadLetters ??= new DeadLetterPublisher(this, queue, services, store, shared);
+    this.deadLetters.add(entry, reason);
+  }
+
+  // Operations on the whole queue
 
   async purge(): Promise<number> {
-    const { contents } = this;
-    if (contents.returning) await contents.returning;
-    const ready = contents.countReady();
-    await contents.store.discard(contents.waiting.clear());
-    if (ready > 0) await contents.store.synced();
-    return ready;
+    if (this.requeues?.pending) await this.requeues.pending;
+    const count = this.countReady();
+    await this.store.discard(this.ready.clear());
+    if (count > 0) await this.store.synced();
+    return count;
   }
 
   async stats(): Promise<QueueStats> {
-    const { contents } = this;
-    if (contents.returning) await contents.returning;
-    const ready = contents.countReady();
-    const { waiting, backlog, unsettled, consumers, settings } = contents;
-    const { quorum, deliveryLimit } = settings;
+    if (this.requeues?.pending) await this.requeues.pending;
+    const ready = this.countReady();
+    const { quorum, deliveryLimit } = this.settings;
     return {
       ready,
-      readyBytes: waiting.bytes,
-      unacked: unsettled.length,
-      unackedBytes: unsettled.bytes,
-      consumers,
+      readyBytes: this.ready.bytes,
+      unacked: this.unsettled.length,
+      unackedBytes: this.unsettled.bytes,
+      consumers: this.consumerCount,
       // A sample of this moment. An average over time would cost a clock reading per message.
-      consumerCapacity: consumers > 0 && backlog.length === 0 ? 1 : 0,
+      consumerCapacity: this.consumerCount > 0 && this.backlog.length === 0 ? 1 : 0,
       ...(quorum && { deliveryLimit: deliveryLimit === Infinity ? 'unlimited' : deliveryLimit }),
     };
   }
 
   browse(after: number, limit: number): Promise<BrowsedPage> {
-    return this.browsing().page(after, limit);
+    return this.openBrowsing().page(after, limit);
   }
 
   withdraw(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
-    return this.browsing().withdraw(withdrawals);
+    return this.openBrowsing().withdraw(withdrawals);
   }
 
   watch(watcher: Watcher, reach: number): Watch {
-    const { contents } = this;
-    contents.census ??= new Census(contents);
-    contents.noticeDepartures();
-    return contents.census.add(watcher, reach);
+    this.watchers ??= new Watchers(this, this.unsettled, this.store);
+    this.reportDepartures();
+    return this.watchers.add(watcher, reach);
+  }
+
+  /** First does the deliveries and expiries that are due, so that the count is exact. */
+  private countReady(): number {
+    this.runScheduledDispatch();
+    this.expiry?.expireOverdue();
+    return this.ready.length;
+  }
+
+  // Life cycle
+
+  start(): void {
+    this.readyMessages?.start();
+    // Expiry starts only now: until now, the queues that dead letters go to were not serving.
+    if (this.ready.length > 0) this.watchDeadline(0);
+    this.applySettings(undefined);
+    this.touch();
+  }
+
+  policyChanged(): void {
+    if (this.endReason) return;
+    const previous = this.settings;
+    this.settings = settingsOf(this.queue);
+    this.applySettings(previous);
+    if (this.settings.expires === previous.expires) return;
+    this.idleExpiry?.stop();
+    this.touch();
   }
 
   touch(): void {
-    const { contents } = this;
-    if (contents.settings.expires === Infinity || contents.consumers > 0 || contents.ended) return;
-    this.idleExpiry ??= new IdleExpiry(contents);
+    if (this.settings.expires === Infinity || this.consumerCount > 0 || this.endReason) return;
+    this.idleExpiry ??= new IdleExpiry(this, this.services, this.shared);
     this.idleExpiry.renew();
   }
 
   async delete({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
-    const { contents } = this;
-    if (contents.returning) await contents.returning;
-    if (contents.ended) return 0;
-    const { label, name, vhost } = contents.queue;
-    const ready = contents.countReady();
-    if (ifEmpty && ready > 0) throw invalid(`${label} not empty`);
-    if (ifUnused && contents.consumers > 0) throw invalid(`${label} in use`);
-    this.idleExpiry?.stop();
-    destroy(contents, new BrokerError('not-found', `no queue '${name}' in ${vhost.label}`));
-    return ready;
+    if (this.requeues?.pending) await this.requeues.pending;
+    if (this.endReason) return 0;
+    const { label, name, vhost } = this.queue;
+    const count = this.countReady();
+    if (ifEmpty && count > 0) throw invalid(`${label} not empty`);
+    if (ifUnused && this.consumerCount > 0) throw invalid(`${label} in use`);
+    this.end(new BrokerError('not-found', `no queue '${name}' in ${vhost.label}`));
+    this.deadLetters?.finish();
+    void this.store.discard(this.ready.clear());
+    return count;
   }
 
+  /** Takes the queue out of service. Its entries stay in the ledger. */
   close(): void {
-    const { contents } = this;
-    this.idleExpiry?.stop();
-    close(contents, new BrokerError('not-found', `${contents.queue.label} is out of service`));
+    this.end(new BrokerError('not-found', `${this.label} is out of service`));
+    this.deadLetters?.stop();
+    for (const entry of this.unsettled.clear()) this.countFailedDelivery(entry);
+    for (const list of this.ready.clear()) list.abandon();
   }
 
-  private browsing(): Browsing {
-    const { contents } = this;
-    contents.countReady();
-    contents.browsing ??= new Browsing(contents, contents.openedAt);
-    return contents.browsing;
+  private end(reason: BrokerError): void {
+    this.endReason = reason;
+    this.idleExpiry?.stop();
+    this.expiry?.stop();
+    this.reader?.stop();
+    this.consumers?.cancelAll(reason);
+  }
+
+  // Creating features
+
+  private applySettings(previous: Settings | undefined): void {
+    const { maxLength, maxBytes, groupHeader } = this.settings;
+    if (groupHeader !== previous?.groupHeader) {
+      this.reportDepartures();
+      this.openReadyMessages().regroup();
+    }
+    if (maxLength === Infinity && maxBytes === Infinity) this.lengthLimit = undefined;
+    else this.lengthLimit ??= new LengthLimit(this, this.shared.tasks);
+    this.lengthLimit?.trim();
+  }
+
+  /** From now on, groups and watchers are told of each entry that leaves the queue. */
+  private reportDepartures(): void {
+    this.store.onDeparture ??= (entry) => {
+      this.readyMessages?.groups?.release(entry);
+      this.watchers?.left(entry);
+    };
+  }
+
+  private openRequeues(): RequeuePacer {
+    this.requeues ??= new RequeuePacer(
+      this.shared.tasks,
+      (entry) => this.applyOutcome(entry, 'requeue'),
+      () => this.scheduleDispatch(),
+    );
+    return this.requeues;
+  }
+
+  private openReadyMessages(): ReadyMessages {
+    const { backlog, unsettled, store, shared } = this;
+    this.readyMessages ??= new ReadyMessages(this, backlog, unsettled, store, shared);
+    return this.readyMessages;
+  }
+
+  private openBrowsing(): Browsing {
+    this.countReady();
+    this.browsing ??= new Browsing(this, this.queue.vhost, this.store, this.openedAt);
+    return this.browsing;
   }
 }

@@ -6,15 +6,15 @@ export type Overflow = 'drop-head' | 'reject-publish' | 'reject-publish-dlx';
 export interface DeadLetterTarget {
   readonly exchange: string;
   readonly routingKey: string | undefined;
-  /** A letter is kept until some queue takes it, even if there is none yet or it is full. */
-  readonly insistent: boolean;
+  /** A dead letter is kept until a queue takes it, even if there is none yet or it is full. */
+  readonly atLeastOnce: boolean;
 }
 
 /** The wait before a message's first retry, how it grows with each further one, and its bound. */
 export interface BackOff {
-  readonly delay: number;
+  readonly delayMs: number;
   readonly multiplier: number;
-  readonly maxDelay: number;
+  readonly maxDelayMs: number;
 }
 
 /** What a queue's arguments and policy mean. A limit that is not set is `Infinity`. */
@@ -27,6 +27,8 @@ export interface Settings {
   readonly overflow: Overflow;
   readonly maxPriority: number;
   readonly deliveryLimit: number;
+  /** Whether a redelivery carries `x-delivery-count`, and the count is stored. */
+  readonly countsDeliveries: boolean;
   readonly singleActiveConsumer: boolean;
   readonly deadLetter: DeadLetterTarget | undefined;
   readonly retry: BackOff | undefined;
@@ -44,23 +46,24 @@ function read({
   /** What the argument and the policy give for a key, in that order. */
   const given = (key: string): unknown[] =>
     [args[`x-${key}`], policy?.definition[key]].filter((value) => value !== undefined);
-  // As in RabbitMQ, the lower of two limits holds, and for the rest the argument does.
+  // As in RabbitMQ, the lower of two limits applies. For other settings the argument wins.
   const limit = (key: string, otherwise = Infinity): number => {
     const limits = given(key).map(Number);
     return limits.length > 0 ? Math.min(...limits.filter((one) => one >= 0)) : otherwise;
   };
   const text = (key: string): string | undefined => given(key)[0] as string | undefined;
-  // The one exception: in a quorum queue, the policy's overflow goes before the argument.
+  // The one exception: in a quorum queue, the policy's overflow wins over the argument.
   const overflow = quorum && !policy?.legacy ? given('overflow').at(-1) : text('overflow');
   const exchange = text('dead-letter-exchange');
   const routingKey = text('dead-letter-routing-key');
-  const insistent = quorum && text('dead-letter-strategy') === 'at-least-once';
+  const atLeastOnce = quorum && text('dead-letter-strategy') === 'at-least-once';
   const number = (key: string, otherwise: number): number => Number(given(key)[0] ?? otherwise);
   const retry = {
-    delay: number('retry-delay', 0),
+    delayMs: number('retry-delay', 0),
     multiplier: number('retry-multiplier', 1),
-    maxDelay: number('retry-max-delay', Infinity),
+    maxDelayMs: number('retry-max-delay', Infinity),
   };
+  const deliveryLimit = limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity);
   return {
     quorum,
     messageTtl: limit('message-ttl'),
@@ -70,10 +73,11 @@ function read({
     overflow: (overflow ?? 'drop-head') as Overflow,
     // RabbitMQ gives a queue that asks for priorities at least two.
     maxPriority: 'x-max-priority' in args ? Number(args['x-max-priority']) || 1 : 0,
-    deliveryLimit: limit('delivery-limit', quorum ? QUORUM_DELIVERY_LIMIT : Infinity),
+    deliveryLimit,
+    countsDeliveries: quorum || deliveryLimit !== Infinity || retry.delayMs > 0,
     singleActiveConsumer: args['x-single-active-consumer'] === true,
-    deadLetter: exchange === undefined ? undefined : { exchange, routingKey, insistent },
-    retry: retry.delay > 0 ? retry : undefined,
+    deadLetter: exchange === undefined ? undefined : { exchange, routingKey, atLeastOnce },
+    retry: retry.delayMs > 0 ? retry : undefined,
     groupHeader: text('group-header'),
   };
 }

@@ -1,31 +1,47 @@
-import type { Priorities } from '../features/priority.js';
 import type { Entry } from './entry.js';
-import { Lane } from './lane.js';
-import type { Memory } from './memory.js';
+import type { EntryList } from './entry-list.js';
+import type { ExpirySweep } from './expiry-sweep.js';
+import type { MessageStore } from './message-store.js';
+import type { Priorities } from './priorities.js';
 import type { Selection } from './selection.js';
-import type { Store } from './store.js';
-import type { Sweep } from './sweep.js';
 
-/** The ready messages of a queue, in one lane for each priority that has been used. */
-export class Backlog {
+/** Ready entries, as expiry, limits, purging and browsing see them. */
+export interface EntryCollection {
+  readonly length: number;
+  readonly bytes: number;
+  /** The entry that `shift` would take. */
+  peek(): Entry | undefined;
+  /** The collection must not be empty. */
+  shift(): Entry;
+  /** Moves its expired entries to the sweep. */
+  sweep(sweep: ExpirySweep): void;
+  /** Offers its entries, or copies of them, and changes nothing. */
+  select(selection: Selection): void;
+  /** Moves the entries that the selection covers to `taken`. */
+  extract(selection: Selection, taken: Entry[]): void;
+  /** Empties the collection, and returns the lists that its entries are in. */
+  clear(): EntryList[];
+}
+
+/** The entries that wait only for a consumer, in one list for each priority that has been used. */
+export class Backlog implements EntryCollection {
   length = 0;
   bytes = 0;
-  private readonly lanes: (Lane | undefined)[] = [];
+  private readonly lists: (EntryList | undefined)[] = [];
 
   constructor(
-    private readonly store: Store,
-    private readonly memory: Memory,
+    private readonly store: MessageStore,
     readonly priorities: Priorities | undefined,
   ) {}
 
-  /** The lane whose turn it is. The backlog must not be empty. */
-  get front(): Lane {
-    return this.lanes[this.priorities ? this.priorities.next(this.lanes) : 0]!;
+  /** The list whose turn it is. The backlog must not be empty. */
+  get front(): EntryList {
+    return this.lists[this.priorities ? this.priorities.next(this.lists) : 0]!;
   }
 
-  /** `busy` says that the queue is being consumed, so that the entry is likely to leave soon. */
-  push(entry: Entry, busy: boolean): void {
-    this.store.push(this.enter(entry), entry, busy);
+  /** `consumed` says that the queue has consumers, so the entry is likely to leave soon. */
+  push(entry: Entry, consumed: boolean): void {
+    this.store.push(this.enter(entry), entry, consumed);
   }
 
   putBack(entry: Entry): void {
@@ -36,7 +52,6 @@ export class Backlog {
     return this.length > 0 ? this.front.peek() : undefined;
   }
 
-  /** The backlog must not be empty. */
   shift(): Entry {
     const entry = this.front.shift();
     this.priorities?.served?.(entry.level);
@@ -44,38 +59,37 @@ export class Backlog {
     return entry;
   }
 
-  sweep(sweep: Sweep): void {
-    for (const lane of this.lanes) lane?.sweep(sweep);
+  sweep(sweep: ExpirySweep): void {
+    for (const list of this.lists) list?.sweep(sweep);
     this.recount();
   }
 
-  show(selection: Selection): void {
-    for (const lane of this.lanes) lane?.show(selection);
+  select(selection: Selection): void {
+    for (const list of this.lists) list?.select(selection);
   }
 
   extract(selection: Selection, taken: Entry[]): void {
-    for (const lane of this.lanes) lane?.extract(selection, taken);
+    for (const list of this.lists) list?.extract(selection, taken);
     this.recount();
   }
 
-  /** Empties the backlog, and returns the lanes that its entries are in. */
-  clear(): Lane[] {
-    const occupied = this.lanes.filter((lane): lane is Lane => !!lane?.length);
-    for (const lane of occupied) this.lanes[lane.level] = undefined;
+  clear(): EntryList[] {
+    const occupied = this.lists.filter((list): list is EntryList => !!list?.length);
+    for (const list of occupied) this.lists[list.level] = undefined;
     this.length = this.bytes = 0;
     return occupied;
   }
 
   private recount(): void {
-    this.length = this.lanes.reduce((sum, lane) => sum + (lane?.length ?? 0), 0);
-    this.bytes = this.lanes.reduce((sum, lane) => sum + (lane?.bytes ?? 0), 0);
+    this.length = this.lists.reduce((sum, list) => sum + (list?.length ?? 0), 0);
+    this.bytes = this.lists.reduce((sum, list) => sum + (list?.bytes ?? 0), 0);
   }
 
-  private enter({ level, size }: Entry): Lane {
+  private enter({ level, size }: Entry): EntryList {
     this.length++;
     this.bytes += size;
-    this.lanes[level] ??= new Lane(this.memory, level);
-    return this.lanes[level];
+    this.lists[level] ??= this.store.newList(level);
+    return this.lists[level];
   }
 
   private leave({ size }: Entry): void {

@@ -1,38 +1,42 @@
 import type { Message } from 'warrenmq';
-import type { Group } from '../groups/keys.js';
-import type { Pin } from './memory.js';
 
 /** The position of an entry that is only in memory. */
 export const UNSTORED = -1;
+
+/** A buffer that waiting messages keep alive. `MemoryBudget` counts it once for all of them. */
+export interface Pin {
+  readonly buffer: ArrayBufferLike;
+  holders: number;
+}
 
 /** One message in one queue. It is also the token by which a delivery is settled. */
 export class Entry {
   /** Absent while the message is only in the ledger. */
   message: Message | undefined = undefined;
-  /** Set while the entry waits in a lane with its message in memory. */
+  /** Set while the entry waits in a list with its message in memory. */
   pin: Pin | undefined = undefined;
-  /** Whether a lane holds this object. */
+  /** Whether an `EntryList` holds this object. */
   waiting = false;
   /** The ledger could not give the message back. */
   damaged = false;
   /** How many deliveries have ended without settling it. */
   deliveries = 0;
-  /** It outlived a crash, so it may have been delivered more often than that. */
+  /** It was restored after a crash, so it may have been delivered more often than counted. */
   doubtful = false;
-  /** Counts the arrivals of its queue. */
+  /** Its number in the order of arrival at its queue. */
   serial = 0;
   /** Its index among the unsettled entries. */
   slot = 0;
   /** Set while it has to wait for a retry. */
   notBefore: number | undefined = undefined;
-  /** The key that it holds, in a queue that orders by key. */
-  group: Group | undefined = undefined;
+  /** The lock that it holds on its group. Only `GroupLocks` looks inside. */
+  groupLock: object | undefined = undefined;
 
   constructor(
     public position: number,
     readonly size: number,
     readonly deadline: number,
-    /** The index of its lane. */
+    /** Its priority level, which selects its list in the backlog. */
     public level: number,
   ) {}
 

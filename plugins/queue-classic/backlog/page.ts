@@ -7,7 +7,7 @@ export class Page {
   earliest = Infinity;
   private start = 0;
   private end = 0;
-  /** Counted from `origin`, which is the first. They get twice the room if one lies too far off. */
+  /** Offsets from `origin`, the first position. Widened to doubles if one exceeds 32 bits. */
   private positions: Int32Array | Float64Array;
   private origin = 0;
   private readonly sizes: Uint32Array;
@@ -83,7 +83,7 @@ export class Page {
   }
 
   /** Offers copies of its entries. */
-  show(selection: Selection): void {
+  select(selection: Selection): void {
     if (!this.overlaps(selection)) return;
     for (let at = this.start; at < this.end; at++) {
       if (selection.covers(this.serialAt(at))) selection.offer(this.unpack(at));
@@ -104,7 +104,7 @@ export class Page {
     return this.highest > after && this.lowest <= last;
   }
 
-  /** Closes the gaps that the entries which fail the test leave. */
+  /** Removes the entries that fail the test, and closes the gaps. */
   private retain(test: (at: number) => boolean): void {
     const { positions, sizes, deadlines, histories, levels } = this;
     const serials = this.listSerials();

@@ -1,65 +1,65 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Ledger, Message } from 'warrenmq';
-import type { Lane, Quota } from './lane.js';
-import type { Memory } from './memory.js';
+import type { EntryList, Quota } from './entry-list.js';
+import type { MemoryBudget } from './memory-budget.js';
 
-const NARROWEST: Quota = { messages: 64, bytes: 32 * 1024 };
-const WIDEST: Quota = { messages: 4096, bytes: 4 * 1024 * 1024 };
+const MIN_WINDOW: Quota = { messages: 64, bytes: 32 * 1024 };
+const MAX_WINDOW: Quota = { messages: 4096, bytes: 4 * 1024 * 1024 };
 const GROWTH = 4;
 
 /**
- * Brings the messages at the head of a queue's lanes back from the ledger, in batches. Its window
- * widens with each read, so a queue that is only tasted reads little.
+ * Brings the messages at the head of a queue's lists back from the ledger, in batches. Its window
+ * widens with each read, so a queue that gives out only a few messages reads little.
  */
 export class ReadAhead {
-  private readonly reads = new Map<Lane, Promise<void>>();
-  private reach = NARROWEST;
+  private readonly reads = new Map<EntryList, Promise<void>>();
+  private grownWindow = MIN_WINDOW;
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly memory: Memory,
+    private readonly memory: MemoryBudget,
   ) {}
 
   private get window(): Quota {
-    return this.memory.tight ? NARROWEST : this.reach;
+    return this.memory.nearlyExhausted ? MIN_WINDOW : this.grownWindow;
   }
 
-  /** Whether it is time to read on, so that whoever empties the lane never has to wait. */
-  isDue(lane: Lane): boolean {
-    return lane.runsLow(this.window);
+  /** Whether to read the next batch now, so that the consumer of the list never has to wait. */
+  isDue(list: EntryList): boolean {
+    return list.runsLow(this.window);
   }
 
-  /** Reads the messages at the head of a lane, or joins the read that is under way. */
-  read(lane: Lane): Promise<void> {
-    let read = this.reads.get(lane);
+  /** Reads the messages at the head of a list, or joins the read that is under way. */
+  read(list: EntryList): Promise<void> {
+    let read = this.reads.get(list);
     if (!read) {
-      read = this.fill(lane).finally(() => this.reads.delete(lane));
-      this.reads.set(lane, read);
+      read = this.fill(list).finally(() => this.reads.delete(list));
+      this.reads.set(list, read);
     }
     return read;
   }
 
-  private async fill(lane: Lane): Promise<void> {
-    const entries = lane.unread(this.window);
+  private async fill(list: EntryList): Promise<void> {
+    const entries = list.unread(this.window);
     const bytes = entries.reduce((sum, entry) => sum + entry.size, 0);
-    // Reserved, or a thousand queues that start together would each think the budget theirs.
+    // Reserved, or a thousand queues that start together would each spend the whole budget.
     const unreserve = this.memory.reserve(entries.length, bytes);
     const reading = this.ledger.read(entries.map((entry) => entry.position));
-    // A storage may answer from memory, and a long backlog must not keep the event loop to itself.
+    // A storage may answer from memory, and a long backlog must not block the event loop.
     const [messages] = await Promise.all([reading, nextTurn()]).finally(unreserve);
-    for (let at = 0; at < entries.length; at++) lane.fill(entries[at]!, messages[at]);
+    for (let at = 0; at < entries.length; at++) list.fill(entries[at]!, messages[at]);
     this.widen(messages);
   }
 
-  /** An entry tells only the size of its body, so the last batch says what headers will add. */
+  /** An entry knows only its body size, so the last batch is used to estimate the headers. */
   private widen(batch: readonly (Message | undefined)[]): void {
     let bytes = 0;
     for (const message of batch) if (message) bytes += message.end - message.start;
     if (bytes === 0) return;
-    const fitting = Math.ceil((WIDEST.bytes / bytes) * batch.length);
-    this.reach = {
-      messages: Math.min(this.reach.messages * GROWTH, fitting, WIDEST.messages),
-      bytes: Math.min(this.reach.bytes * GROWTH, WIDEST.bytes),
+    const fitting = Math.ceil((MAX_WINDOW.bytes / bytes) * batch.length);
+    this.grownWindow = {
+      messages: Math.min(this.grownWindow.messages * GROWTH, fitting, MAX_WINDOW.messages),
+      bytes: Math.min(this.grownWindow.bytes * GROWTH, MAX_WINDOW.bytes),
     };
   }
 }

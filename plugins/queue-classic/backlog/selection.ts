@@ -1,10 +1,10 @@
 import type { Entry } from './entry.js';
 
-/** Gathers the oldest entries within a range of serials, from places that have any order. */
+/** Gathers the oldest entries within a range of serials, which may be offered in any order. */
 export class Selection {
   private entries: Entry[] = [];
 
-  /** The range takes in `last`, which falls once enough older entries have been found. */
+  /** The range includes `last`, which is lowered once enough older entries have been found. */
   constructor(
     readonly after: number,
     public last: number,

@@ -1,6 +1,6 @@
 import type { Entry } from '../backlog/entry.js';
 
-/** The entries that are out with clients. Each knows its slot, which spares it a hash look-up. */
+/** The delivered entries that await an ack. Each knows its index, which avoids a hash look-up. */
 export class Unsettled {
   bytes = 0;
   private readonly entries: Entry[] = [];

@@ -3,35 +3,38 @@ import {
   type Browsed,
   type BrowsedPage,
   Receipt,
+  type Vhost,
   type Withdrawal,
   type WithdrawalReport,
 } from 'warrenmq';
 import type { Entry } from '../backlog/entry.js';
+import { firstBatch, type MessageStore } from '../backlog/message-store.js';
 import { Selection } from '../backlog/selection.js';
-import type { QueueContext } from '../context.js';
-import { firstBatch, messagesOf } from './scan.js';
+import type { FeatureHost } from './feature-host.js';
 
 const IDS_PER_MILLISECOND = 4096;
 
 /** Shows the waiting messages of a queue where they are, and takes chosen ones out. */
 export class Browsing {
-  /** Set while messages move. The queue must hand out nothing, or they could end up in both places. */
+  /** Set while messages move. The queue pauses, or one could be both delivered and moved. */
   pending: Promise<unknown> | undefined;
-  /** What turns a serial into an id. It comes from the time, so no id is used again after a restart. */
+  /** An id is `base` plus a serial. It comes from the time, so no id is reused after a restart. */
   private readonly base: number;
 
   constructor(
-    private readonly context: QueueContext,
+    private readonly host: Pick<FeatureHost, 'ready' | 'lastSerial' | 'scheduleDispatch'>,
+    private readonly vhost: Vhost,
+    private readonly store: MessageStore,
     openedAt: number,
   ) {
     this.base = (openedAt - Date.UTC(2025, 0)) * IDS_PER_MILLISECOND;
   }
 
   async page(after: number, limit: number): Promise<BrowsedPage> {
-    const { context, base } = this;
-    const newest = base + context.arrivals;
+    const { host, base } = this;
+    const newest = base + host.lastSerial;
     const selection = new Selection(after - base, Infinity, limit + 1);
-    context.waiting.show(selection);
+    host.ready.select(selection);
     const found = selection.oldest();
     const entries = firstBatch(found.slice(0, limit));
     const next = entries.length < found.length ? base + entries.at(-1)!.serial : undefined;
@@ -40,43 +43,42 @@ export class Browsing {
 
   async withdraw(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
     while (this.pending) await this.pending;
-    const work = this.carryOut(withdrawals).finally(() => {
+    const work = this.copyAndRemove(withdrawals).finally(() => {
       this.pending = undefined;
-      this.context.wake();
+      this.host.scheduleDispatch();
     });
     this.pending = work.catch(() => {});
     const report = await work;
-    await this.context.store.synced();
+    await this.store.synced();
     return report;
   }
 
   private async read(entries: readonly Entry[]): Promise<Browsed[]> {
-    const messages = await messagesOf(entries, this.context);
+    const messages = await this.store.read(entries);
     return entries.flatMap(({ serial, deliveries, notBefore = 0 }, at) => {
       const message = messages[at];
       return message ? { id: this.base + serial, message, deliveries, notBefore } : [];
     });
   }
 
-  private async carryOut(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
-    const { context, base } = this;
-    // Only now is `pending` set, which a copy that goes to this very queue must find.
+  private async copyAndRemove(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
+    const { host, base } = this;
+    // Lets the caller set `pending` first, in case a copy goes to this same queue.
     await undefined;
     const selection = Selection.of(withdrawals.map(({ id }) => id - base));
-    context.waiting.show(selection);
+    host.ready.select(selection);
     const present = new Set(selection.oldest().map(({ serial }) => base + serial));
     const asked = withdrawals.filter(({ id }) => present.has(id));
     const refusals = new Map<string, string>();
     const safe = await this.copy(asked, refusals);
     const taken: Entry[] = [];
-    context.waiting.extract(Selection.of(safe.map((id) => id - base)), taken);
-    for (const entry of taken) context.store.remove(entry);
+    host.ready.extract(Selection.of(safe.map((id) => id - base)), taken);
+    for (const entry of taken) this.store.remove(entry);
     return { withdrawn: safe.length, refused: asked.length - safe.length, refusals: [...refusals] };
   }
 
-  /** Resolves with the ids that need their place here no longer. */
+  /** Resolves with the ids that can be removed: their copies are safe, or they need none. */
   private copy(asked: readonly Withdrawal[], refusals: Map<string, string>): Promise<number[]> {
-    const { vhost } = this.context.queue;
     return new Promise((resolve) => {
       const safe: number[] = [];
       const whole = new Receipt(() => resolve(safe));
@@ -91,7 +93,7 @@ export class Browsing {
         });
         whole.hold();
         try {
-          vhost.queue(to.queue).enqueue(to.message, part);
+          this.vhost.queue(to.queue).enqueue(to.message, part);
         } catch (error) {
           part.refuse(BrokerError.from(error));
         }

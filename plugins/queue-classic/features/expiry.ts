@@ -1,28 +1,33 @@
 import { TimedJob } from 'warrenmq';
-import { Sweep } from '../backlog/sweep.js';
-import type { QueueContext } from '../context.js';
+import type { Backlog } from '../backlog/backlog.js';
+import { ExpirySweep } from '../backlog/expiry-sweep.js';
+import type { FeatureHost, SharedServices } from './feature-host.js';
 
 const HEADS_PER_TURN = 2048;
-/** A sweep earns a millisecond of rest for this much effort, which bounds its share of the CPU. */
-const EFFORT_PER_REST = 4000;
+/** A sweep is followed by a 1 ms pause for this much effort, which bounds its share of the CPU. */
+const EFFORT_PER_PAUSE_MS = 4000;
 
 /** Expires messages on time wherever they sit in the backlog, with one timer. */
 export class Expiry {
   /** No ready message expires before this. */
   private earliest = Infinity;
-  /** On the monotonic clock, or setting the time back would stretch the rest. */
-  private restUntil = -Infinity;
+  /** On the monotonic clock, so that setting the time back does not lengthen the pause. */
+  private pausedUntil = -Infinity;
   private readonly job: TimedJob;
 
-  constructor(private readonly context: QueueContext) {
-    const { clock, log } = context.shared;
+  constructor(
+    private readonly host: Pick<FeatureHost, 'ready' | 'deadLetter' | 'scheduleDispatch'>,
+    private readonly backlog: Backlog,
+    private readonly services: Pick<SharedServices, 'clock' | 'monotonicClock' | 'log'>,
+  ) {
+    const { clock, log } = services;
     this.job = new TimedJob('the expiry of messages', clock, log, () => this.expire());
   }
 
   private get due(): number {
-    const { clock, monotonicClock } = this.context.shared;
-    const rest = this.restUntil - monotonicClock.now();
-    return rest > 0 ? Math.max(this.earliest, clock.now() + rest) : this.earliest;
+    const { clock, monotonicClock } = this.services;
+    const pauseMs = this.pausedUntil - monotonicClock.now();
+    return pauseMs > 0 ? Math.max(this.earliest, clock.now() + pauseMs) : this.earliest;
   }
 
   /** An entry with this deadline has joined the backlog. */
@@ -32,17 +37,16 @@ export class Expiry {
     this.arm();
   }
 
-  /** Does now what the timer is about to, for a caller that needs a true count. */
-  catchUp(): void {
-    if (this.due <= this.context.shared.clock.now()) this.expire();
+  /** Does the work of an overdue timer now, for a caller that needs an exact count. */
+  expireOverdue(): void {
+    if (this.due <= this.services.clock.now()) this.expire();
   }
 
-  /** Returns false if there are too many for one turn. The timer then sees to the rest. */
+  /** Returns false if there are too many for one turn. The timer then expires the others. */
   expireHeads(now: number): boolean {
-    const { context } = this;
     for (let left = HEADS_PER_TURN; left > 0; left--) {
-      if ((context.backlog.peek()?.deadline ?? Infinity) > now) return true;
-      context.bury(context.backlog.shift(), 'expired');
+      if ((this.backlog.peek()?.deadline ?? Infinity) > now) return true;
+      this.host.deadLetter(this.backlog.shift(), 'expired');
     }
     return false;
   }
@@ -53,20 +57,19 @@ export class Expiry {
   }
 
   private expire(): void {
-    const { context } = this;
-    const { clock, monotonicClock } = context.shared;
-    const sweep = new Sweep(clock.now());
-    let rest = 1;
+    const { clock, monotonicClock } = this.services;
+    const sweep = new ExpirySweep(clock.now());
+    let pauseMs = 1;
     if (this.expireHeads(sweep.now)) {
-      context.waiting.sweep(sweep);
+      this.host.ready.sweep(sweep);
       sweep.expired.sort((one, other) => one.deadline - other.deadline);
-      for (const entry of sweep.expired) context.bury(entry, 'expired');
+      for (const entry of sweep.expired) this.host.deadLetter(entry, 'expired');
       this.earliest = sweep.earliest;
-      if (!sweep.spent) rest = Math.floor(sweep.effort / EFFORT_PER_REST);
+      if (!sweep.exhausted) pauseMs = Math.floor(sweep.effort / EFFORT_PER_PAUSE_MS);
     }
-    this.restUntil = monotonicClock.now() + rest;
+    this.pausedUntil = monotonicClock.now() + pauseMs;
     this.arm();
-    context.wake();
+    this.host.scheduleDispatch();
   }
 
   private arm(): void {

@@ -1,19 +1,23 @@
-import { TimedJob } from 'warrenmq';
-import type { QueueContext } from '../context.js';
+import { type QueueServices, TimedJob } from 'warrenmq';
+import type { FeatureHost, SharedServices } from './feature-host.js';
 
 /** `x-expires`: deletes a queue that has gone unused for that long. */
 export class IdleExpiry {
   private lastUse = 0;
   private readonly job: TimedJob;
 
-  constructor(private readonly context: QueueContext) {
-    const { monotonicClock, log } = context.shared;
+  constructor(
+    private readonly host: Pick<FeatureHost, 'settings'>,
+    private readonly queue: Pick<QueueServices, 'delete'>,
+    private readonly services: Pick<SharedServices, 'monotonicClock' | 'log'>,
+  ) {
+    const { monotonicClock, log } = services;
     this.job = new TimedJob('the expiry of a queue', monotonicClock, log, () => this.check());
   }
 
-  /** Starts the wait afresh. A timer that is set already stays, and looks again when it fires. */
+  /** Restarts the wait. A timer that is already set is kept, and checks again when it fires. */
   renew(): void {
-    this.lastUse = this.context.shared.monotonicClock.now();
+    this.lastUse = this.services.monotonicClock.now();
     if (!this.job.scheduled) this.check();
   }
 
@@ -22,9 +26,8 @@ export class IdleExpiry {
   }
 
   private check(): void {
-    const { shared, settings, services } = this.context;
-    const deadline = this.lastUse + settings.expires;
-    if (deadline <= shared.monotonicClock.now()) services.delete();
+    const deadline = this.lastUse + this.host.settings.expires;
+    if (deadline <= this.services.monotonicClock.now()) this.queue.delete();
     else this.job.runAt(deadline);
   }
 }

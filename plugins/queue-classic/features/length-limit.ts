@@ -1,6 +1,7 @@
 import { BrokerError, type Message, type Receipt } from 'warrenmq';
+import type { BackgroundTasks } from '../background-tasks.js';
 import { Entry, UNSTORED } from '../backlog/entry.js';
-import type { QueueContext } from '../context.js';
+import type { FeatureHost } from './feature-host.js';
 
 const DROPS_PER_STEP = 512;
 
@@ -10,42 +11,43 @@ export class LengthLimit {
   private refusal: BrokerError | undefined;
   private trimmingLater = false;
 
-  constructor(private readonly context: QueueContext) {}
+  constructor(
+    private readonly host: Pick<FeatureHost, 'label' | 'settings' | 'ready' | 'deadLetter'>,
+    private readonly tasks: BackgroundTasks,
+  ) {}
 
   /** Whether the backlog would be over the limit with this much more in it. */
   exceededBy(messages: number, bytes: number): boolean {
-    const { waiting, settings } = this.context;
-    return (
-      waiting.length + messages > settings.maxLength || waiting.bytes + bytes > settings.maxBytes
-    );
+    const { ready, settings } = this.host;
+    return ready.length + messages > settings.maxLength || ready.bytes + bytes > settings.maxBytes;
   }
 
   /**
-   * Turns away a message that does not fit, if that is the queue's way. Returns whether it did.
-   * One that an operator moves is always turned away: it stays in its source, and nothing dies.
+   * Refuses a message that does not fit, and returns true, unless the overflow is `drop-head`.
+   * One that an operator moves is always refused: it stays in its source, and nothing dies.
    */
   refuses(message: Message, receipt: Receipt | undefined): boolean {
-    const { context } = this;
-    const { overflow } = context.settings;
+    const { host } = this;
+    const { overflow } = host.settings;
     if (!this.exceededBy(1, message.bodySize)) return false;
     // Only a message with a receipt can be a move, so the others' annotations are not decoded.
     const moved = receipt !== undefined && message.annotations.moved === true;
     if (overflow === 'drop-head' && !moved) return false;
-    this.refusal ??= new BrokerError('queue-full', `${context.queue.label} is at its length limit`);
+    this.refusal ??= new BrokerError('queue-full', `${host.label} is at its length limit`);
     receipt?.refuse(this.refusal);
     if (overflow === 'reject-publish-dlx' && !moved) {
       const entry = new Entry(UNSTORED, message.bodySize, Infinity, 0);
       entry.message = message;
-      context.bury(entry, 'maxlen');
+      host.deadLetter(entry, 'maxlen');
     }
     return true;
   }
 
-  /** Drops from the head until the backlog fits, if that is the queue's way. */
+  /** Drops from the head until the backlog fits, if the overflow is `drop-head`. */
   trim(): void {
     if (this.trimmingLater || !this.dropSome()) return;
     this.trimmingLater = true;
-    this.context.shared.chores.add(() => {
+    this.tasks.add(() => {
       this.trimmingLater = this.dropSome();
       return this.trimmingLater;
     });
@@ -53,11 +55,11 @@ export class LengthLimit {
 
   /** Returns whether there may be more to drop. */
   private dropSome(): boolean {
-    const { context } = this;
-    if (context.settings.overflow !== 'drop-head') return false;
+    const { host } = this;
+    if (host.settings.overflow !== 'drop-head') return false;
     for (let left = DROPS_PER_STEP; left > 0; left--) {
       if (!this.exceededBy(0, 0)) return false;
-      context.bury(context.waiting.shift(), 'maxlen');
+      host.deadLetter(host.ready.shift(), 'maxlen');
     }
     return true;
   }

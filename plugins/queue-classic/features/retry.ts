@@ -1,30 +1,37 @@
-import { Heap, TimedJob } from 'warrenmq';
-import { TEN_YEARS } from '../arguments.js';
+import { type Clock, Heap, TimedJob } from 'warrenmq';
+import { TEN_YEARS_MS } from '../arguments.js';
+import type { Backlog, EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
-import { Lane } from '../backlog/lane.js';
+import type { EntryList } from '../backlog/entry-list.js';
+import type { ExpirySweep } from '../backlog/expiry-sweep.js';
+import type { MessageStore } from '../backlog/message-store.js';
 import type { Selection } from '../backlog/selection.js';
-import type { Sweep } from '../backlog/sweep.js';
-import type { Place, QueueContext } from '../context.js';
+import type { BackOff } from '../settings.js';
+import type { FeatureHost, SharedServices } from './feature-host.js';
 
 const RETURNS_PER_TURN = 4096;
 
-/** When an entry that a client has just failed with may be tried again, if not at once. */
-export function retryTime(entry: Entry, { settings, shared }: QueueContext): number | undefined {
-  if (!settings.retry) return undefined;
-  const { delay, multiplier, maxDelay } = settings.retry;
-  const wait = Math.min(delay * multiplier ** entry.deliveries, maxDelay, TEN_YEARS);
+/** When an entry that a client has just requeued may be delivered again. */
+export function retryTime(entry: Entry, backOff: BackOff, clock: Clock): number {
+  const { delayMs, multiplier, maxDelayMs } = backOff;
+  const waitMs = Math.min(delayMs * multiplier ** entry.deliveries, maxDelayMs, TEN_YEARS_MS);
   // The clock rounds down, and a retry must not come early.
-  return shared.clock.now() + Math.ceil(wait) + 1;
+  return clock.now() + Math.ceil(waitMs) + 1;
 }
 
 /** `x-retry-delay`: the entries that wait for their next try, with one timer. */
-export class Retries implements Place {
+export class Retries implements EntryCollection {
   bytes = 0;
   private readonly entries = new Heap<Entry>((entry) => entry.notBefore!);
   private readonly job: TimedJob;
 
-  constructor(private readonly context: QueueContext) {
-    const { clock, log } = context.shared;
+  constructor(
+    private readonly host: Pick<FeatureHost, 'scheduleDispatch'>,
+    private readonly backlog: Backlog,
+    private readonly store: MessageStore,
+    private readonly services: Pick<SharedServices, 'clock' | 'log' | 'memory'>,
+  ) {
+    const { clock, log } = services;
     this.job = new TimedJob('the return of messages to retry', clock, log, () => this.returnDue());
   }
 
@@ -33,10 +40,10 @@ export class Retries implements Place {
   }
 
   add(entry: Entry): void {
-    const { shared, store } = this.context;
-    if (!shared.memory.plentiful) store.evict(entry);
+    const { memory } = this.services;
+    if (!memory.belowHalf) this.store.evict(entry);
     entry.message = entry.message?.retained();
-    if (entry.message) shared.memory.hold(entry, entry.message);
+    if (entry.message) memory.hold(entry, entry.message);
     this.bytes += entry.size;
     this.entries.push(entry);
     if (this.entries.peek() === entry) this.arm();
@@ -50,11 +57,11 @@ export class Retries implements Place {
     return this.leave(this.entries.pop()!);
   }
 
-  sweep(sweep: Sweep): void {
-    this.retain((entry) => sweep.spares(entry));
+  sweep(sweep: ExpirySweep): void {
+    this.retain((entry) => sweep.keeps(entry));
   }
 
-  show(selection: Selection): void {
+  select(selection: Selection): void {
     for (const entry of this.entries.values()) selection.offer(entry);
   }
 
@@ -62,12 +69,12 @@ export class Retries implements Place {
     this.retain((entry) => !(selection.covers(entry.serial) && taken.push(entry)));
   }
 
-  clear(): Lane[] {
-    const lane = new Lane(this.context.shared.memory, 0);
-    for (const entry of this.entries.values()) lane.putBack(this.leave(entry));
+  clear(): EntryList[] {
+    const list = this.store.newList();
+    for (const entry of this.entries.values()) list.putBack(this.leave(entry));
     this.entries.retain(() => false);
     this.arm();
-    return [lane];
+    return [list];
   }
 
   private retain(stays: (entry: Entry) => boolean): void {
@@ -75,22 +82,21 @@ export class Retries implements Place {
   }
 
   private leave(entry: Entry): Entry {
-    this.context.shared.memory.release(entry);
+    this.services.memory.release(entry);
     this.bytes -= entry.size;
     return entry;
   }
 
   private returnDue(): void {
-    const { context } = this;
-    const now = context.shared.clock.now();
+    const now = this.services.clock.now();
     for (let left = RETURNS_PER_TURN; left > 0; left--) {
       if ((this.peek()?.notBefore ?? Infinity) > now) break;
       const entry = this.shift();
       entry.notBefore = undefined;
-      context.backlog.putBack(entry);
+      this.backlog.putBack(entry);
     }
     this.arm();
-    context.wake();
+    this.host.scheduleDispatch();
   }
 
   private arm(): void {

@@ -11,13 +11,13 @@ import * as z from 'zod';
 import { filterSchema, isEmpty, matcher, natural } from './filter.js';
 
 /** How many messages a scan asks its queue for at a time. */
-export const BATCH = 2048;
-const MOST_ROWS = 10_000;
-const MOST_BYTES = 32 * 1024 * 1024;
+export const BATCH_SIZE = 2048;
+const MAX_ROWS = 10_000;
+const MAX_BYTES = 32 * 1024 * 1024;
 
 const requestSchema = filterSchema.extend({
   after: natural.default(0),
-  limit: natural.pipe(z.number().min(1).max(MOST_ROWS)).default(50),
+  limit: natural.pipe(z.number().min(1).max(MAX_ROWS)).default(50),
   encoding: z.enum(['auto', 'base64']).default('auto'),
   truncate: natural.default(50_000),
 });
@@ -43,16 +43,18 @@ function rowOf(browsed: Browsed, request: z.output<typeof requestSchema>): JsonO
   return { id, ...messageJson(message, request), deliveries, retry_at: retryAt };
 }
 
-/** A page of the messages that match. It may be short if the search has taken `patience` ms. */
-export async function browse(queue: Queue, input: unknown, patience: number): Promise<Listing> {
+/** A page of the messages that match. It may be short if the search has taken `timeoutMs`. */
+export async function browse(queue: Queue, input: unknown, timeoutMs: number): Promise<Listing> {
   const request = await parseInput(requestSchema, input, 'the request');
   const matches = matcher(request);
-  const deadline = performance.now() + patience;
+  const deadline = performance.now() + timeoutMs;
   const messages: JsonObject[] = [];
-  let room = MOST_BYTES;
+  let room = MAX_BYTES;
   let after: number | undefined = request.after;
   do {
-    const batch = isEmpty(request) ? Math.min(request.limit - messages.length, BATCH) : BATCH;
+    const batch = isEmpty(request)
+      ? Math.min(request.limit - messages.length, BATCH_SIZE)
+      : BATCH_SIZE;
     const page = await browsable(queue).browse(after, batch);
     for (const browsed of page.messages) {
       const { message } = browsed;

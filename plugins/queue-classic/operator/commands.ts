@@ -9,8 +9,8 @@ import {
 import { browse } from './browse.js';
 import { headersFrom } from './filter.js';
 import type { Progress } from './job.js';
-import { type Jobs, watch } from './jobs.js';
-import type { Action } from './orders.js';
+import type { Action } from './job-request.js';
+import { awaitProgress, type Jobs } from './jobs.js';
 
 const UNAVAILABLE = 69;
 const FILTER = '[--routing-key KEY] [--header NAME=VALUE | --headers JSON] [--limit N]';
@@ -63,7 +63,7 @@ export function addCommands(ctx: PluginContext, jobs: Jobs): void {
     },
   });
 
-  const acting = (action: Action, queues: string[], description: string): Command => ({
+  const jobCommand = (action: Action, queues: string[], description: string): Command => ({
     usage: `[-p VHOST] ${FILTER} [--all] ${queues.join(' ')} [ID...]`,
     description,
     arity: [queues.length, Infinity],
@@ -77,17 +77,20 @@ export function addCommands(ctx: PluginContext, jobs: Jobs): void {
         ids: ids.length > 0 ? ids : undefined,
         all: call.flags.all,
       });
-      return report(await watch(job));
+      return report(await awaitProgress(job));
     },
   });
-  ctx.command('delete_messages', acting('delete', ['QUEUE'], 'Deletes chosen messages of a queue'));
+  ctx.command(
+    'delete_messages',
+    jobCommand('delete', ['QUEUE'], 'Deletes chosen messages of a queue'),
+  );
   ctx.command(
     'move_messages',
-    acting('move', ['QUEUE', 'DESTINATION'], 'Moves chosen messages to another queue'),
+    jobCommand('move', ['QUEUE', 'DESTINATION'], 'Moves chosen messages to another queue'),
   );
   ctx.command(
     'replay_messages',
-    acting('replay', ['QUEUE'], 'Returns dead letters to the queues that they died in'),
+    jobCommand('replay', ['QUEUE'], 'Returns dead letters to the queues that they died in'),
   );
 
   ctx.command('list_message_jobs', {
@@ -102,7 +105,7 @@ export function addCommands(ctx: PluginContext, jobs: Jobs): void {
     usage: '[-p VHOST] ID',
     description: 'Shows the progress of a deletion, move or replay until it ends',
     arity: [1, 1],
-    run: async (call) => report(await watch(jobs.get(vhostOf(call), call.args[0]!))),
+    run: async (call) => report(await awaitProgress(jobs.get(vhostOf(call), call.args[0]!))),
   });
   ctx.command('cancel_message_job', {
     usage: '[-p VHOST] ID',

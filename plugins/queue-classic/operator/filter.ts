@@ -40,8 +40,9 @@ export function matcher({ routing_key: key, headers = {} }: Filter): (message: M
 
 /** The headers of a filter as a command line or a query gives them: `NAME=VALUE`, or JSON. */
 export function headersFrom({ header, headers }: Readonly<Record<string, unknown>>): unknown {
-  if (header === undefined)
+  if (header === undefined) {
     return headers === undefined ? headers : parseJson(String(headers), 'headers');
+  }
   if (headers !== undefined) throw invalid('give either header or headers, not both');
   const [name, ...value] = String(header).split('=');
   if (value.length === 0) throw invalid(`header: expected NAME=VALUE, but got '${header}'`);

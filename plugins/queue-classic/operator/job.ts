@@ -1,9 +1,9 @@
 import { BrokerError, type Browsed, type Queue, type Withdrawal } from 'warrenmq';
-import { BATCH, browsable } from './browse.js';
+import { BATCH_SIZE, browsable } from './browse.js';
 import { matcher } from './filter.js';
-import { type Action, destinationOf, type Order } from './orders.js';
+import { type Action, destinationOf, type JobRequest } from './job-request.js';
 
-const MOST_REASONS = 10;
+const MAX_REASONS = 10;
 
 export interface Progress {
   readonly id: number;
@@ -21,21 +21,21 @@ export interface Progress {
   readonly reasons: string[];
 }
 
-/** Carries out an order, a batch at a time, on the messages that were there when it began. */
+/** Carries out a request, a batch at a time, on the messages that were there when it began. */
 export class Job {
   readonly progress: Progress;
   /** It never rejects: `progress` tells how it went. */
   readonly ended: Promise<void>;
   /** The queues that have refused a message. Later ones would overtake it, so they stay too. */
-  private readonly closed = new Set<string>();
+  private readonly refusingQueues = new Set<string>();
   private cancelled = false;
 
   constructor(
     id: number,
     private readonly queue: Queue,
-    private readonly order: Order,
+    private readonly request: JobRequest,
   ) {
-    const { action, destination = null } = order;
+    const { action, destination = null } = request;
     const counts = { total: 0, examined: 0, removed: 0, skipped: 0 };
     const subject = { id, vhost: queue.vhost.name, queue: queue.name, action, destination };
     this.progress = { ...subject, state: 'running', ...counts, reasons: [] };
@@ -52,24 +52,24 @@ export class Job {
   }
 
   private async run(): Promise<void> {
-    const { order, progress } = this;
-    const { limit = Infinity } = order;
-    const matches = matcher(order);
-    progress.total = order.ids?.length ?? (await this.queue.backend.stats()).ready;
+    const { request, progress } = this;
+    const { limit = Infinity } = request;
+    const matches = matcher(request);
+    progress.total = request.ids?.length ?? (await this.queue.backend.stats()).ready;
     for await (const batch of this.batches()) {
       if (this.cancelled) break;
       const chosen = batch.filter(({ message }) => matches(message));
       await this.withdraw(chosen.slice(0, limit - progress.removed - progress.skipped));
       progress.examined += batch.length;
       if (progress.removed + progress.skipped >= limit) break;
-      if (order.action === 'move' && this.closed.size > 0) break;
+      if (request.action === 'move' && this.refusingQueues.size > 0) break;
     }
     if (this.cancelled) progress.state = 'cancelled';
     else progress.state = progress.skipped > 0 ? 'failed' : 'done';
   }
 
   private async *batches(): AsyncIterable<readonly Browsed[]> {
-    const wanted = this.order.ids && new Set(this.order.ids);
+    const wanted = this.request.ids && new Set(this.request.ids);
     const ids = wanted && [...wanted].sort((one, other) => other - one);
     let newest: number | undefined;
     let after: number | undefined = 0;
@@ -79,8 +79,11 @@ export class Job {
         if (ids.length === 0) return;
         after = ids.at(-1)! - 1;
       }
-      const page = await browsable(this.queue).browse(after, Math.min(BATCH, ids?.length ?? BATCH));
-      // Or a replayed message that dies again would be replayed for ever.
+      const page = await browsable(this.queue).browse(
+        after,
+        Math.min(BATCH_SIZE, ids?.length ?? BATCH_SIZE),
+      );
+      // Newer messages are left out, or one that dies again would be replayed for ever.
       newest ??= page.newest;
       yield page.messages.filter(({ id }) => id <= newest! && (wanted?.has(id) ?? true));
       after = page.next;
@@ -91,9 +94,9 @@ export class Job {
     const { progress } = this;
     const withdrawals: Withdrawal[] = [];
     for (const { id, message } of chosen) {
-      const to = destinationOf(this.order, message);
+      const to = destinationOf(this.request, message);
       if (typeof to === 'string') this.note(to);
-      else if (!to || !this.closed.has(to.queue)) withdrawals.push({ id, to });
+      else if (!to || !this.refusingQueues.has(to.queue)) withdrawals.push({ id, to });
     }
     progress.skipped += chosen.length - withdrawals.length;
     if (withdrawals.length === 0) return;
@@ -101,13 +104,13 @@ export class Job {
     progress.removed += report.withdrawn;
     progress.skipped += report.refused;
     for (const [queue, reason] of report.refusals) {
-      this.closed.add(queue);
+      this.refusingQueues.add(queue);
       this.note(reason);
     }
   }
 
   private note(reason: string): void {
     const { reasons } = this.progress;
-    if (reasons.length < MOST_REASONS && !reasons.includes(reason)) reasons.push(reason);
+    if (reasons.length < MAX_REASONS && !reasons.includes(reason)) reasons.push(reason);
   }
 }

@@ -1,12 +1,12 @@
 import { BrokerError, type Logger, type Queue, type Vhost } from 'warrenmq';
 import { browsable } from './browse.js';
 import { Job, type Progress } from './job.js';
-import { type Action, orderFrom } from './orders.js';
+import { type Action, parseJobRequest } from './job-request.js';
 
-const MOST_RUNNING = 32;
-const MOST_REMEMBERED = 100;
+const MAX_RUNNING = 32;
+const MAX_REMEMBERED = 100;
 /** How long a request waits for a job, before it is answered with the progress so far. */
-const PATIENCE = 1000;
+const PROGRESS_TIMEOUT_MS = 1000;
 
 /** The deletions, moves and replays that are running in this node, and the last that have ended. */
 export class Jobs {
@@ -16,14 +16,14 @@ export class Jobs {
   constructor(private readonly log: Logger) {}
 
   async start(action: Action, queue: Queue, input: unknown): Promise<Job> {
-    const order = await orderFrom(action, queue, input);
+    const request = await parseJobRequest(action, queue, input);
     browsable(queue);
     const ended = this.list().filter(({ state }) => state !== 'running');
-    if (this.jobs.size - ended.length >= MOST_RUNNING) {
-      throw new BrokerError('unavailable', `${MOST_RUNNING} jobs are running; wait for one to end`);
+    if (this.jobs.size - ended.length >= MAX_RUNNING) {
+      throw new BrokerError('unavailable', `${MAX_RUNNING} jobs are running; wait for one to end`);
     }
-    if (this.jobs.size >= MOST_REMEMBERED) this.jobs.delete(ended[0]!.id);
-    const job = new Job(++this.lastId, queue, order);
+    if (this.jobs.size >= MAX_REMEMBERED) this.jobs.delete(ended[0]!.id);
+    const job = new Job(++this.lastId, queue, request);
     this.jobs.set(this.lastId, job);
     void job.ended.then(() => this.log.info(job.progress, 'a message job has ended'));
     return job;
@@ -45,10 +45,10 @@ export class Jobs {
   }
 }
 
-/** How far a job has come once it has ended, or has had a moment to. */
-export function watch({ ended, progress }: Job): Promise<Progress> {
+/** Resolves with a job's progress when it ends, or after a second if it is still running. */
+export function awaitProgress({ ended, progress }: Job): Promise<Progress> {
   return new Promise((resolve) => {
-    const timer = setTimeout(resolve, PATIENCE, progress);
+    const timer = setTimeout(resolve, PROGRESS_TIMEOUT_MS, progress);
     void ended.then(() => {
       clearTimeout(timer);
       resolve(progress);

@@ -2,12 +2,12 @@ import { BrokerError, type PluginContext, type Queue, type RouteRequest } from '
 import { browse } from './browse.js';
 import { headersFrom } from './filter.js';
 import type { Job, Progress } from './job.js';
-import { type Jobs, watch } from './jobs.js';
-import { ACTIONS } from './orders.js';
+import { ACTIONS } from './job-request.js';
+import { awaitProgress, type Jobs } from './jobs.js';
 
 const tag = 'management';
-/** How long one request searches a queue, in milliseconds. */
-const PATIENCE = 2000;
+/** How long one request searches a queue. */
+const BROWSE_TIMEOUT_MS = 2000;
 
 async function readableQueue(request: RouteRequest): Promise<Queue> {
   const name = request.params.queue!;
@@ -23,7 +23,7 @@ export function addRoutes(ctx: PluginContext, jobs: Jobs): void {
     async handle(request) {
       const queue = await readableQueue(request);
       const { header: _, ...query } = request.query;
-      return browse(queue, { ...query, headers: headersFrom(request.query) }, PATIENCE);
+      return browse(queue, { ...query, headers: headersFrom(request.query) }, BROWSE_TIMEOUT_MS);
     },
   });
 
@@ -32,9 +32,9 @@ export function addRoutes(ctx: PluginContext, jobs: Jobs): void {
       tag,
       async handle(request) {
         const queue = await readableQueue(request);
-        // That is what it takes to publish straight to a queue.
+        // A move or replay needs the same permission as publishing straight to a queue.
         if (action !== 'delete') await request.require('write', 'exchange', 'amq.default');
-        return watch(await jobs.start(action, queue, request.body));
+        return awaitProgress(await jobs.start(action, queue, request.body));
       },
     });
   }

@@ -3,7 +3,7 @@ import { drain, publish, put, setUp } from '../../support/broker.js';
 import { deaths, declare, declareWithGrave, into, QUORUM, ready, take } from './queues.js';
 import { setUpWatched } from './watched-storage.js';
 
-const INSISTENT = { ...QUORUM, 'x-dead-letter-strategy': 'at-least-once' };
+const AT_LEAST_ONCE = { ...QUORUM, 'x-dead-letter-strategy': 'at-least-once' };
 const reject = async (ch, queue) => ch.reject(await take(ch, queue), false);
 
 async function declareFanout(ch, exchange, queues) {
@@ -144,7 +144,7 @@ test('a dead letter is dropped if its exchange is missing or its queue is full',
 
 test('at-least-once waits for the exchange and for room, and gives each queue one copy', async () => {
   const { broker, ch } = await setUp();
-  await declare(ch, 'q', { ...INSISTENT, 'x-dead-letter-exchange': 'late', 'x-max-length': 0 });
+  await declare(ch, 'q', { ...AT_LEAST_ONCE, 'x-dead-letter-exchange': 'late', 'x-max-length': 0 });
   await declare(ch, 'roomy');
   await declare(ch, 'tight', { 'x-max-length': 1, 'x-overflow': 'reject-publish' });
   await put(ch, 'tight', 'x');
@@ -159,7 +159,7 @@ test('at-least-once waits for the exchange and for room, and gives each queue on
 test('letters that wait end with their queue', async () => {
   const { broker, ch, log } = await setUpWatched();
   const { timers } = broker.footprint();
-  await declare(ch, 'q', { ...INSISTENT, ...into('nowhere'), 'x-max-length': 0 });
+  await declare(ch, 'q', { ...AT_LEAST_ONCE, ...into('nowhere'), 'x-max-length': 0 });
   await put(ch, 'q', 'ab');
   await ch.deleteQueue('q');
   expect([log.positions.size, broker.footprint().timers]).toEqual([0, timers]);

@@ -1,0 +1,109 @@
+import type { Clock, Timer } from '../contracts/services.js';
+import type { Admit, Queue } from '../contracts/topology.js';
+import { BrokerError } from '../message/errors.js';
+import { Receipt } from '../message/receipt.js';
+
+const RETRY_DELAY_MS = 1000;
+
+/** The owner of the messages that a `Republisher` sends. An item stands for one message. */
+export interface RepublishSource<Item> {
+  /** Routes the message, passing on both arguments. To fail, throw or refuse the receipt. */
+  publish(item: Item, receipt: Receipt, admit: Admit): void;
+  /** Return true to give this queue no copy. */
+  skips?(item: Item, queue: Queue): boolean;
+  /** Return true to treat a queue that refused the message as if it had taken it. */
+  ignores?(item: Item, refusal: BrokerError): boolean;
+  /** Return true to keep the item in memory, and have it tried again within a second. */
+  shouldRetry?(item: Item, error: BrokerError): boolean;
+  /**
+   * The republisher is done with the item. Without an error the message is safe, and its original
+   * can be removed. To try again later, give `served` back to `send`.
+   */
+  finished(item: Item, error: BrokerError | undefined, served: string[]): void;
+}
+
+interface Pending<Item> {
+  readonly item: Item;
+  readonly size: number;
+  /** The ids of the queues that need no further copy. */
+  readonly served: string[];
+}
+
+/**
+ * Publishes messages that the broker already holds, such as dead letters, until they are safe.
+ * A retry skips the queues that took the message, so one full queue causes no duplicates in others.
+ */
+export class Republisher<Item> {
+  /** The items that are in flight or wait for a retry. The source sets its own limit on them. */
+  length = 0;
+  bytes = 0;
+  private readonly failed: Pending<Item>[] = [];
+  private timer: Timer | undefined;
+  private stopped = false;
+
+  constructor(
+    private readonly source: RepublishSource<Item>,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Makes the first attempt at once. `size` counts towards `bytes` until the item is finished. */
+  send(item: Item, size: number, served: string[] = []): void {
+    this.length++;
+    this.bytes += size;
+    this.attempt({ item, size, served });
+  }
+
+  retryNow(): void {
+    this.timer?.cancel();
+    this.timer = undefined;
+    for (const pending of this.failed.splice(0)) this.attempt(pending);
+  }
+
+  /** Ends the retries. Attempts in flight still finish; items that wait for a retry never do. */
+  stop(): void {
+    this.stopped = true;
+    this.timer?.cancel();
+  }
+
+  private attempt(pending: Pending<Item>): void {
+    const { source } = this;
+    const { item, served } = pending;
+    const servedBefore = served.length > 0 ? new Set(served) : undefined;
+    const whole = new Receipt(({ error }) => this.conclude(pending, error));
+    // Each queue gets a receipt of its own, which tells which of them refused.
+    const parts: Receipt[] = [];
+    const admit: Admit = (queue) => {
+      if (servedBefore?.has(queue.id) || source.skips?.(item, queue)) return false;
+      const part = new Receipt(({ error }) => {
+        const done = !error || source.ignores?.(item, error);
+        if (done) served.push(queue.id);
+        whole.release(done ? undefined : error);
+      });
+      whole.hold();
+      parts.push(part);
+      return part;
+    };
+    try {
+      source.publish(item, whole, admit);
+    } catch (error) {
+      const failure = BrokerError.from(error);
+      whole.refuse(failure);
+      // If a queue threw, it is the last one that was admitted.
+      parts.at(-1)?.refuse(failure);
+    }
+    for (const part of parts) part.release();
+    whole.release();
+  }
+
+  private conclude(pending: Pending<Item>, error: BrokerError | undefined): void {
+    const { source, clock } = this;
+    if (error && !this.stopped && source.shouldRetry?.(pending.item, error)) {
+      this.failed.push(pending);
+      this.timer ??= clock.at(clock.now() + RETRY_DELAY_MS, () => this.retryNow());
+      return;
+    }
+    this.length--;
+    this.bytes -= pending.size;
+    source.finished(pending.item, error, pending.served);
+  }
+}

@@ -1,0 +1,142 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { copyBytes, type Ledger, Message, type Receipt, type Services, TimedJob } from 'warrenmq';
+import type { IdCache } from './cache.js';
+import { attemptIdOf } from './identity.js';
+import { SeenIds } from './seen-ids.js';
+import type { Settings } from './settings.js';
+
+const UNSTORED = -1;
+const READ_BATCH = 8192;
+const EXPIRY_INTERVAL_MS = 1000;
+
+// A record is the message that stores an id in a ledger. Its routing key is the format version,
+// and its body is the id.
+const VERSION = '1';
+const { data: EMPTY } = Message.create({ routingKey: VERSION });
+
+/** The records restored from a ledger, the oldest first. */
+export interface StoredRecords {
+  readonly positions: number[];
+  readonly times: number[];
+}
+
+/** The body comes last in a message's encoding, which makes this much quicker than `create`. */
+function recordOf(id: string): Message {
+  const data = Buffer.allocUnsafe(EMPTY.length + Buffer.byteLength(id));
+  data.write(id, copyBytes(EMPTY, 0, EMPTY.length, data, 0));
+  return Message.decode(data);
+}
+
+const idIn = (record: Message | undefined): string | undefined =>
+  record?.routingKey === VERSION ? record.body.toString() : undefined;
+
+/**
+ * The ids that were seen lately. Those of stored messages are in the ledger too, with the time of
+ * the wall clock. In memory they have monotonic times, so setting the time forgets none.
+ */
+export class RecentIdCache implements IdCache {
+  readonly ready: Promise<void>;
+  private readonly seen = new SeenIds();
+  private readonly job: TimedJob;
+  private closed = false;
+
+  /** `stored` fills as the ledger is restored. `storesAll` stores transient ids too. */
+  constructor(
+    private readonly ledger: Ledger,
+    stored: StoredRecords,
+    private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log'>,
+    private readonly storesAll: boolean,
+    private settings: Settings,
+  ) {
+    this.job = new TimedJob('the expiry of ids', services.monotonicClock, services.log, () =>
+      this.expire(),
+    );
+    this.ready = this.load(stored);
+  }
+
+  get size(): number {
+    return this.seen.length;
+  }
+
+  check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
+    const { seen } = this;
+    const id = attemptIdOf(message);
+    if (id === undefined) return true;
+    const hash = seen.hashOf(id);
+    if (seen.has(id, hash)) {
+      this.trim();
+      if (seen.has(id, hash)) return false;
+    }
+    return () => this.remember(id, hash, this.storesAll || message.persistent, receipt);
+  }
+
+  configure(settings: Settings): void {
+    this.settings = settings;
+    this.expire();
+  }
+
+  close(forGood: boolean): void {
+    this.closed = true;
+    this.job.cancel();
+    if (forGood) while (this.size > 0) this.forgetOldest();
+  }
+
+  /** An id is durable only if its message is. Otherwise a lost message could not be sent again. */
+  private remember(id: string, hash: number, durable: boolean, receipt: Receipt | undefined): void {
+    if (this.closed) return;
+    const { ledger } = this;
+    const { clock, monotonicClock } = this.services;
+    const position = durable ? ledger.append(recordOf(id), true, clock.now()) : UNSTORED;
+    if (durable && receipt) ledger.secure(receipt);
+    this.add(id, hash, monotonicClock.now(), position);
+  }
+
+  private add(id: string, hash: number, time: number, position: number): void {
+    if (this.size >= this.settings.size) this.forgetOldest();
+    this.seen.push(id, hash, time, position);
+    if (!this.job.scheduled && this.settings.ttlMs !== Infinity) this.arm();
+  }
+
+  private forgetOldest(): void {
+    const position = this.seen.shift();
+    if (position !== UNSTORED) this.ledger.remove(position);
+  }
+
+  private trim(): void {
+    const { ttlMs, size } = this.settings;
+    const since = this.services.monotonicClock.now() - ttlMs;
+    while (this.size > size || this.seen.oldestTime < since) this.forgetOldest();
+  }
+
+  private expire(): void {
+    this.trim();
+    this.arm();
+  }
+
+  private arm(): void {
+    this.job.runAt(this.seen.oldestTime + this.settings.ttlMs + EXPIRY_INTERVAL_MS);
+  }
+
+  private async load({ positions, times }: StoredRecords): Promise<void> {
+    const { ledger, seen } = this;
+    await ledger.restored;
+    const now = this.services.clock.now();
+    const monotonicNow = this.services.monotonicClock.now();
+    const toMonotonic = (time: number): number => monotonicNow - Math.max(0, now - time);
+    const since = now - this.settings.ttlMs;
+    let from = 0;
+    while (!this.closed && from < times.length && times[from]! < since) {
+      ledger.remove(positions[from++]!);
+    }
+    for (; !this.closed && from < positions.length; from += READ_BATCH) {
+      const batch = positions.slice(from, from + READ_BATCH);
+      const [records] = await Promise.all([ledger.read(batch), nextTurn()]);
+      for (const [at, position] of this.closed ? [] : batch.entries()) {
+        const id = idIn(records[at]);
+        if (id === undefined) ledger.remove(position);
+        else this.add(id, seen.hashOf(id), toMonotonic(times[from + at]!), position);
+      }
+    }
+    positions.length = times.length = 0;
+  }
+}

@@ -1,0 +1,164 @@
+import { Heap, type Message, Ring } from 'warrenmq';
+import type { Entry } from './entry.js';
+import type { ExpirySweep } from './expiry-sweep.js';
+import type { MemoryBudget } from './memory-budget.js';
+import { PackedTail } from './packed-tail.js';
+import type { Selection } from './selection.js';
+
+/** A limit on messages and on bytes. It is reached when either of them is. */
+export interface Quota {
+  readonly messages: number;
+  readonly bytes: number;
+}
+
+const byArrival = (entry: Entry): number => entry.serial;
+
+/**
+ * Entries in order of arrival, in three parts: those that have come back from a consumer,
+ * those that are objects in memory, and the packed rest.
+ */
+export class EntryList {
+  length = 0;
+  bytes = 0;
+  private requeued: Heap<Entry> | undefined;
+  private readonly unpacked = new Ring<Entry>();
+  private packed: PackedTail | undefined;
+
+  constructor(
+    private readonly memory: MemoryBudget,
+    readonly level: number,
+  ) {}
+
+  get hasRequeued(): boolean {
+    return this.requeued !== undefined && this.requeued.length > 0;
+  }
+
+  /** Whether a new entry can keep its message in memory without exceeding the quota. */
+  hasRoom(quota: Quota): boolean {
+    return !this.packed && this.length < quota.messages && this.bytes < quota.bytes;
+  }
+
+  /** Whether the packed entries start within the first half of the window. */
+  runsLow(window: Quota): boolean {
+    const { packed } = this;
+    if (!packed || (this.length - packed.length) * 2 > window.messages) return false;
+    return (this.bytes - packed.bytes) * 2 <= window.bytes;
+  }
+
+  /** An entry may keep its message only if `hasRoom` allows it. Otherwise it must be stored. */
+  push(entry: Entry): void {
+    this.length++;
+    this.bytes += entry.size;
+    if (entry.message) this.unpacked.push(this.enter(entry));
+    else {
+      this.packed ??= new PackedTail(this.level);
+      this.packed.push(entry);
+    }
+  }
+
+  /** Returns an entry to the place that it was taken from. */
+  putBack(entry: Entry): void {
+    this.length++;
+    this.bytes += entry.size;
+    this.requeued ??= new Heap(byArrival);
+    this.requeued.push(this.enter(entry));
+  }
+
+  peek(): Entry | undefined {
+    return this.requeued?.peek() ?? this.unpacked.at(0) ?? this.unpackNext();
+  }
+
+  /** The list must not be empty. */
+  shift(): Entry {
+    const entry = this.requeued?.pop() ?? this.unpacked.shift() ?? this.shiftPacked();
+    this.leave(entry);
+    return entry;
+  }
+
+  /** The entries in the window at the head whose messages have to be read. */
+  unread(window: Quota): Entry[] {
+    const ahead: Entry[] = [];
+    let bytes = 0;
+    const extend = (entry: Entry | undefined): boolean => {
+      if (!entry) return false;
+      bytes += entry.size;
+      return ahead.push(entry) < window.messages && bytes < window.bytes;
+    };
+    let room = true;
+    while (room && this.hasRequeued) room = extend(this.requeued!.pop());
+    for (const entry of ahead) this.requeued!.push(entry);
+    for (let at = 0; room; at++) room = extend(this.unpacked.at(at) ?? this.unpackNext());
+    return ahead.filter((entry) => !entry.message && !entry.damaged);
+  }
+
+  /** Gives an entry the message that was read for it, unless it has left meanwhile. */
+  fill(entry: Entry, message: Message | undefined): void {
+    if (!entry.waiting || entry.message) return;
+    entry.message = message;
+    if (message) this.memory.hold(entry, message);
+    else entry.damaged = true;
+  }
+
+  sweep(sweep: ExpirySweep): void {
+    const { expired } = sweep;
+    const before = expired.length;
+    this.requeued?.retain((entry) => sweep.keeps(entry));
+    this.unpacked.retain((entry) => sweep.keeps(entry));
+    this.packed?.sweep(sweep);
+    this.accountForTaken(expired, before);
+  }
+
+  /** Offers its entries, or copies of them, and changes nothing. */
+  select(selection: Selection): void {
+    for (const entry of this.requeued?.values() ?? []) selection.offer(entry);
+    for (let at = 0; at < this.unpacked.length; at++) selection.offer(this.unpacked.at(at)!);
+    this.packed?.select(selection);
+  }
+
+  /** Moves the entries that the selection covers to `taken`. */
+  extract(selection: Selection, taken: Entry[]): void {
+    const before = taken.length;
+    const stays = (entry: Entry): boolean => !(selection.covers(entry.serial) && taken.push(entry));
+    this.requeued?.retain(stays);
+    this.unpacked.retain(stays);
+    this.packed?.extract(selection, taken);
+    this.accountForTaken(taken, before);
+  }
+
+  /** Gives back the memory of a list that will not be used again. */
+  abandon(): void {
+    this.packed = undefined;
+    while (this.peek()) this.shift();
+  }
+
+  private accountForTaken(taken: readonly Entry[], from: number): void {
+    if (this.packed?.length === 0) this.packed = undefined;
+    for (let at = from; at < taken.length; at++) this.leave(taken[at]!);
+  }
+
+  private unpackNext(): Entry | undefined {
+    if (!this.packed) return undefined;
+    const entry = this.enter(this.shiftPacked());
+    this.unpacked.push(entry);
+    return entry;
+  }
+
+  private shiftPacked(): Entry {
+    const packed = this.packed!;
+    if (packed.length === 1) this.packed = undefined;
+    return packed.shift();
+  }
+
+  private enter(entry: Entry): Entry {
+    entry.waiting = true;
+    if (entry.message) this.memory.hold(entry, entry.message);
+    return entry;
+  }
+
+  private leave(entry: Entry): void {
+    entry.waiting = false;
+    this.memory.release(entry);
+    this.length--;
+    this.bytes -= entry.size;
+  }
+}
