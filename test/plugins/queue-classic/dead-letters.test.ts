@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { drain, publish, put, setUp } from '../../support/broker.js';
 import { deaths, declare, declareWithGrave, into, QUORUM, ready, take } from './queues.js';
 import { setUpWatched } from './watched-storage.js';
@@ -163,4 +163,19 @@ test('letters that wait end with their queue', async () => {
   await put(ch, 'q', 'ab');
   await ch.deleteQueue('q');
   expect([log.positions.size, broker.footprint().timers]).toEqual([0, timers]);
+});
+
+test('a dead letter is sent again if its target queue throws', async () => {
+  let vhosts;
+  const probe = { name: 'probe', setup: (ctx) => void ({ vhosts } = ctx) };
+  const { broker, ch } = await setUp({ use: [probe] });
+  await declareWithGrave(ch, { 'x-max-length': 0 });
+  const enqueue = vi.spyOn(vhosts.get('/').queue('grave').backend, 'enqueue');
+  enqueue.mockImplementationOnce(() => {
+    throw new Error('not now');
+  });
+  await put(ch, 'q', 'a');
+  await expect.poll(() => enqueue.mock.calls.length).toBeGreaterThan(0);
+  await broker.clock.advance(5000);
+  expect(await drain(ch, 'grave')).toEqual(['a']);
 });
