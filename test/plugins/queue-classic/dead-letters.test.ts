@@ -167,7 +167,12 @@ test('letters that wait end with their queue', async () => {
 
 test('a dead letter is sent again if its target queue throws', async () => {
   let vhosts;
-  const probe = { name: 'probe', setup: (ctx) => void ({ vhosts } = ctx) };
+  const probe = {
+    name: 'probe',
+    setup(ctx) {
+      vhosts = ctx.vhosts;
+    },
+  };
   const { broker, ch } = await setUp({ use: [probe] });
   await declareWithGrave(ch, { 'x-max-length': 0 });
   const enqueue = vi.spyOn(vhosts.get('/').queue('grave').backend, 'enqueue');
