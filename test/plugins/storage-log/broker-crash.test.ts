@@ -35,11 +35,11 @@ function tick() {
 }
 
 /** Fetches every message and puts it back. Those that are on the move get time to arrive. */
-async function survey(broker, promises, disk) {
+async function fetchAll(broker, promises, disk) {
   const session = await openSession(broker.ctx);
   await declareAll(session);
   const found = new Set();
-  let patience = 1000;
+  let attempts = 1000;
   do {
     for (const queue of Object.keys(QUEUES)) {
       for (let one = await session.get(queue, false); one; one = await session.get(queue, false)) {
@@ -48,7 +48,7 @@ async function survey(broker, promises, disk) {
     }
     await tick();
     if (disk.dead) await new Promise(() => {});
-  } while (promises.missingFrom(found).length > 0 && patience-- > 0);
+  } while (promises.missingFrom(found).length > 0 && attempts-- > 0);
   await session.close();
   return found;
 }
@@ -61,7 +61,7 @@ async function live(seed, { ignoresSync = false } = {}) {
 
   const restart = async (disk) => {
     const broker = await brokerOn(disk, config);
-    const found = await survey(broker, promises, disk);
+    const found = await fetchAll(broker, promises, disk);
     expect(broker.errors, 'a crash is not damage').toEqual([]);
     promises.verify(found, trouble === 'none');
     promises.renew(found);

@@ -82,7 +82,9 @@ export class Clients {
     ]);
     const moves = (queue) => queue === 'short' || queue === 'expiring';
     const copies = queues.map((queue) => promises.add(number, queue, moves(queue)));
-    return this.send(persistent(number, '', queues[0], { CC: queues.slice(1) }), copies);
+    // This broker has no AMQP plugin to read `CC`, so the other keys are given as it would give them.
+    const annotations = { keys: queues.slice(1) };
+    return this.send(persistent(number, '', queues[0]).with({ annotations }), copies);
   }
 
   publishTransient() {
