@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
-import { BrokerError, type Plugin, type PluginContext } from 'warrenmq';
+import { type Plugin, stopServing } from 'warrenmq';
 import { inspectStorage, isUsed } from './audit.js';
 import { localDisk } from './files/disk.js';
 import { fencedDisk } from './files/fenced-disk.js';
@@ -23,17 +23,6 @@ async function eraseStorage(dataDirectory: string): Promise<void> {
     lock?.release();
   }
   await rm(erased, { recursive: true, force: true });
-}
-
-/** Sends all clients away for good. What the node has in memory is no longer what is stored. */
-function stopServing(ctx: PluginContext, reason: string): void {
-  const refusal = new BrokerError('connection-forced', reason);
-  ctx.log.error(reason);
-  ctx.alarm(reason);
-  ctx.on('connect', () => {
-    throw refusal;
-  });
-  void Promise.allSettled([...ctx.connections].map((connection) => connection.close(refusal)));
 }
 
 export default {
