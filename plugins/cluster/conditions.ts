@@ -1,38 +1,31 @@
-import { BrokerError } from 'warrenmq';
-
-interface Waiter {
-  readonly holds: () => boolean;
-  readonly end: (error?: BrokerError) => void;
-}
+import { BrokerError, Deferred } from 'warrenmq';
 
 /** Lets callers wait until the cluster is in some state. */
 export class Conditions {
-  private readonly waiters = new Set<Waiter>();
+  private readonly waiters = new Map<Deferred, () => boolean>();
 
-  constructor(private readonly patience: number) {}
+  constructor(private readonly timeoutMs: number) {}
 
-  /** Resolves once `holds` returns true. If that takes too long, it rejects with the complaint. */
-  async until(holds: () => boolean, complaint: string, patience = this.patience): Promise<void> {
-    if (holds()) return;
-    await new Promise<void>((resolve, reject) => {
-      const end = (error?: BrokerError): void => {
-        clearTimeout(timer);
-        this.waiters.delete(waiter);
-        if (error) reject(error);
-        else resolve();
-      };
-      const timer = setTimeout(() => end(new BrokerError('unavailable', complaint)), patience);
-      const waiter = { holds, end };
-      this.waiters.add(waiter);
+  /** Resolves once `isMet` returns true. If that takes too long, it rejects with `reason`. */
+  async until(isMet: () => boolean, reason: string): Promise<void> {
+    if (isMet()) return;
+    const waiter = new Deferred();
+    const timeOut = (): void => waiter.reject(new BrokerError('unavailable', reason));
+    const timer = setTimeout(timeOut, this.timeoutMs);
+    this.waiters.set(waiter, isMet);
+    await waiter.promise.finally(() => {
+      clearTimeout(timer);
+      this.waiters.delete(waiter);
     });
   }
 
-  /** Something has changed. */
+  /** Call this after any change that a waiter may be waiting for. */
   check(): void {
-    for (const { holds, end } of this.waiters) if (holds()) end();
+    for (const [waiter, isMet] of this.waiters) if (isMet()) waiter.resolve();
   }
 
   close(): void {
-    for (const { end } of this.waiters) end(new BrokerError('unavailable', 'the node has stopped'));
+    const reason = new BrokerError('unavailable', 'the node has stopped');
+    for (const waiter of this.waiters.keys()) waiter.reject(reason);
   }
 }

@@ -1,7 +1,7 @@
 import type { Plugin } from 'warrenmq';
-import { PostgresCluster } from './cluster.js';
-import { clusterCommands } from './commands.js';
-import { NO_LEASE } from './membership/lease.js';
+import type { SharedStorage } from '../storage-postgres/index.js';
+import { ClusterNode } from './cluster-node.js';
+import type { Status } from './membership/status.js';
 import { type Options, options } from './options.js';
 
 const PORT = 25672;
@@ -13,26 +13,59 @@ export default {
   provides: 'cluster',
   options,
   setup(ctx, options) {
-    const cluster = new PostgresCluster(ctx, options);
     const { tls, port } = options;
-    ctx.cluster(cluster);
+    const { name } = ctx.node;
+    // The node needs the storage, so it is made in `join`. That comes before any other call.
+    let node: ClusterNode;
+    ctx.cluster({
+      join(storage, member) {
+        const { clusterStore } = storage as SharedStorage<Status>;
+        node = new ClusterNode(ctx, options, clusterStore, member);
+        ctx.defer(() => node.leave());
+        return node.join();
+      },
+      start: () => node.start(),
+      stop: () => node.stop(),
+      place: (pinned) => node.place(pinned),
+      holderOf: (log) => node.holderOf(log),
+      doubt: (log) => node.doubt(log),
+      reference: (resource, log) => node.reference(resource, log),
+      nodes: () => node.nodes(),
+      ask: (peer, question, input) => node.ask(peer, question, input),
+      pass: (protocol, stream, client) => node.pass(protocol, stream, client),
+    });
     ctx.protocol('cluster', {
       port: PORT,
       tlsPort: PORT,
       // With TLS there is no plain listener besides.
       listen: tls ? { ...options, port: false, tls: { port, ...tls } } : options,
-      accept: (stream, peer) => void cluster.accept(stream, peer),
+      accept: (stream, peer) => void node.accept(stream, peer),
     });
-    ctx.on('connect', () => {
-      const { refusal } = cluster.node.service;
-      if (refusal) throw refusal;
-    });
+    ctx.on('connect', () => node.assertAcceptsClients());
     // Without the lease its bindings may be out of date, so even an unroutable message is refused.
-    ctx.on('publish', () => {
-      if (!cluster.node.membership.lease.valid) throw NO_LEASE;
+    ctx.on('publish', () => void node.assertHasLease());
+
+    ctx.command('drain', {
+      description: "Hands this node's durable queues to the others, and sends its clients away",
+      async run() {
+        await node.drain();
+        return { banner: `Will put node ${name} into maintenance mode ...` };
+      },
     });
-    for (const [name, command] of Object.entries(clusterCommands(ctx, cluster))) {
-      ctx.command(name, command);
-    }
+    ctx.command('revive', {
+      description: 'Puts a drained node back in service',
+      async run() {
+        await node.revive();
+        return { banner: `Will put node ${name} back into regular operating mode ...` };
+      },
+    });
+    ctx.command('list_shards', {
+      description: 'Lists the logs of the cluster, each with the node that serves it',
+      run() {
+        const logs = node.sharedLogs().sort();
+        const rows = logs.map((log) => ({ name: log, node: node.holderOf(log) ?? '' }));
+        return { banner: 'Listing shards ...', columns: ['name', 'node'], rows };
+      },
+    });
   },
 } satisfies Plugin<Options>;

@@ -15,7 +15,7 @@ export const options = z.strictObject({
     .default({}),
   /** How long a node may be silent before the others take over from it, in milliseconds. */
   lease: z.int().min(1000).default(5000),
-  /** The logs that durable queues are spread over. The highest number that any node has holds. */
+  /** The logs that durable queues are spread over. The highest setting of any node wins. */
   shards: z.int().min(1).max(1024).default(12),
 });
 
@@ -25,4 +25,4 @@ export type Options = z.infer<typeof options>;
 export const TICKS_PER_LEASE = 10;
 
 /** For how many leases a client's request waits for a queue that has no holder. */
-export const LEASES_OF_PATIENCE = 3;
+export const REQUEST_TIMEOUT_LEASES = 3;

@@ -1,20 +1,15 @@
 import type { CatalogChange, CatalogStore } from 'warrenmq';
 import { type Database, statement } from './database.js';
 import { LOST_CHANGES, type Ownership, TAKEN_OVER } from './ownership.js';
+import type { CatalogSnapshot } from './shared-storage.js';
 
-/** The catalog at one version. */
-interface CatalogSnapshot {
-  readonly version: number;
-  readonly rows: readonly (readonly [key: string, value: string])[];
-}
-
-interface Outcome {
+interface CommitResult {
   readonly stored: boolean;
   readonly owner: string | null;
 }
 
-/** Loading is given the time that this many bytes may take. */
-export const LARGE_CATALOG = 256 * 1024 * 1024;
+/** The timeout for loading the catalog is that of a statement of this size. */
+export const LARGE_CATALOG_BYTES = 256 * 1024 * 1024;
 
 const LOAD = `
   select version, (
@@ -22,7 +17,7 @@ const LOAD = `
     from warren.catalog c where value is not null
   ) as rows from warren.meta`;
 
-// A key can be longer than an index allows, so rows go by its hash. A deleted row stays, with no
+// A key can be longer than an index allows, so rows are indexed by its hash. A deleted row stays, with no
 // value, until every member has seen that.
 const COMMIT = statement(
   'commit',
@@ -49,7 +44,7 @@ const PRUNE = `
 
 const COMMITS_PER_PRUNING = 256;
 
-/** The topology, as rows that each know the version of the catalog which last changed them. */
+/** The topology as rows. Each has the version of the catalog in which it last changed. */
 export class PostgresCatalog implements CatalogStore {
   private commits = 0;
 
@@ -67,7 +62,7 @@ export class PostgresCatalog implements CatalogStore {
   }
 
   async commit(changes: readonly CatalogChange[]): Promise<void> {
-    // An attempt that seemed to fail may take its turn late, but never after a later one has.
+    // An attempt that seemed to fail may still commit. Its version keeps it before later ones.
     for (let stored = changes.length === 0; !stored; ) {
       const [meta] = await this.database.run<CatalogSnapshot>('select version from warren.meta');
       if (meta!.version < this.ownership.version) throw this.ownership.lose(LOST_CHANGES);
@@ -76,7 +71,7 @@ export class PostgresCatalog implements CatalogStore {
   }
 
   async snapshot(): Promise<CatalogSnapshot> {
-    return (await this.database.run<CatalogSnapshot>(LOAD, [], LARGE_CATALOG))[0]!;
+    return (await this.database.run<CatalogSnapshot>(LOAD, [], LARGE_CATALOG_BYTES))[0]!;
   }
 
   /** Stores the changes as the next version, unless the catalog has moved on from `version`. */
@@ -91,7 +86,9 @@ export class PostgresCatalog implements CatalogStore {
       database.session,
       ownership.owner,
     ];
-    const { stored, owner } = (await database.run<Outcome>(COMMIT, values, last.size * 1024))[0]!;
+    const { stored, owner } = (
+      await database.run<CommitResult>(COMMIT, values, last.size * 1024)
+    )[0]!;
     if (owner !== ownership.owner) throw ownership.lose(TAKEN_OVER);
     if (stored) ownership.version = version + 1;
     return stored;

@@ -39,7 +39,7 @@ interface PooledServer extends Server {
 }
 
 /** The servers that have answered, and the primary among them. */
-interface Survey {
+interface ProbeResult {
   readonly primary: PooledServer;
   readonly servers: readonly PooledServer[];
 }
@@ -89,15 +89,15 @@ export class Database {
     }
   }
 
-  /** Hears every server out. It rejects with `invalid-config` if using them would be unsafe. */
-  survey(): Promise<Survey> {
+  /** Asks every server for its state. Rejects with `invalid-config` if using them is unsafe. */
+  probe(): Promise<ProbeResult> {
     return this.findPrimary(this.settings.timeout).catch((cause) => {
       const { code } = BrokerError.from(cause, 'storage-failed');
       throw new BrokerError(code, `PostgreSQL: ${reasonOf(cause)}`, { cause });
     });
   }
 
-  /** Takes in what a survey has found of the primary, and ends a refusal. */
+  /** Takes the primary's state from a probe, and ends a refusal. */
   follow(state: ServerState): void {
     const { identity, defaultCommitLevel } = this.followed ?? state;
     if (identity !== state.identity) this.primary = undefined;
@@ -128,7 +128,7 @@ export class Database {
   }
 
   /** Once a primary has answered, the other servers get `waitMs` more to do so. */
-  private async findPrimary(waitMs: number): Promise<Survey> {
+  private async findPrimary(waitMs: number): Promise<ProbeResult> {
     const answers: (PooledServer | undefined)[] = [];
     const asked = this.pools.map(async (pool, index) => {
       const client = await pool.connect();

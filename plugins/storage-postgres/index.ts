@@ -3,8 +3,7 @@ import * as z from 'zod';
 import { DURABILITY_SETTINGS } from './server-state.js';
 import { PostgresStorage } from './storage.js';
 
-export type { MemberRow, Roster, View } from './roster.js';
-export type { PostgresStorage };
+export type * from './shared-storage.js';
 
 const URL_FORM = 'expected a URL such as postgres://user@host:5432/database';
 const url = z.string().regex(/^postgres(ql)?:\/\//i, URL_FORM);
@@ -22,14 +21,14 @@ const options = z.strictObject({
 
 const MIB = 1024 * 1024;
 
-// A message comes back as one string of hex, and a transaction is written as one value. Node has
-// no string of 512 MiB, and PostgreSQL no value of 1 GiB.
-const HIGHEST_LIMITS = { messageSize: 255 * MIB, transactionSize: 512 * MIB };
+// A message is read as one string of hex, and a transaction is written as one value. A string in
+// Node must be under 512 MiB, and a value in PostgreSQL under 1 GiB.
+const MAX_LIMITS = { messageSize: 255 * MIB, transactionSize: 512 * MIB };
 
 function checkLimits(limits: Limits): void {
-  for (const [name, highest] of Object.entries(HIGHEST_LIMITS)) {
-    if (limits[name as keyof Limits] <= highest) continue;
-    const reason = `with PostgreSQL, limits.${name} can be at most ${highest} (${highest / MIB} MiB)`;
+  for (const [name, max] of Object.entries(MAX_LIMITS)) {
+    if (limits[name as keyof Limits] <= max) continue;
+    const reason = `with PostgreSQL, limits.${name} can be at most ${max} (${max / MIB} MiB)`;
     throw new BrokerError('invalid-config', reason);
   }
 }

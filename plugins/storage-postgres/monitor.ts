@@ -4,7 +4,7 @@ import { warningsAbout } from './server-state.js';
 
 const INTERVAL_MS = 1000;
 
-/** Checks the servers again and again, since settings and roles change while the node runs. */
+/** Checks the servers every second, since settings and roles change while the node runs. */
 export class ServerMonitor {
   /** Why the database cannot be used now. */
   failure: string | undefined;
@@ -12,7 +12,7 @@ export class ServerMonitor {
   private timer: NodeJS.Timeout | undefined;
   private stopped = false;
 
-  /** It asks through the first of the databases, and tells all of them what it finds. */
+  /** It probes through the first of the databases, and passes the result to all of them. */
   constructor(
     private readonly databases: readonly Database[],
     private readonly log: Logger,
@@ -39,7 +39,7 @@ export class ServerMonitor {
   }
 
   private async check(): Promise<void> {
-    const { primary, servers } = await this.databases[0]!.survey();
+    const { primary, servers } = await this.databases[0]!.probe();
     if (this.stopped) return;
     for (const database of this.databases) database.follow(primary.state);
     if (this.failure) this.log.info('the database can be used again');

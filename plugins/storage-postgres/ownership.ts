@@ -9,8 +9,8 @@ export const OWNER_LOCK = `${LOCK_CLASS}, 1`;
 const HEARTBEAT_INTERVAL_MS = 500;
 const POLL_INTERVAL_MS = 50;
 /** A holder of the lock that is silent for this long has died with its machine, or is frozen. */
-const SILENCE_TIMEOUT_MS = 5000;
-/** One change of its name could be the last heartbeat of a node that was just killed. */
+const HEARTBEAT_TIMEOUT_MS = 5000;
+/** A single heartbeat could be the last one of a node that was just killed. */
 const HEARTBEATS_TO_BE_ALIVE = 2;
 
 // The count of heartbeats is in the connection's name, which every role can read. So a heartbeat
@@ -49,11 +49,11 @@ export const LOST_CHANGES =
   'the database has lost changes, as when an asynchronous standby is promoted';
 
 /**
- * Keeps a database to one lone node. An advisory lock keeps others out, and ends with the process.
- * It also ends with its connection, so `warren.meta` names the owner, who alone may commit.
+ * Reserves a database for one lone node. An advisory lock keeps others out. As the lock is lost
+ * whenever its connection breaks, `warren.meta` also names the owner, who alone may commit.
  */
 export class Ownership {
-  /** What `warren.meta` has as its owner while this node may commit. For a cluster, null. */
+  /** The owner that `warren.meta` must name for this node to commit. Null in a cluster. */
   owner: string | null = null;
   /** The latest version of the catalog that this node has seen. */
   version = 0;
@@ -61,7 +61,7 @@ export class Ownership {
   private timer: NodeJS.Timeout | undefined;
   private closing: Promise<void> | undefined;
 
-  /** `lock` has one connection, which holds the lock. `onLost` hears why this node must stop. */
+  /** `lock` has one connection, which holds the lock. `onLost` is told why this node must stop. */
   constructor(
     private readonly control: Database,
     private readonly lock: Database,
@@ -91,18 +91,18 @@ export class Ownership {
   /** Resolves once no lone node holds the lock, and rejects if one does that is alive. */
   async waitUntilFree(): Promise<void> {
     let last: Holder | undefined;
-    let heardAt = 0;
-    let heard = 0;
+    let lastHeartbeatAt = 0;
+    let heartbeatsSeen = 0;
     for (; ; await sleep(POLL_INTERVAL_MS)) {
       const [holder] = await this.control.run<Holder>(HOLDER);
       if (!holder) return;
       if (holder.pid !== last?.pid || holder.name !== last.name) {
-        heard = holder.pid === last?.pid ? heard + 1 : 0;
-        heardAt = performance.now();
+        heartbeatsSeen = holder.pid === last?.pid ? heartbeatsSeen + 1 : 0;
+        lastHeartbeatAt = performance.now();
       }
       last = holder;
-      if (heard >= HEARTBEATS_TO_BE_ALIVE) throw inUseBy(holder);
-      if (performance.now() - heardAt > SILENCE_TIMEOUT_MS) await this.disconnect(holder);
+      if (heartbeatsSeen >= HEARTBEATS_TO_BE_ALIVE) throw inUseBy(holder);
+      if (performance.now() - lastHeartbeatAt > HEARTBEAT_TIMEOUT_MS) await this.disconnect(holder);
     }
   }
 

@@ -4,7 +4,7 @@ import { BrokerError } from 'warrenmq';
 export const DURABILITY_SETTINGS = ['fsync', 'full_page_writes'] as const;
 export type DurabilitySetting = (typeof DURABILITY_SETTINGS)[number];
 
-/** What a server says of itself. */
+/** What a server reports about itself. */
 export interface ServerState extends Readonly<Record<DurabilitySetting, boolean>> {
   /** The same for two URLs that lead to one database of one running server. */
   readonly identity: string;

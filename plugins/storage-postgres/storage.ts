@@ -1,20 +1,19 @@
 import { randomBytes } from 'node:crypto';
-import { BrokerError, type LogEvents, type Logger, type Storage } from 'warrenmq';
+import { BrokerError, type LogEvents, type Logger } from 'warrenmq';
 import { PostgresCatalog } from './catalog.js';
+import { PostgresClusterStore } from './cluster-store.js';
 import { Database, type DatabaseSettings } from './database.js';
 import { PostgresLog } from './log/log.js';
-import type { Fence } from './log/write.js';
 import { ServerMonitor } from './monitor.js';
 import { Ownership } from './ownership.js';
-import { Roster } from './roster.js';
 import { prepareSchema } from './schema.js';
+import type { Fence, SharedStorage } from './shared-storage.js';
 
-/** A storage that several nodes can share. `Status` is what they tell each other of themselves. */
-export class PostgresStorage<Status = unknown> implements Storage {
+/** Keeps the catalog and the logs in PostgreSQL, for a lone node or for a cluster. */
+export class PostgresStorage<Status = unknown> implements SharedStorage<Status> {
   readonly catalog: PostgresCatalog;
-  readonly roster: Roster<Status>;
-  /** The terms on which this node has last opened each log. */
-  readonly fences = new Map<string, Readonly<Fence>>();
+  readonly clusterStore: PostgresClusterStore<Status>;
+  private readonly fences = new Map<string, Fence>();
   private readonly messages: Database;
   /** It has connections of its own, so that a lease never waits behind messages. */
   private readonly control: Database;
@@ -22,7 +21,7 @@ export class PostgresStorage<Status = unknown> implements Storage {
   private readonly monitor: ServerMonitor;
   private fenced: string | undefined;
 
-  /** `onFenced` hears why a lone node must stop serving. */
+  /** `onFenced` is called with the reason why a lone node must stop serving. */
   constructor(settings: DatabaseSettings, log: Logger, onFenced: (reason: string) => void) {
     const session = `warrenmq ${randomBytes(9).toString('base64url')}`;
     this.messages = new Database(settings, session);
@@ -37,7 +36,8 @@ export class PostgresStorage<Status = unknown> implements Storage {
     });
     this.monitor = new ServerMonitor([this.control, this.messages, lock], log);
     this.catalog = new PostgresCatalog(this.control, this.ownership);
-    this.roster = new Roster(this.control, this.ownership);
+    const { control, ownership, catalog, fences } = this;
+    this.clusterStore = new PostgresClusterStore(control, ownership, catalog, fences);
   }
 
   get failure(): string | undefined {
@@ -54,7 +54,8 @@ export class PostgresStorage<Status = unknown> implements Storage {
   }
 
   async openLog(name: string, events: LogEvents): Promise<PostgresLog> {
-    const log: PostgresLog = await PostgresLog.open(this.messages, name, this.roster.self, {
+    const { memberId } = this.clusterStore;
+    const log: PostgresLog = await PostgresLog.open(this.messages, name, memberId, {
       congested: (congested) => events.congested(congested),
       failing: (error) => {
         events.failing(error);

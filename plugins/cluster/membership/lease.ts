@@ -1,7 +1,7 @@
 import { BrokerError } from 'warrenmq';
 
-/** The node counts on less than the others wait for, in case its clock runs slower than theirs. */
-const MARGIN = 0.9;
+/** The share of its lease that a node relies on, in case its clock is slower than the others'. */
+const SAFE_FRACTION = 0.9;
 
 export const NO_LEASE = new BrokerError(
   'unavailable',
@@ -11,28 +11,28 @@ export const NO_LEASE = new BrokerError(
 /** The time until which no other node will take over from this one. */
 export class Lease {
   private until = 0;
-  private sleepers = new Set<() => void>();
+  private listeners = new Set<() => void>();
 
-  constructor(private readonly length: number) {}
+  constructor(private readonly durationMs: number) {}
 
-  /** It reads the clock each time, since a process that was frozen wakes to input, not to timers. */
+  /** Reads the clock each time: after a freeze, a process may handle input before its timers. */
   get valid(): boolean {
     return performance.now() < this.until;
   }
 
-  /** A renewal has succeeded that was sent at this time. */
+  /** Call this when a renewal has succeeded, with the time at which it was sent. */
   extend(sentAt: number): void {
-    this.until = sentAt + this.length * MARGIN;
-    const { sleepers } = this;
-    this.sleepers = new Set();
-    for (const wake of sleepers) wake();
+    this.until = sentAt + this.durationMs * SAFE_FRACTION;
+    const { listeners } = this;
+    this.listeners = new Set();
+    for (const listener of listeners) listener();
   }
 
   revoke(): void {
     this.until = 0;
   }
 
-  whenExtended(wake: () => void): void {
-    this.sleepers.add(wake);
+  onceExtended(listener: () => void): void {
+    this.listeners.add(listener);
   }
 }

@@ -1,34 +1,36 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BrokerError, type PluginContext } from 'warrenmq';
-import type { Roster } from '../../storage-postgres/index.js';
+import { BrokerError, type Logger, type PluginContext } from 'warrenmq';
+import type { ClusterStore } from '../../storage-postgres/index.js';
 import { TICKS_PER_LEASE } from '../options.js';
+import { FailureDetector } from './failure-detector.js';
 import { Lease } from './lease.js';
-import { Silence } from './silence.js';
-import type { Node, Status } from './status.js';
+import type { NodeInfo, Status } from './status.js';
 
-const NO_CHANGES = Number.MAX_SAFE_INTEGER;
+const isStarting = ({ status }: NodeInfo): boolean => status.phase === 'starting';
 
-/** This node's place among the members, and its part in removing those that have died. */
+/** Keeps this node a member of its cluster, and expels the members that have died. */
 export class Membership {
+  readonly name: string;
   readonly lease: Lease;
   readonly status: Status;
-  /** The others have removed it, and it has to join again. */
+  /** The others have removed this node, and it has to join again. */
   expelled = false;
-  private readonly silence = new Silence();
+  private readonly detector = new FailureDetector();
 
   constructor(
-    private readonly ctx: PluginContext,
-    private readonly roster: Roster<Status>,
-    lease: number,
+    { name, version }: PluginContext['node'],
+    private readonly log: Logger,
+    private readonly store: ClusterStore<Status>,
+    leaseMs: number,
   ) {
-    const { version } = ctx.node;
-    const untroubled = { drained: false, isolated: false, unreachable: [], alarms: [] };
-    this.status = { phase: 'starting', ...untroubled, lease, version };
-    this.lease = new Lease(lease);
+    const healthy = { drained: false, isolated: false, unreachable: [], alarms: [] };
+    this.name = name;
+    this.status = { phase: 'starting', ...healthy, lease: leaseMs, version };
+    this.lease = new Lease(leaseMs);
   }
 
   get id(): number | null {
-    return this.roster.self;
+    return this.store.memberId;
   }
 
   /**
@@ -36,70 +38,74 @@ export class Membership {
    * only the first gives a new cluster its vhost and its user.
    */
   async join(): Promise<boolean> {
-    const { roster, status } = this;
-    const { name } = this.ctx.node;
-    const isStarting = (one: Node): boolean => one.status.phase === 'starting';
-    for (let twin: Node | undefined; ; await sleep(status.lease / TICKS_PER_LEASE / 2)) {
-      const { members } = await roster.look(NO_CHANGES);
-      const earlier = twin;
-      twin = members.find((one) => one.name === name);
-      if (twin && twin.id === earlier?.id && twin.beat > earlier.beat) {
+    const { store, name, status } = this;
+    let namesake: NodeInfo | undefined;
+    for (; ; await sleep(status.lease / TICKS_PER_LEASE / 2)) {
+      const members = await this.readMembers();
+      const before = namesake;
+      namesake = members.find((one) => one.name === name);
+      if (namesake && namesake.id === before?.id && namesake.beat > before.beat) {
         const reason = `a node named '${name}' is running in this cluster; give each its own with -n`;
         throw new BrokerError('invalid-config', reason);
       }
-      if (twin && !earlier) this.ctx.log.info('waiting for the lease of an earlier run to end');
-      await this.expel(this.silence.observe(members));
-      if (twin || members.some(isStarting) || !(await roster.join(name, status))) continue;
-      const older = (await roster.look(NO_CHANGES)).members.filter(({ id }) => id < this.id!);
+      if (namesake && !before) this.log.info('waiting for the lease of an earlier run to end');
+      await this.expel(this.detector.observe(members));
+      if (namesake || members.some(isStarting) || !(await store.join(name, status))) continue;
+      const older = (await this.readMembers()).filter(({ id }) => id < this.id!);
       if (!older.some(isStarting)) return older.length === 0;
-      await roster.leave();
+      await store.leave();
     }
   }
 
-  /** Comes back under a new id. `catchUp` runs before the lease is good again. */
+  /** Comes back under a new id. `catchUp` runs before the lease is valid again. */
   async rejoin(catchUp: () => Promise<void>): Promise<void> {
-    if (!(await this.roster.join(this.ctx.node.name, this.status))) {
+    if (!(await this.store.join(this.name, this.status))) {
       throw new BrokerError('unavailable', 'another node has joined under its name');
     }
     await catchUp();
     this.expelled = false;
   }
 
-  async renew(applied: number): Promise<void> {
+  async renew(appliedVersion: number): Promise<void> {
     const { lease, id } = this;
     const sentAt = performance.now();
     if (this.expelled) return;
-    const renewed = await this.roster.renew(applied, this.status);
+    const renewed = await this.store.renew(appliedVersion, this.status);
     if (id !== this.id || this.expelled) return;
-    if (!lease.valid) this.silence.forgive();
+    if (!lease.valid) this.detector.reset();
     if (renewed) lease.extend(sentAt);
     else this.noteExpulsion();
   }
 
-  /** Expels the members that have been silent for too long, and returns whether there were any. */
-  async judge(members: readonly Node[]): Promise<boolean> {
+  /** Expels the members whose lease has run out, and returns whether there were any. */
+  async expelExpired(members: readonly NodeInfo[]): Promise<boolean> {
     if (!members.some(({ id }) => id === this.id)) this.noteExpulsion();
-    const silent = this.silence.observe(members.filter(({ id }) => id !== this.id));
+    const expired = this.detector.observe(members.filter(({ id }) => id !== this.id));
     if (!this.lease.valid) return false;
-    await this.expel(silent);
-    return silent.length > 0;
+    await this.expel(expired);
+    return expired.length > 0;
   }
 
   async leave(): Promise<void> {
     this.lease.revoke();
-    if (this.id !== null) await this.roster.leave();
+    if (this.id !== null) await this.store.leave();
+  }
+
+  private async readMembers(): Promise<readonly NodeInfo[]> {
+    // No change to the catalog is later than this version, so none is read.
+    return (await this.store.readView(Number.MAX_SAFE_INTEGER)).members;
   }
 
   private noteExpulsion(): void {
-    if (!this.expelled) this.ctx.log.warn('the other nodes have taken over from this one');
+    if (!this.expelled) this.log.warn('the other nodes have taken over from this one');
     this.expelled = true;
     this.lease.revoke();
   }
 
-  private async expel(silent: readonly Node[]): Promise<void> {
-    for (const one of silent) {
-      if (!(await this.roster.expel(one))) continue;
-      this.ctx.log.warn(`node '${one.name}' has not renewed its lease, and is out of the cluster`);
+  private async expel(expired: readonly NodeInfo[]): Promise<void> {
+    for (const one of expired) {
+      if (!(await this.store.expel(one))) continue;
+      this.log.warn(`node '${one.name}' has not renewed its lease, and is out of the cluster`);
     }
   }
 }

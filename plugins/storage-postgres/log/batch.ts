@@ -10,11 +10,11 @@ const START = 7;
 const LENGTH = 11;
 const BODY_SIZE = 15;
 const DEADLINE = 19;
-const ENTRY = 27;
+const ENTRY_BYTES = 27;
 const NO_PRIORITY = 0xffff;
 
-const MOST_ENTRIES = 1024;
-const MOST_BYTES = 1024 * 1024;
+const MAX_ENTRIES = 1024;
+const MAX_BYTES = 1024 * 1024;
 
 type Notes = Record<number, [deliveries: number, notBefore: number]>;
 
@@ -28,16 +28,16 @@ export interface BatchRow {
   readonly size: number;
 }
 
-/** A run of entries that share a row. Memory keeps all of it but the messages. */
+/** A run of entries that share a row. All but the messages stays in memory. */
 export class Batch {
   count = 0;
   live = 0;
-  /** The bytes of its messages, of which entries that follow each other may share one. */
+  /** The bytes of its messages. Consecutive entries may share one message. */
   size = 0;
   owners: string[] = [];
-  entries: Buffer = Buffer.allocUnsafe(4 * ENTRY);
+  entries: Buffer = Buffer.allocUnsafe(4 * ENTRY_BYTES);
   /** One bit for each entry. */
-  removed: Buffer = Buffer.alloc(MOST_ENTRIES / 8);
+  removed: Buffer = Buffer.alloc(MAX_ENTRIES / 8);
   /** By position. */
   notes: Notes | undefined;
   /** The message of each entry, until the row is known to be stored. */
@@ -52,23 +52,23 @@ export class Batch {
     batch.owners = JSON.parse(owners);
     if (notes) batch.notes = JSON.parse(notes);
     batch.removed = removed;
-    batch.count = entries.length / ENTRY;
-    for (let slot = 0; slot < batch.count; slot++) if (batch.isLive(slot)) batch.countIn(slot);
+    batch.count = entries.length / ENTRY_BYTES;
+    for (let slot = 0; slot < batch.count; slot++) if (batch.isLive(slot)) batch.countAsLive(slot);
     return batch;
   }
 
-  /** Whether writing it anew would free most of its row. */
+  /** Whether rewriting it would free most of its row. */
   get sparse(): boolean {
     return this.live > 0 && this.liveSize * 4 < this.size && this.size > 4096;
   }
 
   hasRoomFor(message: Message): boolean {
     const added = message === this.messages!.at(-1) ? 0 : message.end - message.start;
-    return this.count < MOST_ENTRIES && (added === 0 || this.size + added <= MOST_BYTES);
+    return this.count < MAX_ENTRIES && (added === 0 || this.size + added <= MAX_BYTES);
   }
 
   add(position: number, owner: string, message: Message, durable: boolean, deadline: number): void {
-    const at = this.count++ * ENTRY;
+    const at = this.count++ * ENTRY_BYTES;
     if (at === this.entries.length) this.entries = Buffer.concat([this.entries], 4 * at);
     const { entries, owners } = this;
     const messages = this.messages!;
@@ -84,12 +84,12 @@ export class Batch {
     entries.writeUInt32LE(length, at + LENGTH);
     entries.writeUInt32LE(message.bodySize, at + BODY_SIZE);
     entries.writeDoubleLE(deadline, at + DEADLINE);
-    this.countIn(this.count - 1);
+    this.countAsLive(this.count - 1);
   }
 
-  /** It takes no more entries, and gives up the room for them. */
+  /** Frees the room for further entries. */
   seal(): void {
-    this.entries = Buffer.from(this.entries.subarray(0, this.count * ENTRY));
+    this.entries = Buffer.from(this.entries.subarray(0, this.count * ENTRY_BYTES));
     this.removed = Buffer.from(this.removed.subarray(0, Math.ceil(this.count / 8)));
   }
 
@@ -127,27 +127,27 @@ export class Batch {
   }
 
   isDurable(slot: number): boolean {
-    return this.entries[slot * ENTRY + DURABLE] === 1;
+    return this.entries[slot * ENTRY_BYTES + DURABLE] === 1;
   }
 
   positionAt(slot: number): number {
-    return this.first + this.entries.readUInt16LE(slot * ENTRY);
+    return this.first + this.entries.readUInt16LE(slot * ENTRY_BYTES);
   }
 
   ownerAt(slot: number): string {
-    return this.owners[this.entries.readUInt16LE(slot * ENTRY + OWNER)]!;
+    return this.owners[this.entries.readUInt16LE(slot * ENTRY_BYTES + OWNER)]!;
   }
 
   startAt(slot: number): number {
-    return this.entries.readUInt32LE(slot * ENTRY + START);
+    return this.entries.readUInt32LE(slot * ENTRY_BYTES + START);
   }
 
   lengthAt(slot: number): number {
-    return this.entries.readUInt32LE(slot * ENTRY + LENGTH);
+    return this.entries.readUInt32LE(slot * ENTRY_BYTES + LENGTH);
   }
 
   entryAt(slot: number, doubtfulBelow = 0): StoredEntry {
-    const at = slot * ENTRY;
+    const at = slot * ENTRY_BYTES;
     const position = this.positionAt(slot);
     const priority = this.entries.readUInt16LE(at + PRIORITY);
     const [deliveries, notBefore] = this.notes?.[position] ?? [0, 0];
@@ -162,7 +162,7 @@ export class Batch {
     };
   }
 
-  private countIn(slot: number): void {
+  private countAsLive(slot: number): void {
     this.live++;
     if (!this.isShared(slot, -1)) this.liveSize += this.lengthAt(slot);
   }

@@ -1,32 +1,33 @@
 import type { Message } from 'warrenmq';
 import { Batch } from './batch.js';
-import type { Batches } from './batches.js';
-import type { Reader } from './reader.js';
-import type { Writer } from './writer.js';
+import type { BatchIndex } from './batch-index.js';
+import type { LogReader } from './reader.js';
+import type { LogWriter } from './writer.js';
 
 /** A batch that is being consumed will soon be empty, so it is left alone for this long. */
-const REST = 3000;
-const BATCHES_AT_ONCE = 16;
+const ROUND_INTERVAL_MS = 3000;
+const MAX_CONCURRENT_BATCHES = 16;
 
-/** Writes sparse batches anew, so that an old message pins no more than its own bytes. */
+/** Rewrites sparse batches, so that an old message pins no more than its own bytes. */
 export class Compactor {
-  private stirred = new Set<Batch>();
-  private rested = new Set<Batch>();
+  /** Sparse batches that have lost an entry since the last round, and in the round before. */
+  private recent = new Set<Batch>();
+  private candidates = new Set<Batch>();
   private timer: NodeJS.Timeout | undefined;
   private stopped = false;
 
   constructor(
-    private readonly batches: Batches,
-    private readonly reader: Reader,
-    private readonly writer: Writer,
+    private readonly batches: BatchIndex,
+    private readonly reader: LogReader,
+    private readonly writer: LogWriter,
   ) {}
 
-  /** A batch has lost an entry. */
+  /** Call this when a batch has lost an entry. */
   consider(batch: Batch): void {
-    if (batch.live === 0) this.stirred.delete(batch);
+    if (batch.live === 0) this.recent.delete(batch);
     if (!batch.sparse || this.stopped) return;
-    this.stirred.add(batch);
-    this.timer ??= setTimeout(() => void this.round(), REST).unref();
+    this.recent.add(batch);
+    this.timer ??= setTimeout(() => void this.round(), ROUND_INTERVAL_MS).unref();
   }
 
   stop(): void {
@@ -35,20 +36,20 @@ export class Compactor {
   }
 
   private async round(): Promise<void> {
-    const due = [...this.rested].filter((batch) => !this.stirred.has(batch));
-    this.rested = this.stirred;
-    this.stirred = new Set();
+    const due = [...this.candidates].filter((batch) => !this.recent.has(batch));
+    this.candidates = this.recent;
+    this.recent = new Set();
     while (due.length > 0 && !this.stopped) {
-      const some = due.splice(-BATCHES_AT_ONCE);
+      const some = due.splice(-MAX_CONCURRENT_BATCHES);
       try {
         await Promise.all(some.map((batch) => this.compact(batch)));
         await this.writer.sync();
       } catch {
         // The writer reports a database that fails, and the next round tries again.
-        for (const batch of [...some, ...due.splice(0)]) this.rested.add(batch);
+        for (const batch of [...some, ...due.splice(0)]) this.candidates.add(batch);
       }
     }
-    const more = !this.stopped && this.rested.size + this.stirred.size > 0;
+    const more = !this.stopped && this.candidates.size + this.recent.size > 0;
     this.timer = more ? this.timer!.refresh() : undefined;
   }
 
@@ -68,8 +69,8 @@ export class Compactor {
       dense.add(position, batch.ownerAt(slot), message!, batch.isDurable(slot), deadline);
     }
     dense.notes = batch.notes;
-    if (this.writer.draft === batch) this.writer.draft = undefined;
+    if (this.writer.openBatch === batch) this.writer.openBatch = undefined;
     this.batches.replace(dense);
-    this.writer.note(dense, dense.size);
+    this.writer.markChanged(dense, dense.size);
   }
 }

@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { BrokerError, type Log, type LogEvents, type Message, type StoredEntry } from 'warrenmq';
 import type { Database } from '../database.js';
+import type { Fence } from '../shared-storage.js';
 import { Batch, type BatchRow } from './batch.js';
-import { Batches } from './batches.js';
+import { BatchIndex } from './batch-index.js';
 import { Compactor } from './compactor.js';
-import { Reader } from './reader.js';
-import type { Fence } from './write.js';
-import { Writer } from './writer.js';
+import { LogReader } from './reader.js';
+import { LogWriter } from './writer.js';
 
 const ROWS_PER_PAGE = 1024;
 const ENTRIES_PER_TURN = 8192;
@@ -28,9 +28,9 @@ type Opened = Readonly<Record<'epoch' | 'next' | 'doubtfulBelow', number>>;
 /** A log whose entries are rows of batches. A row is deleted with its last entry. */
 export class PostgresLog implements Log {
   readonly fence: Fence;
-  private readonly batches = new Batches();
-  private readonly reader: Reader;
-  private readonly writer: Writer;
+  private readonly batches = new BatchIndex();
+  private readonly reader: LogReader;
+  private readonly writer: LogWriter;
   private readonly compactor: Compactor;
 
   private constructor(
@@ -42,8 +42,8 @@ export class PostgresLog implements Log {
   ) {
     const { epoch, next } = opened;
     this.fence = { log: name, holder, epoch, lost: false };
-    this.reader = new Reader(database, name, this.batches);
-    this.writer = new Writer(database, this.fence, events, next);
+    this.reader = new LogReader(database, name, this.batches);
+    this.writer = new LogWriter(database, this.fence, events, next);
     this.compactor = new Compactor(this.batches, this.reader, this.writer);
   }
 
@@ -70,14 +70,14 @@ export class PostgresLog implements Log {
   append(owner: string, message: Message, durable: boolean, deadline: number): number {
     const { writer } = this;
     const position = writer.next++;
-    if (!writer.draft?.live || !writer.draft.hasRoomFor(message)) {
-      writer.draft = new Batch(position);
-      this.batches.push(writer.draft);
+    if (!writer.openBatch?.live || !writer.openBatch.hasRoomFor(message)) {
+      writer.openBatch = new Batch(position);
+      this.batches.push(writer.openBatch);
     }
-    const { draft } = writer;
-    const { size } = draft;
-    draft.add(position, owner, message, durable, deadline);
-    writer.note(draft, draft.size - size + 32);
+    const { openBatch } = writer;
+    const { size } = openBatch;
+    openBatch.add(position, owner, message, durable, deadline);
+    writer.markChanged(openBatch, openBatch.size - size + 32);
     return position;
   }
 
@@ -86,7 +86,7 @@ export class PostgresLog implements Log {
     if (!batch || batch.slotOf(position) < 0) return;
     batch.notes ??= {};
     batch.notes[position] = [deliveries, notBefore];
-    this.writer.note(batch);
+    this.writer.markChanged(batch);
   }
 
   remove(position: number): void {
@@ -94,7 +94,7 @@ export class PostgresLog implements Log {
     const slot = batch?.slotOf(position) ?? -1;
     if (!batch || slot < 0) return;
     batch.remove(slot);
-    this.writer.note(batch);
+    this.writer.markChanged(batch);
     this.compactor.consider(batch);
     if (batch.live === 0) this.batches.noteEmptied();
   }

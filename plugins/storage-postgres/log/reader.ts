@@ -1,12 +1,12 @@
 import { BrokerError, Message } from 'warrenmq';
 import { type Database, statement } from '../database.js';
 import type { Batch } from './batch.js';
-import type { Batches } from './batches.js';
+import type { BatchIndex } from './batch-index.js';
 
 /** Two messages are fetched as one range if no more bytes than this lie between them. */
-const WIDEST_GAP = 4096;
+const MAX_GAP_BYTES = 4096;
 
-// The size tells a row from its compacted successor, in which the messages lie elsewhere.
+// The size check detects a row that was compacted meanwhile, which moves its messages.
 const READ = statement(
   'read',
   `select (
@@ -18,7 +18,7 @@ const READ = statement(
   order by ordinal`,
 );
 
-/** Bytes of one row, and the entries in them with their places in the answer. */
+/** A range of one row's data, and the entries in it, each with its index in the result. */
 interface Range {
   readonly batch: Batch;
   readonly start: number;
@@ -27,11 +27,11 @@ interface Range {
 }
 
 /** Fetches the messages of a log by position. */
-export class Reader {
+export class LogReader {
   constructor(
     private readonly database: Database,
     private readonly log: string,
-    private readonly batches: Batches,
+    private readonly batches: BatchIndex,
   ) {}
 
   async read(positions: readonly number[]): Promise<(Message | undefined)[]> {
@@ -73,7 +73,7 @@ export class Reader {
       if (batch.messages) continue;
       const start = batch.startAt(slot);
       let range = ranges.at(-1);
-      if (range?.batch !== batch || start < range.start || start > range.end + WIDEST_GAP) {
+      if (range?.batch !== batch || start < range.start || start > range.end + MAX_GAP_BYTES) {
         range = { batch, start, end: start, wanted: [] };
         ranges.push(range);
       }

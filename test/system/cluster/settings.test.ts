@@ -101,7 +101,7 @@ test.each(
 test('a reload cannot weaken synchronous_commit, and can raise it to remote_apply', async () => {
   const database = openDatabase(await newUrl());
   const level = async () => {
-    database.follow((await database.survey()).primary.state);
+    database.follow((await database.probe()).primary.state);
     return settingOf(database, 'synchronous_commit');
   };
   expect(await level()).toBe('on');

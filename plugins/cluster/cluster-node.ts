@@ -1,0 +1,350 @@
+import { randomInt } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Duplex } from 'node:stream';
+import {
+  BrokerError,
+  type Member,
+  type NodeState,
+  type Peer,
+  type PluginContext,
+  type QueueBackend,
+  type SharedCatalog,
+} from 'warrenmq';
+import type { ClusterStore } from '../storage-postgres/index.js';
+import { ClientAdmission } from './client-admission.js';
+import { Conditions } from './conditions.js';
+import { LogDirectory } from './forwarding/log-directory.js';
+import { type HopCounter, PeerClient } from './forwarding/peer-client.js';
+import { PeerServer } from './forwarding/peer-server.js';
+import { PendingRequests } from './forwarding/pending-requests.js';
+import { QueueProxy } from './forwarding/queue-proxy.js';
+import { MOVED, type Resource } from './forwarding/target.js';
+import { NO_LEASE } from './membership/lease.js';
+import { Membership } from './membership/membership.js';
+import { Replica } from './membership/replica.js';
+import { isInService, type NodeInfo, type Status } from './membership/status.js';
+import { type Options, REQUEST_TIMEOUT_LEASES, TICKS_PER_LEASE } from './options.js';
+import { PeriodicTask } from './periodic-task.js';
+import { ShardBalancer } from './shard-balancer.js';
+import { interleaveByHolder, isPinned, pinnedLog, shardName } from './shards.js';
+import { Handshake } from './transport/handshake.js';
+import { Mesh } from './transport/mesh.js';
+import type { Call, PeerConnection } from './transport/peer-connection.js';
+import { Tunnels } from './transport/tunnels.js';
+
+type Services = Pick<
+  PluginContext,
+  'node' | 'log' | 'host' | 'operations' | 'protocols' | 'connections' | 'alarms'
+>;
+
+/** This node's life in its cluster, from joining to leaving. `Cluster` documents most methods. */
+export class ClusterNode {
+  private readonly membership: Membership;
+  private readonly replica: Replica;
+  private readonly handshake: Handshake;
+  private readonly mesh: Mesh;
+  private readonly tunnels: Tunnels;
+  private readonly directory: LogDirectory;
+  private readonly pending: PendingRequests;
+  private readonly balancer: ShardBalancer;
+  private readonly admission: ClientAdmission;
+  private readonly conditions: Conditions;
+  private readonly tasks: Record<'renew' | 'watch' | 'tick' | 'rebalance', PeriodicTask>;
+  private readonly hopCounter: HopCounter = { hops: 0 };
+  private placements = randomInt(1 << 20);
+
+  constructor(
+    private readonly ctx: Services,
+    private readonly options: Options,
+    private readonly store: ClusterStore<Status>,
+    private readonly member: Member,
+  ) {
+    const { log } = ctx;
+    const timeoutMs = options.lease * REQUEST_TIMEOUT_LEASES;
+    this.conditions = new Conditions(timeoutMs);
+    this.pending = new PendingRequests(timeoutMs);
+    this.membership = new Membership(ctx.node, log, store, options.lease);
+    this.replica = new Replica(store, member, () => {
+      this.mesh.replicaChanged();
+      this.conditions.check();
+    });
+    this.directory = new LogDirectory(() => {
+      this.pending.dispatchAll();
+      this.conditions.check();
+    });
+    this.handshake = new Handshake(options, ctx.node.configDirectory);
+    this.tunnels = new Tunnels(ctx.protocols, this.handshake);
+    this.mesh = new Mesh(log, this.handshake, this.membership, this.replica, {
+      connected: (connection) => this.servePeer(connection),
+      versionReported: () => this.conditions.check(),
+      disconnected: (peer, reason) => {
+        log.info(reason.message);
+        this.tunnels.close(peer.id);
+      },
+    });
+    const { membership, replica, mesh, directory } = this;
+    this.balancer = new ShardBalancer(log, store, member, membership, replica, mesh, directory);
+    this.admission = new ClientAdmission(ctx, member, membership, mesh, this.tunnels);
+    this.tasks = {
+      renew: new PeriodicTask('renew its lease', log, () => this.renew()),
+      watch: new PeriodicTask('follow the cluster', log, () => this.watch()),
+      tick: new PeriodicTask('look after its links', log, () => this.tick()),
+      rebalance: new PeriodicTask('take or give up logs', log, () =>
+        this.balancer.rebalance().finally(() => this.conditions.check()),
+      ),
+    };
+  }
+
+  async join(): Promise<SharedCatalog> {
+    const { options, member, membership, replica, tasks } = this;
+    const intervalMs = options.lease / TICKS_PER_LEASE;
+    const isFirst = await membership.join();
+    tasks.renew.start(intervalMs);
+    const shards = Array.from({ length: options.shards }, (_, index) => shardName(index));
+    await this.store.createLogs([member.mainLog, ...shards]);
+    return {
+      load: () => replica.load(),
+      follow: async () => {
+        await replica.follow();
+        await this.balancer.open(pinnedLog(membership.id!));
+        for (const task of [tasks.watch, tasks.tick, tasks.rebalance]) task.start(intervalMs);
+        if (isFirst) await member.abandonAll();
+      },
+      commit: (changes) => replica.commit(changes),
+      settled: () => this.untilAppliedEverywhere(),
+    };
+  }
+
+  /** Resolves once the node has its share of the logs, or has waited long enough for it. */
+  async start(): Promise<void> {
+    const { ctx } = this;
+    const { advertise } = this.options;
+    const bound = ctx.host.addresses().find(({ name }) => name.split('/')[0] === 'cluster')!;
+    const host = ['0.0.0.0', '::'].includes(bound.host) ? hostname() : bound.host;
+    const address = { host: advertise.host ?? host, port: advertise.port ?? bound.port };
+    await this.checkSecret();
+    // Without a name of its own, the cluster would go by that of whichever node is asked.
+    const { globalParameters } = ctx.operations;
+    if (!globalParameters.list().some(({ name }) => name === 'cluster_name')) {
+      await globalParameters.set('cluster_name', ctx.node.name);
+    }
+    await this.publishStatus({ phase: 'running', address });
+    await this.untilBalanced().catch(({ message }) => ctx.log.warn(message));
+  }
+
+  async drain(): Promise<void> {
+    const { mesh, membership } = this;
+    if (!mesh.peers.some((peer) => isInService(peer.status) && mesh.connectionTo(peer))) {
+      const reason = `no other node is in service to take over from '${membership.name}'`;
+      throw new BrokerError('precondition-failed', reason);
+    }
+    membership.status.drained = true;
+    await this.admission.closeClients();
+    await this.publishStatus();
+    await this.untilBalanced();
+  }
+
+  async revive(): Promise<void> {
+    await this.publishStatus({ drained: false });
+    await this.untilBalanced();
+  }
+
+  /** Hands the logs over, as far as that can be done in time. */
+  async stop(): Promise<void> {
+    const { membership, balancer } = this;
+    if (membership.status.phase !== 'running') return;
+    this.tunnels.close();
+    await this.publishStatus({ phase: 'stopping' }).catch(() => {});
+    const isDone = (): boolean => balancer.isIdle || !membership.lease.valid;
+    await this.conditions.until(isDone, 'the logs are not handed over').catch(() => {});
+    await this.tasks.rebalance.stop();
+  }
+
+  async leave(): Promise<void> {
+    this.conditions.close();
+    this.replica.close();
+    await Promise.all(Object.values(this.tasks).map((task) => task.stop()));
+    await this.membership.leave().catch(({ message }) => {
+      this.ctx.log.warn(`the other nodes will only notice when its lease ends: ${message}`);
+    });
+    await this.mesh.notifyPeers();
+    this.mesh.close();
+  }
+
+  assertAcceptsClients(): void {
+    const { refusal } = this.admission;
+    if (refusal) throw refusal;
+  }
+
+  assertHasLease(): void {
+    if (!this.membership.lease.valid) throw NO_LEASE;
+  }
+
+  /** The logs that can move between nodes. */
+  sharedLogs(): string[] {
+    return Object.keys(this.replica.holders).filter((log) => !isPinned(log));
+  }
+
+  place(pinned: boolean): string {
+    if (pinned) return pinnedLog(this.membership.id!);
+    const shards = interleaveByHolder(this.replica.holders);
+    return shards[this.placements++ % shards.length] ?? this.member.mainLog;
+  }
+
+  holderOf(log: string): string | undefined {
+    return this.directory.hostOf(log)?.nodeName;
+  }
+
+  doubt(log: string): Promise<void> | undefined {
+    const { lease } = this.membership;
+    if (lease.valid || isPinned(log)) return undefined;
+    const local = this.balancer.localLogs.get(log);
+    const isDecided = (): boolean => lease.valid || local?.state === 'closed';
+    return this.conditions.until(isDecided, NO_LEASE.message).then(() => {
+      if (local?.state === 'closed') throw MOVED;
+    });
+  }
+
+  reference(resource: Resource, log: string): QueueBackend {
+    const { member, membership, directory, pending } = this;
+    return new QueueProxy(resource, log, member, membership.lease, directory, pending);
+  }
+
+  nodes(): NodeState[] {
+    const { name, status, lease } = this.membership;
+    const self = { name, reachable: lease.valid && !status.isolated, drained: status.drained };
+    const peers = this.mesh.peers.map((peer) => ({
+      name: peer.name,
+      reachable: this.mesh.connectionTo(peer) !== undefined,
+      drained: peer.status.drained,
+    }));
+    return [self, ...peers].sort((a, b) => a.name.localeCompare(b.name));
+  }
+
+  async ask<Answer>(name: string, question: string, input?: unknown): Promise<Answer> {
+    const connection = this.mesh.connections.find(({ node }) => node.name === name);
+    if (connection) return connection.call('plugin', { question, input });
+    throw new BrokerError('unavailable', `node '${name}' cannot be reached`);
+  }
+
+  pass(protocol: string, stream: Duplex, client: Peer): boolean {
+    if (this.holderOf(this.member.mainLog) === this.membership.name) return false;
+    this.passToMainHolder(protocol, stream, client).catch((error) =>
+      this.hangUp(stream, client, `a client of ${protocol} is turned away`, error),
+    );
+    return true;
+  }
+
+  /** Takes a stream from the cluster's port. */
+  async accept(stream: Duplex, caller: Peer): Promise<void> {
+    try {
+      const { from, to, pass } = await this.handshake.accept(stream);
+      if (to !== this.membership.id) throw new Error('it was meant for another node');
+      if (pass) this.tunnels.serve(stream, pass, caller);
+      else await this.mesh.accept(stream, from);
+    } catch (error) {
+      this.hangUp(stream, caller, 'a call to the cluster port is refused', error);
+    }
+  }
+
+  private servePeer(connection: PeerConnection): void {
+    const { member, balancer, directory, hopCounter } = this;
+    connection.answer('look', () => this.tasks.watch.trigger());
+    connection.answer('plugin', ({ question, input }: Call) => member.answer(question, input));
+    connection.open(
+      new PeerClient(connection, member, directory, hopCounter),
+      new PeerServer(connection, member, balancer.localLogs, directory, hopCounter),
+    );
+    this.ctx.log.info(`linked to node '${connection.node.name}'`);
+    void balancer.announce([connection]);
+  }
+
+  private async passToMainHolder(protocol: string, stream: Duplex, client: Peer): Promise<void> {
+    const holder = (): string | undefined => this.holderOf(this.member.mainLog);
+    const hasHolder = (): boolean => holder() !== undefined;
+    this.assertAcceptsClients();
+    await this.conditions.until(hasHolder, 'no node has the state of the vhosts');
+    if (stream.destroyed) return;
+    const peer = this.mesh.peers.find(({ name }) => name === holder());
+    if (peer) await this.tunnels.open(this.membership.id!, peer, protocol, stream, client);
+    else this.ctx.protocols.get(protocol)!.accept(stream, client);
+  }
+
+  private hangUp(stream: Duplex, { address }: Peer, summary: string, error: unknown): void {
+    this.ctx.log.warn({ peer: address }, `${summary}: ${BrokerError.from(error).message}`);
+    stream.destroy();
+  }
+
+  private async renew(): Promise<void> {
+    const { diverged, applied } = this.replica;
+    if (!diverged) await this.membership.renew(applied);
+  }
+
+  private async watch(): Promise<void> {
+    const { membership, replica } = this;
+    await replica.refresh(membership.expelled);
+    if (await membership.expelExpired(replica.members)) await replica.refresh();
+    if (membership.expelled && membership.status.phase === 'running') await this.rejoin();
+    this.tasks.rebalance.trigger();
+  }
+
+  private tick(): void {
+    this.mesh.tick();
+    this.pending.expire();
+    this.admission.tick(this.replica.members);
+    this.conditions.check();
+  }
+
+  private async rejoin(): Promise<void> {
+    const { membership } = this;
+    this.mesh.dropAll('this node has been taken over from');
+    void this.admission.closeClients();
+    await this.balancer.closeAll();
+    await membership.rejoin(async () => {
+      await this.replica.refresh(true);
+      await this.store.createLogs([pinnedLog(membership.id!)], membership.id);
+    });
+    await this.publishStatus();
+    this.ctx.log.info('the node has joined the cluster again');
+  }
+
+  /** Stores this node's status, and makes all nodes act on it at once. */
+  private async publishStatus(change: Partial<Status> = {}): Promise<void> {
+    Object.assign(this.membership.status, change);
+    await this.renew();
+    await this.replica.refresh();
+    this.tasks.rebalance.trigger();
+    void this.mesh.notifyPeers();
+  }
+
+  /** A node with the wrong secret must stop before it has claimed any log. */
+  private async checkSecret(): Promise<void> {
+    const { mesh } = this;
+    const wasDialled = (peer: NodeInfo): unknown =>
+      !peer.status.address || mesh.connectionTo(peer) || mesh.dialErrorOf(peer);
+    const allDialled = (): boolean => mesh.peers.every(wasDialled);
+    await this.conditions.until(allDialled, 'the other nodes do not answer');
+    const errors = mesh.peers.map((peer) => mesh.dialErrorOf(peer));
+    const refusal = errors.find((error) => error?.code === 'access-refused');
+    if (refusal) throw new BrokerError('invalid-config', refusal.message);
+  }
+
+  /** Resolves once this node has its share, and every log is served. */
+  private untilBalanced(): Promise<void> {
+    const { balancer, membership } = this;
+    const isMet = (): boolean =>
+      balancer.isIdle &&
+      (!isInService(membership.status) || balancer.hasShare) &&
+      this.sharedLogs().every((log) => this.holderOf(log) !== undefined);
+    return this.conditions.until(isMet, 'some queues are not yet served by their share of nodes');
+  }
+
+  private untilAppliedEverywhere(): Promise<void> {
+    const { mesh, replica } = this;
+    const { version } = replica;
+    const hasApplied = (peer: NodeInfo): boolean =>
+      Math.max(peer.applied, mesh.connectionTo(peer)?.applied ?? 0) >= version;
+    const isMet = (): boolean => replica.applied >= version && mesh.peers.every(hasApplied);
+    return this.conditions.until(isMet, 'not every node has applied it yet');
+  }
+}

@@ -1,0 +1,165 @@
+import {
+  BrokerError,
+  type Consumer,
+  type DeleteConditions,
+  type Fetched,
+  type Member,
+  type Message,
+  type Outcome,
+  type Queue,
+  type QueueBackend,
+  type Receipt,
+} from 'warrenmq';
+import { type Lease, NO_LEASE } from '../membership/lease.js';
+import {
+  Activity,
+  ConsumerAdapter,
+  type LogHost,
+  type Method,
+  MOVED,
+  type Resource,
+  type Subscription,
+  type Target,
+} from './target.js';
+
+/** A log that is open on this node. Nothing enters or leaves its queues without the lease. */
+export class LocalLog implements LogHost {
+  /** While it is `leaving`, it delivers nothing, so that consumers can settle what they have. */
+  state: 'serving' | 'leaving' | 'closed' = 'serving';
+  unsettled = 0;
+
+  constructor(
+    readonly nodeName: string,
+    private readonly member: Member,
+    readonly lease: Lease,
+  ) {}
+
+  /** Why it cannot be used now. */
+  get refusal(): BrokerError | undefined {
+    if (this.state === 'closed') return MOVED;
+    return this.lease.valid ? undefined : NO_LEASE;
+  }
+
+  target(resource: Resource): Target {
+    return new LocalTarget(this, this.member, resource);
+  }
+}
+
+class LocalTarget implements Target {
+  /** The backend that made the latest deliveries, and so settles them. */
+  private source: QueueBackend | undefined;
+
+  constructor(
+    private readonly log: LocalLog,
+    private readonly member: Pick<Member, 'receive' | 'backend'>,
+    private readonly resource: Resource,
+  ) {}
+
+  enqueue(message: Message, receipt: Receipt | undefined): void {
+    if (this.resource.deleted) return;
+    try {
+      const { refusal } = this.log;
+      if (refusal) receipt?.refuse(refusal);
+      else this.member.receive(this.resource, message, receipt);
+    } catch (error) {
+      receipt?.refuse(BrokerError.from(error));
+    }
+  }
+
+  subscribe(consumer: Consumer): Subscription {
+    this.source = this.backend();
+    return new LocalSubscription(this.log, this.source, consumer);
+  }
+
+  async get(noAck: boolean): Promise<Fetched | undefined> {
+    const { log } = this;
+    if (log.refusal || log.state === 'leaving') throw log.refusal ?? MOVED;
+    this.source = this.backend();
+    const fetched = await this.source.get(noAck).catch((error) => this.rethrow(error));
+    if (fetched && !noAck) log.unsettled++;
+    return fetched;
+  }
+
+  settle(token: unknown, outcome: Outcome): void {
+    if (this.log.state === 'closed') return;
+    this.log.unsettled--;
+    this.source!.settle(token, outcome);
+  }
+
+  retain(token: unknown): void {
+    this.source!.retain?.(token);
+  }
+
+  async call(method: Method, args: readonly unknown[]): Promise<unknown> {
+    const { refusal } = this.log;
+    const { vhost, name, label, deleted } = this.resource;
+    if (refusal && method !== 'stats') throw refusal;
+    if (method === 'delete') {
+      return deleted ? 0 : vhost.deleteQueue(name, args[0] as DeleteConditions);
+    }
+    const backend = this.backend();
+    const run = backend[method] as ((...args: unknown[]) => unknown) | undefined;
+    if (run || method === 'touch') {
+      return Promise.resolve(run?.call(backend, ...args)).catch((error) => this.rethrow(error));
+    }
+    throw new BrokerError('not-implemented', `the type of ${label} cannot ${method}`);
+  }
+
+  private rethrow(error: unknown): never {
+    throw this.log.state === 'closed' ? MOVED : error;
+  }
+
+  private backend(): QueueBackend {
+    const { log, resource } = this;
+    if (log.state === 'closed') throw MOVED;
+    const backend = this.member.backend(resource as Queue);
+    if (backend) return backend;
+    const reason = `${resource.label} is deleted, or its type is not enabled on '${log.nodeName}'`;
+    throw new BrokerError('not-found', reason);
+  }
+}
+
+/** Passes a backend's deliveries to a consumer, but only while the log is served under a lease. */
+class LocalSubscription extends ConsumerAdapter implements Subscription, Consumer {
+  readonly started: Promise<void>;
+
+  constructor(
+    private readonly log: LocalLog,
+    private readonly backend: QueueBackend,
+    private readonly consumer: Consumer,
+  ) {
+    super(consumer);
+    this.started = backend.consume(this);
+  }
+
+  get credit(): number {
+    const { state, lease } = this.log;
+    if (state !== 'serving') return 0;
+    if (lease.valid) return this.consumer.credit;
+    lease.onceExtended(this.wake);
+    return 0;
+  }
+
+  get activity(): number {
+    const { singleActive } = this.backend;
+    if (!singleActive) return Activity.equal;
+    return singleActive === this ? Activity.active : Activity.waiting;
+  }
+
+  deliver(message: Message, redelivered: boolean, token: unknown): void {
+    if (!this.noAck) this.log.unsettled++;
+    this.consumer.deliver(message, redelivered, token);
+  }
+
+  cancelled(reason: BrokerError): void {
+    this.consumer.cancelled(this.log.state === 'closed' ? MOVED : reason);
+  }
+
+  readonly wake = (): void => {
+    if (this.log.state === 'serving') this.backend.credit(this);
+  };
+
+  async cancel(): Promise<void> {
+    if (this.log.state !== 'closed') await this.backend.cancel(this);
+  }
+}

@@ -1,0 +1,267 @@
+import {
+  type BrokerError,
+  type Consumer,
+  Deferred,
+  encodeTable,
+  type Fetched,
+  type Member,
+  Message,
+  type Receipt,
+  Ring,
+} from 'warrenmq';
+import { type Frame, FrameType, MESSAGE_OVERHEAD_BYTES, OUTCOMES } from '../transport/frames.js';
+import { decodeError } from '../transport/json.js';
+import type { FrameHandler, PeerConnection } from '../transport/peer-connection.js';
+import type { Epochs, LogDirectory } from './log-directory.js';
+import type { LogHost, Resource, Subscription, Target } from './target.js';
+
+/** The bytes of messages that may be sent ahead of what the peer has reported as taken. */
+const WINDOW_BYTES = 4 * 1024 * 1024;
+/** The most that may be on its way to one consumer. */
+const MAX_CREDIT_MESSAGES = 4096;
+const MAX_CREDIT_BYTES = 2 * 1024 * 1024;
+
+/** How often the message that is being routed has been forwarded. A node has one such counter. */
+export interface HopCounter {
+  hops: number;
+}
+
+/** What the holder has to know of a consumer. */
+export interface ConsumeRequest {
+  readonly id: number;
+  readonly address: string;
+  readonly tag: string;
+  readonly noAck: boolean;
+  readonly exclusive: boolean;
+  readonly arguments: string;
+}
+
+/** Uses the queues of one other node, by sending requests to its `PeerServer`. */
+export class PeerClient implements LogHost, FrameHandler {
+  readonly nodeName: string;
+  private readonly subscriptions = new Map<number, RemoteSubscription>();
+  private creditUpdates = new Set<RemoteSubscription>();
+  private lastSubscriptionId = 0;
+  private readonly receipts = new Map<number, Receipt>();
+  private lastReceiptId = 0;
+  private selectedAddress = '';
+  private lastMessage: Message | undefined;
+  private sentBytes = 0;
+  private takenBytes = 0;
+  /** Set while the window is full. It holds up all who publish to this peer. */
+  private windowFull: Deferred | undefined;
+  /** The addresses that are behind at the peer. Each holds up only those who publish to it. */
+  private readonly congested = new Map<string, Deferred>();
+
+  constructor(
+    private readonly connection: PeerConnection,
+    private readonly member: Pick<Member, 'applyBackPressure'>,
+    private readonly directory: LogDirectory,
+    private readonly hopCounter: HopCounter,
+  ) {
+    this.nodeName = connection.node.name;
+    connection.answer('serving', (logs: Epochs) => directory.set(this, logs));
+  }
+
+  target({ id }: Resource, log: string): Target {
+    const { connection } = this;
+    const address = `${id} ${log}`;
+    const target: Target = {
+      enqueue: (message, receipt) => this.enqueue(address, message, receipt),
+      subscribe: (consumer) => this.subscribe(address, target, consumer),
+      get: (noAck) => connection.call<Fetched | undefined>('get', { address, noAck }),
+      settle: (token, outcome) =>
+        connection.send(FrameType.settle, token as number, OUTCOMES.indexOf(outcome)),
+      call: (method, args) => connection.call('queue', { address, method, args }),
+    };
+    return target;
+  }
+
+  receive(frame: Frame): void {
+    const { type, a, b, c } = frame;
+    if (type === FrameType.deliver) {
+      const subscription = this.subscriptions.get(a);
+      subscription?.receive(Message.decode(frame.data, frame.start, frame.end), c === 1, b);
+    } else if (type === FrameType.confirm) this.confirm(frame);
+    else if (type === FrameType.taken) this.advanceWindow(a);
+    else if (type === FrameType.congested) this.setCongested(frame.text, a === 1);
+    else if (type === FrameType.cancelled) this.subscriptions.get(a)?.end(decodeError(frame.text));
+    else if (type === FrameType.activity) {
+      const subscription = this.subscriptions.get(a);
+      if (subscription) subscription.activity = b;
+    }
+  }
+
+  beforeFlush(): void {
+    this.lastMessage = undefined;
+    while (this.creditUpdates.size > 0) {
+      const due = this.creditUpdates;
+      this.creditUpdates = new Set();
+      for (const subscription of due) {
+        if (this.subscriptions.has(subscription.id)) subscription.updateCredit();
+      }
+    }
+  }
+
+  /** The outcome of the messages that are on their way is unknown, so they are refused. */
+  closed(reason: BrokerError): void {
+    this.directory.set(this, {});
+    this.windowFull?.resolve();
+    for (const congestion of this.congested.values()) congestion.resolve();
+    for (const receipt of this.receipts.values()) receipt.release(reason);
+    this.receipts.clear();
+    for (const subscription of this.subscriptions.values()) subscription.end(reason);
+  }
+
+  /** Credit is sent once for each turn of the event loop, rather than for each message. */
+  scheduleCreditUpdate(subscription: RemoteSubscription): void {
+    this.creditUpdates.add(subscription);
+    this.connection.outbox.schedule();
+  }
+
+  removeSubscription(id: number): void {
+    this.subscriptions.delete(id);
+  }
+
+  private subscribe(address: string, target: Target, consumer: Consumer): Subscription {
+    const id = ++this.lastSubscriptionId;
+    const { connection } = this;
+    const subscription = new RemoteSubscription(id, address, consumer, target, this, connection);
+    this.subscriptions.set(id, subscription);
+    return subscription;
+  }
+
+  private enqueue(address: string, message: Message, receipt: Receipt | undefined): void {
+    const { connection } = this;
+    if (connection.failure) {
+      receipt?.refuse(connection.failure);
+      return;
+    }
+    if (address !== this.selectedAddress) connection.send(FrameType.select, 1, 0, 0, address);
+    this.selectedAddress = address;
+    if (receipt) {
+      receipt.hold();
+      this.receipts.set(++this.lastReceiptId, receipt);
+    }
+    // A message for several queues of the peer crosses once, and is stored once in each log.
+    const payload = message === this.lastMessage ? undefined : message;
+    this.lastMessage = message;
+    const receiptId = receipt ? this.lastReceiptId : 0;
+    connection.send(FrameType.enqueue, receiptId, this.hopCounter.hops, 0, payload);
+    this.sentBytes += MESSAGE_OVERHEAD_BYTES + (payload ? message.end - message.start : 0);
+    if (this.sentBytes - this.takenBytes > WINDOW_BYTES) this.windowFull ??= new Deferred();
+    // A node that is keeping up is spared the lookup.
+    const congestion = this.congested.size > 0 ? this.congested.get(address) : undefined;
+    const backPressure = congestion ?? this.windowFull;
+    if (backPressure) this.member.applyBackPressure(backPressure.promise);
+  }
+
+  private confirm(frame: Frame): void {
+    const error = frame.end > frame.start ? decodeError(frame.text) : undefined;
+    for (let id = frame.a, end = id + frame.b; id < end; id++) {
+      const receipt = this.receipts.get(id)!;
+      this.receipts.delete(id);
+      receipt.release(error);
+    }
+  }
+
+  private advanceWindow(takenBytes: number): void {
+    this.takenBytes = takenBytes;
+    if (this.sentBytes - takenBytes > WINDOW_BYTES) return;
+    this.windowFull?.resolve();
+    this.windowFull = undefined;
+  }
+
+  private setCongested(address: string, congested: boolean): void {
+    this.congested.get(address)?.resolve();
+    if (congested) this.congested.set(address, new Deferred());
+    else this.congested.delete(address);
+  }
+}
+
+interface BufferedDelivery {
+  readonly message: Message;
+  readonly redelivered: boolean;
+  readonly token: number;
+}
+
+/** Attaches a consumer to a queue on the peer. Its credit is sent as a running total. */
+class RemoteSubscription implements Subscription {
+  readonly started: Promise<void>;
+  activity = 0;
+  /** Messages that were on their way when the consumer ran out of credit. */
+  private readonly buffered = new Ring<BufferedDelivery>();
+  private deliveredMessages = 0;
+  private deliveredBytes = 0;
+  private grantedMessages = 0;
+  private grantedBytes = 0;
+
+  constructor(
+    readonly id: number,
+    address: string,
+    private readonly consumer: Consumer,
+    private readonly target: Target,
+    private readonly client: PeerClient,
+    private readonly connection: PeerConnection,
+  ) {
+    const { tag, noAck, exclusive } = consumer;
+    const args = encodeTable(consumer.arguments).toString('base64');
+    const request: ConsumeRequest = { id, address, tag, noAck, exclusive, arguments: args };
+    this.started = connection.call('consume', request);
+    this.started.catch(() => client.removeSubscription(id));
+  }
+
+  receive(message: Message, redelivered: boolean, token: number): void {
+    const { buffered } = this;
+    if (buffered.length > 0 || this.consumer.credit <= 0) {
+      buffered.push({ message, redelivered, token });
+    } else this.deliver(message, redelivered, token);
+    this.client.scheduleCreditUpdate(this);
+  }
+
+  /** This is called from within a settlement, so the messages follow at the end of the turn. */
+  wake(): void {
+    this.client.scheduleCreditUpdate(this);
+  }
+
+  /** Delivers what is buffered, and tells the holder if there is room for more. */
+  updateCredit(): void {
+    const { consumer, buffered } = this;
+    while (buffered.length > 0 && consumer.credit > 0) {
+      const { message, redelivered, token } = buffered.shift()!;
+      this.deliver(message, redelivered, token);
+    }
+    const wanted = this.deliveredMessages + Math.min(consumer.credit, MAX_CREDIT_MESSAGES);
+    const bytesRunLow = this.grantedBytes - this.deliveredBytes < MAX_CREDIT_BYTES / 2;
+    if (wanted <= this.grantedMessages && !bytesRunLow) return;
+    this.grantedMessages = Math.max(this.grantedMessages, wanted);
+    this.grantedBytes = this.deliveredBytes + MAX_CREDIT_BYTES;
+    this.connection.send(FrameType.credit, this.id, this.grantedMessages, this.grantedBytes);
+  }
+
+  async cancel(): Promise<void> {
+    // If the connection fails, the holder cancels the consumer anyway.
+    await this.connection.call('cancel', this.id).catch(() => {});
+    this.close();
+  }
+
+  end(reason: BrokerError): void {
+    this.close();
+    this.consumer.cancelled(reason);
+  }
+
+  /** The queue no longer has the messages that need no ack, so those must be delivered. */
+  private close(): void {
+    this.client.removeSubscription(this.id);
+    for (let one = this.buffered.shift(); one; one = this.buffered.shift()) {
+      if (this.consumer.noAck) this.deliver(one.message, one.redelivered, one.token);
+      else this.target.settle(one.token, 'release');
+    }
+  }
+
+  private deliver(message: Message, redelivered: boolean, token: number): void {
+    this.deliveredMessages++;
+    this.deliveredBytes += message.end - message.start;
+    this.consumer.deliver(message, redelivered, token);
+  }
+}

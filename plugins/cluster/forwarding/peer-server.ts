@@ -1,0 +1,299 @@
+import {
+  BrokerError,
+  type Consumer,
+  decodeTable,
+  type Fetched,
+  type Member,
+  Message,
+  Receipt,
+} from 'warrenmq';
+import { type Frame, FrameType, MESSAGE_OVERHEAD_BYTES, OUTCOMES } from '../transport/frames.js';
+import { encodeError } from '../transport/json.js';
+import type { FrameHandler, PeerConnection } from '../transport/peer-connection.js';
+import type { LogDirectory } from './log-directory.js';
+import type { ConsumeRequest, HopCounter } from './peer-client.js';
+import {
+  ConsumerAdapter,
+  type Delivery,
+  type LogHost,
+  type Method,
+  MOVED,
+  type Subscription,
+  type Target,
+} from './target.js';
+
+/** A message that has come through this many exchanges on other nodes is going round a cycle. */
+const MAX_HOPS = 16;
+/** The peer's window is advanced in steps of at least this size. */
+const WINDOW_STEP_BYTES = 256 * 1024;
+
+/** Serves the queues of this node to the `PeerClient` of one other node. */
+export class PeerServer implements FrameHandler {
+  // The message that is being enqueued, and where it goes.
+  private address = '';
+  private target: Target | undefined;
+  /** The generation of the directory in which `target` was looked up. */
+  private generation = -1;
+  private message: Message | undefined;
+  private receipt: Receipt | undefined;
+
+  // Consecutive receipts with the same outcome, which are confirmed in one frame.
+  private runStart = 0;
+  private runLength = 0;
+  private runError: BrokerError | undefined;
+
+  private receivedBytes = 0;
+  private reportedBytes = 0;
+  private waitingForAlarm = false;
+  /** The addresses that the peer has been told are behind. */
+  private readonly congested = new Set<string>();
+  private peerReadsCongestion = false;
+
+  private readonly consumers = new Map<number, RemoteConsumer>();
+  /** The consumers that wait for the connection to drain. */
+  private blocked = new Set<RemoteConsumer>();
+  /** The deliveries that the peer has yet to settle, by the tokens that it has for them. */
+  private readonly unsettled = new Map<number, Delivery>();
+  private lastToken = 0;
+
+  constructor(
+    private readonly connection: PeerConnection,
+    private readonly member: Pick<Member, 'resource' | 'strain' | 'backPressureOf'>,
+    private readonly localLogs: ReadonlyMap<string, LogHost>,
+    private readonly directory: Pick<LogDirectory, 'generation'>,
+    private readonly hopCounter: HopCounter,
+  ) {
+    connection.answer('consume', (request: ConsumeRequest) => this.consume(request));
+    connection.answer('cancel', (id: number) => this.cancel(id));
+    connection.answer('get', ({ address, noAck }: { address: string; noAck: boolean }) =>
+      this.get(address, noAck),
+    );
+    connection.answer('queue', (request: { address: string; method: Method; args: unknown[] }) =>
+      this.require(request.address).call(request.method, request.args),
+    );
+  }
+
+  receive(frame: Frame): void {
+    const { type, a, b, c } = frame;
+    if (type === FrameType.enqueue) this.enqueue(frame);
+    else if (type === FrameType.credit) this.consumers.get(a)?.grant(b, c);
+    else if (type === FrameType.select) {
+      this.address = frame.text;
+      this.generation = -1;
+      this.peerReadsCongestion = a === 1;
+    } else if (type === FrameType.settle) {
+      const { target, token } = this.unsettled.get(a)!;
+      this.unsettled.delete(a);
+      target.settle(token, OUTCOMES[b]!);
+    }
+  }
+
+  beforeFlush(): void {
+    this.sendConfirms();
+    this.advanceWindow();
+  }
+
+  drained(): void {
+    const { blocked } = this;
+    this.blocked = new Set();
+    for (const { subscription } of blocked) subscription.wake();
+  }
+
+  tick(): void {
+    for (const consumer of this.consumers.values()) consumer.reportActivity();
+  }
+
+  closed(): void {
+    for (const { target, token } of this.unsettled.values()) target.settle(token, 'release');
+    this.unsettled.clear();
+    for (const id of this.consumers.keys()) this.cancel(id).catch(() => {});
+  }
+
+  /** Remembers a delivery, and returns the token with which the peer settles it. */
+  track(target: Target, token: unknown): number {
+    this.unsettled.set(++this.lastToken, { target, token });
+    return this.lastToken;
+  }
+
+  wakeWhenDrained(consumer: RemoteConsumer): void {
+    this.blocked.add(consumer);
+  }
+
+  removeConsumer(id: number): void {
+    this.consumers.delete(id);
+  }
+
+  private enqueue({ a: receiptId, b: hops, data, start, end }: Frame): void {
+    const { directory, hopCounter } = this;
+    if (end > start) this.message = Message.decode(data, start, end);
+    this.receivedBytes += MESSAGE_OVERHEAD_BYTES + end - start;
+    const receipt = receiptId
+      ? new Receipt(({ error }) => this.confirm(receiptId, error))
+      : undefined;
+    this.receipt = receipt;
+    try {
+      if (this.generation !== directory.generation) this.target = this.find(this.address);
+      this.generation = directory.generation;
+      hopCounter.hops = hops + 1;
+      const backPressure = hops < MAX_HOPS && this.member.backPressureOf(this.enqueueCurrent);
+      if (backPressure) this.reportCongestion(this.address, backPressure);
+    } catch (error) {
+      receipt?.refuse(error as BrokerError);
+    } finally {
+      hopCounter.hops = 0;
+    }
+    receipt?.release();
+    this.connection.outbox.schedule();
+  }
+
+  /** It takes its arguments from fields, to avoid a closure for each message. */
+  private readonly enqueueCurrent = (): void => this.target?.enqueue(this.message!, this.receipt);
+
+  private confirm(receiptId: number, error: BrokerError | undefined): void {
+    if (receiptId !== this.runStart + this.runLength || error !== this.runError) {
+      this.sendConfirms();
+      this.runStart = receiptId;
+      this.runError = error;
+    }
+    this.runLength++;
+    this.connection.outbox.schedule();
+  }
+
+  private sendConfirms(): void {
+    const { runStart, runLength, runError } = this;
+    if (runLength === 0) return;
+    const error = runError && encodeError(runError);
+    this.connection.send(FrameType.confirm, runStart, runLength, 0, error);
+    this.runStart += runLength;
+    this.runLength = 0;
+  }
+
+  private reportCongestion(address: string, until: Promise<void>): void {
+    const { congested, connection } = this;
+    if (congested.has(address)) return;
+    congested.add(address);
+    connection.send(FrameType.congested, 1, 0, 0, address);
+    void until.then(() => {
+      congested.delete(address);
+      connection.send(FrameType.congested, 0, 0, 0, address);
+    });
+  }
+
+  /** Lets the peer send more, unless this node has an alarm. */
+  private advanceWindow(): void {
+    if (this.waitingForAlarm || this.receivedBytes - this.reportedBytes < WINDOW_STEP_BYTES) return;
+    // An earlier release ignores `congested`, so only a full window stops its publishers.
+    if (this.congested.size > 0 && !this.peerReadsCongestion) return;
+    const { strain } = this.member;
+    if (strain) {
+      this.waitingForAlarm = true;
+      void strain.then(() => {
+        this.waitingForAlarm = false;
+        this.connection.outbox.schedule();
+      });
+      return;
+    }
+    this.reportedBytes = this.receivedBytes;
+    this.connection.send(FrameType.taken, this.reportedBytes);
+  }
+
+  private async consume(request: ConsumeRequest): Promise<void> {
+    const target = this.require(request.address);
+    const consumer = new RemoteConsumer(request, target, this, this.connection);
+    this.consumers.set(request.id, consumer);
+    try {
+      await consumer.subscription.started;
+    } catch (error) {
+      this.removeConsumer(request.id);
+      throw error;
+    }
+    consumer.reportActivity();
+  }
+
+  private async cancel(id: number): Promise<void> {
+    const consumer = this.consumers.get(id);
+    this.removeConsumer(id);
+    await consumer?.subscription.cancel();
+  }
+
+  private async get(address: string, noAck: boolean): Promise<Fetched | undefined> {
+    const target = this.require(address);
+    const fetched = await target.get(noAck);
+    if (!fetched || noAck) return fetched && { ...fetched, token: 0 };
+    if (this.connection.failure) target.settle(fetched.token, 'release');
+    return { ...fetched, token: this.track(target, fetched.token) };
+  }
+
+  /** The target at an address, or none if it has been deleted. */
+  private find(address: string): Target | undefined {
+    const [id, log] = address.split(' ') as [string, string];
+    const resource = this.member.resource(id);
+    if (!resource) return undefined;
+    const host = this.localLogs.get(log);
+    if (!host) throw MOVED;
+    return host.target(resource, log);
+  }
+
+  private require(address: string): Target {
+    const target = this.find(address);
+    if (target) return target;
+    throw new BrokerError('not-found', 'the queue has been deleted');
+  }
+}
+
+/** Stands for a consumer on the peer, and sends it what its credit allows. */
+class RemoteConsumer extends ConsumerAdapter implements Consumer {
+  readonly subscription: Subscription;
+  private readonly id: number;
+  private grantedMessages = 0;
+  private grantedBytes = 0;
+  private sentMessages = 0;
+  private sentBytes = 0;
+  private reportedActivity = 0;
+
+  constructor(
+    request: ConsumeRequest,
+    private readonly target: Target,
+    private readonly server: PeerServer,
+    private readonly connection: PeerConnection,
+  ) {
+    super({ ...request, arguments: decodeTable(Buffer.from(request.arguments, 'base64')) });
+    this.id = request.id;
+    this.subscription = target.subscribe(this);
+  }
+
+  get credit(): number {
+    const { connection } = this;
+    if (this.sentBytes >= this.grantedBytes || connection.failure) return 0;
+    if (!connection.outbox.congested) return this.grantedMessages - this.sentMessages;
+    this.server.wakeWhenDrained(this);
+    return 0;
+  }
+
+  /** Both numbers are totals since the consumer began. */
+  grant(messages: number, bytes: number): void {
+    this.grantedMessages = messages;
+    this.grantedBytes = bytes;
+    this.subscription.wake();
+  }
+
+  deliver(message: Message, redelivered: boolean, token: unknown): void {
+    this.sentMessages++;
+    this.sentBytes += message.end - message.start;
+    const peerToken = this.noAck ? 0 : this.server.track(this.target, token);
+    this.connection.send(FrameType.deliver, this.id, peerToken, redelivered ? 1 : 0, message);
+  }
+
+  cancelled(reason: BrokerError): void {
+    this.server.removeConsumer(this.id);
+    this.connection.send(FrameType.cancelled, this.id, 0, 0, encodeError(reason));
+  }
+
+  /** Keeps the peer's listings up to date. */
+  reportActivity(): void {
+    const { activity } = this.subscription;
+    if (activity === this.reportedActivity) return;
+    this.reportedActivity = activity;
+    this.connection.send(FrameType.activity, this.id, activity);
+  }
+}

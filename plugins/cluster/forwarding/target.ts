@@ -1,0 +1,71 @@
+// A client's request goes from a `QueueProxy` to a `Target`. If the queue's log is open here, that
+// is in a `LocalLog`. If not, a `PeerClient` sends it to the holder, whose `PeerServer` passes it to
+// a `LocalLog` there.
+
+import {
+  BrokerError,
+  type Consumer,
+  type Exchange,
+  type Fetched,
+  type Message,
+  type Outcome,
+  type Queue,
+  type Receipt,
+  type Table,
+} from 'warrenmq';
+
+export const MOVED = new BrokerError('unavailable', 'the queue is moving to another node');
+
+export type Resource = Exchange | Queue;
+
+/** A consumer's role. It is `equal` unless the queue has a single active consumer. */
+export const Activity = { equal: 0, active: 1, waiting: 2 } as const;
+
+/** The methods of a queue's backend that take and return JSON, and so are forwarded as they are. */
+export type Method = 'purge' | 'stats' | 'touch' | 'browse' | 'withdraw' | 'delete';
+
+/** Serves logs, on this node or on another. */
+export interface LogHost {
+  readonly nodeName: string;
+  target(resource: Resource, log: string): Target;
+}
+
+/** A queue or exchange at one host. Once its log has moved, every call fails with `unavailable`. */
+export interface Target {
+  enqueue(message: Message, receipt: Receipt | undefined): void;
+  subscribe(consumer: Consumer): Subscription;
+  get(noAck: boolean): Promise<Fetched | undefined>;
+  settle(token: unknown, outcome: Outcome): void;
+  retain?(token: unknown): void;
+  call(method: Method, args: readonly unknown[]): Promise<unknown>;
+}
+
+/** Attaches one consumer to one target. */
+export interface Subscription {
+  readonly started: Promise<void>;
+  readonly activity: number;
+  /** The consumer has credit again. */
+  wake(): void;
+  cancel(): Promise<void>;
+}
+
+/** The base of a consumer that acts for another, and so has the same settings. */
+export abstract class ConsumerAdapter {
+  readonly tag: string;
+  readonly noAck: boolean;
+  readonly exclusive: boolean;
+  readonly arguments: Table;
+
+  constructor(settings: Pick<Consumer, keyof ConsumerAdapter>) {
+    this.tag = settings.tag;
+    this.noAck = settings.noAck;
+    this.exclusive = settings.exclusive;
+    this.arguments = settings.arguments;
+  }
+}
+
+/** A delivery must be settled at the target that made it, even if the queue has moved since. */
+export interface Delivery {
+  readonly target: Target;
+  readonly token: unknown;
+}

@@ -1,0 +1,34 @@
+import type { Holders } from '../storage-postgres/index.js';
+import { isInService, type NodeInfo } from './membership/status.js';
+
+const SHARD_PREFIX = 'shard-';
+const PINNED_PREFIX = 'node-';
+
+export const shardName = (index: number): string => SHARD_PREFIX + String(index).padStart(4, '0');
+export const isShard = (log: string): boolean => log.startsWith(SHARD_PREFIX);
+/** The log of a member's transient queues. */
+export const pinnedLog = (id: number): string => PINNED_PREFIX + id;
+export const isPinned = (log: string): boolean => log.startsWith(PINNED_PREFIX);
+
+/** How many shards a member is to hold. Older members take the ones that are left over. */
+export function shareOf(self: number, members: readonly NodeInfo[], holders: Holders): number {
+  const inService = members.filter(({ id, status }) => id === self || isInService(status));
+  const shards = Object.keys(holders).filter(isShard).length;
+  const rank = inService.findIndex(({ id }) => id === self);
+  return Math.floor(shards / inService.length) + (rank < shards % inService.length ? 1 : 0);
+}
+
+/** Orders the shards so that their holders alternate, which spreads even a few queues. */
+export function interleaveByHolder(holders: Holders): string[] {
+  const counts = new Map<number, number>();
+  const ranked = Object.keys(holders)
+    .filter(isShard)
+    .sort()
+    .map((log) => {
+      const holder = holders[log] ?? 0;
+      const round = counts.get(holder) ?? 0;
+      counts.set(holder, round + 1);
+      return { log, round, holder };
+    });
+  return ranked.sort((a, b) => a.round - b.round || a.holder - b.holder).map(({ log }) => log);
+}

@@ -1,0 +1,179 @@
+import type { Duplex } from 'node:stream';
+import { BrokerError, Deferred, type Message, Outbox } from 'warrenmq';
+import type { Replica } from '../membership/replica.js';
+import type { NodeInfo } from '../membership/status.js';
+import { type Frame, FrameReader, FrameType, isForServer, writeFrame } from './frames.js';
+import { decode, decodeError, encode, encodeError } from './json.js';
+
+const MAX_SILENT_TICKS = 8;
+
+/** Each end of a connection has two: a client of the peer's queues, and a server of its own. */
+export interface FrameHandler {
+  receive(frame: Frame): void;
+  /** Runs at the end of a turn of the event loop, to send what has been batched. */
+  beforeFlush(): void;
+  closed(reason: BrokerError): void;
+}
+
+interface Server extends FrameHandler {
+  drained(): void;
+  tick(): void;
+}
+
+export interface ConnectionEvents {
+  /** The peer has reported which version of the catalog it has applied. */
+  versionReported(): void;
+  disconnected(node: NodeInfo, reason: BrokerError): void;
+}
+
+/** The payload of a `call` frame. */
+export interface Call {
+  readonly question: string;
+  readonly input: unknown;
+}
+
+/**
+ * The one connection between two nodes. A frame is handled only once its receiver has the version
+ * of the catalog that its sender had, so neither hears of a queue before it exists.
+ */
+export class PeerConnection {
+  readonly outbox: Outbox;
+  /** The version of the catalog that the peer has applied. */
+  applied = 0;
+  /** Why it is closed. */
+  failure: BrokerError | undefined;
+  private client!: FrameHandler;
+  private server!: Server;
+  private readonly reader = new FrameReader();
+  private readonly answers = new Map<string, (input: never) => unknown>();
+  private readonly calls = new Map<number, Deferred<unknown>>();
+  private lastCallId = 0;
+  private requiredVersion = 0;
+  /** The sum of the two versions that were last sent. It grows when either does. */
+  private sentVersions = 0;
+  private silentTicks = 0;
+
+  constructor(
+    readonly node: NodeInfo,
+    private readonly stream: Duplex,
+    private readonly replica: Replica,
+    private readonly events: ConnectionEvents,
+  ) {
+    this.outbox = new Outbox(stream, {
+      drained: () => this.server.drained(),
+      beforeFlush: () => {
+        this.client.beforeFlush();
+        this.server.beforeFlush();
+      },
+    });
+  }
+
+  /** Starts reading. */
+  open(client: FrameHandler, server: Server): void {
+    const { stream } = this;
+    this.client = client;
+    this.server = server;
+    stream.on('end', () => this.close('it has hung up'));
+    stream.on('close', () => this.close(stream.errored?.message ?? 'it has hung up'));
+    stream.on('data', (chunk: Buffer) => {
+      this.silentTicks = 0;
+      this.reader.push(chunk);
+      this.read();
+    });
+    stream.resume();
+    this.catalogChanged();
+  }
+
+  send(type: number, a: number, b = 0, c = 0, payload?: Message | string): void {
+    if (!this.failure) writeFrame(this.outbox, type, a, b, c, payload);
+  }
+
+  /** Sets what answers the peer's calls of this name. */
+  answer<Input>(question: string, reply: (input: Input) => unknown): void {
+    this.answers.set(question, reply);
+  }
+
+  call<Answer>(question: string, input?: unknown): Promise<Answer> {
+    const reply = new Deferred<unknown>();
+    try {
+      if (this.failure) throw this.failure;
+      this.send(FrameType.call, ++this.lastCallId, 0, 0, encode({ question, input }));
+      this.calls.set(this.lastCallId, reply);
+    } catch (error) {
+      reply.reject(error);
+    }
+    return reply.promise as Promise<Answer>;
+  }
+
+  /** Tells the peer of a new version, and handles the frames that have waited for it. */
+  catalogChanged(): void {
+    const { version, applied } = this.replica;
+    if (version + applied > this.sentVersions) this.sendVersion();
+    this.read();
+  }
+
+  /** The version frame is also the heartbeat. */
+  tick(): void {
+    this.sendVersion();
+    this.server.tick();
+    if (++this.silentTicks > MAX_SILENT_TICKS) this.close('it has been silent for too long');
+  }
+
+  close(cause: string): void {
+    if (this.failure) return;
+    const reason = `node '${this.node.name}' cannot be reached: ${cause}`;
+    this.failure = new BrokerError('unavailable', reason);
+    this.outbox.end();
+    this.stream.destroy();
+    this.client.closed(this.failure);
+    this.server.closed(this.failure);
+    this.events.disconnected(this.node, this.failure);
+    for (const call of this.calls.values()) call.reject(this.failure);
+    this.calls.clear();
+  }
+
+  private sendVersion(): void {
+    const { version, applied } = this.replica;
+    this.sentVersions = version + applied;
+    this.send(FrameType.version, version, applied);
+  }
+
+  private read(): void {
+    const { reader, replica } = this;
+    try {
+      while (!this.failure && this.requiredVersion <= replica.version && reader.next()) {
+        this.handle(reader.frame);
+      }
+    } catch (error) {
+      this.close(`a frame cannot be handled: ${BrokerError.from(error).message}`);
+    }
+  }
+
+  private handle(frame: Frame): void {
+    const { type, a, b } = frame;
+    if (isForServer(type)) this.server.receive(frame);
+    else if (type > FrameType.reply) this.client.receive(frame);
+    else if (type === FrameType.call) void this.reply(a, decode(frame.text));
+    else if (type === FrameType.reply) {
+      const call = this.calls.get(a)!;
+      this.calls.delete(a);
+      if (b) call.reject(decodeError(frame.text));
+      else call.resolve(decode(frame.text));
+    } else {
+      this.requiredVersion = a;
+      this.applied = b;
+      // If this refresh fails, one of the periodic ones makes up for it.
+      if (a > this.replica.version) this.replica.refresh().catch(() => {});
+      this.events.versionReported();
+    }
+  }
+
+  private async reply(id: number, { question, input }: Call): Promise<void> {
+    try {
+      const answer = await this.answers.get(question)!(input as never);
+      this.send(FrameType.reply, id, 0, 0, encode(answer));
+    } catch (error) {
+      this.send(FrameType.reply, id, 1, 0, encodeError(error));
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import type { Batch } from './batch.js';
+
+/** The batches of a log, in the order of their positions. */
+export class BatchIndex {
+  private all: Batch[] = [];
+  private emptied = 0;
+
+  push(batch: Batch): void {
+    this.all.push(batch);
+  }
+
+  /** The batch that has the entry at this position, if any has. */
+  find(position: number): Batch | undefined {
+    return this.all[this.indexOf(position)];
+  }
+
+  /** The first batch that starts above this position. */
+  after(position: number): Batch | undefined {
+    return this.all[this.indexOf(position) + 1];
+  }
+
+  /** Puts a batch in the place of the one with the same first position. */
+  replace(batch: Batch): void {
+    this.all[this.indexOf(batch.first)] = batch;
+  }
+
+  /** A batch has lost its last entry. Such batches are dropped once they are the majority. */
+  noteEmptied(): void {
+    if (++this.emptied * 2 <= this.all.length) return;
+    this.all = this.all.filter(({ live }) => live > 0);
+    this.emptied = 0;
+  }
+
+  private indexOf(position: number): number {
+    let low = -1;
+    for (let high = this.all.length - 1; low < high; ) {
+      const middle = (low + high + 1) >> 1;
+      if (this.all[middle]!.first <= position) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+}

@@ -1,0 +1,75 @@
+// All that the plugin `cluster` needs of a storage.
+
+import type { CatalogChange, Storage } from 'warrenmq';
+
+/** A storage that several nodes share. `Status` is what each reports to the others. */
+export interface SharedStorage<Status> extends Storage {
+  readonly clusterStore: ClusterStore<Status>;
+}
+
+/** The members of a cluster, the logs that each of them holds, and their common catalog. */
+export interface ClusterStore<Status> {
+  /** This node's id. A log opens, and takes writes, only for the member that holds it. */
+  readonly memberId: number | null;
+  /** Returns false if another node has the name, and rejects if a lone node is running. */
+  join(name: string, status: Status): Promise<boolean>;
+  /** Renews this node's lease. Returns false if it has been expelled. */
+  renew(applied: number, status: Status): Promise<boolean>;
+  /** Removes a member and frees its logs, unless it has renewed its lease since it was read. */
+  expel(member: MemberRow<Status>): Promise<boolean>;
+  leave(): Promise<void>;
+  /** `expectMany` allows time for more changes than come between two periodic reads. */
+  readView(sinceVersion: number, expectMany?: boolean): Promise<ClusterView<Status>>;
+  readCatalog(): Promise<CatalogSnapshot>;
+  /** Stores the changes as the next version. Returns false if `version` is not the latest. */
+  commitCatalog(version: number, changes: readonly CatalogChange[]): Promise<boolean>;
+  /** Creates those of the logs that do not exist. */
+  createLogs(logs: readonly string[], holder?: number | null): Promise<void>;
+  /** Takes up to `limit` of these logs, from those that nobody holds. */
+  claimLogs(logs: readonly string[], limit: number): Promise<void>;
+  releaseLog(log: string): Promise<void>;
+  /** Deletes a log, if nobody holds it. */
+  dropLog(log: string): Promise<void>;
+  /** The fence from when this node last opened the log. */
+  fenceOf(log: string): Readonly<Fence>;
+}
+
+/** A node, for as long as it is in the cluster without a break. A later one has a higher id. */
+export interface MemberRow<Status> {
+  readonly id: number;
+  readonly name: string;
+  /** Grows with each renewal of its lease. */
+  readonly beat: number;
+  /** The version of the catalog that it has put in force. */
+  readonly applied: number;
+  readonly status: Status;
+}
+
+/** The id of the member that holds each log. */
+export type Holders = Readonly<Record<string, number | null>>;
+
+/** The state of the cluster at one moment. */
+export interface ClusterView<Status> {
+  readonly version: number;
+  /** Oldest first. */
+  readonly members: readonly MemberRow<Status>[];
+  readonly holders: Holders;
+  /** What other nodes have changed in the catalog since the version that was asked for. */
+  readonly changes: readonly CatalogChange[];
+  /** Every key of the catalog, if some deletions are too old to be among the changes. */
+  readonly keys: readonly string[] | null;
+}
+
+export interface CatalogSnapshot {
+  readonly version: number;
+  readonly rows: readonly (readonly [key: string, value: string])[];
+}
+
+/** Who may write to a log. Each opening starts a new epoch, and shuts out the earlier ones. */
+export interface Fence {
+  readonly log: string;
+  readonly holder: number | null;
+  readonly epoch: number;
+  /** Another node has the log now, or the database has lost writes. It must be opened again. */
+  lost: boolean;
+}

@@ -1,0 +1,84 @@
+import { randomBytes } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { collect, drain, openChannel, publish, put, texts } from '../../support/broker.js';
+import { declareOn, holderOf, numbers, TestCluster } from './cluster.js';
+
+/** Three nodes, of which the second holds the queue 'jobs'. */
+async function setUp(options) {
+  const nodes = await new TestCluster().start('abc');
+  await declareOn(nodes[1], 'jobs', options);
+  return nodes;
+}
+
+test('messages keep their order and their bytes from one node, through the holder, to a third', async () => {
+  const [a, , c] = await setUp();
+  const received = await collect(c.ch, 'jobs');
+  expect(new Set(await put(a.ch, 'jobs', numbers(500)))).toEqual(new Set(['ack']));
+  await expect.poll(() => texts(received)).toEqual(numbers(500));
+  const large = randomBytes(5_000_000);
+  await put(a.ch, 'jobs', [large]);
+  await expect.poll(() => received[500]?.content.equals(large)).toBe(true);
+});
+
+test("the holder's refusal reaches the publisher as a nack", async () => {
+  const [a] = await setUp({ maxLength: 2, arguments: { 'x-overflow': 'reject-publish' } });
+  expect(await put(a.ch, 'jobs', 'xyz')).toEqual(['ack', 'ack', 'nack']);
+});
+
+test('one message reaches queues on every node', async () => {
+  const [a, b, c] = await setUp();
+  for (const node of [a, b, c]) await declareOn(node, node.name);
+  const queues = ['a', 'b', 'c', 'jobs'];
+  for (const queue of queues) await a.ch.bindQueue(queue, 'amq.fanout', '');
+  expect(await publish(a.ch, 'amq.fanout', '', 'x')).toBe('ack');
+  for (const queue of queues) expect(await drain(c.ch, queue)).toEqual(['x']);
+});
+
+test('a consumer on another node keeps to its prefetch, and its messages return when it goes', async () => {
+  const [a, , c] = await setUp();
+  await put(a.ch, 'jobs', 'wxyz');
+  await c.ch.prefetch(2);
+  const received = await collect(c.ch, 'jobs', {});
+  await expect.poll(() => texts(received)).toEqual(['w', 'x']);
+  expect(await a.ch.checkQueue('jobs')).toMatchObject({ messageCount: 2, consumerCount: 1 });
+  c.ch.ack(received[0]);
+  await expect.poll(() => texts(received)).toEqual(['w', 'x', 'y']);
+  await c.ch.close();
+  await expect.poll(async () => (await a.ch.checkQueue('jobs')).messageCount).toBe(3);
+  expect(await drain(a.ch, 'jobs')).toEqual(['x', 'y', 'z']);
+});
+
+test('get, requeue, purge and delete work from another node', async () => {
+  const [a, , c] = await setUp();
+  await put(a.ch, 'jobs', 'xyz');
+  a.ch.nack(await a.ch.get('jobs'));
+  const again = await a.ch.get('jobs');
+  expect([texts([again]), again.fields.redelivered]).toEqual([['x'], true]);
+  a.ch.ack(again);
+  await expect((await openChannel(c)).deleteQueue('jobs', { ifEmpty: true })).rejects.toThrow(
+    'not empty',
+  );
+  expect(await c.ch.purgeQueue('jobs')).toEqual({ messageCount: 2 });
+  const received = await collect(a.ch, 'jobs');
+  await c.ch.deleteQueue('jobs');
+  await expect.poll(() => received).toEqual([null]);
+});
+
+test('while a queue moves, no publish is refused and its consumer misses nothing', async () => {
+  const [a, b, c] = await setUp();
+  const received = new Set();
+  await c.ch.consume('jobs', (message) => {
+    received.add(message.content.toString());
+    c.ch.ack(message);
+  });
+  let moved = false;
+  const moving = b.command('drain').finally(() => {
+    moved = true;
+  });
+  let sent = 0;
+  while (!moved) expect(await put(a.ch, 'jobs', [`${sent++}`])).toEqual(['ack']);
+  await moving;
+  await put(a.ch, 'jobs', [`${sent++}`]);
+  expect(await holderOf(a, 'jobs')).not.toBe('b');
+  await expect.poll(() => [...received]).toEqual(numbers(sent));
+});

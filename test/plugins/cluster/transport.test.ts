@@ -1,0 +1,53 @@
+import { PassThrough } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Message, Outbox } from 'warrenmq';
+import { FrameReader, writeFrame } from '../../../plugins/cluster/transport/frames.js';
+import { decode, encode } from '../../../plugins/cluster/transport/json.js';
+import { fuzzing } from '../../support/fuzz.js';
+
+test('frames come out as they went in, wherever the stream is cut', async () => {
+  const number = fc.maxSafeNat();
+  const frame = fc.record({
+    type: fc.nat(255),
+    a: number,
+    b: number,
+    c: number,
+    text: fc.string(),
+  });
+  const cuts = fc.array(fc.integer({ min: 1, max: 70 }), { minLength: 1 });
+  const property = fc.asyncProperty(fc.array(frame), cuts, async (frames, sizes) => {
+    const stream = new PassThrough();
+    const written = buffer(stream);
+    const outbox = new Outbox(stream, { drained() {} });
+    for (const { type, a, b, c, text } of frames) writeFrame(outbox, type, a, b, c, text);
+    outbox.end();
+    const bytes = await written;
+    const reader = new FrameReader();
+    const read = [];
+    for (let at = 0, cut = 0; at < bytes.length; at += sizes[cut++ % sizes.length]) {
+      reader.push(bytes.subarray(at, at + sizes[cut % sizes.length]));
+      while (reader.next()) {
+        const { type, a, b, c, text } = reader.frame;
+        read.push({ type, a, b, c, text });
+      }
+    }
+    expect(read).toEqual(frames);
+  });
+  await fc.assert(property, fuzzing.runs(100));
+});
+
+test('an answer keeps its messages, bigints and infinite numbers, and its text stays text', () => {
+  const plain = {
+    limit: Infinity,
+    id: 2n ** 63n - 1n,
+    texts: ['\0n1', '\0b1', '\0', '\0m', 'grün'],
+    none: null,
+  };
+  const message = Message.create({ routingKey: 'k', body: Buffer.of(0, 255) });
+  const { sent, ...rest } = decode(encode({ ...plain, sent: message }));
+  expect(rest).toEqual(plain);
+  expect([sent.routingKey, sent.body]).toEqual(['k', Buffer.of(0, 255)]);
+  expect(decode(encode(undefined))).toBeUndefined();
+});
