@@ -1,8 +1,8 @@
 import type { Plugin } from 'warrenmq';
-import { Link } from './client/link.js';
+import { Handshake } from './client/handshake.js';
 import { type Options, options } from './options.js';
 import { QOS0_QUEUE, qos0Queue } from './qos0-queue.js';
-import { Service } from './service.js';
+import { MqttServer } from './server.js';
 
 export default {
   name: 'mqtt',
@@ -10,7 +10,7 @@ export default {
   needs: ['exchange-topic', 'queue-classic'],
   options,
   setup(ctx, options) {
-    const service = new Service(ctx, options);
+    const server = new MqttServer(ctx, options);
     ctx.queueType(QOS0_QUEUE, qos0Queue(options.qos0Backlog));
     ctx.protocol('mqtt', {
       port: 1883,
@@ -18,16 +18,17 @@ export default {
       listen: options,
       accept(stream, peer) {
         // In a cluster, the node with the sessions and retained messages serves every client.
-        if (!ctx.peers.pass('mqtt', stream, peer)) new Link(service, stream, peer);
+        if (!ctx.peers.pass('mqtt', stream, peer)) new Handshake(ctx, server, stream, peer);
       },
     });
     ctx.on('topology', (change) => {
-      if (change.kind === 'vhost' && change.action === 'deleted')
-        service.vhostDeleted(change.subject);
+      if (change.kind === 'vhost' && change.action === 'deleted') {
+        server.vhostDeleted(change.subject);
+      }
     });
     ctx.on('moved', (resource) => {
-      if (resource.kind === 'vhost') service.vhostMoved(resource);
+      if (resource.kind === 'vhost') server.vhostMoved(resource);
     });
-    ctx.defer(() => service.close());
+    ctx.defer(() => server.close());
   },
 } satisfies Plugin<Options>;

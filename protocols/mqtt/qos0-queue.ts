@@ -13,10 +13,10 @@ import {
 
 export const QOS0_QUEUE = 'rabbit_mqtt_qos0_queue';
 
-/** What a waiting message costs besides its body, so that empty ones count too. */
-const OVERHEAD = 128;
+/** Added to the size of each waiting message, so that empty ones count too. */
+const OVERHEAD_BYTES = 128;
 
-const costOf = (message: Message): number => message.end - message.start + OVERHEAD;
+const costOf = (message: Message): number => message.end - message.start + OVERHEAD_BYTES;
 
 /** The queue for the QoS 0 subscriptions of a session that ends with its connection. */
 export function qos0Queue(backlogLimit: number): QueueType {
@@ -29,7 +29,7 @@ export function qos0Queue(backlogLimit: number): QueueType {
   };
 }
 
-/** Hands each message straight on. A subscriber that falls too far behind loses the oldest. */
+/** Delivers each message at once if it can. A subscriber that falls far behind loses the oldest. */
 class Qos0Queue implements QueueBackend {
   private consumer: Consumer | undefined;
   private backlog = new Ring<Message>();

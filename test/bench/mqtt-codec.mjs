@@ -3,7 +3,7 @@
 //   npm run bench -- mqtt-codec
 import mqttPacket from 'mqtt-packet';
 import { Composer } from '../../protocols/mqtt/mapping/compose.ts';
-import { Presenter } from '../../protocols/mqtt/mapping/outgoing.ts';
+import { OutgoingCache } from '../../protocols/mqtt/mapping/outgoing.ts';
 import { Framer } from '../../protocols/mqtt/wire/framer.ts';
 import { Writer } from '../../protocols/mqtt/wire/writer.ts';
 
@@ -42,7 +42,7 @@ read();
 const buffer = Buffer.alloc(1024);
 const write = (source, start, end) => source.copy(buffer, 0, start, end);
 const writer = new Writer({ buffer, reserve: () => 0, write });
-const outgoing = new Presenter().present(message);
+const outgoing = new OutgoingCache().of(message);
 const parser = mqttPacket.parser();
 // Its faster setting, which the plugin leaves off to save memory.
 mqttPacket.writeToStream.cacheNumbers = true;

@@ -6,7 +6,7 @@ import { statuses } from '../../core/cli/program.js';
 import { aliases, presets } from '../../core/host/built-ins.js';
 import { errorCodes } from '../../core/message/errors.js';
 import { AmqpError } from '../../protocols/amqp/errors.js';
-import { Refusal } from '../../protocols/mqtt/wire/reasons.js';
+import { MqttError } from '../../protocols/mqtt/wire/reasons.js';
 import { startBroker } from '../support/broker.js';
 import { namesIn, tables } from '../support/docs.js';
 import { builtInPlugins } from '../support/plugins.js';
@@ -64,7 +64,7 @@ test('docs/errors.md has every code, with its meaning and its replies', async ()
     const { status } = await fetch(url, {
       headers: { authorization: `Basic ${btoa('guest:guest')}` },
     });
-    const mqtt = `0x${Refusal.from(error).reason.toString(16)}`;
+    const mqtt = `0x${MqttError.from(error).reason.toString(16)}`;
     const replies = [AmqpError.from(error).close.code, mqtt, status, statuses[code] ?? 70];
     return [`\`${code}\``, meaning, ...replies.map(String)];
   });

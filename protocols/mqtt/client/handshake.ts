@@ -1,120 +1,192 @@
 import { randomUUID } from 'node:crypto';
-import type { Connection } from 'warrenmq';
+import type { Duplex } from 'node:stream';
+import type { Connection, Credentials, Peer, PluginContext } from 'warrenmq';
 import { NEVER } from '../options.js';
-import type { Service } from '../service.js';
-import type { Realm } from '../state/realm.js';
-import { MqttSession } from '../state/session.js';
+import type { MqttServer } from '../server.js';
+import type { SessionStore } from '../state/session-store.js';
 import { ownQueues } from '../state/subscription.js';
-import type { Connect } from '../wire/connect.js';
-import { Reason, Refusal } from '../wire/reasons.js';
-import { LARGEST_PACKET } from '../wire/writer.js';
-import { Conversation } from './conversation.js';
-import type { Link } from './link.js';
-import { logIn } from './login.js';
-import { requireQueue, reviewSubscriptions } from './rights.js';
-import { Will } from './will.js';
+import { type Connect, readConnect, readProtocol } from '../wire/connect.js';
+import type { Framer } from '../wire/framer.js';
+import { Header } from '../wire/header.js';
+import { MqttError, protocolError, Reason } from '../wire/reasons.js';
+import { MAX_PACKET_SIZE } from '../wire/writer.js';
+import { MqttConnection } from './connection.js';
+import { Permissions } from './permissions.js';
+import { type PacketHandler, Transport } from './transport.js';
 
-export function packetLimit({ ctx }: Service): number {
-  return Math.min(ctx.node.limits.messageSize, LARGEST_PACKET);
+const PROTOCOL_NAMES = { 3: 'MQTT 3.1', 4: 'MQTT 3.1.1', 5: 'MQTT 5.0' };
+
+const badCredentials = (message: string): MqttError =>
+  new MqttError(Reason.badCredentials, message);
+
+/** Takes a new client from its CONNECT to its CONNACK, and hands it to an `MqttConnection`. */
+export class Handshake implements PacketHandler {
+  private readonly transport: Transport;
+
+  constructor(
+    private readonly ctx: Pick<
+      PluginContext,
+      'access' | 'connect' | 'log' | 'monotonicClock' | 'node' | 'operations' | 'vhosts'
+    >,
+    private readonly server: MqttServer,
+    stream: Duplex,
+    peer: Peer,
+  ) {
+    this.transport = new Transport(ctx, server.options.stallTimeout * 1000, stream, peer, this);
+  }
+
+  async receive(packet: Framer): Promise<void> {
+    const connect = this.readConnect(packet);
+    const clientId = connect.clientId || randomUUID();
+    const connection = await this.logIn(connect, clientId);
+    try {
+      const store = this.server.sessionStore(connection.vhost);
+      // An earlier connection that is taken over queues its own exit, and the retry runs after it.
+      const attach = (): Promise<boolean> => this.attach(connect, connection, store, clientId);
+      let done = false;
+      while (!done) done = await store.serially(clientId, attach);
+    } finally {
+      if (this.transport.handler === this) void connection.close();
+    }
+  }
+
+  /** Also applies the client's limits, which hold for a refusal too. */
+  private readConnect(packet: Framer): Connect {
+    const { writer } = this.transport;
+    const { options, composer } = this.server;
+    if (packet.header !== Header.connect) throw protocolError('the first packet must be a CONNECT');
+    const { version, bridge } = readProtocol(packet);
+    writer.version = version;
+    const connect = readConnect(packet, version, bridge);
+    const { maximumPacketSize, topicAliasMaximum, authenticationMethod } = connect.properties;
+    writer.packetLimit = Math.min(maximumPacketSize ?? Infinity, MAX_PACKET_SIZE);
+    writer.aliasLimit = Math.min(topicAliasMaximum ?? 0, options.topicAliasMaximum);
+    if (authenticationMethod !== undefined) {
+      const message = 'extended authentication is not supported';
+      throw new MqttError(Reason.badAuthenticationMethod, message);
+    }
+    if (!connect.clientId && version < 5 && !connect.clean) {
+      throw new MqttError(Reason.invalidClientId, 'a session that is to last needs a client id');
+    }
+    // This throws if the will could never be published.
+    if (connect.will) composer.compose(connect.will);
+    return connect;
+  }
+
+  /** Authenticates the client, and opens its connection to a vhost. */
+  private async logIn(connect: Connect, clientId: string): Promise<Connection> {
+    const { ctx, transport } = this;
+    const { peer } = transport;
+    const given = this.credentials(connect);
+    // As in RabbitMQ, a user name can be `vhost:user`. It is split at its last colon.
+    const colon = given.password === undefined ? -1 : given.username.lastIndexOf(':');
+    const vhost = colon < 0 ? this.defaultVhost() : given.username.slice(0, colon);
+    const username = given.username.slice(colon + 1);
+    const variables = { client_id: clientId };
+    const credentials = { ...given, username, details: { vhost, ...variables } };
+    const user = await ctx.access.authenticate(credentials, peer).catch((error: Error) => {
+      throw badCredentials(error.message);
+    });
+    if (!ctx.vhosts.get(vhost)) throw badCredentials(`vhost '${vhost}' not found`);
+    return ctx.connect({
+      protocol: PROTOCOL_NAMES[connect.version],
+      peer,
+      user,
+      vhost,
+      client: transport,
+      properties: variables,
+      variables,
+    });
+  }
+
+  private credentials({ username, password }: Connect): Credentials {
+    const { anonymous } = this.server.options;
+    if (username && password) return { username, password: password.toString() };
+    if (username || password?.length) {
+      throw badCredentials('a user name and a password go together');
+    }
+    const certificateName = this.certificateName();
+    if (certificateName) return { username: certificateName };
+    if (!anonymous) throw badCredentials('anonymous clients are not allowed');
+    if (anonymous.from === 'loopback' && !this.transport.peer.loopback) {
+      throw badCredentials('anonymous clients may connect from loopback only');
+    }
+    return { username: anonymous.username, password: anonymous.password };
+  }
+
+  private certificateName(): string | undefined {
+    const { certificateLogin } = this.server.options;
+    return certificateLogin ? this.transport.peer.certificateNames?.[certificateLogin] : undefined;
+  }
+
+  /** As in RabbitMQ, global parameters can map certificates and ports to vhosts. */
+  private defaultVhost(): string {
+    const parameters = this.ctx.operations.globalParameters.list();
+    const lookUp = (parameter: string, key: string | number | undefined): string | undefined => {
+      const mapping = parameters.find(({ name }) => name === parameter)?.value;
+      const vhost = key && (mapping as Record<string, unknown> | undefined)?.[key];
+      return typeof vhost === 'string' ? vhost : undefined;
+    };
+    return (
+      lookUp('mqtt_default_vhosts', this.certificateName()) ??
+      lookUp('mqtt_port_to_vhost_mapping', this.transport.peer.localPort) ??
+      this.server.options.vhost
+    );
+  }
+
+  /** Gives the client its session. Returns false if another connection has to leave it first. */
+  private async attach(
+    connect: Connect,
+    connection: Connection,
+    store: SessionStore,
+    clientId: string,
+  ): Promise<boolean> {
+    const { server, transport } = this;
+    const permissions = new Permissions(server, connection, clientId);
+    // Knowing a client id is not enough to read its messages, or to discard them.
+    for (const queue of ownQueues(connection.vhost, clientId)) {
+      await permissions.checkQueue(connect.clean ? 'configure' : 'read', queue);
+    }
+    if (!transport.open) return true;
+    const earlierClient = store.get(clientId)?.client;
+    if (earlierClient) {
+      earlierClient.disconnect(Reason.sessionTakenOver, 'another connection has this client id');
+      return false;
+    }
+    if (connect.clean) await store.discard(clientId);
+    if (!transport.open) return true;
+
+    const expirySeconds = Math.min(requestedExpiry(connect), server.options.maxSessionExpiry);
+    const resumed = store.get(clientId);
+    const session = resumed ?? store.create(clientId, expirySeconds > 0);
+    const client = new MqttConnection(server, transport, connection, permissions, store, session);
+    transport.handler = client;
+    await client.attach(connect, expirySeconds);
+    if (!transport.open) return true;
+    this.sendConnack(connect, clientId, resumed !== undefined, expirySeconds);
+    await client.start(connect.will);
+    return true;
+  }
+
+  private sendConnack(connect: Connect, clientId: string, resumed: boolean, expiry: number): void {
+    const { transport } = this;
+    const maximumPacketSize = Math.min(this.ctx.node.limits.messageSize, MAX_PACKET_SIZE);
+    const properties = {
+      maximumPacketSize,
+      topicAliasMaximum: this.server.options.topicAliasMaximum,
+      ...(connect.clientId ? {} : { assignedClientIdentifier: clientId }),
+      ...(expiry === requestedExpiry(connect) ? {} : { sessionExpiryInterval: expiry }),
+    };
+    // MQTT 3.1 has no Session Present flag.
+    const sessionPresent = resumed && connect.version > 3;
+    const success = { returnCode: 0, reasonCode: 0 };
+    transport.writer.packet({ cmd: 'connack', sessionPresent, ...success, properties });
+    transport.accepted(connect.keepAlive, maximumPacketSize);
+  }
 }
 
-/** Takes a client from its CONNECT to its CONNACK. */
-export async function handshake(link: Link, connect: Connect): Promise<void> {
-  const { service, writer } = link;
-  const { properties } = connect;
-  writer.packetLimit = Math.min(properties.maximumPacketSize ?? Infinity, LARGEST_PACKET);
-  writer.aliasLimit = Math.min(
-    properties.topicAliasMaximum ?? 0,
-    service.options.topicAliasMaximum,
-  );
-  if (properties.authenticationMethod !== undefined) {
-    throw new Refusal(Reason.badAuthenticationMethod, 'extended authentication is not supported');
-  }
-  if (!connect.clientId && writer.version < 5 && !connect.clean) {
-    throw new Refusal(Reason.invalidClientId, 'a session that is to last needs a client id');
-  }
-  const clientId = connect.clientId || randomUUID();
-  const will = Will.of(connect, service);
-  const connection = await logIn(link, connect, clientId);
-  try {
-    const realm = service.realm(connection.vhost);
-    const enter = (): Promise<boolean> =>
-      takeSession(link, connect, connection, realm, clientId, will);
-    // An earlier connection puts its session away in the next turn, and this one tries after it.
-    for (let done = false; !done; ) done = await realm.inTurn(clientId, enter);
-  } finally {
-    if (!link.conversation) void connection.close();
-  }
-}
-
-/** Returns false if another connection has to leave first. */
-async function takeSession(
-  link: Link,
-  connect: Connect,
-  connection: Connection,
-  realm: Realm,
-  clientId: string,
-  will: Will | undefined,
-): Promise<boolean> {
-  let earlier = realm.sessions.get(clientId);
-  // Queues can be there without a session, as when they came with RabbitMQ's definitions.
-  const queues = ownQueues(realm.vhost, clientId);
-  // Knowing a client id is not enough to read its messages, or to discard them.
-  for (const queue of queues) {
-    await requireQueue(link, connection, connect.clean ? 'configure' : 'read', queue);
-  }
-  if (!link.open) return true;
-  if (earlier?.occupant) {
-    earlier.occupant.evict();
-    return false;
-  }
-  if (connect.clean) {
-    await (earlier?.end() ?? Promise.all(queues.map((name) => realm.vhost.deleteQueue(name))));
-    earlier = undefined;
-    if (!link.open) return true;
-  }
-  const asked = expiryOf(connect);
-  const expiry = Math.min(asked, link.service.options.maxSessionExpiry);
-  const state = earlier ?? new MqttSession(realm, randomUUID(), clientId, expiry > 0);
-  const conversation = new Conversation(link, connection, state, connect, expiry);
-  link.conversation = conversation;
-  realm.sessions.set(clientId, state);
-  await state.enter(conversation, expiry);
-  await reviewSubscriptions(conversation);
-  if (!link.open) return true;
-  acknowledge(
-    link,
-    connect,
-    earlier !== undefined,
-    clientId,
-    expiry === asked ? undefined : expiry,
-  );
-  await conversation.begin(will);
-  return true;
-}
-
-/** In seconds. Before version 5, a session is either clean or for ever. */
-function expiryOf({ version, properties, clean }: Connect): number {
+/** In seconds. Before version 5, a session either ends with its connection or never expires. */
+function requestedExpiry({ version, properties, clean }: Connect): number {
   if (version === 5) return properties.sessionExpiryInterval ?? 0;
   return clean ? 0 : NEVER;
-}
-
-function acknowledge(
-  link: Link,
-  connect: Connect,
-  resumed: boolean,
-  clientId: string,
-  shortenedExpiry: number | undefined,
-): void {
-  const { writer, service } = link;
-  const properties = {
-    maximumPacketSize: packetLimit(service),
-    topicAliasMaximum: service.options.topicAliasMaximum,
-    ...(connect.clientId ? {} : { assignedClientIdentifier: clientId }),
-    ...(shortenedExpiry === undefined ? {} : { sessionExpiryInterval: shortenedExpiry }),
-  };
-  // MQTT 3.1 has no flag for a session that is present.
-  const sessionPresent = resumed && writer.version > 3;
-  writer.packet({ cmd: 'connack', sessionPresent, returnCode: 0, reasonCode: 0, properties });
-  link.accepted(connect.keepAlive);
 }

@@ -1,102 +1,194 @@
-import { forEachPaced, mapPaced } from 'warrenmq';
-import { isFilter, isShared } from '../mapping/topics.js';
-import type { Subscription } from '../state/subscription.js';
-import { Reason, Refusal, violation } from '../wire/reasons.js';
+import { forEachPaced, type Message, mapPaced, type Session } from 'warrenmq';
+import { annotate } from '../mapping/annotation.js';
+import { isFilter, isShared, patternOf } from '../mapping/topics.js';
+import type { MqttServer } from '../server.js';
+import { FilterIndex } from '../state/filter-index.js';
+import type { MqttSession } from '../state/session.js';
+import type { SessionStore } from '../state/session-store.js';
+import { ownQueue, queueOf, type Subscription } from '../state/subscription.js';
+import { MqttError, protocolError, Reason } from '../wire/reasons.js';
 import type { FilterRequest, Subscribe, Unsubscribe } from '../wire/requests.js';
-import type { Conversation } from './conversation.js';
-import { establish } from './rights.js';
+import { QueueConsumer } from './consumer.js';
+import { InFlightWindow } from './in-flight-window.js';
+import type { Permissions } from './permissions.js';
+import type { Transport } from './transport.js';
 
 const RetainHandling = { always: 0, ifNew: 1 } as const;
 
-/** Subscribes and unsubscribes for one client. */
+/** Subscribes and unsubscribes for one client, and keeps a consumer on each of its queues. */
 export class Subscriber {
+  /** The client is another broker, which changes the defaults of its subscriptions. */
+  bridge = false;
+  private windowIfUsed: InFlightWindow | undefined;
+
   constructor(
-    private readonly conversation: Conversation,
-    private readonly bridge: boolean,
+    private readonly server: Pick<MqttServer, 'clock' | 'log' | 'options' | 'outgoing'>,
+    readonly transport: Transport,
+    private readonly channel: Session,
+    private readonly permissions: Permissions,
+    private readonly store: SessionStore,
+    private readonly session: MqttSession,
   ) {}
+
+  /** Made at the first message, so that an idle client does not pay for it. */
+  get window(): InFlightWindow {
+    const { server, transport, channel, session } = this;
+    this.windowIfUsed ??= new InFlightWindow(server, transport, channel, session);
+    return this.windowIfUsed;
+  }
+
+  /** A session belongs to a client id, so its new user may lack the rights of an earlier one. */
+  async dropForbidden(): Promise<void> {
+    const { session } = this;
+    await forEachPaced([...session.subscriptions.values()], async (subscription) => {
+      try {
+        await this.subscribeIfAllowed(subscription);
+      } catch (error) {
+        const { reason, message } = MqttError.from(error);
+        if (reason !== Reason.notAuthorized) throw error;
+        this.server.log.warn({ client: session.clientId }, `unsubscribed: ${message}`);
+        await session.unsubscribe(subscription.filter);
+        this.abortDeliveries(subscription);
+      }
+    });
+  }
+
+  /** Starts the deliveries for what the session already has. */
+  async resume(): Promise<void> {
+    const { session, store } = this;
+    if (session.qos2IfUsed) this.window.resume(store.monotonicClock);
+    // This queue can hold messages even if every subscription has since gone down to QoS 0.
+    const qos1Queue = ownQueue(session.clientId, 1);
+    if (store.vhost.queues.has(qos1Queue)) await this.consume(qos1Queue, false);
+    for (const subscription of session.subscriptions.values()) await this.consumeFor(subscription);
+  }
+
+  /** The connection has ended. */
+  suspend(): void {
+    this.windowIfUsed?.suspend();
+  }
 
   async subscribe(packet: Subscribe): Promise<void> {
     if (packet.requests.some(({ filter, noLocal }) => noLocal && isShared(filter))) {
-      throw violation('a shared subscription cannot leave out local messages');
+      throw protocolError('a shared subscription cannot leave out local messages');
     }
-    // The replay goes at the pace of the client, so it must not hold up one that takes over.
-    const replayed = await this.inTurn(() => this.grant(packet));
-    await forEachPaced(replayed, (subscription) => this.conversation.feeds.replay(subscription));
+    const toReplay = await this.store.serially(this.session.clientId, () => this.grant(packet));
+    // Outside `serially`, because this goes at the client's pace and would hold up a takeover.
+    await forEachPaced(toReplay, (subscription) => this.replayRetained(subscription));
   }
 
   unsubscribe({ packetId, filters }: Unsubscribe): Promise<void> {
-    const { link, state } = this.conversation;
-    return this.inTurn(async () => {
+    return this.store.serially(this.session.clientId, async () => {
       const granted = await mapPaced(filters, async (filter) => {
         if (!isFilter(filter)) return Reason.invalidFilter;
-        await this.conversation.feeds.stopSharing(filter);
-        const existed = await state.subscriptions.remove(filter);
+        await this.cancelSharedConsumer(filter);
+        const existed = await this.session.unsubscribe(filter);
         return existed ? Reason.success : Reason.noSubscriptionExisted;
       });
-      link.writer.packet({ cmd: 'unsuback', messageId: packetId, granted });
+      this.transport.writer.packet({ cmd: 'unsuback', messageId: packetId, granted });
     });
   }
 
   /** Answers a SUBSCRIBE, and returns the subscriptions that get the retained messages. */
   private async grant({ packetId, requests, id }: Subscribe): Promise<Subscription[]> {
-    const { link, state } = this.conversation;
+    const { clientId, subscriptions } = this.session;
+    const { writer } = this.transport;
     const granted: number[] = [];
-    const made: Subscription[] = [];
-    const replayed: Subscription[] = [];
-    let fatal: Refusal | undefined;
-    let refused: Refusal | undefined;
+    const added: Subscription[] = [];
+    const toReplay: Subscription[] = [];
+    let fatal: MqttError | undefined;
+    let refused: MqttError | undefined;
     await forEachPaced(requests, async (request) => {
-      const replay = wantsRetained(request, !state.subscriptions.byFilter.has(request.filter));
+      const replay = wantsRetained(request, !subscriptions.has(request.filter));
       try {
         const subscription = await this.add(request, id);
         granted.push(request.qos);
-        made.push(subscription);
-        if (replay) replayed.push(subscription);
-      } catch (error) {
-        const refusal = Refusal.from(error);
-        granted.push(link.writer.version === 5 ? refusal.reason : Reason.unspecified);
-        if (this.isFatal(refusal)) fatal ??= refusal;
-        else refused ??= refusal;
+        added.push(subscription);
+        if (replay) toReplay.push(subscription);
+      } catch (thrown) {
+        const error = MqttError.from(thrown);
+        granted.push(writer.version === 5 ? error.reason : Reason.unspecified);
+        if (this.isFatal(error)) fatal ??= error;
+        else refused ??= error;
       }
     });
-    link.writer.packet({ cmd: 'suback', messageId: packetId, granted });
+    writer.packet({ cmd: 'suback', messageId: packetId, granted });
     if (fatal) throw fatal;
-    if (refused)
-      link.service.ctx.log.warn({ client: state.clientId }, `not subscribed: ${refused.message}`);
-    for (const subscription of made) await this.conversation.feeds.start(subscription);
-    return replayed;
+    if (refused) this.server.log.warn({ client: clientId }, `not subscribed: ${refused.message}`);
+    for (const subscription of added) await this.consumeFor(subscription);
+    return toReplay;
   }
 
-  private inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const { realm, clientId } = this.conversation.state;
-    return realm.inTurn(clientId, work);
-  }
-
-  private isFatal({ reason }: Refusal): boolean {
-    const { service } = this.conversation.link;
-    if (reason === Reason.notAuthorized) return service.options.disconnectOnUnauthorized;
+  private isFatal({ reason }: MqttError): boolean {
+    if (reason === Reason.notAuthorized) return this.server.options.disconnectOnUnauthorized;
     return reason !== Reason.invalidFilter;
   }
 
   private async add(request: FilterRequest, id: number): Promise<Subscription> {
-    const { state } = this.conversation;
     const { filter, qos } = request;
-    if (!isFilter(filter)) throw new Refusal(Reason.invalidFilter, `'${filter}' is not a filter`);
+    if (!isFilter(filter)) throw new MqttError(Reason.invalidFilter, `'${filter}' is not a filter`);
     const noLocal = request.noLocal ?? (this.bridge && !isShared(filter));
     const retainAsPublished = request.retainAsPublished ?? this.bridge;
-    const subscription = { session: state.id, filter, qos, noLocal, retainAsPublished, id };
-    await establish(this.conversation, subscription);
-    await this.conversation.feeds.stopSharing(filter);
+    const subscription = { session: this.session.id, filter, qos, noLocal, retainAsPublished, id };
+    await this.subscribeIfAllowed(subscription);
+    await this.cancelSharedConsumer(filter);
     return subscription;
+  }
+
+  private async subscribeIfAllowed(subscription: Subscription): Promise<void> {
+    const { permissions, session } = this;
+    await permissions.checkQueue('read', queueOf(session.clientId, subscription));
+    await permissions.checkTopic('read', patternOf(subscription.filter));
+    await session.subscribe(subscription, this.channel.topology);
+  }
+
+  /** Deliveries that have begun would otherwise go on after their subscription is revoked. */
+  private abortDeliveries(subscription: Subscription): void {
+    const { packetIds, qos2, filters } = this.session;
+    packetIds.clear();
+    const revoked = new FilterIndex();
+    revoked.add(subscription);
+    for (const [packetId, { publish }] of qos2.deliveries) {
+      const outgoing = publish && this.server.outgoing.of(publish.message);
+      if (!outgoing || filters.match(outgoing, false)) continue;
+      if (revoked.match(outgoing, false)) qos2.complete(packetId);
+    }
+  }
+
+  /** Retained messages go through the queue, and so get its flow control and its durability. */
+  private replayRetained(subscription: Subscription): Promise<void> {
+    const { store, transport } = this;
+    const queue = store.vhost.queue(queueOf(this.session.clientId, subscription));
+    const enqueue = (message: Message): void => {
+      if (queue.deleted) return;
+      queue.backend.enqueue(annotate(message, { replayFor: subscription.filter }), undefined);
+    };
+    return store.retained.replay(subscription.filter, enqueue, () => transport.writable());
+  }
+
+  private consumeFor(subscription: Subscription): Promise<void> {
+    const queue = queueOf(this.session.clientId, subscription);
+    const shared = isShared(subscription.filter) ? subscription : undefined;
+    return this.consume(queue, subscription.qos === 0, shared);
+  }
+
+  /** The name of the queue is also the consumer's tag. */
+  private async consume(queue: string, noAck: boolean, shared?: Subscription): Promise<void> {
+    const { server, transport, channel, session } = this;
+    if (!transport.open || channel.subscriptions.has(queue)) return;
+    await channel.consume(queue, new QueueConsumer(server, this, session, queue, noAck, shared));
+  }
+
+  private async cancelSharedConsumer(filter: string): Promise<void> {
+    const { clientId, subscriptions } = this.session;
+    const subscription = subscriptions.get(filter);
+    if (!subscription || !isShared(filter)) return;
+    await this.channel.subscriptions.get(queueOf(clientId, subscription))?.cancel();
   }
 }
 
-function wantsRetained(
-  { filter, retainHandling = RetainHandling.always }: FilterRequest,
-  isNew: boolean,
-): boolean {
+function wantsRetained(request: FilterRequest, isNew: boolean): boolean {
+  const { filter, retainHandling = RetainHandling.always } = request;
   if (isShared(filter)) return false;
-  return (
-    retainHandling === RetainHandling.always || (retainHandling === RetainHandling.ifNew && isNew)
-  );
+  return retainHandling === RetainHandling.ifNew ? isNew : retainHandling === RetainHandling.always;
 }

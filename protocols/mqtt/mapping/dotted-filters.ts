@@ -1,12 +1,12 @@
 import type { Message, PluginContext, Session } from 'warrenmq';
-import { annotate, isFromMqtt } from './notes.js';
+import { annotate, isFromMqtt } from './annotation.js';
 import { TopicTree } from './topic-tree.js';
 import { aliasOf, topicOf } from './topics.js';
 
 /**
- * The filters with dots that are in use. The filter `a.b` takes the routing key `a.b` from another
- * protocol, but not the MQTT topic `a/b`, and the usual message does not say which of them it is.
- * So an MQTT message is marked if such a filter could mistake it, and no other pays for that.
+ * The filters in use that contain dots. The filter `a.b` matches the routing key `a.b` from another
+ * protocol, but not the MQTT topic `a/b`, which has the same key. To tell them apart, an MQTT
+ * message gets an annotation if such a filter could match it. Other messages do not pay for one.
  */
 export class DottedFilters {
   /** How many subscriptions have each alias. */
@@ -14,7 +14,7 @@ export class DottedFilters {
   private size = 0;
   private unhook: (() => void) | undefined;
 
-  constructor(private readonly ctx: PluginContext) {}
+  constructor(private readonly ctx: Pick<PluginContext, 'on'>) {}
 
   add(filter: string): void {
     const alias = aliasOf(filter);
@@ -36,7 +36,7 @@ export class DottedFilters {
 
   private mark(message: Message, { connection }: Session): Message {
     if (!connection.protocol.includes('MQTT') || isFromMqtt(message)) return message;
-    const mistakable = this.aliases.filtersMatching(topicOf(message.routingKey)).length > 0;
-    return mistakable ? annotate(message, {}) : message;
+    const ambiguous = this.aliases.filtersMatching(topicOf(message.routingKey)).length > 0;
+    return ambiguous ? annotate(message, {}) : message;
   }
 }

@@ -1,11 +1,9 @@
-// From a message of the broker, whichever protocol it came in by, to what a PUBLISH carries.
-
 import { crc32 } from 'node:zlib';
-import type { Message, Table } from 'warrenmq';
+import type { Clock, Message, Table } from 'warrenmq';
 import type { QoS } from '../wire/header.js';
 import { encodeForwarded, type Forwarded } from '../wire/properties.js';
 import type { Content } from '../wire/writer.js';
-import { isFromMqtt, type Notes, notesOf } from './notes.js';
+import { annotationOf, isFromMqtt, type MqttAnnotation } from './annotation.js';
 import { keyOf, topicOf } from './topics.js';
 
 interface Topic {
@@ -13,15 +11,16 @@ interface Topic {
   readonly bytes: Buffer;
 }
 
-const NOTHING = Buffer.alloc(0);
-const MOST_TOPICS = 4096;
-const LONGEST_CACHED_KEY = 255;
-const LONGEST_STRING = 0xffff;
+const EMPTY = Buffer.alloc(0);
+const MAX_CACHED_TOPICS = 4096;
+const MAX_CACHED_KEY_LENGTH = 255;
+const MAX_STRING_BYTES = 0xffff;
 /** The size of encoded properties that hold no more than a delivery mode. */
 const MODE_ONLY_SIZE = 3;
 
 const encodeTopic = (text: string): Topic => ({ text, bytes: Buffer.from(text) });
 
+/** A message of the broker, from any protocol, in the form that a PUBLISH needs. */
 export class Outgoing implements Content {
   readonly topic: string;
   readonly topicBytes: Buffer;
@@ -32,14 +31,14 @@ export class Outgoing implements Content {
 
   constructor(
     readonly message: Message,
-    readonly notes: Notes,
+    readonly annotation: MqttAnnotation,
     topic: Topic,
   ) {
     this.topic = topic.text;
     this.topicBytes = topic.bytes;
-    this.qos = notes.qos ?? (message.persistent ? 1 : 0);
+    this.qos = annotation.qos ?? (message.persistent ? 1 : 0);
     const bare = message.bodyStart - message.propertiesStart <= MODE_ONLY_SIZE;
-    this.encoded = notes.forwarded ?? (bare ? NOTHING : undefined);
+    this.encoded = annotation.forwarded ?? (bare ? EMPTY : undefined);
   }
 
   get forwarded(): Buffer {
@@ -47,7 +46,7 @@ export class Outgoing implements Content {
     return this.encoded;
   }
 
-  /** Whether an MQTT client has named the topic, which otherwise comes from a routing key. */
+  /** True if an MQTT client gave the topic, and false if it is derived from a routing key. */
   get hasMqttTopic(): boolean {
     this.mqttTopic ??= isFromMqtt(this.message) && !hasNewKey(this.message);
     return this.mqttTopic;
@@ -60,26 +59,27 @@ export class Outgoing implements Content {
   }
 
   /** The whole seconds that the message has left, or -1 if it does not expire. */
-  expiry(now: () => number): number {
-    const { expiresAt } = this.notes;
+  expirySeconds(clock: Clock): number {
+    const { expiresAt } = this.annotation;
     // A dead letter has lost its time to live.
     if (expiresAt === undefined || this.message.ttl === Infinity) return -1;
-    return Math.max(0, Math.ceil((expiresAt - now()) / 1000));
+    return Math.max(0, Math.ceil((expiresAt - clock.now()) / 1000));
   }
 }
 
-/** Makes the `Outgoing` of a message, once for all the subscribers that it goes to in a row. */
-export class Presenter {
+/** Keeps the latest `Outgoing`, so that a fan-out makes only one for all its subscribers. */
+export class OutgoingCache {
   private last: Outgoing | undefined;
   private readonly topics = new Map<string, Topic>();
 
-  present(message: Message): Outgoing {
+  of(message: Message): Outgoing {
     if (this.last?.message === message) return this.last;
-    const notes = notesOf(message);
+    const annotation = annotationOf(message);
     const key = message.routingKey;
-    // A dead letter may have been given another key since its topic was noted.
-    const noted = notes.topic !== undefined && keyOf(notes.topic) === key;
-    this.last = new Outgoing(message, notes, noted ? encodeTopic(notes.topic) : this.topicOf(key));
+    // A dead letter may have been given another key since it was annotated.
+    const current = annotation.topic !== undefined && keyOf(annotation.topic) === key;
+    const topic = current ? encodeTopic(annotation.topic) : this.topicOf(key);
+    this.last = new Outgoing(message, annotation, topic);
     return this.last;
   }
 
@@ -87,8 +87,8 @@ export class Presenter {
     let topic = this.topics.get(key);
     if (topic) return topic;
     topic = encodeTopic(topicOf(key));
-    if (this.topics.size === MOST_TOPICS) this.topics.clear();
-    if (key.length <= LONGEST_CACHED_KEY) this.topics.set(key, topic);
+    if (this.topics.size === MAX_CACHED_TOPICS) this.topics.clear();
+    if (key.length <= MAX_CACHED_KEY_LENGTH) this.topics.set(key, topic);
     return topic;
   }
 }
@@ -100,12 +100,12 @@ function hasNewKey({ headers, routingKey }: Message): boolean {
   return Array.isArray(keys) && keys[0] !== routingKey;
 }
 
-/** A value as a string of MQTT, unless it cannot be one. */
+/** Converts a value to a valid MQTT string, if that is possible. */
 function textOf(value: unknown): string | undefined {
   if (value instanceof Date) return String(value.getTime() / 1000);
   if (value === undefined || (typeof value === 'object' && value !== null)) return undefined;
   const text = String(value ?? '');
-  return text.includes('\0') || Buffer.byteLength(text) > LONGEST_STRING ? undefined : text;
+  return text.includes('\0') || Buffer.byteLength(text) > MAX_STRING_BYTES ? undefined : text;
 }
 
 function fromAmqp({ properties, headers }: Message): Forwarded {
@@ -121,7 +121,8 @@ function fromAmqp({ properties, headers }: Message): Forwarded {
   return {
     contentType: textOf(properties.contentType),
     responseTopic: replyTo ? topicOf(replyTo) : undefined,
-    correlationData: correlation && correlation.length <= LONGEST_STRING ? correlation : undefined,
+    correlationData:
+      correlation && correlation.length <= MAX_STRING_BYTES ? correlation : undefined,
     user,
   };
 }

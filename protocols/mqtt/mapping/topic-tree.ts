@@ -1,4 +1,4 @@
-/** Most levels have one below them, and a Map for each would take four times the memory. */
+/** Most levels have only one child, and a Map for it would take four times the memory. */
 class Level<T> {
   value: T | undefined;
   private below: Level<T> | Map<string, Level<T>> | undefined;
@@ -52,16 +52,16 @@ export class TopicTree<T> {
   }
 
   delete(path: string): void {
-    const trail = [this.root];
+    const levels = [this.root];
     for (const name of path.split('/')) {
-      const next = trail.at(-1)!.child(name);
+      const next = levels.at(-1)!.child(name);
       if (!next) return;
-      trail.push(next);
+      levels.push(next);
     }
-    trail.at(-1)!.value = undefined;
-    while (trail.length > 1 && trail.at(-1)!.unused) {
-      const unused = trail.pop()!;
-      trail.at(-1)!.remove(unused);
+    levels.at(-1)!.value = undefined;
+    while (levels.length > 1 && levels.at(-1)!.unused) {
+      const unused = levels.pop()!;
+      levels.at(-1)!.remove(unused);
     }
   }
 
@@ -86,7 +86,7 @@ export class TopicTree<T> {
 
   /**
    * In a tree of topics, the values of those that a filter matches, the shallowest first. Each step
-   * on the way yields `undefined`, so the caller can rest there while the tree goes on changing.
+   * on the way yields `undefined`, so the caller can pause there. The tree may change meanwhile.
    */
   *topicsMatching(filter: string): Generator<T | undefined> {
     let reached = [this.root];

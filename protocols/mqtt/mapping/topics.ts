@@ -28,13 +28,13 @@ export const isTopic = (topic: string): boolean =>
 
 export const isShared = (filter: string): boolean => filter.startsWith(SHARE);
 
-/** What a filter matches topics with, which leaves out the `$share/group/` of a shared one. */
+/** A filter without the `$share/group/` of a shared subscription. */
 export const patternOf = (filter: string): string =>
   isShared(filter) ? filter.slice(filter.indexOf('/', SHARE.length) + 1) : filter;
 
 /**
- * As in RabbitMQ, the filter `a.b` takes the routing key `a.b` from other protocols, which arrives
- * as the topic `a/b`. That is its alias. A filter without dots has none.
+ * As in RabbitMQ, the filter `a.b` matches the routing key `a.b` from other protocols, which
+ * arrives as the topic `a/b`. So `a/b` is its alias. A filter without dots has none.
  */
 export function aliasOf(filter: string): string | undefined {
   const pattern = patternOf(filter);

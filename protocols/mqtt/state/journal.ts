@@ -27,21 +27,24 @@ export type Entry =
       readonly ids: Buffer;
     };
 
-/** The plugin's ledger in one vhost: retained messages, waiting wills, packet ids and QoS 2 state. */
+/** MQTT's ledger in one vhost: retained messages, delayed wills, packet ids and QoS 2 state. */
 export class Journal {
   readonly ledger: Ledger;
-  private readonly earlier: number[] = [];
+  private readonly storedPositions: number[] = [];
 
-  constructor(ctx: PluginContext, vhost: Vhost) {
-    this.ledger = ctx.ledger(vhost, ({ position }) => this.earlier.push(position));
+  constructor(
+    private readonly ctx: Pick<PluginContext, 'ledger' | 'log'>,
+    private readonly vhost: Vhost,
+  ) {
+    this.ledger = ctx.ledger(vhost, ({ position }) => this.storedPositions.push(position));
   }
 
   /** Returns the position of the new entry. */
   append(entry: Entry, message: Message): number {
-    return this.ledger.append(stamp(entry, message), true);
+    return this.ledger.append(withEntry(entry, message), true);
   }
 
-  /** Calls back once all that has been done so far is durable, or cannot be. */
+  /** Calls back once everything written so far is durable, or has failed. */
   whenDurable(then: (error: BrokerError | undefined) => void): void {
     const receipt = new Receipt(({ error }) => then(error));
     this.ledger.secure(receipt);
@@ -54,9 +57,14 @@ export class Journal {
     });
   }
 
+  logFailure(err: unknown): void {
+    if (this.vhost.deleted) return;
+    this.ctx.log.error({ err, vhost: this.vhost.name }, 'the MQTT state cannot be updated');
+  }
+
   /** Visits, in order, the entries from before the plugin started. */
   async replay(visit: (entry: Entry, message: Message, position: number) => void): Promise<void> {
-    const positions = this.earlier.splice(0);
+    const positions = this.storedPositions.splice(0);
     for (let first = 0; first < positions.length; first += READ_BATCH) {
       const batch = positions.slice(first, first + READ_BATCH);
       for (const [index, message] of (await this.ledger.read(batch)).entries()) {
@@ -68,7 +76,7 @@ export class Journal {
 }
 
 /** The message as it is stored for this entry. */
-export function stamp(entry: Entry, message: Message): Message {
+export function withEntry(entry: Entry, message: Message): Message {
   return message.with({ annotations: { mqttEntry: { format: FORMAT, ...entry } } });
 }
 

@@ -1,6 +1,6 @@
 import { Message } from 'warrenmq';
 import type { Outgoing } from '../mapping/outgoing.js';
-import { type Journal, stamp } from './journal.js';
+import { type Journal, withEntry } from './journal.js';
 
 const MAX_ID = 0xffff;
 /** Bounds the size of an entry. The ids beyond these follow from the counter. */
@@ -14,9 +14,9 @@ const PAIR_SIZE = 6;
  * and gets its id again when the queue redelivers it. It is recognised by its fingerprint, because
  * others may have expired or gone to another client meanwhile.
  *
- * A lasting session stores the ids in one journal entry, which is replaced at most once for each
- * batch of packets. No delivery waits for the disk: a crash takes the latest entries together with
- * the latest acknowledgements, and counting on from an earlier entry gives the same ids again.
+ * A durable session stores the ids in one journal entry, which is replaced at most once for each
+ * batch of packets. No delivery waits for the disk: a crash that loses the latest entries also
+ * loses the latest acknowledgements, so counting on from an earlier entry gives the same ids again.
  */
 export class PacketIds {
   /** The fingerprints of the QoS 1 messages in flight, by packet id and in the order of sending. */
@@ -32,13 +32,12 @@ export class PacketIds {
   constructor(
     private readonly session: string,
     private readonly journal: Journal | undefined,
-    private readonly report: (error: unknown) => void,
   ) {}
 
   /** The id for a new message, which may still be in use on the connection. */
   next(): number {
     this.last = (this.last % MAX_ID) + 1;
-    // Its message has not come back in a whole round of ids.
+    // The message that had this id was not redelivered in a whole round of ids, so forget it.
     this.returned.delete(this.last);
     return this.last;
   }
@@ -60,7 +59,7 @@ export class PacketIds {
 
   acknowledged(packetId: number): void {
     this.inFlight.delete(packetId);
-    // With no other message out, there is none that could be mistaken for this one.
+    // If no other message is unacknowledged, an outdated entry cannot give one a wrong id.
     if (this.inFlight.size + this.returned.size > 0) this.storeSoon();
   }
 
@@ -89,7 +88,7 @@ export class PacketIds {
     }
   }
 
-  /** A microtask runs before the log's next write, so the entry goes along with its cause. */
+  /** A microtask runs before the log's next write, so the entry is written with what changed it. */
   private storeSoon(): void {
     if (this.changed) return;
     this.changed = true;
@@ -103,10 +102,10 @@ export class PacketIds {
     // Entries would pile up in memory for as long as the storage cannot write.
     if (ledger.failure) return;
     try {
-      this.template ??= stamp({ kind: 'packetIds', session: this.session }, Message.create({}));
+      this.template ??= withEntry({ kind: 'packetIds', session: this.session }, Message.create({}));
       this.replaceEntry(ledger.append(this.template.with({ body: this.encode() }), true));
     } catch (error) {
-      this.report(error);
+      this.journal!.logFailure(error);
     }
   };
 

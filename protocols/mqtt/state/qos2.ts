@@ -4,19 +4,19 @@ import type { Entry, Journal } from './journal.js';
 const NO_MESSAGE = Message.create({});
 
 /** A QoS 2 message on its way to the client. */
-export interface Flight {
+export interface Qos2Delivery {
   /** Absent once the client has it, and only PUBCOMP is awaited. */
   readonly publish?: { readonly message: Message; readonly flags: number; readonly ids: Buffer };
   readonly position: number | undefined;
-  /** How many unacknowledged QoS 1 messages were ahead of it when its connection ended. */
-  behind?: number;
+  /** How many unacknowledged QoS 1 messages had been sent before it, when its connection ended. */
+  qos1Before?: number;
 }
 
 /** The unfinished QoS 2 exchanges of a session, by packet id. */
-export class Qos2 {
+export class Qos2State {
   /** Messages from the client that have been published, with their positions in the journal. */
   readonly received = new Map<number, number | undefined>();
-  readonly flights = new Map<number, Flight>();
+  readonly deliveries = new Map<number, Qos2Delivery>();
 
   /** A session that ends with its connection has no journal. */
   constructor(
@@ -25,10 +25,10 @@ export class Qos2 {
   ) {}
 
   /**
-   * Whether the journal and the queues survive a crash together. In a cluster they do not, so a
-   * message is made safe first: a failover may then repeat it, and never loses it.
+   * Whether the journal and the queues are written atomically. In a cluster they are not, so a
+   * message is stored in its new place first. A failover may then repeat it, but never loses it.
    */
-  get inStep(): boolean {
+  get atomicWithQueues(): boolean {
     return !this.journal?.ledger.movable;
   }
 
@@ -43,13 +43,13 @@ export class Qos2 {
     return this.received.delete(packetId);
   }
 
-  /** Takes a message over from its queue, which `settle` removes it from in the same step. */
-  send(packetId: number, publish: Required<Flight>['publish'], settle: () => void): void {
+  /** Moves a message from its queue to the session. `settle` removes it from the queue. */
+  send(packetId: number, publish: Required<Qos2Delivery>['publish'], settle: () => void): void {
     const { message, flags, ids } = publish;
     this.atomically(() => {
       const entry = { kind: 'sent', session: this.session, packetId, flags, ids } as const;
-      this.flights.set(packetId, { publish, position: this.journal?.append(entry, message) });
-      if (this.inStep) settle();
+      this.deliveries.set(packetId, { publish, position: this.journal?.append(entry, message) });
+      if (this.atomicWithQueues) settle();
       else this.whenDurable((error) => error || settle());
     });
   }
@@ -58,17 +58,17 @@ export class Qos2 {
   release(packetId: number): void {
     this.atomically(() => {
       const entry = { kind: 'released', session: this.session, packetId } as const;
-      this.remove(this.flights.get(packetId)?.position);
-      this.flights.set(packetId, { position: this.journal?.append(entry, NO_MESSAGE) });
+      this.remove(this.deliveries.get(packetId)?.position);
+      this.deliveries.set(packetId, { position: this.journal?.append(entry, NO_MESSAGE) });
     });
   }
 
   complete(packetId: number): void {
-    this.remove(this.flights.get(packetId)?.position);
-    this.flights.delete(packetId);
+    this.remove(this.deliveries.get(packetId)?.position);
+    this.deliveries.delete(packetId);
   }
 
-  /** Each step is told to the client only once a crash cannot take it back. */
+  /** The client is told of each step only once a crash cannot undo it. */
   whenDurable(then: (error?: Error) => void): void {
     if (this.journal) this.journal.whenDurable(then);
     else then();
@@ -77,14 +77,14 @@ export class Qos2 {
   restore(entry: Extract<Entry, { packetId: number }>, message: Message, position: number): void {
     if (entry.kind === 'sent') {
       const publish = { message: message.retained(), flags: entry.flags, ids: entry.ids };
-      this.flights.set(entry.packetId, { publish, position });
-    } else if (entry.kind === 'released') this.flights.set(entry.packetId, { position });
+      this.deliveries.set(entry.packetId, { publish, position });
+    } else if (entry.kind === 'released') this.deliveries.set(entry.packetId, { position });
     else this.received.set(entry.packetId, position);
   }
 
   clear(): void {
     for (const packetId of this.received.keys()) this.free(packetId);
-    for (const packetId of this.flights.keys()) this.complete(packetId);
+    for (const packetId of this.deliveries.keys()) this.complete(packetId);
   }
 
   private remove(position: number | undefined): void {

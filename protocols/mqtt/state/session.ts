@@ -1,138 +1,111 @@
-import type { Message, Timer } from 'warrenmq';
-import { NEVER } from '../options.js';
-import { FORMAT } from './journal.js';
+import { type Declarations, fieldIdentity, type Timer } from 'warrenmq';
+import { isShared } from '../mapping/topics.js';
+import { FilterIndex } from './filter-index.js';
+import type { Journal } from './journal.js';
 import { PacketIds } from './packet-ids.js';
-import { Qos2 } from './qos2.js';
-import type { Realm } from './realm.js';
-import { Subscriptions } from './subscriptions.js';
+import { Qos2State } from './qos2.js';
+import type { Subscription, SubscriptionTopology } from './subscription.js';
 
-/** What is stored of a session that outlives its connection, under its id. */
-export interface SessionRecord {
-  readonly format: number;
-  /** The id of the vhost. */
-  readonly vhost: string;
-  readonly clientId: string;
-  /** In seconds. */
-  readonly expiry: number;
-  /** The wall time at which its client left; absent while one is connected. */
-  readonly leftAt?: number | undefined;
+/** The connection that is using a session. */
+export interface ConnectedClient {
+  disconnect(reason: number, message: string): void;
 }
 
-/** The connection that a session is in use by. */
-export interface Occupant {
-  /** Another connection has come with the same client id. */
-  evict(): void;
-  /** The session has moved to another node. */
-  dismiss(): void;
-}
-
-/**
- * What MQTT calls a session: the state of one client id, which can outlive a connection. The times
- * that its methods take are monotonic.
- */
+/** The state of one client id, which can outlive a connection. Its messages wait in queues. */
 export class MqttSession {
-  readonly subscriptions = new Subscriptions(this);
-  occupant: Occupant | undefined;
-  private ids: PacketIds | undefined;
-  private exchanges: Qos2 | undefined;
-  private expiry: Timer | undefined;
-  private will: { message: Message; position: number; timer: Timer } | undefined;
+  /** By filter. */
+  readonly subscriptions = new Map<string, Subscription>();
+  /** The subscriptions that are not shared. */
+  readonly filters = new FilterIndex();
+  /** How many subscriptions have the option No Local. */
+  noLocalCount = 0;
+  client: ConnectedClient | undefined;
+  expiryTimer: Timer | undefined;
+  /** Absent until `qos2` is first used, so that other sessions do not pay for it. */
+  qos2IfUsed: Qos2State | undefined;
+  private packetIdsIfUsed: PacketIds | undefined;
 
+  /** A session that ends with its connection has no journal. */
   constructor(
-    readonly realm: Realm,
     readonly id: string,
     readonly clientId: string,
-    readonly durable: boolean,
+    private readonly topology: SubscriptionTopology,
+    private readonly journal: Journal | undefined,
   ) {}
 
+  get durable(): boolean {
+    return this.journal !== undefined;
+  }
+
   get packetIds(): PacketIds {
-    const { id, durable, realm } = this;
-    this.ids ??= new PacketIds(id, durable ? realm.journal : undefined, realm.report);
-    return this.ids;
+    this.packetIdsIfUsed ??= new PacketIds(this.id, this.journal);
+    return this.packetIdsIfUsed;
   }
 
-  get qos2(): Qos2 {
-    this.exchanges ??= new Qos2(this.id, this.durable ? this.realm.journal : undefined);
-    return this.exchanges;
+  get qos2(): Qos2State {
+    this.qos2IfUsed ??= new Qos2State(this.id, this.journal);
+    return this.qos2IfUsed;
   }
 
-  /** The same, without making it for a session that has never used QoS 2. */
-  get qos2IfUsed(): Qos2 | undefined {
-    return this.exchanges;
+  /** Adds a subscription, or replaces the one with its filter. `asUser` checks the permissions. */
+  async subscribe(subscription: Subscription, asUser: Declarations): Promise<void> {
+    const { topology, clientId } = this;
+    const earlier = this.subscriptions.get(subscription.filter);
+    const same = fieldIdentity(earlier) === fieldIdentity(subscription);
+    // Joining first keeps the queue, even if the last other member leaves meanwhile.
+    topology.joinGroup(subscription);
+    try {
+      await topology.declareQueue(clientId, subscription, this.durable, asUser);
+      // Either call changes nothing, and checks the permissions for the binding.
+      const binding = topology.bindingsOf(clientId, subscription)[0]!;
+      await (same ? asUser.bind(binding) : asUser.unbind(binding));
+    } catch (error) {
+      if (!earlier) await topology.leaveGroup(subscription);
+      throw error;
+    }
+    // Old and new are swapped in one step, so that no message matches both or neither.
+    this.index(subscription);
+    const bound = topology.bind(clientId, subscription);
+    await Promise.all([bound, earlier && !same && topology.unbind(clientId, earlier)]);
   }
 
-  /** A client has connected, in time to stop the expiry and a will that waits. */
-  async enter(occupant: Occupant, expiry: number): Promise<void> {
-    this.occupant = occupant;
-    this.expiry?.cancel();
-    this.dropWill();
-    if (this.durable) await Promise.all([this.store(expiry), this.realm.journal.sync()]);
+  /** Returns whether there was such a subscription. Unsubscribing needs no permission. */
+  async unsubscribe(filter: string): Promise<boolean> {
+    const { topology, clientId } = this;
+    const subscription = this.subscriptions.get(filter);
+    if (!subscription) return false;
+    this.unindex(subscription);
+    await Promise.all([topology.leaveGroup(subscription), topology.unbind(clientId, subscription)]);
+    return true;
   }
 
-  /** The client has gone. */
-  async leave(expiry: number, leftAt: number): Promise<void> {
-    this.occupant = undefined;
-    if (await this.realm.isStillHere()) await this.putAway(expiry, leftAt);
+  /** Records a subscription in memory, in place of any other with its filter. */
+  index(subscription: Subscription): void {
+    const { filter } = subscription;
+    const earlier = this.subscriptions.get(filter);
+    if (earlier) this.unindex(earlier);
+    this.subscriptions.set(filter, subscription);
+    this.topology.dottedFilters.add(filter);
+    if (subscription.noLocal) this.noLocalCount++;
+    if (isShared(filter)) this.topology.joinGroup(subscription);
+    else this.filters.add(subscription);
   }
 
-  /** The session ends `expiry` seconds after `leftAt`. */
-  async putAway(expiry: number, leftAt: number): Promise<void> {
-    if (expiry === 0) return this.end();
-    this.expireAfter(expiry, leftAt);
-    await this.store(expiry, this.realm.toWallTime(leftAt));
+  /** Discards all its state, with its queues and the messages in them. */
+  async clear(): Promise<void> {
+    this.qos2IfUsed?.clear();
+    this.packetIdsIfUsed?.clear();
+    const deleted = this.topology.deleteOwnQueues(this.clientId);
+    const shared = [...this.subscriptions.keys()].filter(isShared);
+    const unsubscribed = shared.map((filter) => this.unsubscribe(filter));
+    for (const subscription of this.subscriptions.values()) this.unindex(subscription);
+    await Promise.all([deleted, ...unsubscribed]);
   }
 
-  expireAfter(expiry: number, leftAt: number): void {
-    const { realm } = this;
-    if (expiry === NEVER) return;
-    const expire = async (): Promise<void> => {
-      const unused = !this.occupant && realm.sessions.get(this.clientId) === this;
-      if (unused && (await realm.isStillHere())) await this.end();
-    };
-    this.expiry = realm.monotonicClock.at(leftAt + expiry * 1000, () => {
-      realm.background(realm.inTurn(this.clientId, expire));
-    });
-  }
-
-  /** Holds a will until it is due or the session ends. One that is restored has a position. */
-  holdWill(message: Message, dueAt: number, stored?: number): void {
-    const { realm } = this;
-    const entry = { kind: 'will', session: this.id, dueAt: realm.toWallTime(dueAt) } as const;
-    const position = stored ?? realm.journal.append(entry, message);
-    this.will = { message, position, timer: realm.monotonicClock.at(dueAt, () => this.sendWill()) };
-  }
-
-  async end(): Promise<void> {
-    const { realm } = this;
-    realm.sessions.delete(this.clientId);
-    this.expiry?.cancel();
-    this.exchanges?.clear();
-    this.ids?.clear();
-    const cleared = this.subscriptions.clear();
-    const forgotten = this.durable ? realm.records.delete(this.id) : undefined;
-    this.sendWill();
-    await Promise.all([cleared, forgotten]);
-  }
-
-  private sendWill(): void {
-    const { will, realm } = this;
-    if (!will) return;
-    realm.journal.ledger.atomically(() => {
-      this.dropWill();
-      realm.publishWill(will.message);
-    });
-  }
-
-  private dropWill(): void {
-    if (!this.will) return;
-    this.will.timer.cancel();
-    this.realm.journal.ledger.remove(this.will.position);
-    this.will = undefined;
-  }
-
-  private store(expiry: number, leftAt?: number): Promise<void> {
-    const { realm, clientId } = this;
-    const record = { format: FORMAT, vhost: realm.vhost.id, clientId, expiry, leftAt };
-    return realm.records.set(this.id, record);
+  private unindex(subscription: Subscription): void {
+    this.subscriptions.delete(subscription.filter);
+    this.topology.dottedFilters.remove(subscription.filter);
+    if (subscription.noLocal) this.noLocalCount--;
+    this.filters.remove(subscription);
   }
 }

@@ -3,23 +3,23 @@ import { type ControlProperties, readControlProperties } from './control-propert
 import type { Cursor } from './cursor.js';
 import type { QoS, Version } from './header.js';
 import { type PublishProperties, readProperties } from './properties.js';
-import { malformed, Reason, Refusal, violation } from './reasons.js';
+import { MqttError, malformed, protocolError, Reason } from './reasons.js';
 
 export interface Connect {
   readonly version: Version;
-  /** The client is another broker, which wants neither its own messages nor cleared flags. */
+  /** The client is another broker, which implies No Local and Retain As Published. */
   readonly bridge: boolean;
   readonly clean: boolean;
-  /** In seconds, and 0 for none. */
+  /** In seconds. 0 turns Keep Alive off. */
   readonly keepAlive: number;
   readonly properties: ControlProperties;
   readonly clientId: string;
-  readonly will: WillFields | undefined;
+  readonly will: Will | undefined;
   readonly username: string | undefined;
   readonly password: Buffer | undefined;
 }
 
-interface WillFields {
+export interface Will {
   readonly topic: string;
   readonly qos: QoS;
   readonly retain: boolean;
@@ -39,7 +39,7 @@ export function readProtocol(body: Cursor): Pick<Connect, 'version' | 'bridge'> 
   if (name === 'MQTT' ? level === 4 || level === 5 : level === 3) {
     return { version: level as Version, bridge: (byte & BRIDGE) !== 0 };
   }
-  throw new Refusal(Reason.unsupportedVersion, `${name} level ${level} is not supported`);
+  throw new MqttError(Reason.unsupportedVersion, `${name} level ${level} is not supported`);
 }
 
 /** Reads the rest. As in RabbitMQ, the reserved flag and those of an absent will are ignored. */
@@ -53,19 +53,23 @@ export function readConnect(body: Cursor, version: Version, bridge: boolean): Co
   const password = flags & Flag.password ? body.bytes() : undefined;
   if (body.at < body.end) throw malformed('CONNECT has more fields than its flags announce');
   if (version < 5 && password && username === undefined) {
-    throw violation('a password needs a user name');
+    throw protocolError('a password needs a user name');
   }
-  if (properties.maximumPacketSize === 0) throw violation('the maximum packet size cannot be 0');
+  if (properties.maximumPacketSize === 0)
+    throw protocolError('the maximum packet size cannot be 0');
   const clean = (flags & Flag.clean) !== 0;
   return { version, bridge, clean, keepAlive, properties, clientId, will, username, password };
 }
 
-function readWill(body: Cursor, version: Version, flags: number): WillFields {
+function readWill(body: Cursor, version: Version, flags: number): Will | undefined {
   const qos = (flags >> 3) & 3;
   if (qos === 3) throw malformed('the QoS of a will cannot be 3');
   const properties = version === 5 ? readProperties(body, body.varint(), 'will') : undefined;
   const retain = (flags & Flag.willRetain) !== 0;
-  return { topic: body.text(), payload: body.bytes(), qos: qos as QoS, retain, properties };
+  const topic = body.text();
+  const payload = body.bytes();
+  // Firmware whose will is left blank sends one with an empty topic.
+  return topic ? { topic, payload, qos: qos as QoS, retain, properties } : undefined;
 }
 
 /** Some devices send raw bytes, such as a MAC address. Escaping them keeps such ids distinct. */

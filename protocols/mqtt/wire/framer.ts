@@ -1,26 +1,26 @@
 import { Cursor } from './cursor.js';
 import { Header, TYPE } from './header.js';
-import { malformed, Reason, Refusal } from './reasons.js';
+import { MqttError, malformed, Reason } from './reasons.js';
 
 /**
- * The limit on any packet but a PUBLISH, which take many times their size once decoded. It has
+ * The limit on all packets except PUBLISH. Once decoded they take many times their size. It has
  * room for each string of a CONNECT at its longest.
  */
-export const LARGEST_CONTROL = 512 * 1024;
-const NOTHING = Buffer.alloc(0);
+export const MAX_CONTROL_PACKET_SIZE = 512 * 1024;
+const EMPTY = Buffer.alloc(0);
 
 /** Cuts a stream into packets. After `next`, it is a cursor over the body of one, until `push`. */
 export class Framer extends Cursor {
   /** The first byte of the packet. */
   header = 0;
-  /** `data[unread, filled)` has arrived, and is no part of a packet yet. */
+  /** The size of the packet, which is known as soon as its length has arrived. */
+  packetSize = 0;
+  /** `data[unread, filled)` has arrived, and has not been framed yet. */
   private unread = 0;
   private filled = 0;
-  /** The size of the packet that is awaited, once its length has arrived. */
-  private awaited = 0;
 
   constructor(public limit: number) {
-    super(NOTHING);
+    super(EMPTY);
   }
 
   /** The number of bytes that have arrived, and have not been framed. */
@@ -37,9 +37,9 @@ export class Framer extends Cursor {
       return;
     }
     if (this.filled + chunk.length > this.data.length) {
-      // Doubling keeps the copying linear, and a length that is only claimed reserves no memory.
+      // Doubling keeps the copying linear, and a client cannot reserve memory by claiming a length.
       const needed = pending + chunk.length;
-      const grown = Buffer.allocUnsafe(Math.max(needed, Math.min(2 * needed, this.awaited)));
+      const grown = Buffer.allocUnsafe(Math.max(needed, Math.min(2 * needed, this.packetSize)));
       this.filled = this.data.copy(grown, 0, this.unread, this.filled);
       this.unread = 0;
       this.data = grown;
@@ -50,7 +50,7 @@ export class Framer extends Cursor {
   /** Moves to the next packet, if the whole of it has arrived. */
   next(): boolean {
     const { data, unread, filled } = this;
-    if (unread === filled) this.data = NOTHING;
+    if (unread === filled) this.data = EMPTY;
     let at = unread + 1;
     let length = 0;
     for (let shift = 0, more = true; more; shift += 7) {
@@ -60,12 +60,12 @@ export class Framer extends Cursor {
       length |= (byte & 0x7f) << shift;
       more = byte >= 0x80;
     }
-    this.awaited = at + length - unread;
+    this.packetSize = at + length - unread;
     const isPublish = (data[unread]! & TYPE) === Header.publish;
-    const limit = isPublish ? this.limit : Math.min(this.limit, LARGEST_CONTROL);
-    if (this.awaited > limit) {
-      const sizes = `${this.awaited} bytes, and the limit is ${limit}`;
-      throw new Refusal(Reason.packetTooLarge, `a packet has ${sizes}`);
+    const limit = isPublish ? this.limit : Math.min(this.limit, MAX_CONTROL_PACKET_SIZE);
+    if (this.packetSize > limit) {
+      const sizes = `${this.packetSize} bytes, and the limit is ${limit}`;
+      throw new MqttError(Reason.packetTooLarge, `a packet has ${sizes}`);
     }
     if (at + length > filled) return false;
     this.header = data[unread]!;

@@ -3,10 +3,10 @@
 
 import type { Cursor } from './cursor.js';
 import { varintSize, writeVarint } from './header.js';
-import { malformed, Reason, Refusal } from './reasons.js';
+import { MqttError, malformed, Reason } from './reasons.js';
 
 /** Room for four strings at their longest. Decoded, small properties take many times their size. */
-const LARGEST_PROPERTIES = 256 * 1024;
+const MAX_PROPERTIES_SIZE = 256 * 1024;
 
 export const Property = {
   payloadFormat: 0x01,
@@ -42,9 +42,9 @@ export function readProperties(
   size: number,
   owner: 'publish' | 'will',
 ): PublishProperties {
-  if (size > LARGEST_PROPERTIES) {
-    const sizes = `${size} bytes, and the limit is ${LARGEST_PROPERTIES}`;
-    throw new Refusal(Reason.packetTooLarge, `the properties have ${sizes}`);
+  if (size > MAX_PROPERTIES_SIZE) {
+    const sizes = `${size} bytes, and the limit is ${MAX_PROPERTIES_SIZE}`;
+    throw new MqttError(Reason.packetTooLarge, `the properties have ${sizes}`);
   }
   const properties: PublishProperties = { user: [] };
   const end = cursor.at + size;

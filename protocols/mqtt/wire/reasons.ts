@@ -34,8 +34,8 @@ const brokerReasons: Partial<Record<ErrorCode, number>> = {
   internal: Reason.unspecified,
 };
 
-/** Something that the client did or asked for, and the reason code that answers it. */
-export class Refusal extends Error {
+/** An error, with the reason code that reports it to the client. */
+export class MqttError extends Error {
   constructor(
     readonly reason: number,
     message: string,
@@ -44,22 +44,24 @@ export class Refusal extends Error {
     super(message, options);
   }
 
-  static from(thrown: unknown): Refusal {
-    if (thrown instanceof Refusal) return thrown;
+  static from(thrown: unknown): MqttError {
+    if (thrown instanceof MqttError) return thrown;
     const { code, message } = BrokerError.from(thrown);
     const reason = brokerReasons[code] ?? Reason.implementationSpecific;
-    return new Refusal(reason, message, { cause: thrown });
+    return new MqttError(reason, message, { cause: thrown });
   }
 }
 
-export const malformed = (message: string): Refusal => new Refusal(Reason.malformedPacket, message);
-export const violation = (message: string): Refusal => new Refusal(Reason.protocolError, message);
+export const malformed = (message: string): MqttError =>
+  new MqttError(Reason.malformedPacket, message);
+export const protocolError = (message: string): MqttError =>
+  new MqttError(Reason.protocolError, message);
 
-/** Why the broker has closed a connection. Only the text tells its shutdown from an operator. */
-export function dismissal({ code, message }: BrokerError): Refusal {
-  if (code !== 'connection-forced') return new Refusal(Reason.unspecified, message);
+/** The kernel has closed a connection. Only the text tells a shutdown from an operator's close. */
+export function closedByBroker({ code, message }: BrokerError): MqttError {
+  if (code !== 'connection-forced') return new MqttError(Reason.unspecified, message);
   const stopping = message.endsWith("'shutdown'");
-  return new Refusal(stopping ? Reason.shuttingDown : Reason.administrativeAction, message);
+  return new MqttError(stopping ? Reason.shuttingDown : Reason.administrativeAction, message);
 }
 
 const disconnectOnly: readonly number[] = [
@@ -73,7 +75,7 @@ const disconnectOnly: readonly number[] = [
 export const connackReason = (reason: number): number =>
   disconnectOnly.includes(reason) ? Reason.unavailable : reason;
 
-/** The CONNACK return code of MQTT 3. It has none for a bad packet, which only ends the connection. */
+/** The CONNACK return code of MQTT 3. A bad packet has none, and only ends the connection. */
 export function returnCode(reason: number): number | undefined {
   switch (reason) {
     case Reason.unsupportedVersion:

@@ -1,9 +1,9 @@
-// Reads what a client sends after its CONNECT, but for PUBLISH. Harmless faults pass, as in RabbitMQ.
+// Reads the packets that follow CONNECT, except PUBLISH. Harmless faults pass, as in RabbitMQ.
 
 import { type ControlProperties, readControlProperties } from './control-properties.js';
 import type { Cursor } from './cursor.js';
 import { Header, type QoS, TYPE, type Version } from './header.js';
-import { malformed, Reason, type Refusal, violation } from './reasons.js';
+import { type MqttError, malformed, protocolError, Reason } from './reasons.js';
 
 /** One filter of a SUBSCRIBE. Before version 5 it has no option but its QoS. */
 export interface FilterRequest {
@@ -26,13 +26,13 @@ export interface Unsubscribe {
   readonly filters: readonly string[];
 }
 
-/** The optional end of an acknowledgement or a DISCONNECT. */
-export interface Ending {
+/** The optional reason code and properties of an acknowledgement or a DISCONNECT. */
+export interface Outcome {
   readonly reason: number;
   readonly properties: ControlProperties;
 }
 
-const PLAIN_ENDING: Ending = { reason: Reason.success, properties: {} };
+const SUCCESS: Outcome = { reason: Reason.success, properties: {} };
 const NO_LOCAL = 0x04;
 const RETAIN_AS_PUBLISHED = 0x08;
 
@@ -41,7 +41,7 @@ export function readSubscribe(body: Cursor, version: Version): Subscribe {
   const properties = version === 5 ? readControlProperties(body, 'SUBSCRIBE') : undefined;
   const requests: FilterRequest[] = [];
   while (hasFilter(body, 1)) requests.push(readFilterRequest(body, version));
-  if (requests.length === 0) throw violation('at least one filter is needed');
+  if (requests.length === 0) throw protocolError('at least one filter is needed');
   return { packetId, requests, id: properties?.subscriptionIdentifier ?? 0 };
 }
 
@@ -51,28 +51,28 @@ export function readUnsubscribe(body: Cursor, version: Version): Unsubscribe {
   const filters: string[] = [];
   while (hasFilter(body, 0)) filters.push(body.text());
   // The UNSUBACK of version 5 cannot be empty.
-  if (filters.length === 0 && version === 5) throw violation('at least one filter is needed');
+  if (filters.length === 0 && version === 5) throw protocolError('at least one filter is needed');
   return { packetId, filters };
 }
 
-export function readEnding(
+export function readOutcome(
   body: Cursor,
   version: Version,
-  owner: 'DISCONNECT' | 'acknowledgement',
-): Ending {
-  if (body.at === body.end) return PLAIN_ENDING;
-  if (version < 5) throw malformed(`this ${owner} is too long`);
+  packet: 'DISCONNECT' | 'acknowledgement',
+): Outcome {
+  if (body.at === body.end) return SUCCESS;
+  if (version < 5) throw malformed(`this ${packet} is too long`);
   const reason = body.byte();
-  return { reason, properties: body.at < body.end ? readControlProperties(body, owner) : {} };
+  return { reason, properties: body.at < body.end ? readControlProperties(body, packet) : {} };
 }
 
 /** Why a packet with this first byte is refused. */
-export function unexpected(header: number): Refusal {
+export function unexpected(header: number): MqttError {
   const type = header & TYPE;
   const requests = [Header.pubrel, Header.subscribe, Header.unsubscribe];
   return requests.some((request) => (request & TYPE) === type)
     ? malformed(`a packet of type ${type >> 4} must have QoS 1 in its flags`)
-    : violation(`a client that has logged in cannot send a packet of type ${type >> 4}`);
+    : protocolError(`a client that has logged in cannot send a packet of type ${type >> 4}`);
 }
 
 /** Whether a whole filter follows, with its options. Any other bytes at the end are padding. */

@@ -1,13 +1,19 @@
-import type { Packet } from 'mqtt-packet';
+// mqtt-packet encodes the control packets. PUBLISH and its acknowledgements are written here, for
+// speed: test/bench/mqtt-codec.mjs shows by how much. Its parser is not used, because it refuses
+// harmless faults that devices make and RabbitMQ accepts.
+
+import mqttPacket, { type Packet } from 'mqtt-packet';
 import { copyBytes, type Message, type Outbox } from 'warrenmq';
-import { encode } from './codec.js';
 import { Header, type Version, varintSize, writeVarint } from './header.js';
 import { Property } from './properties.js';
-import { connackReason, type Refusal, returnCode } from './reasons.js';
+import { connackReason, type MqttError, returnCode } from './reasons.js';
 
 /** The largest packet that MQTT can frame. */
-export const LARGEST_PACKET = 0x0fffffff;
-const LONGEST_REASON = 1000;
+export const MAX_PACKET_SIZE = 0x0fffffff;
+const MAX_REASON_LENGTH = 1000;
+
+// This cache of all two-byte numbers takes megabytes, and would speed up only rare packets.
+mqttPacket.writeToStream.cacheNumbers = false;
 
 /** What a PUBLISH has that is the same for every subscriber. */
 export interface Content {
@@ -22,28 +28,31 @@ export interface Content {
 export class Writer {
   version: Version = 4;
   /** The limits that the client has stated. */
-  packetLimit = LARGEST_PACKET;
+  packetLimit = MAX_PACKET_SIZE;
   aliasLimit = 0;
   private aliases: Map<string, number> | undefined;
 
   constructor(readonly outbox: Outbox) {}
 
   packet(packet: Packet): void {
-    this.outbox.write(encode(packet, this.version));
+    this.outbox.write(this.encode(packet));
   }
 
   /** Refuses a CONNECT. */
-  refuse({ reason, message }: Refusal): void {
+  refuse({ reason, message }: MqttError): void {
     const connack = { cmd: 'connack', sessionPresent: false } as const;
     const code = returnCode(reason);
-    if (this.version === 5)
-      this.explain({ ...connack, reasonCode: connackReason(reason) }, message);
-    else if (code) this.packet({ ...connack, returnCode: code });
+    if (this.version === 5) {
+      this.writeWithReason({ ...connack, reasonCode: connackReason(reason) }, message);
+    } else if (code) {
+      this.packet({ ...connack, returnCode: code });
+    }
   }
 
-  /** Says why the broker hangs up, which it cannot before version 5. */
-  disconnect({ reason, message }: Refusal): void {
-    if (this.version === 5) this.explain({ cmd: 'disconnect', reasonCode: reason }, message);
+  /** Says why the broker hangs up, which is possible only in version 5. */
+  disconnect({ reason, message }: MqttError): void {
+    if (this.version === 5)
+      this.writeWithReason({ cmd: 'disconnect', reasonCode: reason }, message);
   }
 
   /** A PUBACK, PUBREC, PUBREL or PUBCOMP. */
@@ -65,14 +74,14 @@ export class Writer {
   publish(content: Content, flags: number, packetId: number, ids: Buffer, expiry: number): boolean {
     const { message, topicBytes, forwarded } = content;
     const { outbox, aliasLimit } = this;
-    const modern = this.version === 5;
+    const isV5 = this.version === 5;
     const known = this.aliases?.get(content.topic);
     const aliasCount = this.aliases?.size ?? 0;
     const alias = known ?? (aliasCount < aliasLimit ? aliasCount + 1 : 0);
     const topicSize = known ? 0 : topicBytes.length;
     const propertiesSize = forwarded.length + ids.length + (alias ? 3 : 0) + (expiry < 0 ? 0 : 5);
     let headSize = 2 + topicSize + (packetId ? 2 : 0);
-    if (modern) headSize += varintSize(propertiesSize) + propertiesSize;
+    if (isV5) headSize += varintSize(propertiesSize) + propertiesSize;
     const length = headSize + message.bodySize;
     const fixedSize = 1 + varintSize(length);
     if (fixedSize + length > this.packetLimit) return false;
@@ -88,7 +97,7 @@ export class Writer {
     at = writeUint16(buffer, at, topicSize);
     at = copyBytes(topicBytes, 0, topicSize, buffer, at);
     if (packetId) at = writeUint16(buffer, at, packetId);
-    if (modern) {
+    if (isV5) {
       at = writeVarint(buffer, at, propertiesSize);
       at = copyBytes(forwarded, 0, forwarded.length, buffer, at);
       at = copyBytes(ids, 0, ids.length, buffer, at);
@@ -106,11 +115,15 @@ export class Writer {
   }
 
   /** Sends a packet with a reason string, if the client can take one of that size. */
-  private explain(packet: Packet, text: string): void {
-    const properties = { reasonString: text.slice(0, LONGEST_REASON).replaceAll('\0', '') };
-    const bytes = encode({ ...packet, properties } as Packet, this.version);
+  private writeWithReason(packet: Packet, text: string): void {
+    const properties = { reasonString: text.slice(0, MAX_REASON_LENGTH).replaceAll('\0', '') };
+    const bytes = this.encode({ ...packet, properties } as Packet);
     if (bytes.length <= this.packetLimit) this.outbox.write(bytes);
     else this.packet(packet);
+  }
+
+  private encode(packet: Packet): Buffer {
+    return mqttPacket.generate(packet, { protocolVersion: this.version });
   }
 }
 

@@ -5,17 +5,17 @@ import type { QoS } from '../wire/header.js';
 import { encodeSubscriptionIds } from '../wire/properties.js';
 import type { Subscription } from './subscription.js';
 
-const MOST_CACHED = 64;
+const MAX_CACHED_TOPICS = 64;
 
 /** How a message is delivered, given all the subscriptions that it matches. */
-export interface Terms {
+export interface Match {
   readonly qos: QoS;
   readonly retainAsPublished: boolean;
   /** The subscription identifiers, encoded. */
   readonly ids: Buffer;
 }
 
-export function termsOf(matching: readonly Subscription[]): Terms {
+export function matchOf(matching: readonly Subscription[]): Match {
   return {
     qos: matching.reduce<number>((highest, { qos }) => Math.max(highest, qos), 0) as QoS,
     retainAsPublished: matching.some(({ retainAsPublished }) => retainAsPublished),
@@ -24,16 +24,16 @@ export function termsOf(matching: readonly Subscription[]): Terms {
 }
 
 /**
- * Filters, and what they match. The exchange only finds a message its queue: it knows neither
- * which subscriptions matched, nor that `*` and a leading `$` mean something else in MQTT.
+ * Finds the subscriptions that match a message. The exchange only routes it to a queue: it does not
+ * say which subscriptions matched, nor know that `*` and a leading `$` mean something else in MQTT.
  */
-export class Filters {
+export class FilterIndex {
   private readonly tree = new TopicTree<Subscription[]>();
   /** The filters with dots, under their aliases. These match no topic of an MQTT client. */
   private aliases: TopicTree<Subscription[]> | undefined;
-  /** The terms of recent topics, without the aliases and with them; `null` if nothing matches. */
-  private recent: Map<string, Terms | null> | undefined;
-  private recentByKey: Map<string, Terms | null> | undefined;
+  /** The matches of recent topics, without the aliases and with them; `null` if nothing matches. */
+  private recent: Map<string, Match | null> | undefined;
+  private recentByKey: Map<string, Match | null> | undefined;
 
   add(subscription: Subscription): void {
     // Unlike a spread, `concat` leaves no spare room in the array.
@@ -45,18 +45,18 @@ export class Filters {
   }
 
   /** `own` says that the subscriber has published the message itself. */
-  match(outgoing: Outgoing, own: boolean): Terms | null {
-    const { topic, notes, message } = outgoing;
+  match(outgoing: Outgoing, own: boolean): Match | null {
+    const { topic, annotation, message } = outgoing;
     const byKey = this.aliases !== undefined && !outgoing.hasMqttTopic;
     if (own) return this.search([topic], byKey, true);
     const recent = this.cache(byKey);
-    let terms = recent.get(topic);
-    if (terms === undefined) {
-      terms = this.search([topic], byKey, false);
-      if (recent.size === MOST_CACHED) recent.clear();
-      recent.set(topic, terms);
+    let match = recent.get(topic);
+    if (match === undefined) {
+      match = this.search([topic], byKey, false);
+      if (recent.size === MAX_CACHED_TOPICS) recent.clear();
+      recent.set(topic, match);
     }
-    if (terms || notes.topic !== undefined) return terms;
+    if (match || annotation.topic !== undefined) return match;
     return this.search(message.copyKeys?.map(topicOf) ?? [], byKey, false);
   }
 
@@ -65,7 +65,7 @@ export class Filters {
     return this.search([topicOf(routingKey)], true, false) !== null;
   }
 
-  private cache(byKey: boolean): Map<string, Terms | null> {
+  private cache(byKey: boolean): Map<string, Match | null> {
     if (byKey) this.recentByKey ??= new Map();
     else this.recent ??= new Map();
     return (byKey ? this.recentByKey : this.recent)!;
@@ -86,10 +86,10 @@ export class Filters {
     this.recent = this.recentByKey = undefined;
   }
 
-  private search(topics: readonly string[], byKey: boolean, own: boolean): Terms | null {
+  private search(topics: readonly string[], byKey: boolean, own: boolean): Match | null {
     const trees = byKey && this.aliases ? [this.tree, this.aliases] : [this.tree];
     const all = trees.flatMap((tree) => topics.flatMap((one) => tree.filtersMatching(one).flat()));
     const matching = own ? all.filter(({ noLocal }) => !noLocal) : all;
-    return matching.length > 0 ? termsOf(matching) : null;
+    return matching.length > 0 ? matchOf(matching) : null;
   }
 }
