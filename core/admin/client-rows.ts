@@ -1,33 +1,31 @@
 import type { Peer } from '../contracts/protocol.js';
 import type { ChannelRow, ConnectionRow, ConsumerRow, JsonObject } from '../contracts/rows.js';
+import type { NodeInfo } from '../contracts/services.js';
+import { FlowControl } from '../kernel/runtime/flow-control.js';
+import { inject, NODE, perBroker } from '../kernel/runtime/injection.js';
 import { timeoutOf } from '../kernel/session/ack-timeout.js';
-import type { LiveConnection } from '../kernel/session/connection.js';
-import type { LiveSession } from '../kernel/session/session.js';
-import type { LiveSubscription } from '../kernel/session/subscription.js';
-import type { LiveVhost } from '../kernel/topology/vhost.js';
+import type { KernelConnection } from '../kernel/session/connection.js';
+import type { KernelSession } from '../kernel/session/session.js';
+import type { KernelSubscription } from '../kernel/session/subscription.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { jsonOf } from './listing.js';
 
-export const connectionsIn = (vhost: LiveVhost): Iterable<LiveConnection> =>
-  vhost.connections.keys() as Iterable<LiveConnection>;
+export const connectionsIn = (vhost: KernelVhost): Iterable<KernelConnection> =>
+  vhost.connections.keys() as Iterable<KernelConnection>;
 
-export function* channelsIn(vhost: LiveVhost): Iterable<LiveSession> {
+export function* channelsIn(vhost: KernelVhost): Iterable<KernelSession> {
   for (const connection of connectionsIn(vhost)) yield* connection.sessions;
 }
 
-export function* consumersIn(vhost: LiveVhost): Iterable<LiveSubscription> {
+export function* consumersIn(vhost: KernelVhost): Iterable<KernelSubscription> {
   for (const session of channelsIn(vhost)) {
     for (const consumer of session.subscriptions.values())
       if (!consumer.queue.hidden) yield consumer;
   }
 }
 
-const channelName = ({ connection, number }: LiveSession): string =>
+const channelName = ({ connection, number }: KernelSession): string =>
   `${connection.name} (${number})`;
-
-function stateOf({ blocked, kernel }: LiveConnection): ConnectionRow['state'] {
-  if (blocked) return 'blocked';
-  return kernel.flow.alarms.length > 0 ? 'blocking' : 'running';
-}
 
 function tlsFields({ tls, certificate, certificateNames }: Peer): JsonObject {
   const validity = certificate && [certificate.validFrom, certificate.validTo];
@@ -40,78 +38,92 @@ function tlsFields({ tls, certificate, certificateNames }: Peer): JsonObject {
   };
 }
 
-export function connectionRow(connection: LiveConnection): ConnectionRow {
-  const { peer, properties } = connection;
-  return {
-    ...connection.client.describe?.(),
-    vhost: connection.vhost.name,
-    name: connection.name,
-    node: connection.kernel.node.name,
-    user: connection.user.name,
-    protocol: connection.protocol,
-    state: stateOf(connection),
-    host: peer.localAddress,
-    port: peer.localPort,
-    peer_host: peer.address,
-    peer_port: peer.port,
-    ssl: peer.secure,
-    ...tlsFields(peer),
-    channels: connection.sessions.size,
-    connected_at: connection.connectedAt,
-    client_properties: jsonOf(properties),
-    user_provided_name:
-      typeof properties.connection_name === 'string' ? properties.connection_name : null,
-  };
-}
-
-export function channelRow(session: LiveSession): ChannelRow {
-  const { connection } = session;
-  const { name, peer } = connection;
-  return {
-    ...connection.client.describe?.(session),
-    vhost: connection.vhost.name,
-    name: channelName(session),
-    number: session.number,
-    node: connection.kernel.node.name,
-    user: connection.user.name,
-    state: 'running',
-    connection_details: { name, peer_host: peer.address, peer_port: peer.port },
-    consumer_count: session.subscriptions.size,
-    messages_unacknowledged: session.unsettled,
-    messages_unconfirmed: session.publisher.unconfirmed,
-    global_prefetch_count: session.sharedPrefetch,
-  };
-}
-
-function activityOf(consumer: LiveSubscription): ConsumerRow['activity_status'] {
+function activityOf(consumer: KernelSubscription): ConsumerRow['activity_status'] {
   const { singleActive } = consumer.backend;
   if (!singleActive) return 'up';
   return singleActive === consumer ? 'single_active' : 'waiting';
 }
 
-export function consumerRow(consumer: LiveSubscription): ConsumerRow {
-  const { session, queue } = consumer;
-  const { name, peer, user, kernel } = session.connection;
-  const timeout = timeoutOf({ subscription: consumer, queue }, kernel.node.limits.consumerTimeout);
-  const activity = activityOf(consumer);
-  return {
-    queue: { vhost: queue.vhost.name, name: queue.name },
-    channel_details: {
-      name: channelName(session),
-      number: session.number,
-      connection_name: name,
-      node: kernel.node.name,
+/** Makes the rows of connections, channels and consumers, as RabbitMQ's HTTP API has them. */
+@perBroker()
+export class ClientRows {
+  constructor(
+    @inject(FlowControl) private readonly flow: FlowControl,
+    @inject(NODE) private readonly node: NodeInfo,
+  ) {}
+
+  connection(connection: KernelConnection): ConnectionRow {
+    const { peer, properties } = connection;
+    return {
+      ...connection.client.describe?.(),
+      vhost: connection.vhost.name,
+      name: connection.name,
+      node: this.node.name,
+      user: connection.user.name,
+      protocol: connection.protocol,
+      state: this.stateOf(connection),
+      host: peer.localAddress,
+      port: peer.localPort,
       peer_host: peer.address,
       peer_port: peer.port,
-      user: user.name,
-    },
-    consumer_tag: consumer.tag,
-    ack_required: !consumer.noAck,
-    exclusive: consumer.exclusive,
-    prefetch_count: consumer.prefetch,
-    consumer_timeout: timeout === Infinity ? 0 : timeout,
-    active: activity !== 'waiting',
-    activity_status: activity,
-    arguments: jsonOf(consumer.arguments),
-  };
+      ssl: peer.secure,
+      ...tlsFields(peer),
+      channels: connection.sessions.size,
+      connected_at: connection.connectedAt,
+      client_properties: jsonOf(properties),
+      user_provided_name:
+        typeof properties.connection_name === 'string' ? properties.connection_name : null,
+    };
+  }
+
+  channel(session: KernelSession): ChannelRow {
+    const { connection } = session;
+    const { name, peer } = connection;
+    return {
+      ...connection.client.describe?.(session),
+      vhost: connection.vhost.name,
+      name: channelName(session),
+      number: session.number,
+      node: this.node.name,
+      user: connection.user.name,
+      state: 'running',
+      connection_details: { name, peer_host: peer.address, peer_port: peer.port },
+      consumer_count: session.subscriptions.size,
+      messages_unacknowledged: session.unsettled,
+      messages_unconfirmed: session.publisher.unconfirmed,
+      global_prefetch_count: session.sharedPrefetch,
+    };
+  }
+
+  consumer(consumer: KernelSubscription): ConsumerRow {
+    const { session, queue } = consumer;
+    const { name, peer, user } = session.connection;
+    const timeout = timeoutOf({ subscription: consumer, queue }, this.node.limits.consumerTimeout);
+    const activity = activityOf(consumer);
+    return {
+      queue: { vhost: queue.vhost.name, name: queue.name },
+      channel_details: {
+        name: channelName(session),
+        number: session.number,
+        connection_name: name,
+        node: this.node.name,
+        peer_host: peer.address,
+        peer_port: peer.port,
+        user: user.name,
+      },
+      consumer_tag: consumer.tag,
+      ack_required: !consumer.noAck,
+      exclusive: consumer.exclusive,
+      prefetch_count: consumer.prefetch,
+      consumer_timeout: timeout === Infinity ? 0 : timeout,
+      active: activity !== 'waiting',
+      activity_status: activity,
+      arguments: jsonOf(consumer.arguments),
+    };
+  }
+
+  private stateOf({ blocked }: KernelConnection): ConnectionRow['state'] {
+    if (blocked) return 'blocked';
+    return this.flow.alarms.length > 0 ? 'blocking' : 'running';
+  }
 }

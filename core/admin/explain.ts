@@ -2,10 +2,13 @@ import * as z from 'zod';
 import type { Hop, RouteExplanation } from '../contracts/rows.js';
 import type { Binding } from '../contracts/topology.js';
 import type { Route } from '../contracts/web.js';
-import type { LiveExchange } from '../kernel/topology/exchange.js';
+import { HookTable } from '../kernel/registry/hook-table.js';
+import { inject, perBroker } from '../kernel/runtime/injection.js';
+import type { KernelBinding } from '../kernel/topology/binding.js';
+import type { KernelExchange } from '../kernel/topology/exchange.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';
-import type { LiveVhost } from '../kernel/topology/vhost.js';
-import { Copies } from '../message/copy-keys.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
+import { CopyKeys } from '../message/copy-keys.js';
 import { BrokerError } from '../message/errors.js';
 import type { Table } from '../message/field-table.js';
 import { Message } from '../message/message.js';
@@ -17,51 +20,61 @@ const probeSchema = z.strictObject({
   headers: z.record(z.string(), z.unknown(), 'expected an object').default({}),
 });
 
-/** Asks the routers where a message would go, as `Walk` does, but enqueues and counts nothing. */
-export async function explainRoute(
-  vhost: LiveVhost,
-  name: string,
-  probe: unknown,
-): Promise<RouteExplanation> {
-  const { routing_key: routingKey, headers } = await parseInput(probeSchema, probe, 'the message');
-  const origin = vhost.exchange(name === 'amq.default' ? '' : name);
-  const properties = { headers: headers as Table };
-  const given = Message.create({ exchange: origin.name, routingKey, properties });
-  const message = vhost.env.hooks.readHeaders?.call(given) ?? given;
-  const copies = new Copies(message, message.copyKeys ?? []);
-  // A map's loop also visits what is added meanwhile, and each exchange only once.
-  const reached = new Map<LiveExchange, string | null>([[origin, null]]);
-  const hops: Hop[] = [];
-  for (const [exchange, from] of reached) {
-    const hop = hopAt(exchange, from, message, copies);
-    hops.push(hop);
-    const onward = hop.matched.filter((binding) => binding.destination_type === 'exchange');
-    for (const next of hop.alternate ? [hop.alternate] : onward.map((one) => one.destination)) {
-      const target = vhost.exchanges.get(next);
-      if (target && !reached.has(target)) reached.set(target, exchange.name);
+/** Asks the routers where a message would go, as `RouteSearch` does, but enqueues and counts nothing. */
+@perBroker()
+export class RouteExplainer {
+  readonly route: Route = {
+    tag: 'management',
+    handle: async ({ vhost, params, body, require }) => {
+      await require('write', 'exchange', params.exchange!);
+      return this.explain(vhost as KernelVhost, params.exchange!, body);
+    },
+  };
+
+  constructor(@inject(HookTable) private readonly hooks: HookTable) {}
+
+  async explain(vhost: KernelVhost, name: string, probe: unknown): Promise<RouteExplanation> {
+    const { routing_key: routingKey, headers } = await parseInput(
+      probeSchema,
+      probe,
+      'the message',
+    );
+    const origin = vhost.exchange(name === 'amq.default' ? '' : name);
+    const properties = { headers: headers as Table };
+    const given = Message.create({ exchange: origin.name, routingKey, properties });
+    const message = this.hooks.readHeaders?.call(given) ?? given;
+    const copies = new CopyKeys(message, message.copyKeys ?? []);
+    // A map's loop also visits what is added meanwhile, and each exchange only once.
+    const reached = new Map<KernelExchange, string | null>([[origin, null]]);
+    const hops: Hop[] = [];
+    for (const [exchange, from] of reached) {
+      const hop = hopAt(exchange, from, message, copies);
+      hops.push(hop);
+      const onward = hop.matched.filter((binding) => binding.destination_type === 'exchange');
+      for (const next of hop.alternate ? [hop.alternate] : onward.map((one) => one.destination)) {
+        const target = vhost.exchanges.get(next);
+        if (target && !reached.has(target)) reached.set(target, exchange.name);
+      }
     }
+    const refused = hops.some(({ error }) => error !== null);
+    const ends = hops.flatMap(({ matched }) => (refused ? [] : matched));
+    const queues = ends.flatMap((one) => (one.destination_type === 'queue' ? one.destination : []));
+    return { routed: queues.length > 0, queues: [...new Set(queues)], hops };
   }
-  const refused = hops.some(({ error }) => error !== null);
-  const ends = hops.flatMap(({ matched }) => (refused ? [] : matched));
-  const queues = ends.flatMap((one) => (one.destination_type === 'queue' ? one.destination : []));
-  return { routed: queues.length > 0, queues: [...new Set(queues)], hops };
 }
 
-export const explainingRoute: Route = {
-  tag: 'management',
-  async handle({ vhost, params, body, require }) {
-    await require('write', 'exchange', params.exchange!);
-    return explainRoute(vhost as LiveVhost, params.exchange!, body);
-  },
-};
-
-function hopAt(exchange: LiveExchange, from: string | null, message: Message, copies: Copies): Hop {
+function hopAt(
+  exchange: KernelExchange,
+  from: string | null,
+  message: Message,
+  copies: CopyKeys,
+): Hop {
   const matched = new Set<Binding>();
   let error: string | null = null;
   try {
     match(exchange, message, matched);
     if (!exchange.router?.ignoresKey) {
-      for (const view of copies.views) copies.tried(match(exchange, view, matched));
+      for (const view of copies.views) copies.countSteps(match(exchange, view, matched));
     }
   } catch (thrown) {
     error = BrokerError.from(thrown).message;
@@ -81,7 +94,7 @@ function hopAt(exchange: LiveExchange, from: string | null, message: Message, co
 }
 
 /** Returns how many bindings the router has named. */
-function match(source: LiveExchange, message: Message, matched: Set<Binding>): number {
+function match(source: KernelExchange, message: Message, matched: Set<Binding>): number {
   const key = message.routingKey;
   if (source.name === '') {
     const destination = source.vhost.queues.get(key);
@@ -89,15 +102,16 @@ function match(source: LiveExchange, message: Message, matched: Set<Binding>): n
     return 0;
   }
   let count = 0;
-  source.ask(message, (binding) => {
+  source.match(message, (binding) => {
     count++;
-    if (source.accepts(binding)) matched.add(binding);
+    // A router with a stale index may name a binding that is not in force here.
+    if (binding.source === source && (binding as KernelBinding).active) matched.add(binding);
   });
   return count;
 }
 
 /** What else can keep a message from arriving. */
-function notesOn(exchange: LiveExchange, from: string | null, alternate?: string): string[] {
+function notesOn(exchange: KernelExchange, from: string | null, alternate?: string): string[] {
   const inactive = [...exchange.outgoing.values()].filter(({ active }) => !active).length;
   const lost = alternate !== undefined && !exchange.vhost.exchanges.has(alternate);
   return [

@@ -1,25 +1,35 @@
 import type { State } from '../contracts/ledger.js';
-import type { GlobalParameterOperations } from '../contracts/operations.js';
-import type { Catalog } from '../kernel/store/catalog.js';
+import type { Created, GlobalParameterOperations } from '../contracts/operations.js';
+import type { GlobalParameterRow } from '../contracts/rows.js';
+import { inject, perBroker } from '../kernel/runtime/injection.js';
+import { Catalog } from '../kernel/store/catalog.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import { parseInput } from './input.js';
 import { nameSchema } from './schemas.js';
 
 /** Named JSON values that belong to no vhost. */
-export function globalParameters(catalog: Catalog): GlobalParameterOperations {
-  const values = (): State<unknown> => catalog.state('global-parameter-v1');
-  return {
-    list: () => [...values().entries()].map(([name, value]) => ({ name, value })),
-    async set(name, value) {
-      await parseInput(nameSchema, name, 'the name of a global parameter');
-      if (value === undefined) throw invalid(`global parameter '${name}' needs a value`);
-      const created = values().get(name) === undefined;
-      await values().set(name, value);
-      return created;
-    },
-    async delete(name) {
-      if (values().get(name) !== undefined) return values().delete(name);
-      throw new BrokerError('not-found', `no global parameter '${name}'`);
-    },
-  };
+@perBroker()
+export class GlobalParameters implements GlobalParameterOperations {
+  constructor(@inject(Catalog) private readonly catalog: Catalog) {}
+
+  private get values(): State<unknown> {
+    return this.catalog.state('global-parameter-v1');
+  }
+
+  list(): GlobalParameterRow[] {
+    return [...this.values.entries()].map(([name, value]) => ({ name, value }));
+  }
+
+  async set(name: string, value: unknown): Promise<Created> {
+    await parseInput(nameSchema, name, 'the name of a global parameter');
+    if (value === undefined) throw invalid(`global parameter '${name}' needs a value`);
+    const created = this.values.get(name) === undefined;
+    await this.values.set(name, value);
+    return created;
+  }
+
+  async delete(name: string): Promise<void> {
+    if (this.values.get(name) !== undefined) return this.values.delete(name);
+    throw new BrokerError('not-found', `no global parameter '${name}'`);
+  }
 }

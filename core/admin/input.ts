@@ -3,7 +3,7 @@ import type { StandardSchema } from '../contracts/plugin.js';
 import { invalid } from '../message/errors.js';
 
 /** What reads the JSON later, such as the encoder of tables, is recursive. */
-const MOST_LEVELS = 128;
+const MAX_LEVELS = 128;
 
 /** What a schema makes of an operator's input. A refusal names `what`, and the field at fault. */
 export async function parseInput<Output>(
@@ -31,8 +31,8 @@ export function parseJson(given: string, what: string): unknown {
     const reason = (error as Error).message.replace(/, (\.\.\.)?".*$/s, '');
     throw invalid(`${what} is not valid JSON: ${reason}`);
   }
-  const tooDeep = (): Error => invalid(`${what} has more than ${MOST_LEVELS} levels`);
-  const members = countMembers(value, MOST_LEVELS);
+  const tooDeep = (): Error => invalid(`${what} has more than ${MAX_LEVELS} levels`);
+  const members = countMembers(value, MAX_LEVELS);
   if (members === Infinity) throw tooDeep();
   // `JSON.parse` keeps the last of two members with one name, and RabbitMQ the first.
   const mayRepeatNames = countNames(text) !== members;
@@ -43,7 +43,7 @@ export function parseJson(given: string, what: string): unknown {
     // The text is valid, so the stack has run out, in a member that `JSON.parse` has dropped.
     throw error instanceof RangeError ? tooDeep() : error;
   }
-  if (countMembers(value, MOST_LEVELS) === Infinity) throw tooDeep();
+  if (countMembers(value, MAX_LEVELS) === Infinity) throw tooDeep();
   return value;
 }
 

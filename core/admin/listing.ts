@@ -1,21 +1,20 @@
 import type { Listing } from '../contracts/operations.js';
 import type { JsonObject } from '../contracts/rows.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';
-import type { LiveVhost } from '../kernel/topology/vhost.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { type FieldValue, narrow, type Table } from '../message/field-table.js';
-import type { RuleBook } from './rule-book.js';
 
 export const NOTHING: JsonObject = Object.freeze({});
 
 export function listing<Subject, Row>(
-  book: RuleBook,
-  within: (vhost: LiveVhost) => Iterable<Subject>,
+  vhostsNamed: (name?: string) => KernelVhost[],
+  within: (vhost: KernelVhost) => Iterable<Subject>,
   row: (subject: Subject) => Row | Promise<Row>,
 ): Listing<Subject, Row> {
-  function* across(vhosts: readonly LiveVhost[]): Iterable<Subject> {
+  function* across(vhosts: readonly KernelVhost[]): Iterable<Subject> {
     for (const vhost of vhosts) yield* within(vhost);
   }
-  return { all: (vhost) => across(book.vhosts(vhost)), row };
+  return { all: (vhost) => across(vhostsNamed(vhost)), row };
 }
 
 function jsonValue(value: FieldValue | undefined): unknown {

@@ -1,27 +1,16 @@
-import type { Peers } from '../contracts/cluster.js';
+import type { DependencyContainer } from 'tsyringe';
 import type { DefinitionOperations, Operations, UserOperations } from '../contracts/operations.js';
-import { peersOf } from '../kernel/cluster/peers.js';
-import type { StoredOperations } from '../kernel/lifecycle/kernel.js';
-import { inject, perBroker } from '../kernel/runtime/injection.js';
-import { Connections } from '../kernel/session/connections.js';
-import type { LiveQueue } from '../kernel/topology/queue.js';
-import { Topology } from '../kernel/topology/topology.js';
-import { BrokerError } from '../message/errors.js';
-import {
-  channelRow,
-  channelsIn,
-  connectionRow,
-  connectionsIn,
-  consumerRow,
-  consumersIn,
-} from './client-rows.js';
-import { operatorCommands } from './commands/index.js';
-import { explainingRoute } from './explain.js';
-import { globalParameters } from './global-parameters.js';
+import type { NodeInfo } from '../contracts/services.js';
+import { KernelPeers } from '../kernel/cluster/peers.js';
+import type { StoredOperations } from '../kernel/lifecycle/storage-loader.js';
+import { CONTAINER, inject, NODE, perBroker } from '../kernel/runtime/injection.js';
+import { AuthChain } from '../kernel/session/auth-chain.js';
+import type { KernelQueue } from '../kernel/topology/queue.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
+import { ClientRows, channelsIn, connectionsIn, consumersIn } from './client-rows.js';
+import { GlobalParameters } from './global-parameters.js';
 import { listing } from './listing.js';
 import { Parameters } from './parameters.js';
-import { PolicyKeys } from './policy-keys.js';
-import { RuleBook } from './rule-book.js';
 import {
   bindingRow,
   bindingsIn,
@@ -30,77 +19,65 @@ import {
   queueRow,
   queuesIn,
 } from './topology-rows.js';
-import { OPERATOR_POLICY, POLICY } from './vhost-rules.js';
-import { VhostRegister } from './vhosts.js';
+import { VhostAdmin } from './vhost-admin.js';
+import { OPERATOR_POLICY, POLICY } from './vhost-settings.js';
+import { VhostSettingsStore } from './vhost-settings-store.js';
 
-/** Puts the operations of one broker together. */
+/** `ctx.operations`: all that an operator can do, for `warrenctl` and the HTTP API alike. */
 @perBroker()
-export class NodeOperations implements StoredOperations {
-  readonly book: RuleBook;
-  readonly peers: Omit<Peers, 'answer'>;
-  readonly vhosts: VhostRegister;
+export class AdminOperations implements StoredOperations {
   readonly exchanges: Operations['exchanges'];
   readonly queues: Operations['queues'];
   readonly bindings: Operations['bindings'];
   readonly connections: Operations['connections'];
   readonly channels: Operations['channels'];
   readonly consumers: Operations['consumers'];
-  readonly parameters: Parameters;
   readonly policies: Operations['policies'];
   readonly operatorPolicies: Operations['operatorPolicies'];
   readonly vhostLimits: Operations['vhostLimits'];
-  readonly globalParameters: Operations['globalParameters'];
+  /** Their code is loaded at the first use, to keep the start quick. */
   readonly definitions: DefinitionOperations = {
-    export: async (vhost) =>
-      (await import('./definitions/export.js')).exportDefinitions(this, vhost),
-    import: async (definitions, vhost) =>
-      (await import('./definitions/import.js')).importDefinitions(this, definitions, vhost),
+    export: async (vhost) => {
+      const { exportDefinitions } = await import('./definitions/export.js');
+      return exportDefinitions(this, this.auth.usersIfAny, this.node, vhost);
+    },
+    import: async (definitions, vhost) => {
+      const { DefinitionsImporter } = await import('./definitions/importer.js');
+      return this.container.resolve(DefinitionsImporter).import(definitions, vhost);
+    },
   };
 
   constructor(
-    @inject(Topology) readonly topology: Topology,
-    @inject(Connections) readonly clients: Connections,
+    @inject(VhostAdmin) readonly vhosts: VhostAdmin,
+    @inject(Parameters) readonly parameters: Parameters,
+    @inject(GlobalParameters) readonly globalParameters: GlobalParameters,
+    @inject(VhostSettingsStore) private readonly settings: VhostSettingsStore,
+    @inject(AuthChain) private readonly auth: AuthChain,
+    @inject(NODE) private readonly node: NodeInfo,
+    @inject(CONTAINER) private readonly container: DependencyContainer,
+    @inject(ClientRows) rows: ClientRows,
+    @inject(KernelPeers) peers: KernelPeers,
   ) {
-    const book = new RuleBook(topology);
-    const node = clients.node.name;
-    this.book = book;
-    this.peers = peersOf(topology, node);
-    this.vhosts = new VhostRegister(topology, book, node);
-    this.exchanges = listing(book, (vhost) => vhost.exchanges.values(), exchangeRow);
+    const all = (name?: string): KernelVhost[] => settings.vhosts(name);
+    this.exchanges = listing(all, (vhost) => vhost.exchanges.values(), exchangeRow);
     this.queues = {
-      ...listing(book, queuesIn, (queue: LiveQueue) => queueRow(queue, node)),
+      ...listing(all, queuesIn, (queue: KernelQueue) => queueRow(queue, peers.holder(queue))),
       headTimestamp,
     };
-    this.bindings = listing(book, bindingsIn, bindingRow);
-    this.connections = listing(book, connectionsIn, connectionRow);
-    this.channels = listing(book, channelsIn, channelRow);
-    this.consumers = listing(book, consumersIn, consumerRow);
-    this.parameters = new Parameters(book, new PolicyKeys(topology.registries.policyKeys));
-    this.policies = this.parameters.policies(POLICY);
-    this.operatorPolicies = this.parameters.policies(OPERATOR_POLICY);
-    this.vhostLimits = this.parameters.limits();
-    this.globalParameters = globalParameters(topology.catalog);
-    for (const [name, command] of Object.entries(operatorCommands(this))) {
-      topology.registries.commands.add(name, command, 'core');
-    }
-    topology.registries.routes.add(
-      'POST /exchanges/:vhost/:exchange/explain',
-      explainingRoute,
-      'core',
-    );
-  }
-
-  get usersIfAny(): UserOperations | undefined {
-    return this.topology.registries.auth.values().find(({ users }) => users)?.users;
+    this.bindings = listing(all, bindingsIn, bindingRow);
+    this.connections = listing(all, connectionsIn, (connection) => rows.connection(connection));
+    this.channels = listing(all, channelsIn, (session) => rows.channel(session));
+    this.consumers = listing(all, consumersIn, (consumer) => rows.consumer(consumer));
+    this.policies = parameters.policies(POLICY);
+    this.operatorPolicies = parameters.policies(OPERATOR_POLICY);
+    this.vhostLimits = parameters.limits();
   }
 
   get users(): UserOperations {
-    const users = this.usersIfAny;
-    if (users) return users;
-    throw new BrokerError('not-implemented', "no plugin keeps users; enable 'auth-internal'");
+    return this.auth.users;
   }
 
   restore(): Promise<void> {
-    return this.book.restore();
+    return this.settings.restore();
   }
 }

@@ -5,12 +5,12 @@ import type {
   PolicyOperations,
 } from '../contracts/operations.js';
 import type { ParameterRow } from '../contracts/rows.js';
+import { inject, perBroker } from '../kernel/runtime/injection.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import { compilePattern } from '../toolkit/pattern.js';
 import { parseInput } from './input.js';
-import type { PolicyKeys } from './policy-keys.js';
+import { PolicyKeys } from './policy-keys.js';
 import { previewPolicy } from './policy-preview.js';
-import type { RuleBook } from './rule-book.js';
 import { limitsSchema, nameSchema, type PolicyValue, policySchema } from './schemas.js';
 import {
   isPolicy,
@@ -19,20 +19,22 @@ import {
   OPERATOR_POLICY,
   type Parameter,
   POLICY,
-} from './vhost-rules.js';
+} from './vhost-settings.js';
+import { VhostSettingsStore } from './vhost-settings-store.js';
 
-/** Hears of something in a parameter that has no meaning here, and may throw to refuse it. */
-export type Unknown = (reason: string) => void;
+/** Called for a part of a parameter that has no meaning here. It may throw to refuse it. */
+export type OnUnknown = (reason: string) => void;
 
-const refuse: Unknown = (reason) => {
+const refuse: OnUnknown = (reason) => {
   throw invalid(reason);
 };
 
 /** The runtime parameters of vhosts. Policies and limits are views of these, as in RabbitMQ. */
+@perBroker()
 export class Parameters implements ParameterOperations {
   constructor(
-    private readonly book: RuleBook,
-    private readonly keys: PolicyKeys,
+    @inject(VhostSettingsStore) private readonly settings: VhostSettingsStore,
+    @inject(PolicyKeys) private readonly keys: PolicyKeys,
   ) {}
 
   list(vhost?: string): ParameterRow[] {
@@ -40,24 +42,24 @@ export class Parameters implements ParameterOperations {
   }
 
   async set(vhost: string, component: string, name: string, value: unknown): Promise<Created> {
-    const target = this.book.vhost(vhost);
+    const target = this.settings.vhost(vhost);
     const parameter = await this.check({ component, name, value }, refuse);
-    // This refuses a pattern that gives up on the name of a queue or exchange that exists.
-    if (isPolicy(component)) await previewPolicy(target, this.book.of(target), parameter);
-    const created = !this.book.of(target).get(component, name);
-    await this.book.set(target, [parameter]);
+    // This refuses a pattern that takes too many steps on the name of a queue or exchange that exists.
+    if (isPolicy(component)) await previewPolicy(target, this.settings.of(target), parameter);
+    const created = !this.settings.of(target).get(component, name);
+    await this.settings.set(target, [parameter]);
     return created;
   }
 
   async delete(vhost: string, component: string, name: string): Promise<void> {
-    const target = this.book.vhost(vhost);
-    const parameter = this.book.of(target).get(component, name);
-    if (parameter) return this.book.delete(target, parameter);
+    const target = this.settings.vhost(vhost);
+    const parameter = this.settings.of(target).get(component, name);
+    if (parameter) return this.settings.delete(target, parameter);
     throw new BrokerError('not-found', `no ${component} '${name}' in ${target.label}`);
   }
 
   /** Returns a parameter as it is to be kept, or throws. */
-  async check({ component, name, value }: Parameter, unknown: Unknown): Promise<Parameter> {
+  async check({ component, name, value }: Parameter, onUnknown: OnUnknown): Promise<Parameter> {
     const what = `${component} '${name}'`;
     await parseInput(nameSchema, name, `the name of a ${component}`);
     if (component === LIMITS) {
@@ -65,15 +67,15 @@ export class Parameters implements ParameterOperations {
       return { component, name, value: await parseInput(limitsSchema, value, what) };
     }
     if (!isPolicy(component)) {
-      unknown(`${what}: component ${component} not found`);
+      onUnknown(`${what}: component ${component} not found`);
       return { component, name, value };
     }
     const policy = await parseInput(policySchema, value, what);
     if (Object.keys(policy.definition).length === 0)
       throw invalid(`${what}: the definition is empty`);
-    const strangers = this.keys.check(policy.definition, component === OPERATOR_POLICY, what);
-    if (strangers.length > 0)
-      unknown(`${what}: ${strangers.join(', ')}: not recognised policy settings`);
+    const unknownKeys = this.keys.check(policy.definition, component === OPERATOR_POLICY, what);
+    if (unknownKeys.length > 0)
+      onUnknown(`${what}: ${unknownKeys.join(', ')}: not recognised policy settings`);
     const matches = await compilePattern(policy.pattern).catch((error: Error) => {
       throw invalid(`${what}: pattern: ${error.message}`);
     });
@@ -89,36 +91,39 @@ export class Parameters implements ParameterOperations {
           .map(({ vhost, name, value }) => ({ vhost, name, ...(value as PolicyValue) })),
       set: (vhost, name, policy) => this.set(vhost, kind, name, policy),
       preview: async (vhost, name, value) => {
-        const target = this.book.vhost(vhost);
+        const target = this.settings.vhost(vhost);
         const proposed = await this.check({ component: kind, name, value }, refuse);
-        return previewPolicy(target, this.book.of(target), proposed);
+        return previewPolicy(target, this.settings.of(target), proposed);
       },
       delete: (vhost, name) => this.delete(vhost, kind, name),
     };
   }
 
   limits(): LimitOperations {
-    const get: LimitOperations['get'] = (vhost) => this.book.of(this.book.vhost(vhost)).limits;
+    const get: LimitOperations['get'] = (vhost) =>
+      this.settings.of(this.settings.vhost(vhost)).limits;
     return {
       get,
       set: async (vhost, limits) => {
         const given = await parseInput(limitsSchema, limits, 'limits');
-        await this.book.set(this.book.vhost(vhost), [limitsParameter({ ...get(vhost), ...given })]);
+        await this.settings.set(this.settings.vhost(vhost), [
+          limitsParameter({ ...get(vhost), ...given }),
+        ]);
       },
       clear: async (vhost, limit) => {
         const kept = Object.entries(get(vhost)).filter(([name]) => name !== (limit ?? name));
         const parameter = limitsParameter(Object.fromEntries(kept));
-        const target = this.book.vhost(vhost);
+        const target = this.settings.vhost(vhost);
         return kept.length > 0
-          ? this.book.set(target, [parameter])
-          : this.book.delete(target, parameter);
+          ? this.settings.set(target, [parameter])
+          : this.settings.delete(target, parameter);
       },
     };
   }
 
   private rows(only?: string): ParameterRow[] {
-    return this.book.vhosts(only).flatMap((vhost) =>
-      this.book.of(vhost).parameters.map(({ component, name, value }) => ({
+    return this.settings.vhosts(only).flatMap((vhost) =>
+      this.settings.of(vhost).parameters.map(({ component, name, value }) => ({
         vhost: vhost.name,
         component,
         name,

@@ -1,17 +1,18 @@
 import { encodeJson } from '../collections/json.js';
 import type { PolicyDefinition, PolicyKey } from '../contracts/policy.js';
-import type { Registry } from '../kernel/registry/registries.js';
+import { Registries, type Registry } from '../kernel/registry/registries.js';
+import { inject, perBroker } from '../kernel/runtime/injection.js';
 import { invalid } from '../message/errors.js';
 
 type Check = PolicyKey['check'];
 
-const TEN_YEARS = 315_360_000_000;
+const TEN_YEARS_MS = 315_360_000_000;
 
-function integer(least = -Infinity, most = Infinity): Check {
+function integer(min = -Infinity, max = Infinity): Check {
   return (value) => {
     if (!Number.isInteger(value) && typeof value !== 'bigint') return 'expected an integer';
-    if ((value as number) < least) return `the least is ${least}`;
-    return (value as number) > most ? `the most is ${most}` : undefined;
+    if ((value as number) < min) return `the least is ${min}`;
+    return (value as number) > max ? `the most is ${max}` : undefined;
   };
 }
 
@@ -25,7 +26,7 @@ function oneOf(...choices: string[]): Check {
     choices.includes(value as string) ? undefined : `expected one of ${choices.join(', ')}`;
 }
 
-/** Accepted so that RabbitMQ's policies carry over. Mirrors, streams and stores are its own. */
+/** Accepted so that RabbitMQ's policies can be imported. They tune features that we lack. */
 const ignored = (operator: boolean, names: string): [string, PolicyKey][] =>
   names.split(' ').map((key) => [key, { check: () => undefined, operator }]);
 
@@ -36,10 +37,10 @@ const RABBITMQ_KEYS = new Map<string, PolicyKey>([
   ['dead-letter-routing-key', { check: name }],
   ['dead-letter-strategy', { check: oneOf('at-most-once', 'at-least-once') }],
   ['delivery-limit', { check: integer(), operator: true }],
-  ['expires', { check: integer(1, TEN_YEARS), operator: true }],
+  ['expires', { check: integer(1, TEN_YEARS_MS), operator: true }],
   ['max-length', { check: integer(0), operator: true }],
   ['max-length-bytes', { check: integer(0), operator: true }],
-  ['message-ttl', { check: integer(0, TEN_YEARS), operator: true }],
+  ['message-ttl', { check: integer(0, TEN_YEARS_MS), operator: true }],
   [
     'overflow',
     { check: oneOf('drop-head', 'reject-publish', 'reject-publish-dlx'), operator: true },
@@ -53,8 +54,13 @@ const RABBITMQ_KEYS = new Map<string, PolicyKey>([
 ]);
 
 /** The keys that policies can set: RabbitMQ's own, and those that plugins have added. */
+@perBroker()
 export class PolicyKeys {
-  constructor(private readonly added: Registry<PolicyKey>) {}
+  private readonly added: Registry<PolicyKey>;
+
+  constructor(@inject(Registries) registries: Registries) {
+    this.added = registries.policyKeys;
+  }
 
   /** Whether a plugin has added one of these keys, which shows that RabbitMQ is not their source. */
   hasPluginKey(definition: PolicyDefinition): boolean {

@@ -2,15 +2,15 @@ import { forEachPaced } from '../collections/paced.js';
 import type { EffectivePolicy } from '../contracts/policy.js';
 import type { PolicyPreviewRow } from '../contracts/rows.js';
 import type { Exchange, Queue } from '../contracts/topology.js';
-import type { LiveVhost } from '../kernel/topology/vhost.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { NOTHING } from './listing.js';
 import { queuesIn } from './topology-rows.js';
-import { type Parameter, POLICY, type VhostRules } from './vhost-rules.js';
+import { type Parameter, POLICY, type VhostSettings } from './vhost-settings.js';
 
-/** What would gain, keep or lose a proposed policy. Throws if a pattern gives up on a name. */
+/** What would gain, keep or lose a proposed policy. Throws if a match takes too many steps. */
 export async function previewPolicy(
-  vhost: LiveVhost,
-  rules: VhostRules,
+  vhost: KernelVhost,
+  rules: VhostSettings,
   proposed: Parameter,
 ): Promise<PolicyPreviewRow[]> {
   const policies = rules.policiesWith(proposed);

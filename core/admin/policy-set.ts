@@ -48,7 +48,7 @@ export class PolicySet {
     operatorPolicies.sort(byRank);
   }
 
-  /** If a pattern gives up on the name, the resource stays in that policy or out of it, as it is. */
+  /** If a match takes too many steps, the resource stays in that policy, or out of it, as before. */
   policyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
     return this.select(resource, (policy, error) => {
       this.log.error(undecided(policy, resource, error));
@@ -57,7 +57,7 @@ export class PolicySet {
     });
   }
 
-  /** The same, but it throws if a pattern gives up on the name. */
+  /** The same, but it throws if a match takes too many steps. */
   certainPolicyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
     return this.select(resource, (policy, error) => {
       throw invalid(undecided(policy, resource, error));

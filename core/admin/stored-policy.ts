@@ -3,7 +3,7 @@ import type { Logger } from '../contracts/services.js';
 import { BrokerError } from '../message/errors.js';
 import { compilePattern, type Pattern } from '../toolkit/pattern.js';
 import type { PolicyValue } from './schemas.js';
-import type { Parameter } from './vhost-rules.js';
+import type { Parameter } from './vhost-settings.js';
 
 /** A policy in the catalog. A row without `format` is of format 1. */
 interface PolicyRecord extends PolicyValue {

@@ -7,19 +7,19 @@ import type {
   UnroutableCounts,
 } from '../contracts/rows.js';
 import type { Binding, Queue } from '../contracts/topology.js';
-import type { LiveExchange } from '../kernel/topology/exchange.js';
-import type { LiveQueue } from '../kernel/topology/queue.js';
+import type { KernelExchange } from '../kernel/topology/exchange.js';
+import type { KernelQueue } from '../kernel/topology/queue.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';
-import type { LiveVhost } from '../kernel/topology/vhost.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { jsonOf, NOTHING } from './listing.js';
 
 const IDLE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
 
-export function* queuesIn(vhost: LiveVhost): Iterable<LiveQueue> {
+export function* queuesIn(vhost: KernelVhost): Iterable<KernelQueue> {
   for (const queue of vhost.queues.values()) if (!queue.hidden) yield queue;
 }
 
-export function* bindingsIn(vhost: LiveVhost): Iterable<Binding> {
+export function* bindingsIn(vhost: KernelVhost): Iterable<Binding> {
   const source = vhost.exchange('');
   for (const destination of queuesIn(vhost)) {
     yield { source, destination, key: destination.name, arguments: NO_ARGUMENTS };
@@ -37,12 +37,12 @@ export const queueArguments = (queue: Queue): JsonObject => ({
   'x-queue-type': queue.type,
 });
 
-export const unroutableCounts = ({ unroutable }: LiveExchange): UnroutableCounts => ({
+export const unroutableCounts = ({ unroutable }: KernelExchange): UnroutableCounts => ({
   messages_unroutable: unroutable?.count ?? 0,
   unroutable_keys: [...(unroutable?.keys ?? [])],
 });
 
-export function exchangeRow(exchange: LiveExchange): ExchangeRow {
+export function exchangeRow(exchange: KernelExchange): ExchangeRow {
   return {
     vhost: exchange.vhost.name,
     name: exchange.name,
@@ -58,9 +58,7 @@ export function exchangeRow(exchange: LiveExchange): ExchangeRow {
   };
 }
 
-export async function queueRow(queue: LiveQueue, self: string): Promise<QueueRow> {
-  const { cluster } = queue.vhost.env;
-  const node = cluster ? cluster.holderOf(queue.log) : self;
+export async function queueRow(queue: KernelQueue, node: string | undefined): Promise<QueueRow> {
   const known = node === undefined ? undefined : await queue.serving?.stats().catch(() => {});
   const stats = known ?? IDLE;
   const { unackedBytes = 0, consumerCapacity, deliveryLimit } = stats;

@@ -6,7 +6,7 @@ import { reachHolder } from '../host/data-directory.js';
 import { assertSameStorage } from '../host/storage-marker.js';
 import { BrokerError } from '../message/errors.js';
 
-/** Validates a config, and prints the assembly that would run. Options may be secret, so stay out. */
+/** Validates a config, and prints the assembly that would run. Options may be secret, and are not printed. */
 export async function check(config: NodeConfig, extras: Extras): Promise<void> {
   const switched = await readSwitched(config);
   const assembly = await Assembly.of(config, switched, extras);

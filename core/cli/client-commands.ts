@@ -10,12 +10,12 @@ import { withTimeout } from './timeout.js';
 const STARTUP_SECONDS = 300;
 /** How long a node that was launched just now may take to answer at all. */
 const LAUNCH_SECONDS = 5;
-const POLL = 100;
+const POLL_MS = 100;
 
 async function awaitStartup(ask: Ask, timeout?: number, launch = LAUNCH_SECONDS) {
-  const launchedBy = performance.now() + (timeout ?? launch) * 1000 - POLL;
+  const launchedBy = performance.now() + (timeout ?? launch) * 1000 - POLL_MS;
   const poll = async (): Promise<CommandResult> => {
-    for (; ; await sleep(POLL)) {
+    for (; ; await sleep(POLL_MS)) {
       try {
         await ask(['check_running']);
         return {};

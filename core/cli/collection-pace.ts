@@ -1,11 +1,11 @@
 import { constants, type NodeGCPerformanceDetail, PerformanceObserver } from 'node:perf_hooks';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
-/** The bytes that may be allocated between two full collections while those come in a rush. */
+/** The bytes that may be allocated between two full collections while those are frequent. */
 const HEADROOM = 128 * 1024 * 1024;
-/** This many full collections within a second are a rush. */
-const RUSH = 4;
-const CALM = 500;
+/** This many full collections within a second count as frequent. */
+const FREQUENT_PER_SECOND = 4;
+const RESET_AFTER_MS = 500;
 
 const setGrowth = (percent: number): void =>
   setFlagsFromString(`--heap-growing-percent=${percent}`);
@@ -17,16 +17,16 @@ const setGrowth = (percent: number): void =>
  */
 export function paceCollections(): void {
   let recent: number[] = [];
-  const calm = setTimeout(() => setGrowth(0), CALM).unref();
+  const reset = setTimeout(() => setGrowth(0), RESET_AFTER_MS).unref();
   new PerformanceObserver((list) => {
     for (const entry of list.getEntries()) {
       const { kind } = (entry as unknown as { detail: NodeGCPerformanceDetail }).detail;
       if (kind !== constants.NODE_PERFORMANCE_GC_MAJOR) continue;
       recent = [...recent.filter((time) => entry.startTime - time < 1000), entry.startTime];
-      if (recent.length < RUSH) continue;
+      if (recent.length < FREQUENT_PER_SECOND) continue;
       const percent = Math.round((100 * HEADROOM) / getHeapStatistics().used_heap_size);
       setGrowth(percent > 300 ? percent : 0);
-      calm.refresh();
+      reset.refresh();
     }
   }).observe({ entryTypes: ['gc'] });
 }

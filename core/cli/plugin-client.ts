@@ -70,7 +70,7 @@ export class PluginClient {
     const plugins = new PluginSwitch(assembly, {
       parts: undefined,
       async start(added, plan) {
-        if (added.some(({ path }) => path)) await BrokerNode.rehearse(assembly, plan);
+        if (added.some(({ path }) => path)) await BrokerNode.dryRun(assembly, plan);
       },
       stop: async () => {},
     });

@@ -31,8 +31,8 @@ const aliasOf = (name: string): string | undefined =>
 const marked = ({ name, enabled, running }: PluginStatus): string =>
   `[${MARKERS[enabled]}${running ? '*' : ' '}] ${name}`;
 
-function detailsOf({ name, path }: PluginStatus, patience: number): Promise<Details> {
-  return new PluginFinder(patience).find(path ?? name, [process.cwd()]).then(
+function detailsOf({ name, path }: PluginStatus, timeoutMs: number): Promise<Details> {
+  return new PluginFinder(timeoutMs).find(path ?? name, [process.cwd()]).then(
     ({ plugin }) => ({ dependencies: plugin.needs ?? [], description: plugin.description ?? '' }),
     (error) => ({ dependencies: [], description: BrokerError.from(error).message }),
   );

@@ -3,7 +3,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { BAD_CONFIG, DATA_ERROR, SOFTWARE, UNAVAILABLE, USAGE } from '../admin/exit-statuses.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
 
-// Not from the host, or `warrenctl` would load a whole kernel to learn it.
+// It is not imported from the host, or `warrenctl` would load the whole kernel.
 export const { version } = manifest;
 
 export const statuses: Partial<Record<ErrorCode, number>> = {

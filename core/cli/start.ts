@@ -9,6 +9,7 @@ import { createLogger } from '../host/logger.js';
 import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
 import { version } from '../host/wiring.js';
+import { Registries } from '../kernel/registry/registries.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
 import { paceCollections } from './collection-pace.js';
 
@@ -32,10 +33,10 @@ function readyLine(node: BrokerNode, config: NodeConfig): string {
   return `WarrenMQ ${version} is ready: ${listening} (pid ${process.pid}, data in ${config.data})`;
 }
 
-function websiteLines({ listeners, kernel }: BrokerNode): string[] {
+function websiteLines({ listeners, container }: BrokerNode): string[] {
   return listeners.addresses.flatMap(({ name, host, port }) => {
     const [protocol, tls] = name.split('/');
-    const website = kernel.registries.protocols.get(protocol!)?.website;
+    const website = container.resolve(Registries).protocols.get(protocol!)?.website;
     const reachable = host === '0.0.0.0' || host === '::' ? 'localhost' : host;
     const authority = `${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
     return website ? [`${website} is at ${tls ? 'https' : 'http'}://${authority}/`] : [];
@@ -44,7 +45,7 @@ function websiteLines({ listeners, kernel }: BrokerNode): string[] {
 
 /** Runs a node until a signal or a command tells it to stop. */
 export async function start(read: () => Promise<NodeConfig>, extras: Extras): Promise<void> {
-  // Whoever reads the output may stall or go away, and the broker must not do so with them.
+  // Whoever reads the output may stall or go away, and the broker must keep running.
   for (const stream of [process.stdout, process.stderr]) {
     makeNonBlocking(stream.on('error', () => {}));
   }
@@ -77,7 +78,7 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
   paceCollections();
   // A failure to stop is thrown by `halted`.
   told.then(() => supervisor.halt()).catch(() => {});
-  await supervisor.halted;
+  await supervisor.halted.promise;
 }
 
 /** Starts this command again in the background, and returns once that node is ready. */

@@ -5,7 +5,7 @@ import type { CommandResult } from '../contracts/commands.js';
 
 /** `rabbitmqctl list_queues` waits this long, and says so in a line that scripts count on. */
 const QUEUE_LISTING_SECONDS = 60;
-const LONGEST_TIMER = 2 ** 31 - 1;
+const MAX_TIMER = 2 ** 31 - 1;
 
 /** As in `rabbitmqctl`, -1 and `infinity` set no limit. */
 export function parseSeconds(text: string): number {
@@ -22,7 +22,7 @@ export async function withTimeout(
 ): Promise<CommandResult> {
   const announced = argv.includes('list_queues');
   const seconds = asked ?? (announced ? QUEUE_LISTING_SECONDS : Infinity);
-  if (seconds * 1000 > LONGEST_TIMER) return answer;
+  if (seconds * 1000 > MAX_TIMER) return answer;
   const failure = { status: TEMPORARY_FAILURE, reason: `no answer within ${seconds} seconds` };
   const late = sleep<CommandResult>(seconds * 1000, { failure }, { ref: false });
   const result = await Promise.race([answer, late]);

@@ -1,6 +1,6 @@
 const WIDE = Symbol('wide');
-/** A shorter buffer is used too little to repay the making of a view. */
-const SHORTEST_WIDE = 4096;
+/** A shorter buffer is used too little for a view to be worth making. */
+const MIN_WIDE = 4096;
 
 /** What reads a buffer four bytes at a time, and its getters' values, which are slow to fetch. */
 interface Wide {
@@ -22,10 +22,10 @@ function widen({ buffer: memory, byteOffset: offset, length }: Buffer): Wide {
 export const viewOf = (buffer: Buffer): DataView => wide(buffer).view;
 
 /** Whether `viewOf` pays for this buffer. */
-export const isWide = (buffer: Buffer): boolean => buffer.length >= SHORTEST_WIDE;
+export const isWide = (buffer: Buffer): boolean => buffer.length >= MIN_WIDE;
 
 /**
- * Copies `source[start, end)` to `target[at]`, and returns the offset that follows the copy. The
+ * CopyKeys `source[start, end)` to `target[at]`, and returns the offset that follows the copy. The
  * two ranges must not overlap. For short runs it is several times quicker than `Buffer.copy`.
  */
 export function copyBytes(

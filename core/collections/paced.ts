@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 /** The milliseconds of work after which other clients get a turn. */
-const SLICE = 5;
+const SLICE_MS = 5;
 
 /**
  * Lets other clients have a whole turn of the event loop. After a single one their requests would
@@ -17,13 +17,13 @@ export async function forEachPaced<Item>(
   items: Iterable<Item>,
   visit: (item: Item) => unknown,
 ): Promise<void> {
-  let restAt = performance.now() + SLICE;
+  let yieldAt = performance.now() + SLICE_MS;
   for (const item of items) {
     const result = visit(item);
     if (result instanceof Promise) await result;
-    if (performance.now() < restAt) continue;
+    if (performance.now() < yieldAt) continue;
     await giveWay();
-    restAt = performance.now() + SLICE;
+    yieldAt = performance.now() + SLICE_MS;
   }
 }
 

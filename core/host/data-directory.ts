@@ -8,9 +8,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BrokerError } from '../message/errors.js';
 
-const LONGEST_SOCKET_PATH = 100;
-/** A node holds the turnstile for milliseconds, so one this old was left by a killed node. */
-const STALE_AFTER = 3000;
+const MAX_SOCKET_PATH = 100;
+/** A node holds the start lock for milliseconds, so one this old was left by a killed node. */
+const STALE_AFTER_MS = 3000;
 const SOCKET = 'control.sock';
 
 /** As in RabbitMQ, `rabbit` and `rabbit@` with this machine's name are one node. */
@@ -30,7 +30,7 @@ async function withSocketPath<T>(data: string, use: (path: string) => Promise<T>
     return use(`\\\\.\\pipe\\warrenmq-${createHash('sha256').update(data).digest('hex')}`);
   }
   const path = join(runFolder(data), SOCKET);
-  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return use(path);
+  if (Buffer.byteLength(path) <= MAX_SOCKET_PATH) return use(path);
   const shortcut = await mkdtemp('/tmp/warrenmq-');
   try {
     await symlink(runFolder(data), join(shortcut, 'run'));
@@ -65,7 +65,7 @@ export async function holdDataDirectory(
 ): Promise<() => Promise<void>> {
   const socket = join(runFolder(data), SOCKET);
   try {
-    await inTurn(data, async () => {
+    await withStartLock(data, async () => {
       const holder = await reachHolder(data);
       holder?.destroy();
       if (holder) throw new Error('it is in use by another running node');
@@ -84,22 +84,22 @@ export async function holdDataDirectory(
   };
 }
 
-/** Lets one starting node through at a time, or two could each replace a dead node's socket. */
-async function inTurn(data: string, work: () => Promise<void>): Promise<void> {
-  const turnstile = join(runFolder(data), 'starting');
+/** A lock for starting nodes, or two of them could each replace a dead node's socket. */
+async function withStartLock(data: string, work: () => Promise<void>): Promise<void> {
+  const lock = join(runFolder(data), 'starting');
   const taken = (error: NodeJS.ErrnoException): boolean => {
     if (error.code !== 'EEXIST') throw error;
     return true;
   };
   await mkdir(runFolder(data), { recursive: true, mode: 0o700 });
-  while (await mkdir(turnstile).then(() => false, taken)) {
-    const since = (await stat(turnstile).catch(() => undefined))?.mtimeMs ?? Date.now();
-    if (Math.abs(Date.now() - since) > STALE_AFTER) await rmdir(turnstile).catch(() => {});
+  while (await mkdir(lock).then(() => false, taken)) {
+    const since = (await stat(lock).catch(() => undefined))?.mtimeMs ?? Date.now();
+    if (Math.abs(Date.now() - since) > STALE_AFTER_MS) await rmdir(lock).catch(() => {});
     else await sleep(20);
   }
   try {
     await work();
   } finally {
-    await rmdir(turnstile);
+    await rmdir(lock);
   }
 }

@@ -1,7 +1,8 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { parseJson } from '../admin/input.js';
-import type { Kernel } from '../kernel/lifecycle/kernel.js';
+import type { Operations } from '../contracts/operations.js';
+import type { Logger } from '../contracts/services.js';
 import { BrokerError } from '../message/errors.js';
 import type { Config } from './config/config.js';
 import { mistake } from './config/validation.js';
@@ -14,7 +15,11 @@ async function filesAt(path: string): Promise<string[]> {
 }
 
 /** Imports the definitions that the config names. */
-export async function loadDefinitions(config: Config, { operations, log }: Kernel): Promise<void> {
+export async function loadDefinitions(
+  config: Config,
+  operations: Operations,
+  log: Logger,
+): Promise<void> {
   if (config.definitions === undefined) return;
   let file = resolve(config.directory, config.definitions);
   try {

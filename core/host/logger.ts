@@ -1,10 +1,11 @@
 import { styleText } from 'node:util';
 import { pino } from 'pino';
 import { printable } from '../admin/printable.js';
-import type { RootLogger } from '../kernel/lifecycle/kernel.js';
+import type { RootLogger } from '../kernel/lifecycle/lifecycle.js';
 import { BrokerError } from '../message/errors.js';
 import { withSourceLines } from './assembly/source-lines.js';
 import type { Config } from './config/config.js';
+import { levels } from './config/log-levels.js';
 import { conceal } from './config/secrets.js';
 import type { Commands } from './control/commands.js';
 import { LogOutput } from './log-output.js';
@@ -45,19 +46,6 @@ function withoutSecrets(line: string, secrets: readonly string[]): string {
   );
   return `${JSON.stringify({ level, time, ...JSON.parse(concealed) })}\n`;
 }
-
-/** Our levels, by their own names and by RabbitMQ's. */
-export const levels = {
-  debug: 'debug',
-  info: 'info',
-  notice: 'info',
-  warn: 'warn',
-  warning: 'warn',
-  error: 'error',
-  critical: 'error',
-  silent: 'silent',
-  none: 'silent',
-};
 
 export const logCommands = (log: RootLogger): Commands => ({
   set_log_level: {

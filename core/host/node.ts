@@ -1,37 +1,46 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Kernel } from '../kernel/lifecycle/kernel.js';
-import type { Lifecycle, Transport } from '../kernel/lifecycle/lifecycle.js';
+import type { DependencyContainer } from 'tsyringe';
+import { AdminOperations } from '../admin/operations.js';
+import type { CommandResult } from '../contracts/commands.js';
+import type { Host } from '../contracts/host.js';
+import { Lifecycle, type RootLogger, type Transport } from '../kernel/lifecycle/lifecycle.js';
+import { Registries } from '../kernel/registry/registries.js';
+import { FlowControl } from '../kernel/runtime/flow-control.js';
 import { BrokerError } from '../message/errors.js';
 import { alarmCommands } from './alarms/alarm-commands.js';
 import { Alarms } from './alarms/alarms.js';
+import { measureResources } from './alarms/resources.js';
 import { Assembly, type Extras, type Part } from './assembly/assembly.js';
 import { readSwitched, writeSources } from './assembly/plugin-files.js';
 import { PluginSwitch, type Runner } from './assembly/plugin-switch.js';
+import { builtIns, canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
 import { concealing, withSecrets } from './config/secrets.js';
-import { answerForStatus } from './control/cluster-status.js';
 import { type Commands, runCommand } from './control/commands.js';
 import { type ControlRequest, createControlServer } from './control/control.js';
-import { statusCommands } from './control/status.js';
+import { NodeStatus } from './control/node-status.js';
+import { statusCommands } from './control/status-commands.js';
 import { holdDataDirectory } from './data-directory.js';
 import { loadDefinitions } from './definitions.js';
-import { hostServices } from './host-services.js';
 import { createLogger, logCommands } from './logger.js';
 import { Listeners } from './network/listeners.js';
 import { assertSameStorage, writeStorageMarker } from './storage-marker.js';
-import { wireKernel } from './wiring.js';
+import { createContainer } from './wiring.js';
 
-const DEAF: Transport = { listen: async () => {}, unlisten: () => async () => {} };
+const NO_LISTENERS: Transport = { listen: async () => {}, unlisten: () => async () => {} };
 
 /** A running broker: a kernel with its plugins, its listeners and its data directory. */
 export class BrokerNode implements Runner {
-  readonly kernel: Kernel;
+  /** Holds the kernel's classes. The commands and the test broker look some of them up. */
+  readonly container: DependencyContainer;
+  readonly log: RootLogger;
   readonly listeners: Listeners;
   readonly plugins: PluginSwitch;
   readonly alarms: Alarms;
   private readonly lifecycle: Lifecycle;
+  private readonly status: NodeStatus;
   private supervisor: Commands | undefined;
   private release: (() => Promise<void>) | undefined;
   private closing: Promise<void> | undefined;
@@ -42,16 +51,15 @@ export class BrokerNode implements Runner {
     transport?: Transport,
   ) {
     const log = createLogger(config);
+    this.log = log;
     this.listeners = new Listeners(config, log);
-    const host = hostServices(this, assembly.finder);
-    const { kernel, lifecycle } = wireKernel(config, log, transport ?? this.listeners, host);
-    this.kernel = kernel;
-    this.lifecycle = lifecycle;
-    answerForStatus(this);
+    this.container = createContainer(config, log, transport ?? this.listeners, this.host(config));
+    this.lifecycle = this.container.resolve(Lifecycle);
+    this.status = this.container.resolve(NodeStatus);
     this.plugins = new PluginSwitch(assembly, this);
-    this.alarms = new Alarms(config, kernel.flow, log);
+    this.alarms = new Alarms(config, this.container.resolve(FlowControl), log);
     for (const [name, command] of Object.entries(alarmCommands(this.alarms))) {
-      kernel.registries.commands.add(name, command, 'core');
+      this.container.resolve(Registries).commands.add(name, command, 'core');
     }
   }
 
@@ -65,7 +73,7 @@ export class BrokerNode implements Runner {
     const node = new BrokerNode(assembly);
     node.supervisor = supervisor;
     try {
-      await node.plugins.inTurn(() => node.boot());
+      await node.plugins.changes.run(() => node.boot());
     } catch (error) {
       await node.close().catch(() => {});
       concealing(assembly.config)(error);
@@ -77,11 +85,11 @@ export class BrokerNode implements Runner {
    * Starts plugins in a throwaway broker, which has no listeners and none of the node's data.
    * One that fails is then refused at once, rather than stopping the next start.
    */
-  static async rehearse(assembly: Assembly, plan: readonly Part[]): Promise<void> {
+  static async dryRun(assembly: Assembly, plan: readonly Part[]): Promise<void> {
     const memory = await assembly.finder.find('storage-memory', []);
-    const data = await mkdtemp(join(tmpdir(), 'warren-rehearsal-'));
+    const data = await mkdtemp(join(tmpdir(), 'warren-dry-run-'));
     const log = { ...assembly.config.log, level: 'silent' } as const;
-    const { lifecycle } = new BrokerNode(assembly, { ...assembly.config, data, log }, DEAF);
+    const { lifecycle } = new BrokerNode(assembly, { ...assembly.config, data, log }, NO_LISTENERS);
     try {
       await lifecycle.start(
         [{ ...memory, options: {} }, ...plan.filter(({ plugin }) => !plugin.provides)],
@@ -100,19 +108,19 @@ export class BrokerNode implements Runner {
   async start(parts: readonly Part[]): Promise<void> {
     if (this.closing) throw new BrokerError('unavailable', 'the broker is stopping');
     await this.lifecycle.enable(parts);
-    for (const { plugin } of parts) this.kernel.log.info(`plugin '${plugin.name}' is enabled`);
+    for (const { plugin } of parts) this.log.info(`plugin '${plugin.name}' is enabled`);
   }
 
   async stop(names: readonly string[]): Promise<void> {
     for (const name of [...names].reverse()) {
       await this.lifecycle.disable(name);
-      this.kernel.log.info(`plugin '${name}' is disabled`);
+      this.log.info(`plugin '${name}' is disabled`);
     }
   }
 
   close(): Promise<void> {
     this.alarms.stop();
-    this.closing ??= this.plugins.inTurn(() => this.lifecycle.stop()).finally(this.release);
+    this.closing ??= this.plugins.changes.run(() => this.lifecycle.stop()).finally(this.release);
     return this.closing;
   }
 
@@ -120,27 +128,51 @@ export class BrokerNode implements Runner {
     if (request.ask === 'plugins') return this.plugins.list();
     if (request.ask === 'switch')
       return this.plugins.change(request.change).catch(concealing(this.assembly.config));
-    await this.plugins.inTurn(async () => {});
-    const { commands } = this.kernel.registries;
+    await this.plugins.changes.idle;
+    const { commands } = this.container.resolve(Registries);
     const registered = Object.fromEntries(
       commands.names().map((name) => [name, commands.get(name)!]),
     );
-    const own = { ...statusCommands(this, this.assembly.config), ...logCommands(this.kernel.log) };
+    const own = { ...statusCommands(this.status, this.assembly.config), ...logCommands(this.log) };
     return runCommand({ ...own, ...this.supervisor, ...registered }, request.argv);
   }
 
+  /** What plugins may ask of their node. Its callers may be remote, so no name becomes a path. */
+  private host({ data = '.' }: Config): Host {
+    const { finder } = this.assembly;
+    return {
+      addresses: () => this.listeners.addresses,
+      resources: () => {
+        const alarms = this.status.alarms().map(({ reason }) => reason);
+        return measureResources(data, alarms, this.alarms.limits);
+      },
+      command: (argv) => this.answer({ ask: 'command', argv }) as Promise<CommandResult>,
+      plugins: () => this.plugins.list(),
+      describePlugin: async (name) => {
+        const running = this.lifecycle.running.get(name);
+        if (running || !builtIns.has(name)) return running?.plugin.description;
+        return (await finder.find(name, [])).plugin.description;
+      },
+      switchPlugin: async (name, enabled) => {
+        if (!finder.knows(name)) throw new BrokerError('not-found', `unknown plugin '${name}'`);
+        const verb = enabled ? 'enable' : 'disable';
+        return this.plugins.change({ verb, plugins: [canonical(name)] });
+      },
+    };
+  }
+
   private async boot(): Promise<void> {
-    const { assembly, kernel } = this;
+    const { assembly, log } = this;
     const { data, file, warnings = [] } = assembly.config;
     const switched = await readSwitched(assembly.config);
     const plan = await assembly.plan(switched.enabled);
     const prepare = async (): Promise<void> => {
-      await loadDefinitions(assembly.config, kernel);
+      await loadDefinitions(assembly.config, this.container.resolve(AdminOperations), log);
       await this.alarms.check();
     };
     if (data === undefined) return this.lifecycle.start(plan, prepare);
 
-    for (const line of [...warnings, ...assembly.warnings(switched.enabled)]) kernel.log.warn(line);
+    for (const line of [...warnings, ...assembly.warnings(switched.enabled)]) log.warn(line);
     if (!this.supervisor) {
       const control = createControlServer((request) => this.answer(request));
       this.release = await holdDataDirectory(data, control);
@@ -150,13 +182,13 @@ export class BrokerNode implements Runner {
     await this.lifecycle.start(plan, async () => {
       // On a full disk the node must still start.
       await writeStorageMarker(data, storage).catch((err) => {
-        kernel.log.warn({ err }, 'the name of the storage cannot be noted');
+        log.warn({ err }, 'the name of the storage cannot be noted');
       });
       await prepare();
     });
     if (switched.config === file) return;
     await writeSources(data, { ...switched, config: file }).catch((err) => {
-      kernel.log.warn({ err }, 'the path of the config cannot be noted for warren-plugins');
+      log.warn({ err }, 'the path of the config cannot be noted for warren-plugins');
     });
   }
 }

@@ -6,7 +6,7 @@ import type { PluginFinder } from './assembly/plugin-finder.js';
 import { readText, unlessMissing, writeText } from './text-file.js';
 
 const STANDARD = 'storage-log';
-/** It leaves nothing behind that a start with another storage would miss. */
+/** It stores nothing, so a later start with another storage loses nothing. */
 const VOLATILE = 'storage-memory';
 
 /** The file that names the storage with which a data directory is used. */

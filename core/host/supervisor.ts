@@ -1,3 +1,5 @@
+import { Deferred } from '../collections/deferred.js';
+import { SerialQueue } from '../collections/serial-queue.js';
 import type { Command } from '../contracts/commands.js';
 import { BrokerError } from '../message/errors.js';
 import { Assembly, type Extras } from './assembly/assembly.js';
@@ -12,7 +14,7 @@ import { BrokerNode } from './node.js';
 import { removeStorageMarker } from './storage-marker.js';
 
 /** Time for the answer to leave, before the listener that carries it is closed. */
-const LAST_WORD = 100;
+const ANSWER_DELAY_MS = 100;
 
 /**
  * The process of `warren start`. It holds the data directory and answers `warrenctl`, while the
@@ -20,11 +22,10 @@ const LAST_WORD = 100;
  */
 export class Supervisor {
   /** Settles when `halt` has ended the broker. */
-  readonly halted: Promise<void>;
+  readonly halted = new Deferred();
   private node: BrokerNode | undefined;
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly tasks = new SerialQueue();
   private halting = false;
-  private ended: (outcome: Promise<void>) => void = () => {};
   private release: (() => Promise<void>) | undefined;
   private readonly commands: Record<string, Command>;
 
@@ -35,14 +36,11 @@ export class Supervisor {
     private readonly announce: (node: BrokerNode) => Promise<void>,
   ) {
     this.commands = lifeCommands(config.node, this);
-    this.halted = new Promise((resolve) => {
-      this.ended = resolve;
-    });
   }
 
   /** Takes the data directory, and starts the broker for the first time. */
   boot(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.unlessHalting(async () => {
       // A mistake in the config must not leave a new data directory behind.
       const assembly = await this.assemble(this.config);
       const control = createControlServer((request) => this.answer(request));
@@ -57,7 +55,7 @@ export class Supervisor {
 
   /** Starts the broker with the config as it is by now. Its name and its directory stay. */
   startApp(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.unlessHalting(async () => {
       if (this.node) return;
       const { data, node } = this.config;
       const config = { ...(await this.reread()), data, node };
@@ -67,13 +65,13 @@ export class Supervisor {
   }
 
   stopApp(): Promise<void> {
-    return this.inTurn(() => this.closeNode());
+    return this.unlessHalting(() => this.closeNode());
   }
 
   /** Has each plugin erase what it has stored. Which plugins are enabled does not change. */
   reset(): Promise<void> {
-    return this.inTurn(async () => {
-      if (this.node) throw misplaced("be stopped; stop it with 'warrenctl stop_app'");
+    return this.unlessHalting(async () => {
+      if (this.node) throw wrongState("be stopped; stop it with 'warrenctl stop_app'");
       const assembly = await this.assemble(this.config);
       const plan = await assembly.plan((await readSwitched(this.config)).enabled);
       const storage = plan[0]!.plugin;
@@ -89,11 +87,11 @@ export class Supervisor {
 
   /** Resolves once the broker has stopped, and another node could take its ports and its data. */
   halt(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.unlessHalting(async () => {
       this.halting = true;
       const closed = this.closeNode();
       // The release ends only when callers have their answers, so they cannot wait for it.
-      this.ended(closed.finally(this.release));
+      this.halted.resolve(closed.finally(this.release));
       await closed;
     });
   }
@@ -101,7 +99,7 @@ export class Supervisor {
   private async answer(request: ControlRequest): Promise<unknown> {
     const name = request.ask === 'command' ? commandName(request.argv) : '';
     if (!Object.hasOwn(this.commands, name)) {
-      await this.turn;
+      await this.tasks.idle;
       if (this.node) return this.node.answer(request);
     }
     if (this.halting) throw new BrokerError('unavailable', 'the node is stopping');
@@ -110,7 +108,7 @@ export class Supervisor {
     if (name === 'help' || Object.hasOwn(this.commands, name)) {
       return runCommand(this.commands, request.argv);
     }
-    throw misplaced("be running; start it with 'warrenctl start_app'");
+    throw wrongState("be running; start it with 'warrenctl start_app'");
   }
 
   private async assemble(config: NodeConfig): Promise<Assembly> {
@@ -120,8 +118,8 @@ export class Supervisor {
   private async launch(assembly: Assembly): Promise<void> {
     // These reach the node through a plugin, such as `management`, which stops with it.
     const afterAnswering = (work: () => Promise<void>) => async (): Promise<void> => {
-      const failed = (err: unknown): void => node.kernel.log.error({ err }, 'the stop failed');
-      setTimeout(() => work().catch(failed), LAST_WORD);
+      const failed = (err: unknown): void => node.log.error({ err }, 'the stop failed');
+      setTimeout(() => work().catch(failed), ANSWER_DELAY_MS);
     };
     const commands = lifeCommands(this.config.node, {
       startApp: async () => {},
@@ -138,15 +136,13 @@ export class Supervisor {
     const { node } = this;
     this.node = undefined;
     await node?.close();
-    node?.kernel.log.info('stopped');
+    node?.log.info('stopped');
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const result = this.turn.then(() => (this.halting ? undefined : work()));
-    this.turn = result.catch(() => {});
-    return result;
+  private unlessHalting(work: () => Promise<void>): Promise<void> {
+    return this.tasks.run(() => (this.halting ? undefined : work()));
   }
 }
 
-const misplaced = (demand: string): BrokerError =>
-  new BrokerError('bad-usage', `this command requires the broker to ${demand}`);
+const wrongState = (requirement: string): BrokerError =>
+  new BrokerError('bad-usage', `this command requires the broker to ${requirement}`);

@@ -1,17 +1,14 @@
+import type { DependencyContainer } from 'tsyringe';
 import manifest from '../../package.json' with { type: 'json' };
-import { NodeOperations } from '../admin/operations.js';
+import { AdminCommands } from '../admin/commands/index.js';
+import { RABBITMQ_QUEUE_TYPE } from '../admin/compatibility.js';
+import { AdminOperations } from '../admin/operations.js';
 import type { Host } from '../contracts/host.js';
 import type { NodeInfo } from '../contracts/services.js';
-import { Kernel, type RootLogger } from '../kernel/lifecycle/kernel.js';
-import { Lifecycle, TRANSPORT, type Transport } from '../kernel/lifecycle/lifecycle.js';
-import {
-  container,
-  HOST,
-  LOGGER,
-  LOGIN_RULES,
-  NODE,
-  OPERATIONS,
-} from '../kernel/runtime/injection.js';
+import { ClusterAdapter } from '../kernel/cluster/cluster-adapter.js';
+import type { RootLogger, Transport } from '../kernel/lifecycle/lifecycle.js';
+import { Registries } from '../kernel/registry/registries.js';
+import * as di from '../kernel/runtime/injection.js';
 import type { LoginRules } from '../kernel/session/auth-chain.js';
 import { canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
@@ -26,13 +23,14 @@ function loginRules({ authBackends, plugins }: Config): LoginRules {
   return { backends: authBackends?.map(canonical), loopbackUsers };
 }
 
-/** Makes a kernel in a container of its own, so that brokers in one process share nothing. */
-export function wireKernel(
+/** Gives a broker a container of its own, so that brokers in one process share nothing. */
+export function createContainer(
   config: Config,
   log: RootLogger,
   transport: Transport,
   host: Host,
-): { kernel: Kernel; lifecycle: Lifecycle } {
+): DependencyContainer {
+  const container = di.container.createChildContainer();
   const node: NodeInfo = {
     name: config.node,
     version,
@@ -40,16 +38,19 @@ export function wireKernel(
     configDirectory: config.directory,
     limits: config.limits,
     get salvaged() {
-      return kernel.logs.storage?.salvaged ?? false;
+      return container.resolve(Registries).storage.only?.salvaged ?? false;
     },
   };
-  const scoped = container.createChildContainer();
-  scoped.registerInstance(NODE, node);
-  scoped.registerInstance(HOST, host);
-  scoped.registerInstance(LOGGER, log);
-  scoped.registerInstance(LOGIN_RULES, loginRules(config));
-  scoped.registerInstance(TRANSPORT, transport);
-  scoped.register(OPERATIONS, { useToken: NodeOperations });
-  const kernel: Kernel = scoped.resolve(Kernel);
-  return { kernel, lifecycle: scoped.resolve(Lifecycle) };
+  container
+    .registerInstance(di.CONTAINER, container)
+    .registerInstance(di.NODE, node)
+    .registerInstance(di.HOST, host)
+    .registerInstance(di.LOGGER, log)
+    .registerInstance(di.TRANSPORT, transport)
+    .registerInstance(di.LOGIN_RULES, loginRules(config))
+    .registerInstance(di.DEFAULT_QUEUE_TYPE, RABBITMQ_QUEUE_TYPE)
+    .register(di.CLUSTER, { useToken: ClusterAdapter })
+    .register(di.OPERATIONS, { useToken: AdminOperations });
+  container.resolve(AdminCommands).register();
+  return container;
 }

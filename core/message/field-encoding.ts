@@ -8,7 +8,7 @@ function assertShort(length: number, what: string): void {
   throw new BrokerError('precondition-failed', reason);
 }
 
-/** A string behind its one-byte length. `what` names it if it is too long. */
+/** A string with its length in one leading byte. `what` names it if it is too long. */
 export function shortString(text: string, what: string): Buffer {
   const bytes = Buffer.from(`\0${text}`);
   assertShort(bytes.length - 1, what);
@@ -16,7 +16,7 @@ export function shortString(text: string, what: string): Buffer {
   return bytes;
 }
 
-/** Bytes behind their four-byte length. */
+/** Bytes with their length in four leading bytes. */
 export function sized(bytes: Uint8Array): Buffer {
   const result = Buffer.allocUnsafe(4 + bytes.length);
   result.writeUInt32BE(bytes.length);
@@ -147,7 +147,7 @@ export function fieldIdentity(value: FieldValue | undefined): string {
   return `{${names.map((name) => `${JSON.stringify(name)}:${fieldIdentity(table[name])}`)}}`;
 }
 
-const LONGEST_KEY = 128;
+const MAX_KEY = 128;
 
 /**
  * A short text to look a header's value up by, or `undefined` for no value. A number counts as its
@@ -156,5 +156,5 @@ const LONGEST_KEY = 128;
 export function fieldKey(value: FieldValue | undefined): string | undefined {
   if (value === undefined || value === null) return undefined;
   const text = typeof value === 'string' ? value : fieldIdentity(value);
-  return text.length > LONGEST_KEY ? createHash('sha256').update(text).digest('base64') : text;
+  return text.length > MAX_KEY ? createHash('sha256').update(text).digest('base64') : text;
 }

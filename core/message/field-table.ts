@@ -5,15 +5,15 @@ import { BrokerError } from './errors.js';
 export type FieldValue =
   null | boolean | number | bigint | string | Buffer | Date | readonly FieldValue[] | Table;
 
-/** Arguments or headers. A decoded table has no prototype, so every name is only a name. */
+/** Arguments or headers. A decoded table has no prototype, so a name such as `__proto__` is safe. */
 export interface Table {
   readonly [name: string]: FieldValue | undefined;
 }
 
 /** The deepest that can be decoded. A protocol admits less, as the broker may wrap a table. */
-const DEEPEST = 1024;
+const MAX_NESTING = 1024;
 
-/** By type tag: RabbitMQ's name for the type, and the width of a value (-1: a length leads). */
+/** By type tag: RabbitMQ's name for the type, and the width of a value (-1 if its length comes first). */
 export const fieldTypes: Record<string, readonly [name: string, width: number]> = {
   t: ['bool', 1],
   b: ['byte', 1],
@@ -51,7 +51,12 @@ const overrun = (): BrokerError =>
   new BrokerError('malformed', 'a field runs past the end of its table');
 
 /** Checks the entries between `start` and `end`, in which tables may be `nesting` deep. */
-export function checkEntries(data: Buffer, start: number, end: number, nesting = DEEPEST): void {
+export function checkEntries(
+  data: Buffer,
+  start: number,
+  end: number,
+  nesting = MAX_NESTING,
+): void {
   for (let at = start; at < end; ) at = skipField(data, at + 1 + data[at]!, end, 0, nesting);
 }
 

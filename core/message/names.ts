@@ -1,10 +1,10 @@
 import { isWide, viewOf } from '../collections/bytes.js';
 
 const SLOT_BITS = 10;
-const LONGEST = 60;
+const MAX_LENGTH = 60;
 /** A slot holds the name's length and then its bytes, four to a word. */
-const SLOT_WORDS = 1 + LONGEST / 4;
-const spellings = new Int32Array(SLOT_WORDS << SLOT_BITS);
+const SLOT_WORDS = 1 + MAX_LENGTH / 4;
+const words = new Int32Array(SLOT_WORDS << SLOT_BITS);
 const names = new Array<string>(1 << SLOT_BITS).fill('');
 
 /**
@@ -14,7 +14,7 @@ const names = new Array<string>(1 << SLOT_BITS).fill('');
 export function readName(data: Buffer, start: number, end: number): string {
   const length = end - start;
   if (length === 0) return '';
-  if (length > LONGEST || end < 4 || !isWide(data)) return data.toString('utf8', start, end);
+  if (length > MAX_LENGTH || end < 4 || !isWide(data)) return data.toString('utf8', start, end);
   const view = viewOf(data);
   // The last word is read backwards from the end, less whatever lies before a very short name.
   const last = view.getInt32(end - 4, true) >>> (length < 4 ? 32 - 8 * length : 0);
@@ -32,9 +32,9 @@ export function readName(data: Buffer, start: number, end: number): string {
   return names[slot]!;
 }
 
-/** Stores a word of a spelling, and returns the bits in which it differs from the one before. */
+/** Stores four bytes of a name, and returns the bits in which it differs from the one before. */
 function replace(index: number, word: number): number {
-  const difference = spellings[index]! ^ word;
-  spellings[index] = word;
+  const difference = words[index]! ^ word;
+  words[index] = word;
   return difference;
 }

@@ -26,7 +26,7 @@ export class Receipt {
     if (--this.holds === 0) this.whenDone(this);
   }
 
-  /** Makes the outcome a failure. One of the storage outranks any other, as it asks for a retry. */
+  /** Makes the outcome a failure. A storage error replaces any other, since it calls for a retry. */
   refuse(error: BrokerError): void {
     if (!this.error || error.code === 'storage-failed') this.error = error;
   }

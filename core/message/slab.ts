@@ -1,6 +1,6 @@
 const SLAB_SIZE = 32 * 1024;
 
-/** Hands out space for messages as offsets, which spares each message a `Buffer` of its own. */
+/** Allocates space for messages as offsets into shared buffers, to avoid a `Buffer` for each. */
 export class Slab {
   private shared = Buffer.alloc(0);
   private used = 0;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { AccessRequest, Credentials, Permission, User } from '../contracts/auth.js';
 import type { Peer } from '../contracts/protocol.js';
-import { Rig } from './rig.js';
+import { ContractBroker } from './contract-broker.js';
 import type { DefineTest, Subject } from './subject.js';
 
 /** To enter a vhost or, with `permission`, to use an exchange or a queue in it. */
@@ -37,68 +37,69 @@ const peer: Peer = {
 const requestOf = (attempt: Attempt): AccessRequest =>
   'kind' in attempt ? attempt : { kind: 'vhost', vhost: attempt.vhost, peer };
 
-const logIn = ({ ctx }: Rig, credentials: Credentials): Promise<User> =>
+const logIn = ({ ctx }: ContractBroker, credentials: Credentials): Promise<User> =>
   ctx.access.authenticate(credentials, peer);
 
-async function assertRefused(rig: Rig, credentials: Credentials): Promise<void> {
+async function assertRefused(broker: ContractBroker, credentials: Credentials): Promise<void> {
   const reason = `the login ${JSON.stringify(credentials)} was accepted`;
-  await assert.rejects(logIn(rig, credentials), { code: 'access-refused' }, reason);
+  await assert.rejects(logIn(broker, credentials), { code: 'access-refused' }, reason);
 }
 
 /** Defines the tests that every auth plugin must pass. */
 export function authContract(test: DefineTest, subject: AuthSubject): void {
   const { plugin, username, password } = subject;
   const login = { username, password };
-  const it = (claim: string, body: (rig: Rig) => Promise<void>): unknown =>
-    test(`the auth plugin ${plugin} ${claim}`, () => Rig.run(subject, { lasting: false }, body));
+  const it = (claim: string, body: (broker: ContractBroker) => Promise<void>): unknown =>
+    test(`the auth plugin ${plugin} ${claim}`, () =>
+      ContractBroker.run(subject, { lasting: false }, body));
 
-  it('accepts the right password, and gives the user a name and tags', async (rig) => {
-    const user = await logIn(rig, login);
+  it('accepts the right password, and gives the user a name and tags', async (broker) => {
+    const user = await logIn(broker, login);
     assert.notEqual(user.name, '');
     assert.ok(Array.isArray(user.tags), "'tags' must be a list");
   });
 
-  it('refuses a wrong password, even just after the right one', async (rig) => {
-    await logIn(rig, login);
+  it('refuses a wrong password, even just after the right one', async (broker) => {
+    await logIn(broker, login);
     for (const wrong of ['', `${password}x`, password.slice(0, -1), `${password}&x=1`]) {
-      await assertRefused(rig, { username, password: wrong });
+      await assertRefused(broker, { username, password: wrong });
     }
   });
 
-  it('refuses a login with neither a password nor a certificate', async (rig) => {
-    await assertRefused(rig, { username });
+  it('refuses a login with neither a password nor a certificate', async (broker) => {
+    await assertRefused(broker, { username });
   });
 
-  it('refuses users that it does not know, whatever their names', async (rig) => {
+  it('refuses users that it does not know, whatever their names', async (broker) => {
     const names = ['', `${username}-unknown`, 'constructor', '__proto__', '*', "' OR ''='"];
     for (const name of names) {
       for (const guess of ['', 'wrong', undefined]) {
-        await assertRefused(rig, { username: name, password: guess });
+        await assertRefused(broker, { username: name, password: guess });
       }
     }
   });
 
-  it('keeps simultaneous logins apart', async (rig) => {
+  it('keeps simultaneous logins apart', async (broker) => {
     const guesses = [password, `${password}x`, password, `x${password}`];
     const outcomes = await Promise.allSettled(
-      guesses.map((guess) => logIn(rig, { username, password: guess })),
+      guesses.map((guess) => logIn(broker, { username, password: guess })),
     );
     const statuses = outcomes.map(({ status }) => status);
     assert.deepEqual(statuses, ['fulfilled', 'rejected', 'fulfilled', 'rejected']);
   });
 
-  it('allows what the user may do and nothing else, each time that it is asked', async (rig) => {
-    const user = await logIn(rig, login);
+  it('allows what the user may do and nothing else, each time that it is asked', async (broker) => {
+    const user = await logIn(broker, login);
     const { allowed, refused } = subject;
     for (const attempt of [...allowed, ...refused, ...allowed, ...refused]) {
-      const verdict = await rig.ctx.access.allows(user, requestOf(attempt));
+      const verdict = await broker.ctx.access.allows(user, requestOf(attempt));
       const reason = `${JSON.stringify(attempt)} was ${verdict ? 'allowed' : 'refused'}`;
       assert.equal(verdict, allowed.includes(attempt), reason);
     }
   });
 
-  it('lets its user in again after it is disabled and enabled', async (rig) => {
-    await rig.without(plugin, () => assertRefused(rig, login));
-    await logIn(rig, login);
+  it('lets its user in again after it is disabled and enabled', async (broker) => {
+    await broker.without(plugin, () => assertRefused(broker, login));
+    await logIn(broker, login);
   });
 }

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { Rig } from './rig.js';
+import { ContractBroker } from './contract-broker.js';
 import type { DefineTest } from './subject.js';
 import {
   type ExchangeSubject,
@@ -20,12 +20,12 @@ export function exchangeTypeContract(test: DefineTest, subject: ExchangeTypeSubj
   const { type, binding, matching } = subject;
   const it = (
     claim: string,
-    body: (exchange: TrialExchange, rig: Rig) => Promise<void>,
+    body: (exchange: TrialExchange, broker: ContractBroker) => Promise<void>,
     lasting = false,
   ): unknown =>
     test(`the exchange type ${type} ${claim}`, () =>
-      Rig.run(subject, { lasting }, async (rig) =>
-        body(await TrialExchange.declare(rig, subject, 'first'), rig),
+      ContractBroker.run(subject, { lasting }, async (broker) =>
+        body(await TrialExchange.declare(broker, subject, 'first'), broker),
       ));
 
   it('routes nowhere while it has no binding', async (exchange) => {
@@ -54,42 +54,42 @@ export function exchangeTypeContract(test: DefineTest, subject: ExchangeTypeSubj
     });
   }
 
-  it('keeps two exchanges apart', async (first, rig) => {
+  it('keeps two exchanges apart', async (first, broker) => {
     await first.bind('a', binding);
-    const second = await TrialExchange.declare(rig, subject, 'second');
+    const second = await TrialExchange.declare(broker, subject, 'second');
     await second.bind('b', binding);
     assert.deepEqual([first.route(matching), second.route(matching)], [['a'], ['b']]);
-    await rig.vhost.deleteExchange(second.name);
+    await broker.vhost.deleteExchange(second.name);
     assert.deepEqual(first.route(matching), ['a']);
   });
 
-  it('routes to another exchange', async (first, rig) => {
-    const second = await TrialExchange.declare(rig, subject, 'second');
+  it('routes to another exchange', async (first, broker) => {
+    const second = await TrialExchange.declare(broker, subject, 'second');
     await second.bind('b', binding);
     const ends = { source: first.name, destination: second.name };
-    await rig.vhost.bind({ ...binding, ...ends, kind: 'exchange' });
+    await broker.vhost.bind({ ...binding, ...ends, kind: 'exchange' });
     assert.deepEqual(first.route(matching), ['b']);
   });
 
-  it('starts afresh when its exchange is deleted and declared again', async (first, rig) => {
+  it('starts afresh when its exchange is deleted and declared again', async (first, broker) => {
     await first.bind('a', binding);
-    await rig.vhost.deleteExchange(first.name);
-    const again = await TrialExchange.declare(rig, subject, first.name);
+    await broker.vhost.deleteExchange(first.name);
+    const again = await TrialExchange.declare(broker, subject, first.name);
     await again.bind('b', binding);
     assert.deepEqual(again.route(matching), ['b']);
   });
 
-  it('routes again after its plugin is disabled and enabled', async (exchange, rig) => {
+  it('routes again after its plugin is disabled and enabled', async (exchange, broker) => {
     await exchange.bind('a', binding);
-    await rig.without(rig.node.kernel.registries.exchangeTypes.holder(type)!, () => {
+    await broker.without(broker.registries.exchangeTypes.pluginOf(type)!, () => {
       assert.throws(() => exchange.route(matching), /out of service/);
     });
     assert.deepEqual(exchange.route(matching), ['a']);
   });
 
-  const afterRestart = async (exchange: TrialExchange, rig: Rig): Promise<void> => {
+  const afterRestart = async (exchange: TrialExchange, broker: ContractBroker): Promise<void> => {
     await exchange.bind('a', binding);
-    await rig.restart();
+    await broker.restart();
     assert.deepEqual(exchange.route(matching), ['a']);
   };
   it('routes again after a restart', afterRestart, true);

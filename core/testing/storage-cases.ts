@@ -132,13 +132,13 @@ export const overRestarts: Record<string, Case> = {
   },
 
   async 'keeps the last value of each key in its catalog'(_, logs) {
-    const state = logs.rig.ctx.state<string>('contract');
+    const state = logs.broker.ctx.state<string>('contract');
     const odd = 'ü\0"\\\n'.repeat(100);
     await Promise.all([state.set('a', 'old'), state.set('b', 'old'), state.set(odd, odd)]);
     await Promise.all([state.delete('a'), state.set('a', 'new')]);
     await Promise.all([state.set('b', 'new'), state.delete('b')]);
     await logs.restart();
-    const stored = Object.fromEntries(logs.rig.ctx.state('contract').entries());
+    const stored = Object.fromEntries(logs.broker.ctx.state('contract').entries());
     assert.deepEqual(stored, { a: 'new', [odd]: odd });
   },
 };

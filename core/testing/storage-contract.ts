@@ -1,4 +1,4 @@
-import { Rig } from './rig.js';
+import { ContractBroker } from './contract-broker.js';
 import { kept, overRestarts, whileRunning } from './storage-cases.js';
 import { Logs } from './storage-logs.js';
 import type { DefineTest, Subject } from './subject.js';
@@ -22,8 +22,8 @@ export function storageContract(test: DefineTest, subject: StorageSubject): void
   }
   for (const [claim, body] of Object.entries(cases)) {
     test(`the storage ${claim}`, () =>
-      Rig.run(subject, { lasting: true }, async (rig) => {
-        const logs = new Logs(rig);
+      ContractBroker.run(subject, { lasting: true }, async (broker) => {
+        const logs = new Logs(broker);
         await body(await logs.open(), logs).finally(() => logs.close());
       }));
   }

@@ -1,15 +1,14 @@
 import type { Log } from '../contracts/storage.js';
-import { STORAGE } from '../kernel/registry/registries.js';
-import type { Rig } from './rig.js';
+import type { ContractBroker } from './contract-broker.js';
 
 /** Logs of the storage under test, besides the broker's own. */
 export class Logs {
   private readonly opened: Log[] = [];
 
-  constructor(readonly rig: Rig) {}
+  constructor(readonly broker: ContractBroker) {}
 
   async open(name = 'contract'): Promise<Log> {
-    const storage = this.rig.node.kernel.registries.storage.get(STORAGE)!;
+    const storage = this.broker.registries.storage.only!;
     const log = await storage.openLog(name, { congested() {}, failing() {} });
     this.opened.push(log);
     return log;
@@ -21,7 +20,7 @@ export class Logs {
 
   async restart(): Promise<Log> {
     await this.close();
-    await this.rig.restart();
+    await this.broker.restart();
     return this.open();
   }
 }

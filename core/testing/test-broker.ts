@@ -2,6 +2,10 @@ import type { CommandResult } from '../contracts/commands.js';
 import { type Broker, brokerOf } from '../host/broker.js';
 import { type BrokerConfig, checkConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';
+import { HookTable } from '../kernel/registry/hook-table.js';
+import { Registries } from '../kernel/registry/registries.js';
+import { Clocks } from '../kernel/runtime/clocks.js';
+import { Connections } from '../kernel/session/connections.js';
 
 /** A broker for tests, with a clock that can be moved. */
 export interface TestBroker extends Broker {
@@ -26,7 +30,7 @@ export type Footprint = Record<
 /** Starts a broker in this process, on free ports and, unless `data` is given, in memory. */
 export async function createTestBroker(config: BrokerConfig = {}): Promise<TestBroker> {
   const node = await BrokerNode.start(await checkConfig({ portOffset: 'free', ...config }));
-  const { clock } = node.kernel;
+  const clocks = node.container.resolve(Clocks);
   const broker = brokerOf(node);
   return {
     ...broker,
@@ -34,19 +38,23 @@ export async function createTestBroker(config: BrokerConfig = {}): Promise<TestB
       const { host, port } = broker.address('amqp');
       return `amqp://guest:guest@${host}:${port}`;
     },
-    clock: { now: () => clock.now(), advance: (milliseconds) => clock.advance(milliseconds) },
+    clock: {
+      now: () => clocks.wall.now(),
+      advance: (milliseconds) => clocks.advance(milliseconds),
+    },
     command: (...argv) => node.answer({ ask: 'command', argv }) as Promise<CommandResult>,
     footprint: () => footprintOf(node),
   };
 }
 
 /** @internal */
-export function footprintOf({ kernel, listeners }: BrokerNode): Footprint {
+export function footprintOf({ container, listeners }: BrokerNode): Footprint {
+  const registries = Object.values(container.resolve(Registries));
   return {
-    hooks: kernel.hooks.size,
-    timers: kernel.clock.pending,
+    hooks: container.resolve(HookTable).size,
+    timers: container.resolve(Clocks).pending,
     listeners: listeners.addresses.length,
-    connections: kernel.connections.open.size,
-    registered: Object.values(kernel.registries).flatMap((registry) => registry.names()).length,
+    connections: container.resolve(Connections).open.size,
+    registered: registries.flatMap((registry) => registry.names()).length,
   };
 }

@@ -1,7 +1,7 @@
 import type { BindingDeclaration } from '../contracts/topology.js';
 import type { Table } from '../message/field-table.js';
 import { Message, type MessageFields } from '../message/message.js';
-import { Rig } from './rig.js';
+import { ContractBroker } from './contract-broker.js';
 import type { Subject } from './subject.js';
 
 export type TrialBinding = Pick<BindingDeclaration, 'key' | 'arguments'>;
@@ -28,8 +28,8 @@ export interface RoutingTrial extends ExchangeSubject {
  * that each has reached, in the order of `bindings`. It rejects with what the router throws.
  */
 export function tryRouting(trial: RoutingTrial): Promise<string[][]> {
-  return Rig.run(trial, { lasting: false }, async (rig) => {
-    const exchange = await TrialExchange.declare(rig, trial, 'trial');
+  return ContractBroker.run(trial, { lasting: false }, async (broker) => {
+    const exchange = await TrialExchange.declare(broker, trial, 'trial');
     for (const [queue, binding] of Object.entries(trial.bindings)) {
       await exchange.bind(queue, binding);
     }
@@ -43,30 +43,34 @@ export function tryRouting(trial: RoutingTrial): Promise<string[][]> {
 /** @internal A durable exchange of the type under test. */
 export class TrialExchange {
   private constructor(
-    private readonly rig: Rig,
+    private readonly broker: ContractBroker,
     readonly name: string,
   ) {}
 
-  static async declare(rig: Rig, subject: ExchangeSubject, name: string): Promise<TrialExchange> {
+  static async declare(
+    broker: ContractBroker,
+    subject: ExchangeSubject,
+    name: string,
+  ): Promise<TrialExchange> {
     const { type, arguments: args } = subject;
-    await rig.vhost.declareExchange({ name, type, arguments: args, durable: true });
-    return new TrialExchange(rig, name);
+    await broker.vhost.declareExchange({ name, type, arguments: args, durable: true });
+    return new TrialExchange(broker, name);
   }
 
   async bind(queue: string, binding: TrialBinding): Promise<void> {
-    await this.rig.vhost.declareQueue({ name: queue, durable: true });
-    await this.rig.vhost.bind({ ...binding, source: this.name, destination: queue });
+    await this.broker.vhost.declareQueue({ name: queue, durable: true });
+    await this.broker.vhost.bind({ ...binding, source: this.name, destination: queue });
   }
 
   unbind(queue: string, binding: TrialBinding): Promise<void> {
-    return this.rig.vhost.unbind({ ...binding, source: this.name, destination: queue });
+    return this.broker.vhost.unbind({ ...binding, source: this.name, destination: queue });
   }
 
   /** Publishes a message, and returns the names of the queues that it has reached. */
   route({ headers, ...fields }: TrialMessage): string[] {
     const properties = { ...fields.properties, ...(headers && { headers }) };
     const reached: string[] = [];
-    this.rig.vhost.publish(
+    this.broker.vhost.publish(
       Message.create({ ...fields, properties, exchange: this.name }),
       undefined,
       (queue) => reached.push(queue.name) > 0,

@@ -7,10 +7,10 @@ import { BrokerError } from '../../message/errors.js';
 /** What `rabbitmqctl` can show of one kind of row. */
 export interface Columns<Row, Subject = unknown> {
   readonly byDefault: string;
-  /** Those that are fields of the row. These lists have spaces between their names. */
+  /** The columns that are fields of the row. In these lists, spaces separate the names. */
   readonly plain: string;
   readonly derived?: Readonly<Record<string, (row: Row, subject: Subject) => unknown>>;
-  /** Those that tell of Erlang's insides. They stay empty, so that a script that asks still runs. */
+  /** The columns about Erlang's internals. They stay empty, so that a script that asks still runs. */
   readonly empty?: string;
 }
 

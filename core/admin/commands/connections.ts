@@ -1,13 +1,14 @@
 import { forEachPaced } from '../../collections/paced.js';
+import type { Peers } from '../../contracts/cluster.js';
 import type { Command } from '../../contracts/commands.js';
+import type { Operations } from '../../contracts/operations.js';
 import { BrokerError } from '../../message/errors.js';
-import type { NodeOperations } from '../operations.js';
 import { pidOf } from './columns.js';
 
 const CLOSE = 'core/close-connections';
 
 /** Which connections to close. What is left out matches all. */
-interface Order {
+interface CloseRequest {
   readonly reason: string;
   /** The name or the pid. */
   readonly name?: string | undefined;
@@ -16,10 +17,12 @@ interface Order {
   readonly limit?: number | undefined;
 }
 
-export function connectionCommands(operations: NodeOperations): Record<string, Command> {
-  const { connections, peers, topology } = operations;
-
-  async function closeHere({ reason, name, user, vhost, limit }: Order): Promise<number> {
+export function connectionCommands(
+  { connections }: Operations,
+  peers: Peers,
+  self: string,
+): Record<string, Command> {
+  async function closeHere({ reason, name, user, vhost, limit }: CloseRequest): Promise<number> {
     const chosen = [...connections.all(vhost)]
       .filter((one) => name === undefined || [one.name, pidOf(one.name)].includes(name))
       .filter((one) => user === undefined || one.user.name === user)
@@ -28,14 +31,14 @@ export function connectionCommands(operations: NodeOperations): Record<string, C
     await forEachPaced(chosen, (connection) => void connection.close(error));
     return chosen.length;
   }
-  topology.registries.answers.add(CLOSE, closeHere, 'core');
+  peers.answer(CLOSE, closeHere);
 
-  async function close(order: Order): Promise<number> {
-    let closed = await closeHere(order);
+  async function close(request: CloseRequest): Promise<number> {
+    let closed = await closeHere(request);
     for (const { name, reachable } of peers.nodes()) {
-      if (!reachable || name === operations.clients.node.name) continue;
-      const limit = order.limit === undefined ? undefined : order.limit - closed;
-      closed += await peers.ask<number>(name, CLOSE, { ...order, limit });
+      if (!reachable || name === self) continue;
+      const limit = request.limit === undefined ? undefined : request.limit - closed;
+      closed += await peers.ask<number>(name, CLOSE, { ...request, limit });
     }
     return closed;
   }

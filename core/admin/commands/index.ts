@@ -1,5 +1,11 @@
 import type { Command } from '../../contracts/commands.js';
-import type { NodeOperations } from '../operations.js';
+import type { Operations } from '../../contracts/operations.js';
+import type { NodeInfo } from '../../contracts/services.js';
+import { KernelPeers } from '../../kernel/cluster/peers.js';
+import { Registries } from '../../kernel/registry/registries.js';
+import { inject, NODE, OPERATIONS, perBroker } from '../../kernel/runtime/injection.js';
+import { RouteExplainer } from '../explain.js';
+import { VhostSettingsStore } from '../vhost-settings-store.js';
 import { connectionCommands } from './connections.js';
 import { definitionCommands } from './definitions.js';
 import { listingCommands } from './listings.js';
@@ -9,14 +15,32 @@ import { routeCommands } from './routes.js';
 import { vhostCommands } from './vhosts.js';
 
 /** The commands that every broker has, with the arguments and the output of `rabbitmqctl`. */
-export function operatorCommands(operations: NodeOperations): Record<string, Command> {
-  return {
-    ...listingCommands(operations),
-    ...queueCommands(operations.book),
-    ...routeCommands(operations.book),
-    ...connectionCommands(operations),
-    ...vhostCommands(operations),
-    ...parameterCommands(operations),
-    ...definitionCommands(operations),
-  };
+@perBroker()
+export class AdminCommands {
+  constructor(
+    @inject(OPERATIONS) private readonly operations: Operations,
+    @inject(VhostSettingsStore) private readonly settings: VhostSettingsStore,
+    @inject(RouteExplainer) private readonly explainer: RouteExplainer,
+    @inject(KernelPeers) private readonly peers: KernelPeers,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(NODE) private readonly node: NodeInfo,
+  ) {}
+
+  register(): void {
+    const { operations, settings, explainer, registries, node } = this;
+    const peers = this.peers.for('core');
+    const commands: Record<string, Command> = {
+      ...listingCommands(operations, peers, node.name),
+      ...queueCommands(settings),
+      ...routeCommands(settings, explainer),
+      ...connectionCommands(operations, peers, node.name),
+      ...vhostCommands(operations),
+      ...parameterCommands(operations),
+      ...definitionCommands(operations),
+    };
+    for (const [name, command] of Object.entries(commands)) {
+      registries.commands.add(name, command, 'core');
+    }
+    registries.routes.add('POST /exchanges/:vhost/:exchange/explain', explainer.route, 'core');
+  }
 }

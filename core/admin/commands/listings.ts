@@ -1,4 +1,6 @@
+import type { Peers } from '../../contracts/cluster.js';
 import type { Command, CommandCall, CommandResult } from '../../contracts/commands.js';
+import type { Operations } from '../../contracts/operations.js';
 import type {
   BindingRow,
   ChannelRow,
@@ -9,7 +11,6 @@ import type {
 } from '../../contracts/rows.js';
 import type { Connection } from '../../contracts/session.js';
 import type { Queue } from '../../contracts/topology.js';
-import type { NodeOperations } from '../operations.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
 import { tabulateQueues } from './queue-listing.js';
 
@@ -71,16 +72,19 @@ const CONSUMERS: Columns<ConsumerRow> = {
   },
 };
 
-export function listingCommands(operations: NodeOperations): Record<string, Command> {
+export function listingCommands(
+  operations: Operations,
+  peers: Peers,
+  self: string,
+): Record<string, Command> {
   const { queues, exchanges, bindings, connections, channels, consumers } = operations;
   const arity = [0, Infinity] as const;
   const inVhost = { usage: '[-p VHOST] [COLUMN...]', arity };
   const everywhere = { usage: '[COLUMN...]', arity };
-  const { peers, topology, clients } = operations;
 
   /** Runs on every node, as each has only its own clients. */
   const onEachNode = (name: string, run: Command['run']): Command['run'] => {
-    topology.registries.answers.add(`core/${name}`, run, 'core');
+    peers.answer(`core/${name}`, run);
     return async (call: CommandCall) => {
       const own = await run(call);
       const others = await peers.gather<CommandResult>(`core/${name}`, call);
@@ -96,7 +100,7 @@ export function listingCommands(operations: NodeOperations): Record<string, Comm
   function* queuesFor({ vhost, flags }: CommandCall): Iterable<Queue> {
     for (const queue of queues.all(vhost)) {
       const holder = peers.holder(queue);
-      if (flags.local && holder !== clients.node.name) continue;
+      if (flags.local && holder !== self) continue;
       if (!(holder === undefined ? flags.online : flags.offline)) yield queue;
     }
   }

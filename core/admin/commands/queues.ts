@@ -1,15 +1,15 @@
 import type { Command } from '../../contracts/commands.js';
 import { USAGE } from '../exit-statuses.js';
-import type { RuleBook } from '../rule-book.js';
+import type { VhostSettingsStore } from '../vhost-settings-store.js';
 
-export function queueCommands(book: RuleBook): Record<string, Command> {
+export function queueCommands(settings: VhostSettingsStore): Record<string, Command> {
   return {
     purge_queue: {
       usage: '[-p VHOST] QUEUE',
       description: 'Removes the ready messages of a queue',
       arity: [1, 1],
       async run({ vhost, args: [name] }) {
-        await book.vhost(vhost).queue(name!).backend.purge();
+        await settings.vhost(vhost).queue(name!).backend.purge();
         return { banner: `Purging queue '${name}' in vhost '${vhost}' ...` };
       },
     },
@@ -22,7 +22,7 @@ export function queueCommands(book: RuleBook): Record<string, Command> {
         const ifs = ['empty', 'unused'].filter((state) => flags[`if-${state}`]);
         const provided = ifs.map((state) => ` if queue is ${state}`).join(' and');
         const banner = `Deleting queue '${name}' on vhost '${vhost}'${provided} ...`;
-        const target = book.vhost(vhost);
+        const target = settings.vhost(vhost);
         if (!target.queues.has(name!)) {
           return { banner, failure: { status: USAGE, reason: 'No such queue was found' } };
         }

@@ -1,10 +1,10 @@
 import { encodeJson } from '../../collections/json.js';
 import type { Command } from '../../contracts/commands.js';
 import type { BindingRow, Hop } from '../../contracts/rows.js';
-import { explainRoute } from '../explain.js';
+import type { RouteExplainer } from '../explain.js';
 import { parseJson } from '../input.js';
 import { printable } from '../printable.js';
-import type { RuleBook } from '../rule-book.js';
+import type { VhostSettingsStore } from '../vhost-settings-store.js';
 
 const quoted = (names: readonly string[]): string => names.map((name) => `'${name}'`).join(', ');
 
@@ -30,7 +30,10 @@ function hopLines(hop: Hop): string[] {
   ];
 }
 
-export function routeCommands(book: RuleBook): Record<string, Command> {
+export function routeCommands(
+  settings: VhostSettingsStore,
+  explainer: RouteExplainer,
+): Record<string, Command> {
   return {
     explain_route: {
       usage: '[-p VHOST] [--headers JSON] EXCHANGE [ROUTING_KEY]',
@@ -39,7 +42,7 @@ export function routeCommands(book: RuleBook): Record<string, Command> {
       flags: { headers: 'string' },
       async run({ vhost, args: [exchange, key], flags }) {
         const headers = parseJson(String(flags.headers ?? '{}'), '--headers');
-        const data = await explainRoute(book.vhost(vhost), exchange!, {
+        const data = await explainer.explain(settings.vhost(vhost), exchange!, {
           routing_key: key,
           headers,
         });

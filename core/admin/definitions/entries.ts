@@ -3,7 +3,7 @@ import type { JsonObject } from '../../contracts/rows.js';
 import type { Table } from '../../message/field-table.js';
 import { nameSchema, shortText } from '../schemas.js';
 
-// The entries of a definitions file. Other fields are passed over, as each release adds some.
+// The entries of a definitions file. Other fields are ignored, as each release adds some.
 
 const isObject = (value: unknown): boolean =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

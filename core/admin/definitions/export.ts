@@ -1,9 +1,10 @@
 import { forEachPaced, mapPaced } from '../../collections/paced.js';
+import type { Operations, UserOperations } from '../../contracts/operations.js';
 import type { JsonObject } from '../../contracts/rows.js';
+import type { NodeInfo } from '../../contracts/services.js';
 import type { Exchange, Queue } from '../../contracts/topology.js';
 import { RABBITMQ_VERSION } from '../compatibility.js';
 import { jsonOf } from '../listing.js';
-import type { NodeOperations } from '../operations.js';
 import { bindingRow, queueArguments } from '../topology-rows.js';
 
 const isDefault = ({ name }: Exchange): boolean => name === '';
@@ -11,10 +12,11 @@ const isExclusive = (resource: Exchange | Queue): boolean =>
   resource.kind === 'queue' && resource.exclusive;
 
 export async function exportDefinitions(
-  operations: NodeOperations,
+  operations: Operations,
+  users: UserOperations | undefined,
+  node: NodeInfo,
   vhost?: string,
 ): Promise<JsonObject> {
-  const { node } = operations.clients;
   const origin = {
     rabbit_version: RABBITMQ_VERSION,
     rabbitmq_version: RABBITMQ_VERSION,
@@ -22,7 +24,8 @@ export async function exportDefinitions(
     product_version: node.version,
   };
   if (vhost !== undefined) {
-    const { metadata } = operations.vhosts.row(operations.book.vhost(vhost));
+    const [only] = operations.vhosts.all(vhost);
+    const { metadata } = await operations.vhosts.row(only!);
     return {
       ...origin,
       rabbitmq_definition_format: 'single_virtual_host',
@@ -32,7 +35,6 @@ export async function exportDefinitions(
       ...(await contents(operations, vhost)),
     };
   }
-  const users = operations.usersIfAny;
   const vhosts = await mapPaced(operations.vhosts.all(), (one) => operations.vhosts.row(one));
   return {
     ...origin,
@@ -47,8 +49,8 @@ export async function exportDefinitions(
   };
 }
 
-/** What vhosts hold, but for what the broker makes itself and what ends with a connection. */
-async function contents(operations: NodeOperations, only?: string): Promise<JsonObject> {
+/** What vhosts hold, except what the broker makes itself and what ends with a connection. */
+async function contents(operations: Operations, only?: string): Promise<JsonObject> {
   // The definitions of one vhost do not name it, so that they fit any other.
   const placed = ({ vhost, ...entry }: JsonObject): JsonObject =>
     only === undefined ? { vhost, ...entry } : entry;

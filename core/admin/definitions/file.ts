@@ -25,14 +25,14 @@ export class DefinitionsFile {
     private readonly only: string | undefined,
   ) {}
 
-  /** For one vhost, every entry goes there, and what belongs to no vhost is passed over. */
+  /** For one vhost, every entry goes there, and what belongs to no vhost is ignored. */
   static async of(input: unknown, only?: string): Promise<DefinitionsFile> {
     const sections = await parseInput(fileSchema, input, 'the definitions');
     if (only !== undefined) for (const name of BROKER_WIDE) sections[name] = undefined;
     return new DefinitionsFile(sections, only);
   }
 
-  /** Maps the entries of a section. Whatever `use` throws is blamed on its entry. */
+  /** Maps the entries of a section. An error from `use` is reported with the entry's place. */
   read<Name extends Section, Result>(
     section: Name,
     use: (entry: Entry<Name>) => Result | Promise<Result>,

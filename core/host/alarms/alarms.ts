@@ -9,12 +9,12 @@ import { collectGarbage, memoryHeadroom, residentSize } from './memory-use.js';
 
 type Resource = 'memory' | 'disk';
 
-/** No resource is used up faster, in bytes a millisecond, so a distant limit is checked seldom. */
-const FASTEST_USE = 1_000_000;
-const SHORTEST_PAUSE = 50;
-const LONGEST_PAUSE = 1000;
+/** The fastest that memory or disk is used up. The further a limit is, the less often it is checked. */
+const MAX_BYTES_PER_MS = 1_000_000;
+const MIN_INTERVAL_MS = 50;
+const MAX_INTERVAL_MS = 1000;
 /** While memory is short, the time between collections as a multiple of what one takes. */
-const REST_AFTER_COLLECTING = 50;
+const COLLECTION_INTERVAL_FACTOR = 50;
 
 const megabytes = (bytes: number): string => `${Math.round(bytes / 1e6)} MB`;
 
@@ -76,7 +76,7 @@ export class Alarms {
   }
 
   private schedule(resource: Resource, headroom: number): void {
-    const pause = Math.min(Math.max(headroom / FASTEST_USE, SHORTEST_PAUSE), LONGEST_PAUSE);
+    const pause = Math.min(Math.max(headroom / MAX_BYTES_PER_MS, MIN_INTERVAL_MS), MAX_INTERVAL_MS);
     this.checks[resource].runAt(this.clock.now() + pause);
   }
 
@@ -84,7 +84,7 @@ export class Alarms {
     const start = performance.now();
     if (start < this.collectAt) return;
     collectGarbage();
-    this.collectAt = start + (performance.now() - start) * REST_AFTER_COLLECTING;
+    this.collectAt = start + (performance.now() - start) * COLLECTION_INTERVAL_FACTOR;
   }
 
   private set(resource: Resource, short: boolean, amount: () => number, state: string): void {

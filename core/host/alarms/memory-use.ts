@@ -36,7 +36,7 @@ export function memoryHeadroom(limit: number): number {
 
 let collect: (() => void) | undefined;
 
-/** V8 collects when it allocates, and with its publishers blocked a broker hardly does. */
+/** V8 collects when it allocates, and a broker with blocked publishers hardly allocates. */
 export function collectGarbage(): void {
   if (!collect) setFlagsFromString('--expose-gc');
   collect ??= runInNewContext('gc') as () => void;

@@ -86,7 +86,7 @@ export class Assembly {
     return lacking.map((name) => `${file}: there is no plugin '${name}', so it is ignored`);
   }
 
-  /** All that would run with these plugins switched on: the storage, then needs before users. */
+  /** All that would run with these plugins switched on: the storage first, and each after those it needs. */
   async plan(enabled: readonly string[]): Promise<Part[]> {
     const parts = new Map<string, Part>();
     const visit = async (specifier: string, chain: string[]): Promise<void> => {
@@ -112,7 +112,7 @@ export class Assembly {
     return this.storageFirst([...parts.values()]);
   }
 
-  /** A plugin that is to decide who gets in cannot be left out, as others that we lack are. */
+  /** A missing plugin is normally a warning. One that restricts logins must stop the start. */
   private checkAccess(enabled: readonly string[], parts: ReadonlyMap<string, Part>): void {
     const { origin, authBackends = [] } = this.config;
     const lacking = enabled.find((name) => restricting.includes(name.toLowerCase()));

@@ -102,7 +102,7 @@ function packagesOutside(publicApi: string): BuildPlugin {
   };
 }
 
-/** Lets each file go on knowing where it is, so that it finds the data beside it. */
+/** Keeps each file's own `import.meta.url`, so that it finds the data beside it. */
 const ownLocations: BuildPlugin = {
   name: 'own-locations',
   setup(build) {

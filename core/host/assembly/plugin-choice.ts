@@ -52,7 +52,7 @@ export class PluginChoice {
       .map((name) => `plugin '${name}' is running already; to load edited code, disable it first`);
   }
 
-  /** The known plugins, but for those that only the config chooses, or that cannot run with it. */
+  /** The known plugins, except those that only the config chooses, or that cannot run with it. */
   private async usable(): Promise<string[]> {
     const { assembly, warnings } = this;
     const usable: string[] = [];
@@ -72,20 +72,20 @@ export class PluginChoice {
   private async without(enabled: readonly string[]): Promise<string[]> {
     const { change, current, warnings } = this;
     const { fixed, flagged } = this.assembly;
-    const doomed = new Set(change.all ? [...enabled.map(canonical), ...flagged] : []);
-    if (change.all) for (const name of fixed.keys()) doomed.delete(name);
+    const disabled = new Set(change.all ? [...enabled.map(canonical), ...flagged] : []);
+    if (change.all) for (const name of fixed.keys()) disabled.delete(name);
     for (const specifier of change.plugins) {
       try {
-        doomed.add(await this.nameOf(specifier, enabled));
+        disabled.add(await this.nameOf(specifier, enabled));
       } catch (error) {
         if (!(error instanceof BrokerError && error.code === 'not-found')) throw error;
         warnings.push(error.message);
       }
     }
     for (const { plugin } of change.all ? [] : current) {
-      if (plugin.needs?.some((need) => doomed.has(canonical(need)))) doomed.add(plugin.name);
+      if (plugin.needs?.some((need) => disabled.has(canonical(need)))) disabled.add(plugin.name);
     }
-    for (const name of doomed) {
+    for (const name of disabled) {
       if (fixed.has(name)) {
         const reason = `plugin '${name}' cannot be disabled, as it is fixed by ${fixed.get(name)}`;
         const edit = `edit the config to say '${name}: { enabled: false }' under 'plugins'`;
@@ -93,7 +93,7 @@ export class PluginChoice {
       }
       flagged.delete(name);
     }
-    return enabled.filter((name) => !doomed.has(canonical(name)));
+    return enabled.filter((name) => !disabled.has(canonical(name)));
   }
 
   /** Loads nothing for a name that is known, so that a broken plugin can still be disabled. */

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Plugin } from '../../contracts/plugin.js';
-import { within } from '../../kernel/lifecycle/time-limit.js';
+import { withTimeLimit } from '../../kernel/lifecycle/time-limit.js';
 import { BrokerError } from '../../message/errors.js';
 import { aliases, builtIns, canonical, publicApiUrl } from '../built-ins.js';
 import { suggestion } from '../config/validation.js';
@@ -59,7 +59,7 @@ export class PluginFinder {
   /** Where outside plugins were found, by their own names. */
   readonly paths = new Map<string, string>();
 
-  constructor(private readonly patience: number) {}
+  constructor(private readonly timeoutMs: number) {}
 
   get names(): string[] {
     const given = [...this.given.values()].map(({ name }) => name);
@@ -81,7 +81,7 @@ export class PluginFinder {
     const noted = this.paths.get(name);
     const path = noted && existsSync(noted) ? noted : await this.locate(specifier, directories);
     const importing = async (): Promise<Module> => importFile(await entryPoint(path));
-    const plugin = await load(specifier, within(this.patience, 'loading', importing));
+    const plugin = await load(specifier, withTimeLimit(this.timeoutMs, 'loading', importing));
     if (noted && plugin.name !== name) {
       throw new BrokerError('plugin-failed', `${path} is now '${plugin.name}' and not '${name}'`);
     }
@@ -102,7 +102,7 @@ export class PluginFinder {
     const reason = publicApiUrl
       ? ': it is not built in, nor an installed package'
       : ': this one-file broker was built without it';
-    // All of RabbitMQ's names start alike, which must not make a shovel pass for a misspelt stomp.
+    // All of RabbitMQ's names start alike, so only the rest is compared for a suggestion.
     const most = Math.max(2, specifier.replace(/^rabbitmq_/i, '').length / 3);
     const hint = suggestion(specifier, known, most) || reason;
     throw new BrokerError('not-found', `unknown plugin '${specifier}'${hint}`);

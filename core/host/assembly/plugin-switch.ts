@@ -1,3 +1,4 @@
+import { SerialQueue } from '../../collections/serial-queue.js';
 import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
 import { BrokerError } from '../../message/errors.js';
 import { canonical } from '../built-ins.js';
@@ -13,7 +14,7 @@ export interface Runner {
   stop(names: readonly string[]): Promise<void>;
 }
 
-interface Survey {
+interface Inventory {
   readonly current: readonly Part[];
   /** Why each of the other enabled plugins cannot run. */
   readonly broken: ReadonlyMap<string, string>;
@@ -21,7 +22,8 @@ interface Survey {
 
 /** Enables and disables plugins, one change at a time, and keeps `enabled_plugins` to match. */
 export class PluginSwitch {
-  private last: Promise<unknown> = Promise.resolve();
+  /** The start and the stop of the broker go through it too. */
+  readonly changes = new SerialQueue();
   /** What stands in for the files, in a broker with no data directory. */
   private remembered: Switched = { enabled: [], paths: {} };
 
@@ -30,20 +32,13 @@ export class PluginSwitch {
     private readonly runner: Runner,
   ) {}
 
-  /** Runs `work` once the changes before it are over. */
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.last.then(work);
-    this.last = result.catch(() => {});
-    return result;
-  }
-
   list(): Promise<PluginStatus[]> {
-    return this.inTurn(async () => {
+    return this.changes.run(async () => {
       const { finder, fixed, flagged } = this.assembly;
       const { enabled } = await this.read();
       const explicit = [...fixed.keys(), ...flagged, ...enabled.map(canonical)];
       const needed = new Set(explicit);
-      for (const { plugin } of (await this.survey(enabled)).current.toReversed()) {
+      for (const { plugin } of (await this.inventory(enabled)).current.toReversed()) {
         if (needed.has(plugin.name))
           for (const need of plugin.needs ?? []) needed.add(canonical(need));
       }
@@ -63,7 +58,7 @@ export class PluginSwitch {
   }
 
   change(change: PluginChange): Promise<SwitchOutcome> {
-    return this.inTurn(async () => {
+    return this.changes.run(async () => {
       const { finder, flagged } = this.assembly;
       const before = { paths: [...finder.paths], flagged: [...flagged] };
       try {
@@ -80,7 +75,7 @@ export class PluginSwitch {
   private async apply(change: PluginChange): Promise<SwitchOutcome> {
     const { assembly, runner } = this;
     const switched = await this.read();
-    const { current, broken } = await this.survey(switched.enabled);
+    const { current, broken } = await this.inventory(switched.enabled);
     assembly.keepOnly(namesOf(current));
     const choice = new PluginChoice(assembly, change, current, runner.parts ?? []);
     const enabled = await choice.after(switched.enabled);
@@ -102,8 +97,8 @@ export class PluginSwitch {
     return { enabled: namesOf(plan), added: namesOf(added), removed, warnings };
   }
 
-  /** With the broker down, a plugin that no longer loads must not stand in the way of the rest. */
-  private async survey(enabled: readonly string[]): Promise<Survey> {
+  /** With the broker down, a plugin that no longer loads must not keep others from being switched. */
+  private async inventory(enabled: readonly string[]): Promise<Inventory> {
     const { assembly, runner } = this;
     const broken = new Map<string, string>();
     if (runner.parts) return { current: runner.parts, broken };

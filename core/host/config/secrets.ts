@@ -2,15 +2,15 @@ import { resolve } from 'node:path';
 import { BrokerError } from '../../message/errors.js';
 import type { Config } from './config.js';
 import { decrypt, readPassphrase, readSecretFile } from './encryption.js';
-import { mistake } from './validation.js';
+import { isMap, mistake } from './validation.js';
 
 /** `${env:NAME}`, `${file:PATH}` or `${encrypted:VALUE}`. A second `$` in front makes it text. */
 const REFERENCE = /\$(\$?)\{(env|file|encrypted):([^{}]*)\}/g;
-/** Hiding anything shorter would garble every line, and the gaps would give it away. */
-const SHORTEST_CONCEALED = 4;
-const MOST_LEVELS = 32;
+/** Hiding a shorter secret would garble every line, and the gaps would reveal it. */
+const MIN_CONCEALED = 4;
+const MAX_LEVELS = 32;
 
-async function look(kind: string, where: string, { directory }: Config): Promise<string> {
+async function readSecret(kind: string, where: string, { directory }: Config): Promise<string> {
   if (kind === 'file') return readSecretFile(resolve(directory, where));
   if (kind === 'encrypted') return decrypt(where, await readPassphrase());
   if (Object.hasOwn(process.env, where)) return process.env[where]!;
@@ -26,7 +26,7 @@ export async function withSecrets<Given extends Config>(config: Given): Promise<
   const fill = async (text: string): Promise<string> => {
     const values: string[] = [];
     for (const [whole, escaped, kind, where] of text.matchAll(REFERENCE)) {
-      values.push(escaped ? whole.slice(1) : await look(kind!, where!, config));
+      values.push(escaped ? whole.slice(1) : await readSecret(kind!, where!, config));
       if (!escaped) secrets.push(values.at(-1)!);
     }
     let next = 0;
@@ -40,30 +40,27 @@ export async function withSecrets<Given extends Config>(config: Given): Promise<
     }
     // A config that is a module can hand a plugin anything, such as a client of a database.
     if (!Array.isArray(value) && !isMap(value)) return value;
-    if (path.length > MOST_LEVELS) {
-      throw mistake(config.origin, path.slice(0, 3), `more than ${MOST_LEVELS} levels`);
+    if (path.length > MAX_LEVELS) {
+      throw mistake(config.origin, path.slice(0, 3), `more than ${MAX_LEVELS} levels`);
     }
     const entries: [string, unknown][] = [];
     for (const [key, inner] of Object.entries(value)) {
       entries.push([key, await visit(inner, [...path, key])]);
     }
-    // What has no secret keeps its identity, for the sake of a caller who shares it with a plugin.
+    // An object without secrets is not copied, since the caller may share it with a plugin.
     if (entries.every(([key, inner]) => Object.is(inner, Object(value)[key]))) return value;
     return Array.isArray(value) ? entries.map(([, inner]) => inner) : Object.fromEntries(entries);
   };
   const plugins = await visit(config.plugins, ['plugins']);
-  const concealed = secrets.filter(({ length }) => length >= SHORTEST_CONCEALED);
+  const concealed = secrets.filter(({ length }) => length >= MIN_CONCEALED);
   return { ...config, plugins, secrets: concealed.sort((one, other) => other.length - one.length) };
 }
 
-export function refersToSecret(value: unknown, levels = MOST_LEVELS): boolean {
+export function refersToSecret(value: unknown, levels = MAX_LEVELS): boolean {
   if (typeof value === 'string') return value.search(REFERENCE) >= 0;
   if (levels === 0 || !(Array.isArray(value) || isMap(value))) return false;
   return Object.values(value).some((inner) => refersToSecret(inner, levels - 1));
 }
-
-export const isMap = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 
 export function conceal(text: string, secrets: readonly string[]): string {
   return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[secret]'), text);

@@ -87,3 +87,6 @@ function keysAt(schema: StandardSchema<unknown>, path: readonly string[]): strin
   }
   return Object.keys(node?.properties ?? {});
 }
+
+export const isMap = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;

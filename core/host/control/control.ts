@@ -16,7 +16,7 @@ export type ControlRequest =
 
 type Reply = { result: unknown } | { error: { code: ErrorCode; message: string } };
 
-/** While a caller keeps up no write has to wait, so a long reply would never let others in. */
+/** If the caller reads quickly, no write waits, and a long reply would stall other clients. */
 async function* inTurns(pieces: Iterable<string>): AsyncGenerator<string> {
   for (const piece of pieces) yield nextTurn(piece);
 }

@@ -1,13 +1,13 @@
 import type { Command } from '../../contracts/commands.js';
 import type { Commands } from './commands.js';
 
-type Life = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;
+type AppControl = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;
 
 /** The commands that work whether or not the broker in a node is running. */
-export function lifeCommands(node: string, life: Life): Commands {
-  const step = (name: keyof Life, doing: string, description: string): Command => ({
+export function lifeCommands(node: string, app: AppControl): Commands {
+  const step = (name: keyof AppControl, doing: string, description: string): Command => ({
     description,
-    run: () => life[name]().then(() => ({ banner: `${doing} node ${node} ...` })),
+    run: () => app[name]().then(() => ({ banner: `${doing} node ${node} ...` })),
   });
   const reset = step(
     'reset',

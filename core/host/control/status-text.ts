@@ -2,8 +2,7 @@
 
 import { printable } from '../../admin/printable.js';
 import type { NodeState } from '../../contracts/cluster.js';
-import type { Alarm, Listener, Report } from './report.js';
-import type { Status } from './status.js';
+import type { Alarm, Listener, Report, Status } from './node-status.js';
 
 const gigabytes = (bytes: number): string => `${Number((bytes / 1e9).toFixed(4))} gb`;
 const bullets = (items: readonly string[]): string[] => items.map((item) => ` * ${item}`);

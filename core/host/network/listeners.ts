@@ -10,7 +10,7 @@ import type { Config } from '../config/config.js';
 import { keepDescriptorReserve } from './descriptor-reserve.js';
 
 /** How long clients get to read the reason why their protocol has gone. */
-const FAREWELL = 500;
+const CLOSE_DELAY_MS = 500;
 const BACKLOG = 4096;
 
 interface Listening {
@@ -117,7 +117,7 @@ export class Listeners implements Transport {
     return async () => {
       const timer = setTimeout(() => {
         for (const socket of sockets ?? []) socket.destroy();
-      }, FAREWELL);
+      }, CLOSE_DELAY_MS);
       await Promise.all(closed);
       clearTimeout(timer);
     };

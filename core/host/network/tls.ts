@@ -54,7 +54,7 @@ function intermediates(certificate: DetailedPeerCertificate): number {
 }
 
 /** Why a client that Node has let through must be cut off, if it must. */
-function objection(
+function refusalReason(
   socket: TLSSocket,
   { clientCertificates, depth }: TlsOptions,
 ): string | undefined {
@@ -97,7 +97,7 @@ export async function createTlsServer(
     handshakeTimeout: config.limits.handshakeTimeout,
   });
   server.on('secureConnection', (socket) => {
-    const reason = objection(socket, options);
+    const reason = refusalReason(socket, options);
     if (reason === undefined) return;
     log.debug({ peer: socket.remoteAddress }, `a client's certificate is refused: ${reason}`);
     socket.destroy();

@@ -25,7 +25,7 @@ function translateAnonymous(conf: Translation): void {
   for (const plugin of ['amqp', 'mqtt']) {
     const path = `plugins.${plugin}.anonymous`;
     if (username === 'none') conf.set(path, false);
-    // Whether that user may come from afar is for `loopback_users` to say, as in RabbitMQ.
+    // As in RabbitMQ, `loopback_users` decides whether that user may connect from another machine.
     else if (username) conf.set(path, { username, password, from: 'anywhere' });
     else conf.set(`${path}.password`, password);
   }
@@ -119,7 +119,7 @@ function translateCredentialValidator(conf: Translation): void {
   }
 }
 
-/** Comes before the single keys, as those of one protocol go before these. */
+/** Runs before the single keys are read, since a protocol's own key overrides these. */
 export function translateAccess(conf: Translation): void {
   translateAnonymous(conf);
   translateBackends(conf);
@@ -144,7 +144,7 @@ export function translateAccess(conf: Translation): void {
   if (origins.length > 0) conf.set('plugins.management.corsOrigins', origins);
 }
 
-/** Comes last, so that nothing lets in whom RabbitMQ would have kept out. */
+/** Runs last, so that no other setting admits a client that RabbitMQ would refuse. */
 export function translateRestrictions(conf: Translation, hasDefaultPass: boolean): void {
   const isNobody = conf.get('anonymous_login_user', text) === 'none';
   if (conf.get('mqtt.allow_anonymous', flag) === false || isNobody)

@@ -9,8 +9,8 @@ const TLS =
 const HTTP = '{management,prometheus,web_stomp,web_mqtt}';
 const SOCKET = '{,stomp.,mqtt.}tcp_listen_options';
 
-/** Keys with the value that asks for what is so anyway. */
-const AS_IT_IS: Readonly<Record<string, string>> = {
+/** Keys whose value asks for our own behaviour. */
+const SAME_AS_OURS: Readonly<Record<string, string>> = {
   'log.console': 'true',
   'log.file': 'false',
   'definitions.import_backend':
@@ -32,7 +32,7 @@ const AS_IT_IS: Readonly<Record<string, string>> = {
   'web_stomp.use_http_auth': 'false',
 };
 
-/** Keys whose loss lets nobody in and loses nothing, by the reason that their warning gives. */
+/** Keys that can be ignored without admitting a client or losing data, by their warning's reason. */
 const HARMLESS: Readonly<Record<string, readonly string[]>> = {
   "it is set with 'warrenctl set_cluster_name NAME'": ['cluster_name'],
   "it is set with 'warrenctl update_vhost_metadata VHOST --default-queue-type TYPE'": [
@@ -130,7 +130,7 @@ const SYNTAX: Readonly<Record<string, string>> = {
 const compile = (...patterns: readonly string[]): RegExp =>
   new RegExp(`^(?:${patterns.join('|').replace(/[.*{,}]/g, (sign) => SYNTAX[sign]!)})$`, 'i');
 
-const asItIs = Object.entries(AS_IT_IS).map(
+const sameAsOurs = Object.entries(SAME_AS_OURS).map(
   ([key, value]) => [compile(key), compile(value)] as const,
 );
 const harmless = Object.entries(HARMLESS).map(
@@ -140,7 +140,9 @@ const harmless = Object.entries(HARMLESS).map(
 /** Lets the harmless ones of the remaining settings pass, and refuses all others. */
 export function sortRemaining(conf: Translation): void {
   for (const setting of conf.remaining()) {
-    const usual = asItIs.some(([key, value]) => key.test(setting.key) && value.test(setting.value));
+    const usual = sameAsOurs.some(
+      ([key, value]) => key.test(setting.key) && value.test(setting.value),
+    );
     const [, reason] = harmless.find(([keys]) => keys.test(setting.key)) ?? [];
     if (usual) conf.read(setting, String);
     else if (reason) conf.ignore(setting, reason);

@@ -1,4 +1,4 @@
-import { levels } from '../logger.js';
+import { levels } from '../config/log-levels.js';
 import {
   choice,
   flag,

@@ -15,7 +15,7 @@ export interface Setting {
   readonly term?: 'simple' | 'compound';
 }
 
-const MOST_FILES = 200;
+const MAX_FILES = 200;
 
 const KEY = /^((?:[\w.@-]|\\\.)+)\s*=/;
 const QUOTED = /^'([^']*)'\s*(?:#|$)/;
@@ -57,11 +57,11 @@ export async function readSettings(files: readonly string[]): Promise<Setting[]>
   const settings = new Map<string, Setting>();
   let count = 0;
   const read = async (file: string): Promise<void> => {
-    if (++count > MOST_FILES) {
+    if (++count > MAX_FILES) {
       throw mistake(
         file,
         [],
-        `more than ${MOST_FILES} files are included; does one include itself?`,
+        `more than ${MAX_FILES} files are included; does one include itself?`,
       );
     }
     const text = await readText(file).catch((error) => {

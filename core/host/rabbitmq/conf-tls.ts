@@ -14,7 +14,7 @@ const version = choice<string | undefined>({
 const cipher = (name: string): string | undefined =>
   getCiphers().includes(text(name).toLowerCase()) ? name : undefined;
 
-/** The items of a list that we have. Leaving one out lets nobody in, but some must be left. */
+/** The items of a list that we have. Dropping one admits no client, but some must remain. */
 function available(
   conf: Translation,
   prefix: string,

@@ -19,7 +19,7 @@ export interface Sources {
   readonly hasDefaultPass?: boolean;
 }
 
-/** The config of ours that RabbitMQ's settings come to. */
+/** The config of ours that RabbitMQ's settings translate to. */
 function translate(
   settings: readonly Setting[],
   warn: (line: string) => void,
@@ -47,7 +47,7 @@ function translate(
 
 /**
  * Reads a rabbitmq.conf or a folder of such files, then the `conf.d` and the `advanced.config` that
- * lie beside it, and then the flags for Erlang. Each goes before the earlier ones.
+ * lie beside it, and then the flags for Erlang. Each overrides the earlier ones.
  */
 export async function readRabbitmqConf(
   path: string | undefined,

@@ -7,7 +7,7 @@ export interface Assignment {
   readonly place: string;
 }
 
-const LONGEST_VALUE = 65_536;
+const MAX_VALUE = 65_536;
 
 const BLANK = /\s+|;|#.*/y;
 const NAME = /(?:export[ \t]+)?(\w+)(?:[ \t]+=[ \t]*|=)/y;
@@ -45,7 +45,7 @@ export function parseEnvFile(given: string, file: string): Map<string, Assignmen
     const value = name ? variable(name) : commandOutput(piece);
     known &&= value !== undefined;
     room -= value?.length ?? 0;
-    if (room < 0) throw refusal(`a value has over ${LONGEST_VALUE} characters`);
+    if (room < 0) throw refusal(`a value has over ${MAX_VALUE} characters`);
     return value || (fallback ?? '');
   };
   const unquoted = (piece: string): string => {
@@ -63,7 +63,7 @@ export function parseEnvFile(given: string, file: string): Map<string, Assignmen
     }
     const place = `${file}, line ${line}: ${name}`;
     let value = text.startsWith('~/', at) && next(/~/y) ? (variable('HOME') ?? '') : '';
-    [known, room] = [true, LONGEST_VALUE];
+    [known, room] = [true, MAX_VALUE];
     for (let piece = next(PIECE); piece; piece = next(PIECE)) value += unquoted(piece[0]);
     if (/['"]/.test(text[at] ?? '')) throw refusal('a quote is not closed');
     assignments.set(name, { value: known ? value : undefined, place });

@@ -32,7 +32,7 @@ const PLACES = [
   ...ERLANG_FLAGS,
 ];
 
-/** The variables that would leave a door open if they were ignored, with what to use instead. */
+/** The variables that restrict access, and so cannot be ignored, with what to use instead. */
 const REFUSED: Record<string, string> = {
   DEFAULT_USER_FILE: 'default_user = $(<FILE) in rabbitmq.conf',
   DEFAULT_PASS_FILE: 'default_pass = $(<FILE) in rabbitmq.conf',

@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { BrokerError } from '../../message/errors.js';
-import { isMap } from '../config/secrets.js';
-import { mistake, suggestion } from '../config/validation.js';
+import { isMap, mistake, suggestion } from '../config/validation.js';
 import type { Setting } from './conf-lines.js';
 import { type Reader, secret, text } from './values.js';
 
@@ -10,7 +9,7 @@ export type Tree = Record<string, unknown>;
 
 /** `$(NAME)` is another key or an environment variable, and `$(<PATH)` is what a file holds. */
 const SUBSTITUTION = /\$\((<?)([^()]+)\)/g;
-const LONGEST_VALUE = 65_536;
+const MAX_VALUE = 65_536;
 /** More would bury the log, and each refusal costs a search for a near name. */
 const MAX_WARNINGS = 1000;
 const MAX_REFUSALS = 100;
@@ -87,7 +86,7 @@ export class Translation {
     put(this.config, path, value);
   }
 
-  /** Lets a setting pass with a warning. Only for one whose loss lets nobody in. */
+  /** Lets a setting pass with a warning. Only for one that restricts no access. */
   ignore(setting: Setting, reason: string): void {
     this.unread.delete(setting);
     this.ignored.set(setting, reason);
@@ -125,7 +124,7 @@ export class Translation {
     return more > 0 ? [...lines, `${more} more keys are ignored`] : lines;
   }
 
-  /** A secret stays a reference, so that only a node that starts comes to know it. */
+  /** A secret stays a reference, so that only a starting node reads it. */
   private substituted({ value, file, term }: Setting, isSecret: boolean): string {
     if (term) return value;
     let length = value.length;
@@ -141,7 +140,7 @@ export class Translation {
     return value.replace(SUBSTITUTION, (_, isFile: string, name: string) => {
       const found = look(isFile, name);
       length += found.length;
-      if (length > LONGEST_VALUE) throw new Error(`it has over ${LONGEST_VALUE} characters`);
+      if (length > MAX_VALUE) throw new Error(`it has over ${MAX_VALUE} characters`);
       return found;
     });
   }

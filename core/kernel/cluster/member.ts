@@ -3,113 +3,122 @@ import type { QueueBackend } from '../../contracts/queue-type.js';
 import type { CatalogChange } from '../../contracts/storage.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
-import type { Kernel } from '../lifecycle/kernel.js';
-import { MAIN_LOG } from '../store/logs.js';
-import type { LiveExchange } from '../topology/exchange.js';
-import type { LiveQueue } from '../topology/queue.js';
-import { answer } from './peers.js';
-import { Follower } from './topology-follower.js';
+import { HookTable } from '../registry/hook-table.js';
+import { FlowControl } from '../runtime/flow-control.js';
+import { inject, perBroker } from '../runtime/injection.js';
+import { Catalog } from '../store/catalog.js';
+import { Logs, MAIN_LOG } from '../store/logs.js';
+import type { QueueOrExchange } from '../topology/binding.js';
+import type { KernelQueue } from '../topology/queue.js';
+import { ResourceActivator } from '../topology/resource-activator.js';
+import { Routing } from '../topology/routing.js';
+import { Topology } from '../topology/topology.js';
+import { KernelPeers } from './peers.js';
+import { TopologyFollower } from './topology-follower.js';
 
-type Resource = LiveExchange | LiveQueue;
-
-/** The kernel as its cluster sees it. A lone node has none. */
-export class LiveMember implements Member {
+/** What a cluster plugin can ask of the kernel. */
+@perBroker()
+export class ClusterMember implements Member {
   readonly mainLog = MAIN_LOG;
-  readonly follower: Follower;
 
-  constructor(private readonly kernel: Kernel) {
-    this.follower = new Follower(kernel.topology);
-  }
+  constructor(
+    @inject(TopologyFollower) private readonly follower: TopologyFollower,
+    @inject(KernelPeers) private readonly peers: KernelPeers,
+    @inject(Topology) private readonly topology: Topology,
+    @inject(ResourceActivator) private readonly activator: ResourceActivator,
+    @inject(Routing) private readonly routing: Routing,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Logs) private readonly logs: Logs,
+    @inject(HookTable) private readonly hooks: HookTable,
+    @inject(FlowControl) private readonly flow: FlowControl,
+  ) {}
 
   get strain(): Promise<void> | undefined {
-    const { flow } = this.kernel;
-    return flow.pausedLocally ? flow.nextChange().promise : undefined;
+    return this.flow.pausedLocally ? this.flow.nextChange().promise : undefined;
   }
 
   apply(changes: readonly CatalogChange[]): Promise<void> {
-    return this.kernel.catalog.apply(changes);
+    return this.catalog.apply(changes);
   }
 
   async openLog(name: string): Promise<void> {
-    const { logs } = this.kernel;
-    await logs.openLog(name, () => this.reopen(name));
-    await logs.restore(name);
+    await this.logs.openLog(name, () => this.reopenResourcesOf(name));
+    await this.logs.restore(name);
     for (const { log, gates } of [...this.follower.resources.values()]) {
       if (log === name && gates) await gates.ready();
     }
   }
 
   closeLog(name: string): Promise<void> {
-    return this.kernel.logs.closeLog(name, () => this.reopen(name));
+    return this.logs.closeLog(name, () => this.reopenResourcesOf(name));
   }
 
   abandon(log: string): Promise<void> {
-    return this.remove((resource) => resource.log === log);
+    return this.deleteIf((resource) => resource.log === log);
   }
 
   abandonAll(): Promise<void> {
-    return this.remove((resource) => !resource.stored);
+    return this.deleteIf((resource) => !resource.stored);
   }
 
-  resource(id: string): Resource | undefined {
+  resource(id: string): QueueOrExchange | undefined {
     return this.follower.resources.get(id);
   }
 
-  declared(resource: Resource): Promise<void> | undefined {
-    if (resource.kind === 'exchange') return this.kernel.catalog.flush();
+  declared(resource: QueueOrExchange): Promise<void> | undefined {
+    if (resource.kind === 'exchange') return this.catalog.flush();
     return resource.uncommitted ? resource.committed() : undefined;
   }
 
-  backend(queue: LiveQueue): QueueBackend | undefined {
+  backend(queue: KernelQueue): QueueBackend | undefined {
     return queue.local;
   }
 
-  receive(resource: Resource, message: Message, receipt: Receipt | undefined): void {
+  receive(resource: QueueOrExchange, message: Message, receipt: Receipt | undefined): void {
     if (resource.kind === 'queue') {
-      resource.receive(message, receipt);
+      resource.enqueueLocally(message, receipt);
       return;
     }
-    this.kernel.topology.routing.publish(resource, message, receipt, {});
+    this.routing.publish(resource, message, receipt, {});
     // The node that it was published to has counted it.
     resource.traffic.published--;
   }
 
   holdPublishers(alarm?: string): () => void {
-    return this.kernel.flow.pause({ alarm, remote: true });
+    return this.flow.pause({ alarm, remote: true });
   }
 
   applyBackPressure(until: Promise<void>): void {
-    this.kernel.flow.backPressure = until;
+    this.flow.backPressure = until;
   }
 
   backPressureOf(work: () => void): Promise<void> | undefined {
-    const { flow } = this.kernel;
-    flow.backPressure = undefined;
+    this.flow.backPressure = undefined;
     work();
-    return flow.backPressure;
+    return this.flow.backPressure;
   }
 
   answer(question: string, input: unknown): Promise<unknown> {
-    return answer(this.kernel.registries, question, input);
+    return this.peers.answerLocally(question, input);
   }
 
-  private async remove(test: (resource: Resource) => boolean): Promise<void> {
-    const { follower } = this;
-    const doomed = [...follower.resources.values()].filter(test);
-    await Promise.all(doomed.map((one) => !one.deleted && follower.remove(one)));
+  private async deleteIf(test: (resource: QueueOrExchange) => boolean): Promise<void> {
+    const chosen = [...this.follower.resources.values()].filter(test);
+    await Promise.all(chosen.map((one) => !one.deleted && this.follower.delete(one)));
   }
 
-  /** A log has come or gone, so all that has a ledger in it starts afresh. */
-  private reopen(log: string): void {
-    const { topology, logs, hooks } = this.kernel;
-    const all = [...this.follower.resources.values(), ...topology];
+  /** A log has come to this node or left it, so all that has a ledger in it must start again. */
+  private reopenResourcesOf(log: string): void {
+    const { logs, activator } = this;
+    const all = [...this.follower.resources.values(), ...this.topology];
     for (const resource of all.filter((one) => one.log === log)) {
-      if (resource.kind !== 'vhost') resource.gates?.close();
-      if (resource.kind === 'queue') resource.deactivate();
-      else if (resource.kind === 'exchange' && logs.hasLedgers(resource)) resource.deactivate();
+      if (resource.kind !== 'vhost') {
+        resource.gates?.close();
+        if (resource.kind === 'queue' || logs.hasLedgers(resource)) activator.deactivate(resource);
+      }
       logs.closeLedgers(resource);
-      hooks.moved?.call(resource);
-      if (resource.kind !== 'vhost') topology.matchType(resource);
+      this.hooks.moved?.call(resource);
+      if (resource.kind !== 'vhost') activator.activate(resource);
     }
   }
 }

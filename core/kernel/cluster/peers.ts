@@ -1,45 +1,63 @@
-import type { Peers } from '../../contracts/cluster.js';
+import type { NodeState, Peers } from '../../contracts/cluster.js';
+import type { NodeInfo } from '../../contracts/services.js';
+import type { Exchange, Queue, Vhost } from '../../contracts/topology.js';
 import { BrokerError } from '../../message/errors.js';
-import { type Registries, STORAGE } from '../registry/registries.js';
-import type { Ledgered } from '../store/logs.js';
-import type { Environment } from '../topology/environment.js';
+import { Registries } from '../registry/registries.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import { CLUSTER, inject, NODE, perBroker } from '../runtime/injection.js';
+import type { LedgerOwner } from '../store/logs.js';
 
-export async function answer(
-  { answers }: Registries,
-  question: string,
-  input: unknown,
-): Promise<unknown> {
-  const reply = answers.get(question);
-  if (reply) return reply(input as never);
-  const reason = `no plugin of the node answers '${question}'; enable the same ones on every node`;
-  throw new BrokerError('not-implemented', reason);
-}
+/** The nodes as plugins see them, so that a plugin for a cluster also runs on a lone node. */
+@perBroker()
+export class KernelPeers {
+  constructor(
+    @inject(CLUSTER) private readonly cluster: ClusterView,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(NODE) private readonly node: NodeInfo,
+  ) {}
 
-/** The nodes as plugins see them, so that one written for a cluster also runs on a lone node. */
-export function peersOf(env: Environment, self: string): Omit<Peers, 'answer'> {
-  const nodes: Peers['nodes'] = () => {
-    const all = env.cluster?.nodes() ?? [{ name: self, reachable: true, drained: false }];
-    const failure = env.registries.storage.get(STORAGE)?.failure;
-    return failure ? all.map((one) => (one.name === self ? { ...one, failure } : one)) : all;
-  };
-
-  async function ask<Answer>(node: string, question: string, input?: unknown): Promise<Answer> {
-    if (node === self) return (await answer(env.registries, question, input)) as Answer;
-    if (env.cluster) return env.cluster.ask(node, question, input);
-    throw new BrokerError('not-found', `no node '${node}'`);
+  /** A plugin's `ctx.peers`. `register` decides when its answers are added and removed. */
+  for(plugin: string, register = (add: () => () => void): unknown => add()): Peers {
+    return {
+      nodes: () => this.nodes(),
+      holder: (resource) => this.holder(resource),
+      ask: (node, question, input) => this.ask(node, question, input),
+      gather: (question, input) => this.gather(question, input),
+      pass: (protocol, stream, peer) => this.cluster.pass(protocol, stream, peer),
+      answer: (question, reply) => {
+        register(() => this.registries.answers.add(question, reply, plugin));
+      },
+    };
   }
 
-  return {
-    nodes,
-    ask,
-    holder: (resource) =>
-      env.cluster ? env.cluster.holderOf((resource as unknown as Ledgered).log) : self,
-    async gather<Answer>(question: string, input?: unknown): Promise<Answer[]> {
-      const others = nodes().filter(({ name, reachable }) => reachable && name !== self);
-      const asked = others.map(({ name }) => ask<Answer>(name, question, input));
-      const results = await Promise.allSettled(asked);
-      return results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
-    },
-    pass: (protocol, stream, peer) => env.cluster?.pass(protocol, stream, peer) ?? false,
-  };
+  nodes(): readonly NodeState[] {
+    const all = this.cluster.nodes();
+    const failure = this.registries.storage.only?.failure;
+    if (!failure) return all;
+    return all.map((one) => (one.name === this.node.name ? { ...one, failure } : one));
+  }
+
+  holder(resource: Vhost | Exchange | Queue): string | undefined {
+    return this.cluster.holderOf((resource as unknown as LedgerOwner).log);
+  }
+
+  async answerLocally(question: string, input: unknown): Promise<unknown> {
+    const reply = this.registries.answers.get(question);
+    if (reply) return reply(input as never);
+    const reason = `no plugin of the node answers '${question}'; enable the same ones on every node`;
+    throw new BrokerError('not-implemented', reason);
+  }
+
+  private async ask<Answer>(node: string, question: string, input?: unknown): Promise<Answer> {
+    if (node !== this.node.name) return this.cluster.ask(node, question, input);
+    return (await this.answerLocally(question, input)) as Answer;
+  }
+
+  private async gather<Answer>(question: string, input?: unknown): Promise<Answer[]> {
+    const asked = this.nodes()
+      .filter(({ name, reachable }) => reachable && name !== this.node.name)
+      .map(({ name }) => this.ask<Answer>(name, question, input));
+    const results = await Promise.allSettled(asked);
+    return results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
+  }
 }

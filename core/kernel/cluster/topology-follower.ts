@@ -1,75 +1,82 @@
 import type { CatalogChange } from '../../contracts/storage.js';
-import { type ChangedRows, change } from '../store/catalog.js';
-import { LiveBinding } from '../topology/binding.js';
-import type { LiveExchange } from '../topology/exchange.js';
-import type { LiveQueue } from '../topology/queue.js';
+import { HookTable } from '../registry/hook-table.js';
+import { inject, perBroker } from '../runtime/injection.js';
+import { Catalog, type ChangedRows, change } from '../store/catalog.js';
+import { KernelBinding, type QueueOrExchange } from '../topology/binding.js';
+import type { KernelExchange } from '../topology/exchange.js';
 import {
   type BindingRecord,
-  type ExchangeRecord,
+  decodeArguments,
   ID_LENGTH,
-  loadArguments,
-  type QueueRecord,
+  type ResourceRecord,
   type VhostRecord,
 } from '../topology/records.js';
-import { Removal } from '../topology/removal.js';
-import { restoreResource } from '../topology/restore.js';
-import type { Topology } from '../topology/topology.js';
-import { LiveVhost } from '../topology/vhost.js';
+import { ResourceActivator } from '../topology/resource-activator.js';
+import { Topology } from '../topology/topology.js';
+import { TopologyEditor } from '../topology/topology-editor.js';
+import { TopologyRecorder } from '../topology/topology-recorder.js';
+import type { KernelVhost } from '../topology/vhost.js';
 
-type Resource = LiveExchange | LiveQueue;
+/** The catalog logs a commit that fails and repeats it, so nobody has to wait for one here. */
+const inBackground = (work: Promise<unknown>): void => void work.catch(() => {});
 
 /**
- * Makes the changes of other nodes to the topology here. What they clash with has not been stored
- * yet, or they would have seen it: it is overruled, and its declaration starts over.
+ * Applies the changes of other nodes to this node's topology. A local resource that conflicts with
+ * them has not been stored yet, or the other node would have seen it. So it is superseded: it is
+ * deleted, and its declaration starts again.
  */
-export class Follower {
+@perBroker()
+export class TopologyFollower {
   /** By id. */
-  readonly resources = new Map<string, Resource>();
-  private readonly vhosts = new Map<string, LiveVhost>();
+  readonly resources = new Map<string, QueueOrExchange>();
+  private readonly vhosts = new Map<string, KernelVhost>();
 
-  constructor(private readonly topology: Topology) {}
+  constructor(
+    @inject(Topology) private readonly topology: Topology,
+    @inject(TopologyEditor) private readonly editor: TopologyEditor,
+    @inject(TopologyRecorder) private readonly recorder: TopologyRecorder,
+    @inject(ResourceActivator) private readonly activator: ResourceActivator,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(HookTable) private readonly hooks: HookTable,
+  ) {}
 
-  /** Call it once the stored topology is there. */
+  /** Call it once the stored topology is loaded. */
   start(): void {
     const { topology, resources, vhosts } = this;
-    for (const vhost of topology) {
-      vhosts.set(vhost.id, vhost);
-      for (const one of [...vhost.exchanges.values(), ...vhost.queues.values()]) {
-        if (one.name !== '' || one.kind === 'queue') resources.set(one.id, one);
-      }
-    }
-    topology.hooks.tap('topology', 'core', ({ action, kind, subject }) => {
+    for (const vhost of topology) vhosts.set(vhost.id, vhost);
+    for (const resource of topology.resources()) resources.set(resource.id, resource);
+    this.hooks.tap('topology', 'core', ({ action, kind, subject }) => {
       if (kind === 'binding') return;
       const index: Map<string, unknown> = kind === 'vhost' ? vhosts : resources;
       if (action === 'created') index.set(subject.id, subject);
       else index.delete(subject.id);
     });
-    topology.catalog.follow((rows) => this.follow(rows));
+    this.catalog.follow((rows) => this.follow(rows));
   }
 
   /** Deletes a resource without asking the node that has its messages. */
-  remove(resource: Resource): Promise<void> {
-    const removal = new Removal(this.topology);
+  delete(resource: QueueOrExchange): Promise<void> {
+    const removal = this.editor.removal();
     if (resource.kind === 'exchange') return removal.exchange(resource).commit();
     const stored = removal.queue(resource).commit();
-    this.background(resource.discard());
+    inBackground(resource.discard());
     return stored;
   }
 
   private follow(rows: ChangedRows): void {
     this.followDeletions(rows);
-    // What belongs to something that this node is deleting must go with it.
-    const strays: CatalogChange[] = [];
+    // A new row may belong to something that this node is deleting. Then it must go too.
+    const orphans: CatalogChange[] = [];
     for (const [id, record] of rows<VhostRecord>('vhost')) if (record) this.addVhost(id, record);
     for (const kind of ['exchange', 'queue'] as const) {
-      for (const [id, record] of rows<ExchangeRecord | QueueRecord>(kind)) {
-        if (record && !this.addResource(kind, id, record)) strays.push(change(kind, id));
+      for (const [id, record] of rows<ResourceRecord>(kind)) {
+        if (record && !this.addResource(kind, id, record)) orphans.push(change(kind, id));
       }
     }
     for (const [key, record] of rows<BindingRecord>('binding')) {
-      if (record && !this.addBinding(record)) strays.push(change('binding', key));
+      if (record && !this.addBinding(record)) orphans.push(change('binding', key));
     }
-    this.background(this.topology.catalog.commit(strays));
+    inBackground(this.catalog.commit(orphans));
   }
 
   private followDeletions(rows: ChangedRows): void {
@@ -77,66 +84,55 @@ export class Follower {
       [...rows(table)].filter(([, row]) => !row).map(([key]) => key);
     for (const id of deleted('vhost')) {
       const vhost = this.vhosts.get(id);
-      if (vhost) this.background(this.topology.remove(vhost, true));
+      if (vhost) inBackground(this.topology.delete(vhost, true));
     }
-    // Bindings go first and alone, as the other node has said which exchanges fall with them.
-    const removal = new Removal(this.topology);
+    // These take no auto-delete exchange with them. The other node has said which exchanges go.
+    const removal = this.editor.removal();
     for (const key of deleted('binding')) {
-      const source = this.resources.get(key.slice(0, ID_LENGTH)) as LiveExchange | undefined;
+      const source = this.resources.get(key.slice(0, ID_LENGTH)) as KernelExchange | undefined;
       const binding = source?.outgoing.get(key.slice(ID_LENGTH));
-      if (binding) removal.bindingAlone(binding);
+      if (binding) removal.bindingOnly(binding);
     }
-    this.background(removal.commit());
+    inBackground(removal.commit());
     for (const id of [...deleted('queue'), ...deleted('exchange')]) {
       const resource = this.resources.get(id);
-      if (resource) this.background(this.remove(resource));
+      if (resource) inBackground(this.delete(resource));
     }
   }
 
   private addVhost(id: string, { name }: VhostRecord): void {
-    const { topology } = this;
     if (this.vhosts.has(id)) return;
-    const rival = topology.get(name);
-    if (rival) this.background(topology.remove(rival, true));
-    topology.add(new LiveVhost(topology, id, name));
+    const conflicting = this.topology.get(name);
+    if (conflicting) inBackground(this.topology.delete(conflicting, true));
+    this.topology.add(id, name);
   }
 
-  private addResource(kind: Resource['kind'], id: string, record: QueueRecord): boolean {
-    const { topology } = this;
+  /** Returns false if its vhost is missing. */
+  private addResource(kind: QueueOrExchange['kind'], id: string, record: ResourceRecord): boolean {
     const vhost = this.vhosts.get(record.vhost);
     if (!vhost || this.resources.has(id)) return vhost !== undefined;
-    const rival = (kind === 'queue' ? vhost.queues : vhost.exchanges).get(record.name);
-    if (rival) {
-      rival.overruled = true;
-      this.background(this.remove(rival));
+    const conflicting = (kind === 'queue' ? vhost.queues : vhost.exchanges).get(record.name);
+    if (conflicting) {
+      conflicting.superseded = true;
+      inBackground(this.delete(conflicting));
     }
-    const subject = restoreResource(vhost, kind, id, record);
-    topology.matchType(subject);
-    if (subject.kind === 'queue') {
-      topology.hooks.topology?.call({ action: 'created', kind: 'queue', subject });
-    } else topology.hooks.topology?.call({ action: 'created', kind: 'exchange', subject });
+    const resource = this.editor.restore(vhost, kind, id, record);
+    this.activator.activate(resource);
+    this.recorder.announce('created', resource);
     return true;
   }
 
+  /** Returns false if one of its ends is missing. */
   private addBinding(record: BindingRecord): boolean {
     const source = this.resources.get(record.source);
     const destination = this.resources.get(record.destination);
     if (source?.kind !== 'exchange' || !destination) return false;
-    const subject = new LiveBinding(
-      source,
-      destination,
-      record.key,
-      loadArguments(record.arguments),
-    );
-    if (source.outgoing.has(subject.identity)) return true;
-    subject.link();
-    if (source.router) source.offer(subject);
-    this.topology.hooks.topology?.call({ action: 'created', kind: 'binding', subject });
+    const args = decodeArguments(record.arguments);
+    const binding = new KernelBinding(source, destination, record.key, args);
+    if (source.outgoing.has(binding.identity)) return true;
+    binding.link();
+    if (source.router) source.replayBinding(binding);
+    this.recorder.announce('created', binding);
     return true;
-  }
-
-  /** The catalog logs a commit that fails, and repeats it. */
-  private background(work: Promise<unknown>): void {
-    work.catch(() => {});
   }
 }

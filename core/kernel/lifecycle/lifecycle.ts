@@ -1,13 +1,27 @@
 import type { Plugin } from '../../contracts/plugin.js';
 import type { Protocol } from '../../contracts/protocol.js';
+import type { Logger, NodeInfo } from '../../contracts/services.js';
 import { BrokerError } from '../../message/errors.js';
-import { STORAGE } from '../registry/registries.js';
-import { inject, perBroker } from '../runtime/injection.js';
-import { createContext } from './context.js';
-import { Kernel } from './kernel.js';
-import { openStorage } from './open-storage.js';
+import { Registries } from '../registry/registries.js';
+import { Clocks } from '../runtime/clocks.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import { CLUSTER, inject, LOGGER, NODE, perBroker, TRANSPORT } from '../runtime/injection.js';
+import { AuthChain } from '../session/auth-chain.js';
+import { Connections } from '../session/connections.js';
+import { Catalog } from '../store/catalog.js';
+import { Logs } from '../store/logs.js';
+import { ResourceActivator } from '../topology/resource-activator.js';
+import { Topology } from '../topology/topology.js';
+import { ContextFactory } from './context-factory.js';
 import { Scope } from './scope.js';
-import { within } from './time-limit.js';
+import { StorageLoader } from './storage-loader.js';
+import { withTimeLimit } from './time-limit.js';
+
+export interface RootLogger extends Logger {
+  /** It is the level of its children too. */
+  level: string;
+  child(fields: object): Logger;
+}
 
 /** A plugin with its validated options. */
 export interface ConfiguredPlugin {
@@ -17,20 +31,18 @@ export interface ConfiguredPlugin {
 
 /** What the life cycle needs from the host: listeners for the protocols that plugins register. */
 export interface Transport {
-  /** `forNodes` is set for a cluster's protocol, which clients must not crowd out. */
+  /** `forNodes` is set for a cluster's protocol, for which file descriptors are reserved. */
   listen(name: string, protocol: Protocol, forNodes: boolean): Promise<void>;
   /** Stops accepting, and returns the function that ends the streams which are still open. */
   unlisten(protocol: Protocol): () => Promise<void>;
 }
-
-export const TRANSPORT = Symbol('Transport');
 
 interface Running extends ConfiguredPlugin {
   readonly scope: Scope;
 }
 
 /** A storage and a cluster start before all else, and stop after it. */
-const isFoundation = ({ plugin }: ConfiguredPlugin): boolean => plugin.provides !== undefined;
+const startsFirst = ({ plugin }: ConfiguredPlugin): boolean => plugin.provides !== undefined;
 
 function assertSwitchable({ plugin }: ConfiguredPlugin): void {
   if (plugin.provides !== 'cluster') return;
@@ -45,7 +57,19 @@ export class Lifecycle {
   readonly running = new Map<string, Running>();
 
   constructor(
-    @inject(Kernel) private readonly kernel: Kernel,
+    @inject(ContextFactory) private readonly contexts: ContextFactory,
+    @inject(StorageLoader) private readonly storageLoader: StorageLoader,
+    @inject(Connections) private readonly connections: Connections,
+    @inject(AuthChain) private readonly auth: AuthChain,
+    @inject(Topology) private readonly topology: Topology,
+    @inject(ResourceActivator) private readonly activator: ResourceActivator,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Logs) private readonly logs: Logs,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(Clocks) private readonly clocks: Clocks,
+    @inject(CLUSTER) private readonly cluster: ClusterView,
+    @inject(NODE) private readonly node: NodeInfo,
+    @inject(LOGGER) private readonly log: RootLogger,
     @inject(TRANSPORT) private readonly transport: Transport,
   ) {}
 
@@ -54,15 +78,15 @@ export class Lifecycle {
    * and `prepare` has run.
    */
   async start(plugins: readonly ConfiguredPlugin[], prepare: () => Promise<void>): Promise<void> {
-    for (const configured of plugins.filter(isFoundation)) await this.setUp(configured, false);
-    await openStorage(this.kernel, plugins[0]!.plugin.name);
+    for (const configured of plugins.filter(startsFirst)) await this.setUp(configured, false);
+    await this.storageLoader.load(plugins[0]!.plugin.name);
     for (const configured of plugins) {
-      if (!isFoundation(configured)) await this.setUp(configured, false);
+      if (!startsFirst(configured)) await this.setUp(configured, false);
     }
-    await this.settle();
+    await this.activateResources();
     await prepare();
     for (const { plugin, scope } of this.running.values()) await this.listen(plugin, scope);
-    await this.kernel.topology.cluster?.start();
+    await this.cluster.start();
   }
 
   /** Adds plugins to a running broker. If one fails, nothing has changed. */
@@ -74,7 +98,7 @@ export class Lifecycle {
         await this.setUp(configured, true);
         started.unshift(configured.plugin.name);
       }
-      await this.settle();
+      await this.activateResources();
     } catch (error) {
       for (const name of started) await this.disable(name);
       throw error;
@@ -89,31 +113,33 @@ export class Lifecycle {
   }
 
   async stop(): Promise<void> {
-    const { topology, connections, catalog, logs, registries, clock } = this.kernel;
-    const [storage, cluster] = [...this.running.values()].filter(isFoundation);
-    const others = [...this.running.values()].filter((one) => !isFoundation(one));
+    const [storage, cluster] = [...this.running.values()].filter(startsFirst);
+    const others = [...this.running.values()].filter((one) => !startsFirst(one));
     this.running.clear();
-    topology.stopping = true;
-    await connections.closeAll("broker forced connection closure with reason 'shutdown'");
-    await topology.cluster?.stop();
+    this.activator.stopping = true;
+    await this.connections.closeAll("broker forced connection closure with reason 'shutdown'");
+    await this.cluster.stop();
     // Queues go first, or one could still dead-letter to an exchange whose type has gone.
-    topology.closeQueues();
+    for (const resource of this.topology.resources()) {
+      if (resource.kind === 'queue') this.activator.deactivate(resource);
+    }
     for (const { scope } of others.reverse()) await this.tearDown(scope, 'the broker has stopped');
-    clock.stop();
-    const closed = await Promise.allSettled([catalog.close(), logs.close()]);
+    this.clocks.stop();
+    const closed = await Promise.allSettled([this.catalog.close(), this.logs.close()]);
     if (cluster) await this.tearDown(cluster.scope, 'the broker has stopped');
-    await registries.storage.get(STORAGE)?.close();
+    await this.registries.storage.only?.close();
     await storage?.scope.dispose();
     for (const result of closed) if (result.status === 'rejected') throw result.reason;
   }
 
   private async setUp({ plugin, options }: ConfiguredPlugin, live: boolean): Promise<void> {
     const { name } = plugin;
-    const { kernel } = this;
-    const patience = kernel.node.limits.setupTimeout;
-    const scope = new Scope(name, kernel.log.child({ plugin: name }), patience);
+    const timeoutMs = this.node.limits.setupTimeout;
+    const scope = new Scope(name, this.log.child({ plugin: name }), timeoutMs);
     try {
-      await within(patience, 'setup', () => plugin.setup(createContext(kernel, scope), options));
+      await withTimeLimit(timeoutMs, 'setup', () =>
+        plugin.setup(this.contexts.create(scope), options),
+      );
       if (live) await this.listen(plugin, scope);
       scope.commit();
     } catch (cause) {
@@ -124,14 +150,13 @@ export class Lifecycle {
     this.running.set(name, { plugin, options, scope });
   }
 
-  /** Brings to life the exchanges and queues whose types are now there. */
-  private async settle(): Promise<void> {
-    const { topology, logs, access, catalog } = this.kernel;
-    access.changed();
-    topology.matchTypes();
-    await logs.restore();
+  /** Puts in service the exchanges and queues whose types are now there, and restores their messages. */
+  private async activateResources(): Promise<void> {
+    this.auth.changed();
+    this.topology.activateAll();
+    await this.logs.restore();
     // On a full disk the broker must still start, so that consumers can drain it.
-    await catalog.flush().catch(() => {});
+    await this.catalog.flush().catch(() => {});
   }
 
   private async listen(plugin: Plugin, scope: Scope): Promise<void> {
@@ -141,12 +166,11 @@ export class Lifecycle {
   }
 
   private async tearDown(scope: Scope, reason: string): Promise<void> {
-    const { connections, topology, access } = this.kernel;
     const hangUps = [...scope.protocols.values()].map((one) => this.transport.unlisten(one));
-    await connections.closeAll(reason, scope);
-    scope.withdraw();
-    access.changed();
-    topology.dropMissingTypes();
+    await this.connections.closeAll(reason, scope);
+    scope.unregister();
+    this.auth.changed();
+    for (const resource of this.topology.resources()) this.activator.dropDisabled(resource);
     await scope.dispose();
     await Promise.all(hangUps.map((hangUp) => hangUp()));
   }

@@ -1,22 +1,22 @@
 import type { Protocol } from '../../contracts/protocol.js';
 import type { Logger } from '../../contracts/services.js';
-import { within } from './time-limit.js';
+import { withTimeLimit } from './time-limit.js';
 
 type Undo = () => void;
 
-/** Everything that one running plugin has put in place, and the way to take it all back. */
+/** Records what one plugin has registered and opened, so that disabling it can undo all of it. */
 export class Scope {
   readonly protocols = new Map<string, Protocol>();
   private phase: 'setup' | 'running' | 'ended' = 'setup';
   private readonly staged = new Set<() => Undo>();
   private readonly registered = new Set<Undo>();
-  private readonly held = new Set<Undo>();
+  private readonly tracked = new Set<Undo>();
   private readonly deferred: (() => unknown)[] = [];
 
   constructor(
     readonly plugin: string,
     readonly log: Logger,
-    private readonly patience: number,
+    private readonly timeoutMs: number,
   ) {}
 
   get ended(): boolean {
@@ -24,12 +24,12 @@ export class Scope {
   }
 
   /** A registration that only `setup` may make. */
-  stage(what: string, apply: () => Undo): void {
-    if (this.phase === 'running') throw new Error(`ctx.${what} can only be called during setup`);
+  registerInSetup(method: string, apply: () => Undo): void {
+    if (this.phase === 'running') throw new Error(`ctx.${method} can only be called during setup`);
     this.register(apply);
   }
 
-  /** A registration, which during `setup` waits for `commit`. Returns the way to take it back. */
+  /** A registration, which during `setup` waits for `commit`. Returns the function that undoes it. */
   register(apply: () => Undo): Undo {
     let undo: Undo | undefined;
     const step = (): Undo => {
@@ -44,11 +44,11 @@ export class Scope {
     };
   }
 
-  /** Something in use, such as a timer, that `release` ends. Returns the way to forget it. */
-  hold(release: Undo): Undo {
+  /** Something open, such as a timer, that `release` ends. The returned function stops tracking it. */
+  track(release: Undo): Undo {
     if (this.ended) release();
-    else this.held.add(release);
-    return () => void this.held.delete(release);
+    else this.tracked.add(release);
+    return () => void this.tracked.delete(release);
   }
 
   defer(cleanUp: () => unknown): void {
@@ -62,31 +62,31 @@ export class Scope {
     try {
       for (const step of this.staged) this.registered.add(step());
     } catch (error) {
-      this.withdraw();
+      this.unregister();
       throw error;
     }
     this.staged.clear();
     this.phase = 'running';
   }
 
-  /** Takes back the registrations. */
-  withdraw(): void {
+  /** Undoes the registrations. */
+  unregister(): void {
     this.phase = 'ended';
     for (const undo of [...this.registered].reverse()) undo();
     this.registered.clear();
   }
 
-  /** Runs the plugin's own clean-ups, and then ends whatever it has left in use. */
+  /** Runs the plugin's own clean-ups, and then ends whatever it has left open. */
   async dispose(): Promise<void> {
-    this.withdraw();
+    this.unregister();
     for (const cleanUp of this.deferred.splice(0).reverse()) await this.cleanUp(cleanUp);
-    for (const release of [...this.held].reverse()) release();
-    this.held.clear();
+    for (const release of [...this.tracked].reverse()) release();
+    this.tracked.clear();
   }
 
   private async cleanUp(cleanUp: () => unknown): Promise<void> {
     try {
-      await within(this.patience, 'it', async () => cleanUp());
+      await withTimeLimit(this.timeoutMs, 'it', async () => cleanUp());
     } catch (err) {
       this.log.error({ err }, 'a clean-up failed');
     }

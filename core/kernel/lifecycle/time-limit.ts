@@ -1,27 +1,30 @@
 import { createContext, Script } from 'node:vm';
 
-/** Below this, a busy machine could pass for a loop that never ends. */
-const SHORTEST_RUN = 1000;
+/** Below this, a busy machine could be mistaken for an endless loop. */
+const MIN_INTERRUPT_MS = 1000;
 
 const caller = new Script('work()');
 let context: { work?: () => unknown } | undefined;
 
 /** Waits for a plugin's `work`, but rejects if that takes longer than `milliseconds`. */
-export async function within<T>(
+export async function withTimeLimit<T>(
   milliseconds: number,
   what: string,
   work: () => T | Promise<T>,
 ): Promise<T> {
-  const tooLate = (): Error =>
+  const timedOut = (): Error =>
     new Error(`${what} timed out: it did not finish within ${milliseconds / 1000} s`);
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(tooLate()), milliseconds);
+    timer = setTimeout(() => reject(timedOut()), milliseconds);
   });
   try {
-    return await Promise.race([interruptibly(work, Math.max(milliseconds, SHORTEST_RUN)), late]);
+    return await Promise.race([
+      interruptibly(work, Math.max(milliseconds, MIN_INTERRUPT_MS)),
+      late,
+    ]);
   } catch (error) {
-    throw Object(error).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? tooLate() : error;
+    throw Object(error).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? timedOut() : error;
   } finally {
     clearTimeout(timer);
   }

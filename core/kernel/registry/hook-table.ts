@@ -30,7 +30,7 @@ const parameters: Record<Name, string[]> = {
 
 export const hookNames = Object.keys(parameters) as Name[];
 
-/** The hooks. One that nobody listens to is `undefined`, so its arguments are never even built. */
+/** The hooks, on tapable. A hook without listeners is `undefined`, so its arguments are not built. */
 @perBroker()
 export class HookTable {
   connect: AsyncSeriesHook<Args<'connect'>> | undefined;
@@ -65,7 +65,7 @@ export class HookTable {
     };
   }
 
-  // tapable cannot remove a tap, so every change makes the hook anew.
+  // tapable cannot remove a tap, so every change makes a new hook.
   private rebuild(name: Name): void {
     const taps = [...this.taps.get(name)!];
     Object.assign(this, { [name]: taps.length === 0 ? undefined : this.build(name, taps) });
@@ -88,6 +88,7 @@ export class HookTable {
     return hook;
   }
 
+  /** An error in an observer is logged, and does not reach the caller. */
   private observer(hook: Name, { plugin, listener }: Tap): Listener {
     const report = (err: unknown): void => this.log.error({ plugin, hook, err }, 'a hook failed');
     return (first, second, third) => {
@@ -101,6 +102,7 @@ export class HookTable {
   }
 }
 
+/** An interceptor returns another message, or nothing to keep the one that it was given. */
 function interceptor(hook: Name, { plugin, listener }: Tap): Listener {
   return (message, session) => {
     const result = listener(message, session) as Partial<Message> | undefined;

@@ -9,6 +9,7 @@ import type { Protocol } from '../../contracts/protocol.js';
 import type { QueueType } from '../../contracts/queue-type.js';
 import type { Storage } from '../../contracts/storage.js';
 import type { Page, Route } from '../../contracts/web.js';
+import { invalid } from '../../message/errors.js';
 import { perBroker } from '../runtime/injection.js';
 
 /** Things of one kind that are chosen by name, in the order that they were added. */
@@ -21,8 +22,19 @@ export class Registry<T> {
     return this.entries.get(name)?.value;
   }
 
+  require(name: string): T {
+    const value = this.get(name);
+    if (value) return value;
+    throw invalid(`unknown ${this.kind} '${name}'`);
+  }
+
+  /** The entry of a registry that takes just one. */
+  get only(): T | undefined {
+    return this.values()[0];
+  }
+
   /** The plugin that has registered this name. */
-  holder(name: string): string | undefined {
+  pluginOf(name: string): string | undefined {
     return this.entries.get(name)?.plugin;
   }
 
@@ -36,8 +48,8 @@ export class Registry<T> {
 
   /** Adds an entry unless its name is taken, and returns the function that removes it. */
   add(name: string, value: T, plugin: string): () => void {
-    const holder = this.holder(name);
-    if (holder) throw new Error(`the ${this.kind} '${name}' is taken by plugin '${holder}'`);
+    const owner = this.pluginOf(name);
+    if (owner) throw new Error(`the ${this.kind} '${name}' is taken by plugin '${owner}'`);
     this.entries.set(name, { value, plugin });
     return () => void this.entries.delete(name);
   }
@@ -47,10 +59,7 @@ export interface RegisteredExchangeType extends ExchangeTypeOptions {
   readonly create: ExchangeType;
 }
 
-/** The name of a broker's one storage. */
-export const STORAGE = 'storage';
-export const CLUSTER = 'cluster';
-
+/** All that plugins have registered, by kind. */
 @perBroker()
 export class Registries {
   readonly exchangeTypes = new Registry<RegisteredExchangeType>('exchange type');
@@ -63,7 +72,7 @@ export class Registries {
   readonly vhostSwitches = new Registry<VhostSwitch>('vhost switch');
   readonly storage = new Registry<Storage>('role');
   readonly cluster = new Registry<Cluster>('role');
-  /** What this node says when another asks it, by question. */
+  /** The handlers of requests from other nodes. */
   readonly answers = new Registry<(input: never) => unknown>('question');
   /** By the name of their plugin. */
   readonly auth = new Registry<AuthBackend>('auth backend');

@@ -1,18 +1,19 @@
-import type { Clock, Logger, Timer } from '../../contracts/services.js';
+import type { Logger } from '../../contracts/services.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { TimerQueue } from './timer-queue.js';
 
-/** The wall clock of a broker, and its monotonic clock. A test can move both forward. */
+/** The two clocks of a broker. A test can move both forward. */
 @perBroker()
-export class BrokerClock implements Clock {
-  /** For silences and intervals. Setting the machine's time does not move it. */
+export class Clocks {
+  /** For times that are stored or shown. */
+  readonly wall: TimerQueue;
+  /** For time-outs and intervals. Setting the machine's time does not move it. */
   readonly monotonic: TimerQueue;
-  private readonly wall: TimerQueue;
-  private offset = 0;
+  private offsetMs = 0;
 
   constructor(@inject(LOGGER) log: Logger) {
-    this.wall = new TimerQueue(() => Date.now() + this.offset, log);
-    this.monotonic = new TimerQueue(() => Math.floor(performance.now()) + this.offset, log);
+    this.wall = new TimerQueue(() => Date.now() + this.offsetMs, log);
+    this.monotonic = new TimerQueue(() => Math.floor(performance.now()) + this.offsetMs, log);
   }
 
   /** The number of tasks that wait, on both clocks. */
@@ -20,24 +21,16 @@ export class BrokerClock implements Clock {
     return this.wall.pending + this.monotonic.pending;
   }
 
-  now(): number {
-    return this.wall.now();
-  }
-
-  at(time: number, task: () => void): Timer {
-    return this.wall.at(time, task);
-  }
-
-  /** Moves time forward, stopping at each deadline on the way so that its effects can unfold. */
+  /** Moves time forward. It stops at each deadline on the way, so that tasks can set new ones. */
   async advance(milliseconds: number): Promise<void> {
     const { wall, monotonic } = this;
-    // A wait that must not end early is rounded up, as `now` is rounded down.
+    // `now` rounds down, so a wait that must not end early asks for one millisecond more.
     for (let left = milliseconds + 1; ; ) {
       const first = wall.untilNext <= monotonic.untilNext ? wall : monotonic;
       const next = first.untilNext;
       const step = Math.max(0, Math.min(left, next));
       const arrived = next > left;
-      this.offset += step;
+      this.offsetMs += step;
       left -= step;
       first.run();
       await new Promise(setImmediate);

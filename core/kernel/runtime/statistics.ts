@@ -8,9 +8,9 @@ function addTo<Key>(sums: Map<Key, Traffic>, key: Key, traffic: Readonly<Traffic
   sums.set(key, (sums.get(key) ?? new Traffic()).add(traffic));
 }
 
-/** The broker's totals. A message is counted in its session only, and summed when someone asks. */
+/** The broker's totals. A message is counted in its session only, and the sums are made on request. */
 @perBroker()
-export class Tally implements Statistics {
+export class StatisticsCollector implements Statistics {
   readonly churn: Churn = {
     connectionsOpened: 0,
     connectionsClosed: 0,

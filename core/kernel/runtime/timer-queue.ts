@@ -7,8 +7,8 @@ interface Deadline {
 }
 
 // Far below the 2^31 ms at which setTimeout overflows, so a jump of the wall clock is noticed too.
-const LONGEST_SLEEP = 1000;
-const LONGEST_RUN = 10;
+const MAX_SLEEP_MS = 1000;
+const MAX_RUN_MS = 10;
 
 /** Serves every deadline on one source of time from one timer. */
 export class TimerQueue implements Clock {
@@ -58,14 +58,14 @@ export class TimerQueue implements Clock {
     clearTimeout(this.timeout);
     this.wakeAt = this.deadlines.peek()?.time ?? Infinity;
     if (this.wakeAt === Infinity) return;
-    const delay = Math.min(Math.max(0, this.wakeAt - this.now()), LONGEST_SLEEP);
+    const delay = Math.min(Math.max(0, this.wakeAt - this.now()), MAX_SLEEP_MS);
     this.timeout = setTimeout(() => this.run(), delay).unref();
   }
 
   /** Runs the tasks that are due, and leaves some for the next turn if they take long. */
   run(): void {
     const now = this.now();
-    const stopAt = performance.now() + LONGEST_RUN;
+    const stopAt = performance.now() + MAX_RUN_MS;
     while ((this.deadlines.peek()?.time ?? Infinity) <= now && performance.now() < stopAt) {
       const deadline = this.deadlines.pop()!;
       const { task } = deadline;

@@ -1,11 +1,11 @@
-import type { Timer } from '../../contracts/services.js';
+import type { Clock, Timer } from '../../contracts/services.js';
 import { BrokerError } from '../../message/errors.js';
 import type { OpenDelivery } from './delivery.js';
-import { Lingering } from './delivery-compactor.js';
-import type { LiveSession } from './session.js';
+import { DeliveryCompactor } from './delivery-compactor.js';
+import type { KernelSession } from './session.js';
 
-const TICK = 1000;
-/** More than any prefetch limit. A session that holds more is looked through over several ticks. */
+const TICK_MS = 1000;
+/** More than any prefetch limit. A session that holds more is checked over several ticks. */
 const CHECKED_PER_TICK = 65_536;
 
 const isTimeout = (value: unknown): value is number | bigint =>
@@ -14,7 +14,7 @@ const isTimeout = (value: unknown): value is number | bigint =>
 /** A consumer's own time-out comes first, then the lower of its queue's two, then the node's. */
 export function timeoutOf(
   { subscription, queue }: Pick<OpenDelivery, 'subscription' | 'queue'>,
-  otherwise: number,
+  defaultMs: number,
 ): number {
   const own = subscription?.arguments['x-consumer-timeout'];
   if (isTimeout(own)) return Number(own);
@@ -24,7 +24,7 @@ export function timeoutOf(
   ]
     .filter(isTimeout)
     .map(Number);
-  return given.length > 0 ? Math.min(...given) : otherwise || Infinity;
+  return given.length > 0 ? Math.min(...given) : defaultMs || Infinity;
 }
 
 /**
@@ -33,18 +33,22 @@ export function timeoutOf(
  */
 export class AckTimeout {
   private timer: Timer | undefined;
-  /** Deliveries are stamped with the time since this, which is small enough to need no object. */
+  /** Deliveries are stamped with the time since this, which V8 can keep as a small integer. */
   private origin = 0;
   /** The tag that the last tick stopped at, or 0 if it reached the end. */
   private checkedUpTo = 0;
-  private lingering: Lingering | undefined;
+  private compactor: DeliveryCompactor | undefined;
 
-  constructor(private readonly session: LiveSession) {}
+  constructor(
+    private readonly session: KernelSession,
+    private readonly clock: Clock,
+    private readonly defaultTimeoutMs: number,
+  ) {}
 
   /** The session has an unsettled delivery. */
   watch(): void {
     if (this.timer) return;
-    this.origin = this.session.connection.kernel.clock.monotonic.now();
+    this.origin = this.clock.now();
     this.schedule();
   }
 
@@ -53,28 +57,26 @@ export class AckTimeout {
   }
 
   private schedule(): void {
-    const clock = this.session.connection.kernel.clock.monotonic;
-    this.timer = clock.at(clock.now() + TICK, () => this.check());
+    this.timer = this.clock.at(this.clock.now() + TICK_MS, () => this.check());
   }
 
   private check(): void {
     const { session } = this;
-    const { client, kernel } = session.connection;
     // The next tick is set first, so that it comes whatever happens in this one.
     if (session.unsettled > 0 || session.transactions.size > 0) this.schedule();
     else this.timer = undefined;
-    // Rounding unboxes it. A boxed stamp would have V8 rebuild every delivery that it meets.
-    const now = Math.floor(kernel.clock.monotonic.now() - this.origin);
+    // Rounding keeps it a small integer. A double would make V8 change the shape of every delivery.
+    const now = Math.floor(this.clock.now() - this.origin);
     let last: OpenDelivery | undefined;
     let timeout = Infinity;
     const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
     this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
-    this.lingering ??= new Lingering();
-    this.lingering.gather(deliveries);
+    this.compactor ??= new DeliveryCompactor();
+    this.compactor.compact(deliveries);
     let overdue: BrokerError | undefined;
     for (const delivery of deliveries) {
       if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {
-        timeout = timeoutOf(delivery, kernel.node.limits.consumerTimeout);
+        timeout = timeoutOf(delivery, this.defaultTimeoutMs);
       }
       last = delivery;
       delivery.seenAt ||= now;
@@ -83,7 +85,7 @@ export class AckTimeout {
       delivery.seenAt = now;
       overdue ??= this.reasonFor(delivery, timeout);
     }
-    if (overdue) client.overdue?.(session, overdue);
+    if (overdue) session.connection.client.overdue?.(session, overdue);
   }
 
   private reasonFor({ queue }: OpenDelivery, timeout: number): BrokerError {

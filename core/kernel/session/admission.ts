@@ -6,7 +6,7 @@ import { findProperty, slots } from '../../message/properties.js';
 import type { HookTable } from '../registry/hook-table.js';
 
 /** Ten years, as in RabbitMQ. */
-const LONGEST_TTL = 315_360_000_000;
+const MAX_TTL_MS = 315_360_000_000;
 
 /** Refuses a body that is too large. A protocol calls it as soon as it knows the size. */
 export function assertMessageSize(size: number, { messageSize }: Limits): void {
@@ -15,7 +15,12 @@ export function assertMessageSize(size: number, { messageSize }: Limits): void {
 }
 
 /** Checks what a client publishes, and returns it as it is to be routed. */
-export function admit(message: Message, user: User, limits: Limits, hooks: HookTable): Message {
+export function checkPublished(
+  message: Message,
+  user: User,
+  limits: Limits,
+  hooks: HookTable,
+): Message {
   const { data, propertiesStart } = message;
   assertMessageSize(message.bodySize, limits);
   const expiration = findProperty(data, propertiesStart, slots.expiration);
@@ -31,7 +36,7 @@ function checkUser(message: Message, user: User): void {
   throw invalid(`user_id property set to '${claimed}' but authenticated user was '${user.name}'`);
 }
 
-// The usual expiration is told by its bytes, which spares each message a regular expression.
+// Recognises the usual expiration by its bytes, to avoid a regular expression for each message.
 function isShortNumber(data: Buffer, at: number): boolean {
   const length = data[at]!;
   for (let index = 1; index <= length; index++) {
@@ -47,6 +52,6 @@ function checkExpiration(message: Message): void {
   if (digits === undefined) fault = 'no_integer';
   else if (rest) fault = `{leftover_string,"${rest}"}`;
   else if (Number(digits) < 0) fault = `{value_negative,${digits}}`;
-  else if (Number(digits) > LONGEST_TTL) fault = `{value_too_large,${digits}}`;
+  else if (Number(digits) > MAX_TTL_MS) fault = `{value_too_large,${digits}}`;
   if (fault) throw invalid(`invalid expiration '${text}': ${fault}`);
 }

@@ -7,12 +7,13 @@ import type {
   TopicRequest,
   User,
 } from '../../contracts/auth.js';
+import type { UserOperations } from '../../contracts/operations.js';
 import type { Peer } from '../../contracts/protocol.js';
 import type { Logger } from '../../contracts/services.js';
 import { BrokerError } from '../../message/errors.js';
 import { Registries } from '../registry/registries.js';
 import { inject, LOGGER, LOGIN_RULES, perBroker } from '../runtime/injection.js';
-import { Tally } from '../runtime/statistics.js';
+import { StatisticsCollector } from '../runtime/statistics.js';
 
 /** What the config says of logins, whichever backend accepts them. */
 export interface LoginRules {
@@ -23,20 +24,30 @@ export interface LoginRules {
 
 /** The chain of auth backends. It fails closed: only `true` allows, and an error refuses. */
 @perBroker()
-export class Access implements AccessControl {
-  /** Remembered verdicts are good for as long as this stays the same. */
+export class AuthChain implements AccessControl {
+  /** Cached permissions are valid for as long as this stays the same. */
   version = 0;
-  /** Hears of a user whose permissions have changed. */
+  /** Called with a user whose permissions have changed. */
   onChange: ((username: string) => void) | undefined;
-  /** The plugin that vouched for each user. */
-  private readonly sponsors = new WeakMap<User, string>();
+  /** The plugin whose backend has accepted each user. */
+  private readonly pluginOf = new WeakMap<User, string>();
 
   constructor(
     @inject(Registries) private readonly registries: Registries,
-    @inject(Tally) private readonly tally: Tally,
+    @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
     @inject(LOGGER) private readonly log: Logger,
     @inject(LOGIN_RULES) private readonly rules: LoginRules,
   ) {}
+
+  /** The users of the first backend that lets operators manage them. */
+  get usersIfAny(): UserOperations | undefined {
+    return this.registries.auth.values().find(({ users }) => users)?.users;
+  }
+
+  get users(): UserOperations {
+    if (this.usersIfAny) return this.usersIfAny;
+    throw new BrokerError('not-implemented', "no plugin keeps users; enable 'auth-internal'");
+  }
 
   async authenticate(credentials: Credentials, peer: Peer): Promise<User> {
     const { auth } = this.registries;
@@ -48,14 +59,14 @@ export class Access implements AccessControl {
         if (!peer.loopback && this.rules.loopbackUsers.includes(user.name)) {
           throw new Error(`user '${user.name}' can only connect via localhost`);
         }
-        this.sponsors.set(user, plugin);
-        this.tally.churn.loginsAccepted++;
+        this.pluginOf.set(user, plugin);
+        this.statistics.churn.loginsAccepted++;
         return user;
       } catch (error) {
         this.log.warn({ plugin, user: credentials.username }, BrokerError.from(error).message);
       }
     }
-    this.tally.churn.loginsRefused++;
+    this.statistics.churn.loginsRefused++;
     const unasked = auth.names().filter((name) => !asked.includes(name));
     let reason = asked.length > 0 ? 'invalid credentials' : 'no auth plugin is enabled';
     if (unasked.length > 0) reason += `; the config's auth backends omit ${unasked.join(', ')}`;
@@ -65,7 +76,7 @@ export class Access implements AccessControl {
 
   async allows(user: User, request: AccessRequest): Promise<boolean> {
     try {
-      return (await this.sponsorOf(user)?.authorize(user, request)) === true;
+      return (await this.backendOf(user)?.authorize(user, request)) === true;
     } catch (error) {
       return this.refuse(user, error);
     }
@@ -75,7 +86,7 @@ export class Access implements AccessControl {
   topicFilter(user: User, request: TopicRequest): TopicFilter | undefined {
     const refuse = (error: unknown): false => this.refuse(user, error);
     try {
-      const filter = this.sponsorOf(user)?.topicFilter?.(user, request);
+      const filter = this.backendOf(user)?.topicFilter?.(user, request);
       if (!filter) return undefined;
       return (key) => {
         try {
@@ -92,7 +103,7 @@ export class Access implements AccessControl {
   }
 
   limit(user: User, name: 'max-connections' | 'max-channels'): number {
-    return Number(this.sponsorOf(user)?.users?.get(user.name)?.limits[name] ?? Infinity);
+    return Number(this.backendOf(user)?.users?.get(user.name)?.limits[name] ?? Infinity);
   }
 
   changed(username?: string): void {
@@ -100,8 +111,8 @@ export class Access implements AccessControl {
     if (username !== undefined) this.onChange?.(username);
   }
 
-  private sponsorOf(user: User): AuthBackend | undefined {
-    const plugin = this.sponsors.get(user);
+  private backendOf(user: User): AuthBackend | undefined {
+    const plugin = this.pluginOf.get(user);
     return plugin === undefined ? undefined : this.registries.auth.get(plugin);
   }
 

@@ -1,91 +1,146 @@
 import type { Logger, NodeInfo } from '../../contracts/services.js';
 import type { ConnectRequest, Declarations, Visit } from '../../contracts/session.js';
 import { BrokerError } from '../../message/errors.js';
-import type { Scope } from '../lifecycle/scope.js';
 import { HookTable } from '../registry/hook-table.js';
-import { BrokerClock } from '../runtime/clocks.js';
 import { FlowControl } from '../runtime/flow-control.js';
 import { inject, LOGGER, NODE, perBroker } from '../runtime/injection.js';
-import { Tally } from '../runtime/statistics.js';
-import { Logs } from '../store/logs.js';
+import { StatisticsCollector } from '../runtime/statistics.js';
 import { Topology } from '../topology/topology.js';
-import type { LiveVhost } from '../topology/vhost.js';
-import { Access } from './auth-chain.js';
-import { LiveConnection } from './connection.js';
-import { GuardedDeclarations } from './declarations.js';
-import { connectionExcess } from './limits.js';
+import { AuthChain } from './auth-chain.js';
+import { type ConnectionOwner, KernelConnection } from './connection.js';
+import { Permissions } from './permissions.js';
+import type { KernelSession } from './session.js';
+import { SessionFactory } from './session-factory.js';
 
-/** Lets clients in, and knows who is in. */
+/** Opens connections and sessions within the operator's limits, and knows which are open. */
 @perBroker()
 export class Connections {
-  readonly open = new Set<LiveConnection>();
+  readonly open = new Set<KernelConnection>();
+  private stopped = false;
 
   constructor(
     @inject(Topology) private readonly topology: Topology,
-    @inject(Access) readonly access: Access,
-    @inject(HookTable) readonly hooks: HookTable,
-    @inject(FlowControl) readonly flow: FlowControl,
-    @inject(BrokerClock) readonly clock: BrokerClock,
-    @inject(Logs) readonly logs: Logs,
-    @inject(Tally) readonly tally: Tally,
-    @inject(NODE) readonly node: NodeInfo,
-    @inject(LOGGER) readonly log: Logger,
+    @inject(AuthChain) private readonly auth: AuthChain,
+    @inject(SessionFactory) private readonly factory: SessionFactory,
+    @inject(HookTable) private readonly hooks: HookTable,
+    @inject(FlowControl) private readonly flow: FlowControl,
+    @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
+    @inject(NODE) private readonly node: NodeInfo,
+    @inject(LOGGER) private readonly log: Logger,
   ) {
-    access.onChange = (username) => {
-      for (const connection of this.of(username)) connection.reviewSubscriptions();
+    auth.onChange = (username) => {
+      for (const connection of this.of(username)) connection.recheckSubscriptions();
     };
   }
 
-  of(username: string): LiveConnection[] {
-    return [...this.open].filter(({ user }) => user.name === username);
-  }
-
-  async connect(request: ConnectRequest, scope: Scope): Promise<LiveConnection> {
-    const { user, vhost: name } = request;
-    const vhost = await this.enter(request);
-    const connection = new LiveConnection(this, vhost, request, scope);
+  async connect(request: ConnectRequest, owner: ConnectionOwner): Promise<KernelConnection> {
+    const connection = await this.create(request, owner);
+    const { vhost, user } = connection;
     try {
       await this.hooks.connect?.promise(connection);
     } catch (error) {
       throw BrokerError.from(error, 'not-allowed');
     }
-    if (vhost.deleted || scope.ended || this.topology.stopping) {
+    try {
+      if (vhost.deleted || owner.ended || this.stopped) {
+        throw new BrokerError('connection-forced', `${vhost.label} takes no connections now`);
+      }
+      this.assertRoomFor(connection);
+    } catch (error) {
       this.hooks.disconnect?.call(connection);
-      throw new BrokerError('connection-forced', `vhost '${name}' takes no connections now`);
-    }
-    const excess = connectionExcess(connection);
-    if (excess) {
-      this.hooks.disconnect?.call(connection);
-      throw new BrokerError('not-allowed', excess);
+      throw error;
     }
     this.open.add(connection);
-    this.tally.churn.connectionsOpened++;
+    this.statistics.churn.connectionsOpened++;
     vhost.connections.set(connection, new Set());
-    this.log.debug({ connection: connection.name, user: user.name, vhost: name }, 'connected');
+    const fields = { connection: connection.name, user: user.name, vhost: vhost.name };
+    this.log.debug(fields, 'connected');
     return connection;
   }
 
-  async declarations(visit: Visit, scope: Scope): Promise<Declarations> {
+  /** The topology under a user's permissions, through a connection that is never opened. */
+  async declarations(visit: Visit, owner: ConnectionOwner): Promise<Declarations> {
     const request = { ...visit, protocol: 'none', client: { congested: false, closed() {} } };
-    return new GuardedDeclarations(
-      new LiveConnection(this, await this.enter(visit), request, scope),
-    );
+    return this.factory.declarations(await this.create(request, owner));
   }
 
-  /** Closes every connection, or those that one plugin has let in. */
-  async closeAll(reason: string, scope?: Scope): Promise<void> {
+  openSession(connection: KernelConnection, number: number): KernelSession {
+    this.assertRoomForSession(connection);
+    const session = this.factory.session(connection, number);
+    this.statistics.sessionOpened(session);
+    return session;
+  }
+
+  sessionClosed(session: KernelSession): void {
+    this.statistics.sessionClosed(session);
+  }
+
+  /** Closes the sessions of a connection that has ended, and deletes its exclusive queues. */
+  async remove(connection: KernelConnection): Promise<void> {
+    const { vhost } = connection;
+    const exclusiveQueues = [...(vhost.connections.get(connection) ?? [])];
+    const wasOpen = this.open.delete(connection);
+    if (wasOpen) this.statistics.churn.connectionsClosed++;
+    vhost.connections.delete(connection);
+    const results = await Promise.allSettled([
+      ...[...connection.sessions].map((session) => session.close()),
+      ...exclusiveQueues.map((queue) => (queue.deleted ? 0 : vhost.deleteQueue(queue.name))),
+    ]);
+    for (const result of results) {
+      if (result.status === 'rejected') this.log.error({ err: result.reason }, 'closing failed');
+    }
+    if (wasOpen) this.hooks.disconnect?.call(connection);
+    this.log.debug({ connection: connection.name }, 'disconnected');
+  }
+
+  /** Closes the connections of one plugin. Without an owner, it closes all and accepts no more. */
+  async closeAll(reason: string, owner?: ConnectionOwner): Promise<void> {
+    this.stopped ||= !owner;
     const error = new BrokerError('connection-forced', reason);
-    const chosen = [...this.open].filter((connection) => !scope || connection.scope === scope);
+    const chosen = [...this.open].filter((connection) => !owner || connection.owner === owner);
     await Promise.all(chosen.map((connection) => connection.close(error)));
   }
 
-  private async enter({ user, peer, vhost: name }: Visit): Promise<LiveVhost> {
+  private of(username: string): KernelConnection[] {
+    return [...this.open].filter(({ user }) => user.name === username);
+  }
+
+  private async create(request: ConnectRequest, owner: ConnectionOwner): Promise<KernelConnection> {
+    const { user, peer, vhost: name } = request;
     const vhost = this.topology.get(name);
-    if (!vhost) throw new BrokerError('not-allowed', `vhost ${name} not found`);
-    if (!(await this.access.allows(user, { kind: 'vhost', vhost: name, peer }))) {
-      const reason = `access to vhost '${name}' refused for user '${user.name}'`;
-      throw new BrokerError('not-allowed', reason);
+    if (!vhost) throw notAllowed(`vhost ${name} not found`);
+    if (!(await this.auth.allows(user, { kind: 'vhost', vhost: name, peer }))) {
+      throw notAllowed(`access to vhost '${name}' refused for user '${user.name}'`);
     }
-    return vhost;
+    const permissions = new Permissions(this.auth, user, vhost, request.variables);
+    return new KernelConnection(request, vhost, owner, permissions, this, this.flow, this.log);
+  }
+
+  // The limits are reported in RabbitMQ's words.
+
+  private assertRoomFor({ user, vhost }: KernelConnection): void {
+    const { connections: nodeLimit } = this.node.limits;
+    if (this.open.size >= nodeLimit) {
+      throw notAllowed(`connection refused: node connection limit (${nodeLimit}) is reached`);
+    }
+    const refused = `refused for user '${user.name}'`;
+    const { maxConnections: vhostLimit } = vhost.rules;
+    if (vhost.connections.size >= vhostLimit) {
+      const reason = `connection limit (${vhostLimit}) is reached`;
+      throw notAllowed(`access to ${vhost.label} ${refused}: ${reason}`);
+    }
+    const userLimit = this.auth.limit(user, 'max-connections');
+    if (userLimit === Infinity || this.of(user.name).length < userLimit) return;
+    throw notAllowed(`connection ${refused}: user connection limit (${userLimit}) is reached`);
+  }
+
+  private assertRoomForSession({ user }: KernelConnection): void {
+    const limit = this.auth.limit(user, 'max-channels');
+    if (limit === Infinity) return;
+    if (this.of(user.name).reduce((sum, { sessions }) => sum + sessions.size, 0) < limit) return;
+    const channels = `number of channels opened for user '${user.name}'`;
+    throw notAllowed(`${channels} has reached the maximum allowed user limit of (${limit})`);
   }
 }
+
+const notAllowed = (reason: string): BrokerError => new BrokerError('not-allowed', reason);

@@ -7,16 +7,14 @@ import type {
   QueueDeclaration,
 } from '../../contracts/topology.js';
 import { BrokerError } from '../../message/errors.js';
-import { withDefaultType } from '../topology/creation.js';
 import { ALTERNATE } from '../topology/exchange.js';
-import { assertAccessible } from '../topology/exclusivity.js';
-import type { LiveQueue } from '../topology/queue.js';
-import { NO_ARGUMENTS, queueTypeOf } from '../topology/records.js';
-import { assertNotDefault, type LiveVhost } from '../topology/vhost.js';
-import type { LiveConnection } from './connection.js';
+import type { KernelQueue } from '../topology/queue.js';
+import type { TopologyEditor } from '../topology/topology-editor.js';
+import { assertNotDefault, type KernelVhost } from '../topology/vhost.js';
+import type { KernelConnection } from './connection.js';
 import type { Permissions } from './permissions.js';
 
-export const madeUpName = (prefix: string): string =>
+export const generateName = (prefix: string): string =>
   prefix + randomBytes(16).toString('base64url');
 
 function assertNotReserved(kind: string, name: string): void {
@@ -25,17 +23,20 @@ function assertNotReserved(kind: string, name: string): void {
   throw new BrokerError('access-refused', reason);
 }
 
-async function summarise(queue: LiveQueue): Promise<QueueSummary> {
+async function summarise(queue: KernelQueue): Promise<QueueSummary> {
   const stats = queue.deleted ? undefined : await queue.backend.stats();
   return { name: queue.name, messages: stats?.ready ?? 0, consumers: stats?.consumers ?? 0 };
 }
 
-/** A client's way to the topology: permissions, reserved names and exclusive queues apply. */
-export class GuardedDeclarations implements Declarations {
-  private readonly vhost: LiveVhost;
+/** A client's access to the topology. It checks permissions, reserved names and exclusive queues. */
+export class AuthorizedDeclarations implements Declarations {
+  private readonly vhost: KernelVhost;
   private readonly permissions: Permissions;
 
-  constructor(private readonly connection: LiveConnection) {
+  constructor(
+    private readonly connection: KernelConnection,
+    private readonly editor: TopologyEditor,
+  ) {
     this.vhost = connection.vhost;
     this.permissions = connection.permissions;
   }
@@ -43,7 +44,7 @@ export class GuardedDeclarations implements Declarations {
   async declareExchange(declaration: ExchangeDeclaration): Promise<void> {
     const { name } = declaration;
     assertNotDefault(name);
-    this.vhost.exchangeType(declaration.type);
+    this.editor.assertExchangeType(declaration);
     await this.permissions.require('configure', 'exchange', name);
     if (!this.vhost.exchanges.has(name)) {
       assertNotReserved('exchange', name);
@@ -69,12 +70,10 @@ export class GuardedDeclarations implements Declarations {
 
   async declareQueue(declaration: QueueDeclaration): Promise<QueueSummary> {
     assertNotReserved('queue', declaration.name);
-    const name = declaration.name || madeUpName('amq.gen-');
+    const name = declaration.name || generateName('amq.gen-');
     await this.permissions.require('configure', 'queue', name);
     if (!this.vhost.queues.has(name)) {
-      const typed = withDefaultType(this.vhost, { ...declaration, name });
-      const type = this.vhost.env.registries.queueTypes.get(queueTypeOf(typed));
-      const target = type?.forwardsTo?.(declaration.arguments ?? NO_ARGUMENTS);
+      const target = this.editor.forwardingTargetOf(this.vhost, { ...declaration, name });
       await this.requireForwarding('queue', name, target);
     }
     return summarise(await this.vhost.declareQueue({ ...declaration, name }, this.connection));
@@ -82,14 +81,14 @@ export class GuardedDeclarations implements Declarations {
 
   async checkQueue(name: string): Promise<QueueSummary> {
     const queue = this.vhost.queue(name);
-    if (!queue.hidden) assertAccessible(queue, this.connection);
+    if (!queue.hidden) queue.assertAccessible(this.connection);
     queue.backend.touch?.();
     return summarise(queue);
   }
 
   async deleteQueue(name: string, conditions?: DeleteConditions): Promise<number> {
     await this.permissions.require('configure', 'queue', name);
-    assertAccessible(this.vhost.queues.get(name), this.connection);
+    this.vhost.queues.get(name)?.assertAccessible(this.connection);
     return this.vhost.deleteQueue(name, conditions);
   }
 
@@ -110,13 +109,13 @@ export class GuardedDeclarations implements Declarations {
   }
 
   /** A queue that the client may take messages from. */
-  async readableQueue(name: string): Promise<LiveQueue> {
+  async readableQueue(name: string): Promise<KernelQueue> {
     const own = this.vhost.queues.get(name);
-    // A protocol has made this one for the client, so no permission could have foreseen its name.
+    // A protocol has made and named this queue for the client, so it takes no permission.
     if (own?.hidden && own.owner === this.connection) return own;
     await this.permissions.require('read', 'queue', name);
     const queue = this.vhost.queue(name);
-    assertAccessible(queue, this.connection);
+    queue.assertAccessible(this.connection);
     return queue;
   }
 
@@ -131,10 +130,10 @@ export class GuardedDeclarations implements Declarations {
   }
 
   private assertUnlocked({ destination, kind = 'queue' }: BindingDeclaration): void {
-    if (kind === 'queue') assertAccessible(this.vhost.queues.get(destination), this.connection);
+    if (kind === 'queue') this.vhost.queues.get(destination)?.assertAccessible(this.connection);
   }
 
-  /** An alternate or dead-letter exchange moves messages, so it takes what a binding would. */
+  /** An alternate or dead-letter exchange moves messages, so it takes a binding's permissions. */
   private async requireForwarding(
     kind: 'exchange' | 'queue',
     name: string,

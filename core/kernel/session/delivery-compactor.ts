@@ -1,17 +1,17 @@
 import type { OpenDelivery } from './delivery.js';
 
 /** Messages are worth copying out of a buffer that is this many times their size. */
-const SPARSE = 8;
+const MIN_WASTE_FACTOR = 8;
 
 /**
  * Messages that arrive together share a buffer, so a client that holds a few out of a busy stream
  * would keep all of that stream in memory. This copies such deliveries out, each at most once.
  */
-export class Lingering {
+export class DeliveryCompactor {
   private lastTag = 0;
 
-  /** Takes unsettled deliveries in order, and passes over those that no tick has seen before. */
-  gather(deliveries: readonly OpenDelivery[]): void {
+  /** Takes unsettled deliveries in order, and skips those that are younger than one tick. */
+  compact(deliveries: readonly OpenDelivery[]): void {
     const due = deliveries.filter(({ tag, seenAt }) => seenAt > 0 && tag > this.lastTag);
     const held = new Map<Buffer, number>();
     for (const { message } of due) {
@@ -20,7 +20,7 @@ export class Lingering {
     for (const delivery of due) {
       const { message, backend, token } = delivery;
       this.lastTag = delivery.tag;
-      if (held.get(message.data)! * SPARSE > message.data.buffer.byteLength) continue;
+      if (held.get(message.data)! * MIN_WASTE_FACTOR > message.data.buffer.byteLength) continue;
       delivery.message = message.retained();
       backend.retain?.(token);
     }

@@ -1,15 +1,15 @@
 import type { QueueBackend } from '../../contracts/queue-type.js';
 import type { Delivery } from '../../contracts/session.js';
 import type { Message } from '../../message/message.js';
-import type { LiveQueue } from '../topology/queue.js';
-import type { LiveSubscription } from './subscription.js';
+import type { KernelQueue } from '../topology/queue.js';
+import type { KernelSubscription } from './subscription.js';
 
 /** A delivery, with what it takes to settle it. */
 export interface OpenDelivery extends Delivery {
-  /** A copy may take its place, if it stays unsettled. */
+  /** `DeliveryCompactor` may replace it with a copy. */
   message: Message;
-  readonly queue: LiveQueue;
-  readonly subscription: LiveSubscription | undefined;
+  readonly queue: KernelQueue;
+  readonly subscription: KernelSubscription | undefined;
   readonly backend: QueueBackend;
   readonly token: unknown;
   /** When the acknowledgement time-out first saw it, or 0. */
@@ -17,8 +17,8 @@ export interface OpenDelivery extends Delivery {
 }
 
 /** Where a delivery comes from: a subscription, or a single `get`. */
-export interface Source {
-  readonly queue: LiveQueue;
+export interface DeliverySource {
+  readonly queue: KernelQueue;
   readonly backend: QueueBackend;
   readonly noAck: boolean;
 }
@@ -28,8 +28,8 @@ export function openDelivery(
   message: Message,
   redelivered: boolean,
   token: unknown,
-  { queue, backend }: Source,
-  subscription: LiveSubscription | undefined,
+  { queue, backend }: DeliverySource,
+  subscription: KernelSubscription | undefined,
 ): OpenDelivery {
   return { tag, message, redelivered, queue, subscription, backend, token, seenAt: 0 };
 }

@@ -1,80 +1,80 @@
 import type { Permission, TopicFilter, User } from '../../contracts/auth.js';
 import { BrokerError } from '../../message/errors.js';
-import type { LiveExchange } from '../topology/exchange.js';
-import type { LiveVhost } from '../topology/vhost.js';
-import type { Access } from './auth-chain.js';
+import type { KernelExchange } from '../topology/exchange.js';
+import type { KernelVhost } from '../topology/vhost.js';
+import type { AuthChain } from './auth-chain.js';
 
-/** Leave to publish to one exchange. */
+/** Cached permission to publish to one exchange. */
 export interface Grant {
-  readonly exchange: LiveExchange;
+  readonly exchange: KernelExchange;
   readonly filter: TopicFilter | undefined;
   readonly version: number;
 }
 
-const MOST_GRANTS = 1024;
+const MAX_GRANTS = 1024;
 
-/** What one connection's user may do. Leave to publish is remembered; the rest is asked anew. */
+/** What one connection's user may do. Permission to publish is cached, and the rest is not. */
 export class Permissions {
   private grants: Map<string, Grant> | undefined;
-  // Publishes come in runs for one exchange, which spares most of them the look-up.
+  // Consecutive publishes usually name one exchange, so most of them need no look-up.
   private recentName = '';
   private recent: Grant | undefined;
 
   constructor(
-    private readonly access: Access,
+    private readonly auth: AuthChain,
     private readonly user: User,
-    private readonly vhost: LiveVhost,
+    private readonly vhost: KernelVhost,
     private readonly variables: Readonly<Record<string, string>> | undefined,
   ) {}
 
   async require(permission: Permission, kind: 'exchange' | 'queue', name: string): Promise<void> {
     const vhost = this.vhost.name;
     const shown = kind === 'exchange' && name === '' ? 'amq.default' : name;
-    if (await this.access.allows(this.user, { kind, vhost, name: shown, permission })) return;
+    if (await this.auth.allows(this.user, { kind, vhost, name: shown, permission })) return;
     throw this.refusal(permission, `${kind} '${shown}' in vhost '${vhost}'`);
   }
 
   /** Checks a binding key against the user's topic permissions. */
-  async requireTopic(exchange: LiveExchange, key: string): Promise<void> {
+  async requireTopic(exchange: KernelExchange, key: string): Promise<void> {
     const filter = this.filter(exchange, 'read');
     if (filter && !(await filter(key))) throw this.topicRefusal('read', exchange, key);
   }
 
-  /** The remembered leave to publish to an exchange, if it still holds. */
-  grant(name: string): Grant | undefined {
+  /** The cached permission to publish to an exchange, if it is still valid. */
+  cachedGrant(name: string): Grant | undefined {
     if (name !== this.recentName) {
       this.recent = this.grants?.get(name);
       this.recentName = name;
     }
     const grant = this.recent;
-    return grant?.version === this.access.version && !grant.exchange.deleted ? grant : undefined;
+    return grant?.version === this.auth.version && !grant.exchange.deleted ? grant : undefined;
   }
 
   async obtainGrant(name: string): Promise<Grant> {
-    const { version } = this.access;
+    const { version } = this.auth;
     await this.require('write', 'exchange', name);
     const exchange = this.vhost.exchange(name);
     if (exchange.internal) {
       throw new BrokerError('access-refused', `cannot publish to internal ${exchange.label}`);
     }
     const grant = { exchange, filter: this.filter(exchange, 'write'), version };
-    if (!this.grants || this.grants.size >= MOST_GRANTS) this.grants = new Map();
+    if (!this.grants || this.grants.size >= MAX_GRANTS) this.grants = new Map();
     this.grants.set(name, grant);
     this.recent = grant;
     this.recentName = name;
     return grant;
   }
 
-  topicRefusal(permission: Permission, exchange: LiveExchange, key: string): BrokerError {
+  topicRefusal(permission: Permission, exchange: KernelExchange, key: string): BrokerError {
     return this.refusal(permission, `topic '${key}' in ${exchange.label}`);
   }
 
-  private filter(exchange: LiveExchange, permission: 'read' | 'write'): TopicFilter | undefined {
+  private filter(exchange: KernelExchange, permission: 'read' | 'write'): TopicFilter | undefined {
     if (!exchange.topicPermissions) return undefined;
     const vhost = this.vhost.name;
     const variables = { ...this.variables, username: this.user.name, vhost };
     const request = { vhost, exchange: exchange.name, permission, variables };
-    return this.access.topicFilter(this.user, request);
+    return this.auth.topicFilter(this.user, request);
   }
 
   private refusal(permission: Permission, what: string): BrokerError {

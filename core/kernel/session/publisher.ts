@@ -1,30 +1,42 @@
 import { forEachPaced } from '../../collections/paced.js';
 import { Ring } from '../../collections/ring.js';
+import type { Limits, Logger } from '../../contracts/services.js';
 import type { PublishOptions } from '../../contracts/session.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';
-import type { LiveExchange } from '../topology/exchange.js';
-import type { LiveQueue } from '../topology/queue.js';
-import type { Origin } from '../topology/routing.js';
-import { admit } from './admission.js';
-import type { LiveConnection } from './connection.js';
+import type { HookTable } from '../registry/hook-table.js';
+import type { FlowControl } from '../runtime/flow-control.js';
+import type { Logs } from '../store/logs.js';
+import type { KernelExchange } from '../topology/exchange.js';
+import type { KernelQueue } from '../topology/queue.js';
+import type { Origin, Routing } from '../topology/routing.js';
+import { checkPublished } from './admission.js';
+import type { KernelConnection } from './connection.js';
 import type { Grant } from './permissions.js';
-import type { LiveSession } from './session.js';
+import type { KernelSession } from './session.js';
 
-/** Where a message goes once the client is known to be allowed to publish it. */
-export interface Destination {
-  take(exchange: LiveExchange, message: Message, options: PublishOptions): void;
+/** Where a message goes once it has passed the checks: to routing, or into a transaction. */
+export interface PublishTarget {
+  accept(exchange: KernelExchange, message: Message, options: PublishOptions): void;
 }
 
-/** One session's way from a client's message to its confirm. */
-export class Publisher implements Destination, Origin {
-  private readonly connection: LiveConnection;
+/** Takes a session's messages through the checks to routing, and confirms them in order. */
+export class Publisher implements PublishTarget, Origin {
+  private readonly connection: KernelConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
-  private hasRefused = false;
+  private hasLoggedRefusal = false;
 
-  constructor(readonly session: LiveSession) {
+  constructor(
+    readonly session: KernelSession,
+    private readonly routing: Routing,
+    private readonly logs: Logs,
+    private readonly hooks: HookTable,
+    private readonly flow: FlowControl,
+    private readonly limits: Limits,
+    private readonly log: Logger,
+  ) {
     this.connection = session.connection;
   }
 
@@ -32,39 +44,37 @@ export class Publisher implements Destination, Origin {
     return this.receipts.length;
   }
 
-  /** Applies flow control, permissions and checks. With all at hand, no promise is made. */
-  submit(message: Message, options: PublishOptions, to: Destination): undefined | Promise<void> {
-    const { kernel, permissions, user } = this.connection;
-    const grant = permissions.grant(message.exchange);
-    if (!grant || kernel.flow.paused || this.connection.backPressure)
-      return this.submitLater(message, options, to);
-    const admitted = admit(message, user, kernel.node.limits, kernel.hooks);
-    const checking = grant.filter && this.checkKeys(grant, admitted);
-    if (checking) return checking.then(() => this.handOver(grant, admitted, options, to));
-    this.handOver(grant, admitted, options, to);
-    return undefined;
+  /** Applies flow control, permissions and checks. It makes a promise only if it has to wait. */
+  submit(message: Message, options: PublishOptions, to: PublishTarget): undefined | Promise<void> {
+    const { permissions, backPressure } = this.connection;
+    const grant = permissions.cachedGrant(message.exchange);
+    if (!grant || this.flow.paused || backPressure) return this.submitLater(message, options, to);
+    return this.check(grant, message, options, to);
   }
 
-  take(exchange: LiveExchange, message: Message, options: PublishOptions): void {
+  /** Gives the message a receipt if it is to be confirmed, and routes it. */
+  accept(exchange: KernelExchange, message: Message, options: PublishOptions): void {
     if (!options.confirm) {
       this.route(exchange, message, options, undefined);
       return;
     }
-    const receipt = new Receipt(this.report);
+    const receipt = new Receipt(this.sendConfirms);
     this.session.traffic.publishedForConfirm++;
     this.receipts.push(receipt);
     this.confirms.push(options.confirm);
     try {
       if (options.routed) this.routeAtomically(exchange, message, options, receipt);
       else this.route(exchange, message, options, receipt);
-    } catch (error) {
-      receipt.refuse(this.noted(BrokerError.from(error), exchange));
+    } catch (thrown) {
+      const error = BrokerError.from(thrown);
+      this.logRefusal(error, exchange);
+      receipt.refuse(error);
     }
     receipt.release();
   }
 
   route(
-    exchange: LiveExchange,
+    exchange: KernelExchange,
     message: Message,
     options: PublishOptions,
     receipt: Receipt | undefined,
@@ -76,7 +86,7 @@ export class Publisher implements Destination, Origin {
 
   /** Runs the `publish` hook. */
   intercept(message: Message): Message {
-    const hook = this.connection.kernel.hooks.publish;
+    const hook = this.hooks.publish;
     if (!hook) return message;
     try {
       return hook.call(message, this.session);
@@ -86,78 +96,82 @@ export class Publisher implements Destination, Origin {
   }
 
   /** The hook may have sent the message to another exchange than the client did. */
-  exchangeOf({ exchange }: Message, given: LiveExchange): LiveExchange {
+  exchangeOf({ exchange }: Message, given: KernelExchange): KernelExchange {
     return exchange === given.name ? given : this.connection.vhost.exchange(exchange);
   }
 
-  /** Routes a message that has been through the hook. */
+  /** Routes a message that has been through the hook, to `queues` if those are known already. */
   send(
-    exchange: LiveExchange,
+    exchange: KernelExchange,
     message: Message,
     options: PublishOptions,
     receipt: Receipt | undefined,
-    foreseen?: readonly LiveQueue[],
+    queues?: readonly KernelQueue[],
   ): void {
-    const { session } = this;
+    const { session, flow } = this;
     const { traffic } = session;
     traffic.published++;
-    const { routing, flow } = this.connection.vhost.env;
     flow.backPressure = undefined;
-    const reached = routing.publish(
-      exchange,
-      message,
-      receipt,
-      foreseen ? { session, foreseen } : this,
-    );
+    const origin = queues ? { session, queues } : this;
+    const reached = this.routing.publish(exchange, message, receipt, origin);
     options.routed?.(message);
     if (flow.backPressure) this.connection.backPressure = flow.backPressure;
     if (reached) return;
-    const fate = options.returned ? 'returned' : 'dropped';
-    traffic[fate]++;
-    exchange.traffic[fate]++;
+    const outcome = options.returned ? 'returned' : 'dropped';
+    traffic[outcome]++;
+    exchange.traffic[outcome]++;
     options.returned?.(message);
   }
 
-  private routeAtomically(
-    exchange: LiveExchange,
-    message: Message,
-    options: PublishOptions,
-    receipt: Receipt,
-  ): void {
-    const route = (): void => this.route(exchange, message, options, receipt);
-    this.connection.kernel.logs.atomically(route, receipt);
-  }
-
-  /** A nack gives no reason, so the log does: once for a session, or a busy one would flood it. */
-  private noted(error: BrokerError, { label }: LiveExchange): BrokerError {
-    if (this.hasRefused) return error;
-    this.hasRefused = true;
-    const { kernel, name } = this.connection;
-    const fields = { connection: name, channel: this.session.number, err: error.cause };
-    kernel.log.warn(fields, `a message to ${label} is refused: ${error.message}`);
-    return error;
-  }
+  /** Runs whenever a receipt is done. A confirm waits for those of all earlier messages. */
+  private readonly sendConfirms = (): void => {
+    while (this.receipts.at(0)?.done) {
+      const { error } = this.receipts.shift()!;
+      const confirm = this.confirms.shift()!;
+      if (!error) this.session.traffic.confirmed++;
+      try {
+        confirm(error);
+      } catch (err) {
+        // Other clients' confirms wait for the same sync, and must still be sent.
+        this.log.error({ err }, 'a protocol failed to confirm');
+      }
+    }
+  };
 
   private async submitLater(
     message: Message,
     options: PublishOptions,
-    to: Destination,
+    to: PublishTarget,
   ): Promise<void> {
-    const { kernel, permissions, user } = this.connection;
-    await this.connection.awaitFlow();
-    const grant =
-      permissions.grant(message.exchange) ?? (await permissions.obtainGrant(message.exchange));
-    const admitted = admit(message, user, kernel.node.limits, kernel.hooks);
-    if (grant.filter) await this.checkKeys(grant, admitted);
-    this.handOver(grant, admitted, options, to);
+    const { permissions } = this.connection;
+    const { exchange } = message;
+    await this.connection.waitForFlow();
+    const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
+    await this.check(grant, message, options, to);
   }
 
-  private handOver(grant: Grant, message: Message, options: PublishOptions, to: Destination): void {
-    if (!this.session.closed) to.take(grant.exchange, message, options);
+  private check(
+    grant: Grant,
+    given: Message,
+    options: PublishOptions,
+    to: PublishTarget,
+  ): undefined | Promise<void> {
+    const message = checkPublished(given, this.connection.user, this.limits, this.hooks);
+    const checking = grant.filter && this.checkTopicPermission(grant, message);
+    if (checking) return checking.then(() => this.passOn(grant, message, options, to));
+    this.passOn(grant, message, options, to);
+    return undefined;
   }
 
-  /** Topic permissions cover the keys of `CC` and `BCC` too, or those would be a way round them. */
-  private checkKeys({ exchange, filter }: Grant, message: Message): Promise<unknown> | undefined {
+  private passOn(grant: Grant, message: Message, options: PublishOptions, to: PublishTarget): void {
+    if (!this.session.closed) to.accept(grant.exchange, message, options);
+  }
+
+  /** Every key of the message is checked, or further keys would be a way round the permission. */
+  private checkTopicPermission(
+    { exchange, filter }: Grant,
+    message: Message,
+  ): Promise<unknown> | undefined {
     const check = (key: string): Promise<void> | undefined => {
       const verdict = filter!(key);
       if (verdict === true) return undefined;
@@ -169,17 +183,23 @@ export class Publisher implements Destination, Origin {
     return copyKeys ? forEachPaced([routingKey, ...copyKeys], check) : check(routingKey);
   }
 
-  private readonly report = (): void => {
-    while (this.receipts.at(0)?.done) {
-      const { error } = this.receipts.shift()!;
-      const confirm = this.confirms.shift()!;
-      if (!error) this.session.traffic.confirmed++;
-      try {
-        confirm(error);
-      } catch (err) {
-        // Other clients' confirms wait for the same sync, and must still get through.
-        this.connection.kernel.log.error({ err }, 'a protocol failed to confirm');
-      }
-    }
-  };
+  private routeAtomically(
+    exchange: KernelExchange,
+    message: Message,
+    options: PublishOptions,
+    receipt: Receipt,
+  ): void {
+    this.logs.atomically(() => this.route(exchange, message, options, receipt), receipt);
+  }
+
+  /** A nack carries no reason, so the log gives it. Once for each session keeps the log small. */
+  private logRefusal(error: BrokerError, { label }: KernelExchange): void {
+    if (this.hasLoggedRefusal) return;
+    this.hasLoggedRefusal = true;
+    const fields = { connection: this.connection.name, channel: this.session.number };
+    this.log.warn(
+      { ...fields, err: error.cause },
+      `a message to ${label} is refused: ${error.message}`,
+    );
+  }
 }

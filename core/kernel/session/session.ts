@@ -1,5 +1,6 @@
 import { giveWay } from '../../collections/paced.js';
 import type { Outcome } from '../../contracts/queue-type.js';
+import type { Logger } from '../../contracts/services.js';
 import type {
   ConsumeOptions,
   Delivery,
@@ -11,31 +12,33 @@ import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Traffic } from '../../message/traffic.js';
 import type { HookTable } from '../registry/hook-table.js';
-import { AckTimeout } from './ack-timeout.js';
-import type { LiveConnection } from './connection.js';
-import { GuardedDeclarations, madeUpName } from './declarations.js';
-import { type OpenDelivery, openDelivery, type Source } from './delivery.js';
-import { Publisher } from './publisher.js';
-import { LiveSubscription } from './subscription.js';
-import { LiveTransaction } from './transaction.js';
-import { Unsettled } from './unsettled-deliveries.js';
-import { Starved } from './wait-list.js';
+import type { AckTimeout } from './ack-timeout.js';
+import type { KernelConnection } from './connection.js';
+import { type AuthorizedDeclarations, generateName } from './declarations.js';
+import { type DeliverySource, type OpenDelivery, openDelivery } from './delivery.js';
+import type { Publisher } from './publisher.js';
+import type { SessionFactory } from './session-factory.js';
+import { KernelSubscription } from './subscription.js';
+import type { KernelTransaction } from './transaction.js';
+import { UnsettledDeliveries } from './unsettled-deliveries.js';
+import { WaitList } from './wait-list.js';
 
 const NO_OPTIONS: PublishOptions = {};
-/** With no prefetch limit a client can settle millions at once, and others must not wait for that. */
-const SETTLED_AT_ONCE = 32_768;
+/** Without a prefetch limit a client can settle millions at once. More than this are paced. */
+const MAX_SETTLED_AT_ONCE = 32_768;
 const SETTLED_PER_TURN = 2048;
 
-export class LiveSession implements Session {
-  readonly topology: GuardedDeclarations;
+/** A channel of a connection, over any protocol: it publishes, consumes, and settles deliveries. */
+export class KernelSession implements Session {
+  readonly topology: AuthorizedDeclarations;
   readonly publisher: Publisher;
-  readonly subscriptions = new Map<string, LiveSubscription>();
+  readonly subscriptions = new Map<string, KernelSubscription>();
   readonly traffic = new Traffic();
-  readonly deliveries = new Unsettled<OpenDelivery>();
+  readonly deliveries = new UnsettledDeliveries<OpenDelivery>();
   /** The transactions that have taken deliveries. */
-  readonly transactions = new Set<LiveTransaction>();
+  readonly transactions = new Set<KernelTransaction>();
   /** Subscriptions that wait for room under the shared prefetch. */
-  readonly starved = new Starved();
+  readonly waitingForPrefetch = new WaitList();
   /** The unsettled deliveries that count against the shared prefetch. */
   prefetched = 0;
   uncommittedBytes = 0;
@@ -44,16 +47,18 @@ export class LiveSession implements Session {
   private lastTag = 0;
   /** The long runs of deliveries that are still being settled. */
   private settling: Promise<unknown> | undefined;
-  private readonly hooks: HookTable;
-  private readonly ackTimeout = new AckTimeout(this);
+  private readonly ackTimeout: AckTimeout;
 
   constructor(
-    readonly connection: LiveConnection,
+    readonly connection: KernelConnection,
     readonly number: number,
+    private readonly factory: SessionFactory,
+    private readonly hooks: HookTable,
+    private readonly log: Logger,
   ) {
-    this.hooks = connection.kernel.hooks;
-    this.topology = new GuardedDeclarations(connection);
-    this.publisher = new Publisher(this);
+    this.topology = factory.declarations(connection);
+    this.publisher = factory.publisher(this);
+    this.ackTimeout = factory.ackTimeout(this);
   }
 
   get unsettled(): number {
@@ -66,7 +71,7 @@ export class LiveSession implements Session {
 
   set sharedPrefetch(limit: number) {
     this.sharedLimit = limit;
-    this.starved.wake();
+    this.waitingForPrefetch.wake();
   }
 
   publish(message: Message, options = NO_OPTIONS): undefined | Promise<void> {
@@ -77,23 +82,23 @@ export class LiveSession implements Session {
     if (!multiple) this.finish(this.deliveries.take(tag), outcome);
     else {
       const run = this.deliveries.takeUpTo(tag);
-      if (run.length <= SETTLED_AT_ONCE) for (const one of run) this.finish(one, outcome);
-      else this.settling = Promise.all([this.settling, this.finishInTurns(run, outcome)]);
+      if (run.length <= MAX_SETTLED_AT_ONCE) for (const one of run) this.finish(one, outcome);
+      else this.settling = Promise.all([this.settling, this.finishPaced(run, outcome)]);
     }
   }
 
-  transaction(options: TransactionOptions = {}): LiveTransaction {
-    return new LiveTransaction(this, options);
+  transaction(options: TransactionOptions = {}): KernelTransaction {
+    return this.factory.transaction(this, options);
   }
 
-  async consume(name: string, options: ConsumeOptions): Promise<LiveSubscription> {
+  async consume(name: string, options: ConsumeOptions): Promise<KernelSubscription> {
     const queue = await this.topology.readableQueue(name);
-    const tag = options.tag || madeUpName('amq.ctag-');
+    const tag = options.tag || generateName('amq.ctag-');
     this.assertOpen();
     if (this.subscriptions.has(tag)) {
       throw new BrokerError('not-allowed', `attempt to reuse consumer tag '${tag}'`);
     }
-    const subscription = new LiveSubscription(this, queue, tag, options);
+    const subscription = new KernelSubscription(this, queue, tag, options);
     this.subscriptions.set(tag, subscription);
     try {
       await subscription.start();
@@ -125,8 +130,7 @@ export class LiveSession implements Session {
     if (this.closed) return;
     this.closed = true;
     this.ackTimeout.stop();
-    this.connection.sessions.delete(this);
-    this.connection.kernel.tally.sessionClosed(this);
+    this.connection.sessionClosed(this);
     for (const transaction of this.transactions) transaction.rollback();
     // Requeueing comes first, so that the next single active consumer starts with these.
     this.settle(0, 'release', true);
@@ -139,8 +143,8 @@ export class LiveSession implements Session {
     message: Message,
     redelivered: boolean,
     token: unknown,
-    source: Source,
-    subscription: LiveSubscription | undefined,
+    source: DeliverySource,
+    subscription: KernelSubscription | undefined,
   ): OpenDelivery {
     const tag = ++this.lastTag;
     const delivery = openDelivery(tag, message, redelivered, token, source, subscription);
@@ -156,6 +160,7 @@ export class LiveSession implements Session {
     return delivery;
   }
 
+  /** Passes the outcome of a delivery to its queue, and gives its consumer the credit back. */
   finish(delivery: OpenDelivery, outcome: Outcome): void {
     if (outcome === 'ack') {
       this.traffic.acked++;
@@ -164,17 +169,17 @@ export class LiveSession implements Session {
     this.hooks.settle?.call(delivery, outcome, this);
     delivery.backend.settle(delivery.token, outcome);
     delivery.subscription?.settled();
-    if (this.sharedLimit > 0) this.starved.wake();
+    if (this.sharedLimit > 0) this.waitingForPrefetch.wake();
   }
 
-  /** A protocol has thrown into a queue's call. That ends its connection, and harms no other. */
+  /** A protocol's callback has thrown. Its connection is closed, so that the queue can go on. */
   fail(err: unknown): void {
     const { connection } = this;
-    connection.kernel.log.error({ err, connection: connection.name }, 'a protocol failed');
+    this.log.error({ err, connection: connection.name }, 'a protocol failed');
     queueMicrotask(() => void connection.close(BrokerError.from(err)));
   }
 
-  private async finishInTurns(run: readonly OpenDelivery[], outcome: Outcome): Promise<void> {
+  private async finishPaced(run: readonly OpenDelivery[], outcome: Outcome): Promise<void> {
     try {
       for (let start = 0; start < run.length; start += SETTLED_PER_TURN) {
         if (start > 0) await giveWay();

@@ -3,29 +3,30 @@ import type { Client, ConsumeOptions, Subscription } from '../../contracts/sessi
 import type { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import type { Message } from '../../message/message.js';
-import type { LiveQueue } from '../topology/queue.js';
+import type { KernelQueue } from '../topology/queue.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
-import type { LiveSession } from './session.js';
+import type { KernelSession } from './session.js';
 
 const UNLIMITED = 0x3fffffff;
 
-/** Joins a queue to a session. Its credit is what the prefetch limits and the socket allow. */
-export class LiveSubscription implements Subscription, Consumer {
+/** A consumer of a queue, in a session. Its credit is what the prefetch limits and the socket allow. */
+export class KernelSubscription implements Subscription, Consumer {
   readonly backend: QueueBackend;
   readonly noAck: boolean;
   readonly exclusive: boolean;
   readonly prefetch: number;
   readonly arguments: Table;
-  starved = false;
+  /** It is in a `WaitList`. */
+  waiting = false;
   private state: 'starting' | 'active' | 'ended' = 'starting';
-  /** Why the queue ended it, which the client must not hear before it has heard of the start. */
+  /** Why the queue has ended it. The client must be told of the start first. */
   private reason: BrokerError | undefined;
   private window: number;
   private readonly client: Client;
 
   constructor(
-    readonly session: LiveSession,
-    readonly queue: LiveQueue,
+    readonly session: KernelSession,
+    readonly queue: KernelQueue,
     readonly tag: string,
     private readonly options: ConsumeOptions,
   ) {
@@ -42,12 +43,12 @@ export class LiveSubscription implements Subscription, Consumer {
     const { session } = this;
     if (this.state !== 'active' || this.window <= 0 || session.closed) return 0;
     if (this.client.congested) {
-      session.connection.starved.add(this);
+      session.connection.waitingForClient.add(this);
       return 0;
     }
     if (this.noAck || session.sharedPrefetch === 0) return this.window;
     const shared = session.sharedPrefetch - session.prefetched;
-    if (shared <= 0) session.starved.add(this);
+    if (shared <= 0) session.waitingForPrefetch.add(this);
     return Math.max(0, Math.min(shared, this.window));
   }
 
@@ -94,7 +95,7 @@ export class LiveSubscription implements Subscription, Consumer {
     if (this.end()) await this.backend.cancel(this);
   }
 
-  /** Ends it against the client's will. */
+  /** Ends it from the broker's side, as when the user loses the permission to read. */
   async revoke(reason: BrokerError): Promise<void> {
     if (this.state === 'ended') return;
     this.cancelled(reason);

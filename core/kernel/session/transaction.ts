@@ -1,24 +1,28 @@
 import type { Outcome } from '../../contracts/queue-type.js';
+import type { Limits } from '../../contracts/services.js';
 import type { PublishOptions, Transaction, TransactionOptions } from '../../contracts/session.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';
-import type { LiveExchange } from '../topology/exchange.js';
-import type { LiveQueue } from '../topology/queue.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import type { Logs } from '../store/logs.js';
+import type { KernelExchange } from '../topology/exchange.js';
+import type { KernelQueue } from '../topology/queue.js';
+import type { Routing } from '../topology/routing.js';
 import type { OpenDelivery } from './delivery.js';
-import type { Destination } from './publisher.js';
-import type { LiveSession } from './session.js';
+import type { PublishTarget } from './publisher.js';
+import type { KernelSession } from './session.js';
 
 /** What a waiting message costs besides its bytes, so that empty ones count too. */
-const OVERHEAD = 200;
+const OVERHEAD_BYTES = 200;
 const BYTES_PER_QUEUE = 8;
 
 interface Publish {
-  readonly exchange: LiveExchange;
+  readonly exchange: KernelExchange;
   readonly message: Message;
   readonly options: PublishOptions;
   /** Where it goes. Without them, it is routed at the commit. */
-  queues: readonly LiveQueue[] | undefined;
+  queues: readonly KernelQueue[] | undefined;
 }
 
 interface Settlement {
@@ -26,32 +30,36 @@ interface Settlement {
   readonly outcome: Outcome;
 }
 
-const isDeleted = (queue: LiveQueue): boolean => queue.deleted;
+const isDeleted = (queue: KernelQueue): boolean => queue.deleted;
 
 /** Gathers publishes and settlements, and applies them in one atomic step of the log. */
-export class LiveTransaction implements Transaction, Destination {
+export class KernelTransaction implements Transaction, PublishTarget {
   private publishes: Publish[] = [];
   private settlements: Settlement[] = [];
   private bytes = 0;
 
   constructor(
-    private readonly session: LiveSession,
+    private readonly session: KernelSession,
     private readonly options: TransactionOptions,
+    private readonly routing: Routing,
+    private readonly logs: Logs,
+    private readonly cluster: ClusterView,
+    private readonly limits: Limits,
   ) {}
 
   publish(message: Message, options: PublishOptions = {}): undefined | Promise<void> {
     return this.session.publisher.submit(message, options, this);
   }
 
-  take(exchange: LiveExchange, message: Message, options: PublishOptions): void {
+  accept(exchange: KernelExchange, message: Message, options: PublishOptions): void {
     if (!this.options.routeAtOnce) {
-      this.keep(exchange, message, options);
+      this.add(exchange, message, options);
       return;
     }
-    const { publisher, connection } = this.session;
+    const { publisher } = this.session;
     const final = publisher.intercept(message);
     const source = publisher.exchangeOf(final, exchange);
-    this.keep(source, final, options, connection.vhost.env.routing.foresee(source, final));
+    this.add(source, final, options, this.routing.findQueues(source, final));
   }
 
   settle(tag: number, outcome: Outcome, multiple = false): void {
@@ -64,11 +72,11 @@ export class LiveTransaction implements Transaction, Destination {
   commit(): Promise<void> {
     const { session, publishes, settlements } = this;
     if (session.closed) {
-      // The close has taken back its settlements, and may have dropped a message that waited.
+      // Closing has rolled the settlements back, and may have dropped a waiting message.
       this.reset();
       return Promise.reject(new BrokerError('connection-forced', 'the session is closed'));
     }
-    // A deleted queue may have a successor, and a commit must not answer for a message that is lost.
+    // A deleted queue may have been declared again, so its messages are routed again.
     for (const one of publishes) if (one.queues?.some(isDeleted)) one.queues = undefined;
     const gone = publishes.find(({ exchange, queues }) => exchange.deleted && !queues)?.exchange;
     if (gone) {
@@ -77,17 +85,17 @@ export class LiveTransaction implements Transaction, Destination {
       return Promise.reject(new BrokerError('not-found', reason));
     }
     this.reset();
-    const { logs } = session.connection.kernel;
+    const { clustered } = this.cluster;
     return new Promise((resolve, reject) => {
       const receipt = new Receipt(({ error }) => {
-        // The logs of a cluster share no atomic step, so the messages are made safe first.
-        if (logs.shared) this.conclude(settlements, error);
+        // No atomic step spans the logs of a cluster, so the messages are made durable first.
+        if (clustered) this.applySettlements(settlements, error);
         if (error) reject(error);
         else resolve();
       });
-      logs.atomically(() => {
+      this.logs.atomically(() => {
         for (const one of publishes) this.apply(one, receipt);
-        if (!logs.shared) this.conclude(settlements, receipt.error);
+        if (!clustered) this.applySettlements(settlements, receipt.error);
       }, receipt);
       receipt.release();
     });
@@ -98,15 +106,16 @@ export class LiveTransaction implements Transaction, Destination {
     this.reset();
   }
 
-  private keep(
-    exchange: LiveExchange,
+  private add(
+    exchange: KernelExchange,
     message: Message,
     options: PublishOptions,
-    queues?: readonly LiveQueue[],
+    queues?: readonly KernelQueue[],
   ): void {
     const { session } = this;
-    const limit = session.connection.kernel.node.limits.transactionSize;
-    const size = message.end - message.start + OVERHEAD + BYTES_PER_QUEUE * (queues?.length ?? 0);
+    const limit = this.limits.transactionSize;
+    const size =
+      message.end - message.start + OVERHEAD_BYTES + BYTES_PER_QUEUE * (queues?.length ?? 0);
     if (session.uncommittedBytes + size > limit) {
       const reason = `open transactions hold more than the limit of ${limit} bytes; commit sooner`;
       throw new BrokerError('precondition-failed', reason);
@@ -126,8 +135,11 @@ export class LiveTransaction implements Transaction, Destination {
     }
   }
 
-  /** What was consumed to make the messages must not be lost if they have been refused. */
-  private conclude(settlements: readonly Settlement[], error: BrokerError | undefined): void {
+  /** If a publish was refused, the deliveries stay unsettled, so that the client can try again. */
+  private applySettlements(
+    settlements: readonly Settlement[],
+    error: BrokerError | undefined,
+  ): void {
     const { session } = this;
     const deliveries = settlements.map(({ delivery }) => delivery);
     if (!error) for (const { delivery, outcome } of settlements) session.finish(delivery, outcome);

@@ -1,7 +1,7 @@
 import { BrokerError } from '../../message/errors.js';
 
 /** A list of more slots than this is not kept for the next deliveries. */
-const LONG = 4096;
+const MAX_KEPT_SLOTS = 4096;
 
 interface Tagged {
   readonly tag: number;
@@ -11,7 +11,7 @@ interface Tagged {
  * A session's unsettled deliveries, in the order of their tags. Settling one leaves a hole, so
  * that the usual look-up is a subtraction, and the holes are closed once they are the majority.
  */
-export class Unsettled<T extends Tagged> {
+export class UnsettledDeliveries<T extends Tagged> {
   size = 0;
   private tags: number[] = [];
   private items: (T | undefined)[] = [];
@@ -30,14 +30,14 @@ export class Unsettled<T extends Tagged> {
     const item = this.items[index]!;
     this.items[index] = undefined;
     this.size--;
-    this.tidy();
+    this.trim();
     return item;
   }
 
   /** Takes every delivery up to and including `tag`, or all of them if it is 0. */
   takeUpTo(tag: number): T[] {
     const end = tag === 0 ? this.end : this.indexOf(tag) + 1;
-    if (end === this.end && this.size > LONG) return this.handOver();
+    if (end === this.end && this.size > MAX_KEPT_SLOTS) return this.takeAll();
     const taken: T[] = [];
     for (; this.first < end; this.first++) {
       const item = this.items[this.first];
@@ -45,7 +45,7 @@ export class Unsettled<T extends Tagged> {
       this.items[this.first] = undefined;
     }
     this.size -= taken.length;
-    this.tidy();
+    this.trim();
     return taken;
   }
 
@@ -80,8 +80,8 @@ export class Unsettled<T extends Tagged> {
     throw new BrokerError('precondition-failed', `unknown delivery tag ${tag}`);
   }
 
-  /** Gives the list itself away, since others would have to wait while a million are copied. */
-  private handOver(): T[] {
+  /** Returns the list itself, since copying a million items would stall other clients. */
+  private takeAll(): T[] {
     if (this.size < this.end) this.closeHoles();
     const { items } = this;
     items.length = this.size;
@@ -91,11 +91,11 @@ export class Unsettled<T extends Tagged> {
     return items as T[];
   }
 
-  private tidy(): void {
+  private trim(): void {
     const { items, tags } = this;
     if (this.size === 0) {
       this.first = this.end = 0;
-      if (items.length > LONG) items.length = tags.length = 0;
+      if (items.length > MAX_KEPT_SLOTS) items.length = tags.length = 0;
       return;
     }
     while (!items[this.first]) this.first++;

@@ -1,27 +1,27 @@
-interface Sleeper {
-  starved: boolean;
+interface Waiter {
+  waiting: boolean;
   wake(): void;
 }
 
 /** Subscriptions that wait for something which they share: a socket, or a prefetch window. */
-export class Starved {
-  private sleepers: Sleeper[] = [];
+export class WaitList {
+  private waiters: Waiter[] = [];
 
-  add(sleeper: Sleeper): void {
-    if (sleeper.starved) return;
-    sleeper.starved = true;
-    this.sleepers.push(sleeper);
+  add(waiter: Waiter): void {
+    if (waiter.waiting) return;
+    waiter.waiting = true;
+    this.waiters.push(waiter);
   }
 
-  /** Wakes them all. The first goes last, or a long queue would take all there is, every time. */
+  /** Wakes them all. The order rotates, or the first would use up the room every time. */
   wake(): void {
-    const { sleepers } = this;
-    if (sleepers.length === 0) return;
-    this.sleepers = [];
-    sleepers.push(sleepers.shift()!);
-    for (const sleeper of sleepers) {
-      sleeper.starved = false;
-      sleeper.wake();
+    const { waiters } = this;
+    if (waiters.length === 0) return;
+    this.waiters = [];
+    waiters.push(waiters.shift()!);
+    for (const waiter of waiters) {
+      waiter.waiting = false;
+      waiter.wake();
     }
   }
 }

@@ -1,12 +1,13 @@
 import type { SharedCatalog } from '../../contracts/cluster.js';
 import type { Logger } from '../../contracts/services.js';
-import type { CatalogChange, CatalogStore } from '../../contracts/storage.js';
+import type { CatalogChange } from '../../contracts/storage.js';
 import { BrokerError } from '../../message/errors.js';
-import { inject, LOGGER, perBroker } from '../runtime/injection.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import { CLUSTER, inject, LOGGER, perBroker } from '../runtime/injection.js';
 import { decodeRow, encodeRow } from './catalog-row.js';
 import { StateTable } from './state-table.js';
 
-const RETRY_AFTER = 1000;
+const RETRY_DELAY_MS = 1000;
 
 /** A change to one row of a table; without a value, its deletion. */
 export function change(table: string, key: string, value?: unknown): CatalogChange {
@@ -17,33 +18,32 @@ export function change(table: string, key: string, value?: unknown): CatalogChan
 export type ChangedRows = <Row>(table: string) => ReadonlyMap<string, Row | undefined>;
 
 /**
- * The storage's catalog as tables of JSON rows. Memory is changed first and stays the truth: a
- * commit that fails is reported to its callers, and tried again until it succeeds. In a cluster,
- * only the commit of another node can overrule it.
+ * The storage's catalog, as tables of JSON rows. Memory is changed first, and is not rolled back: a
+ * commit that fails is reported to its callers, and retried until it succeeds. Only a commit of
+ * another node can replace a change that is not stored yet.
  */
 @perBroker()
 export class Catalog {
-  private store: CatalogStore | SharedCatalog | undefined;
+  private store: SharedCatalog | undefined;
   private readonly tables = new Map<string, StateTable<unknown>>();
   private readonly taken = new Set<string>();
   private readonly followers: ((rows: ChangedRows) => unknown)[] = [];
   /** The changes of the commit under way, and those made since. */
   private sending: CatalogChange[] = [];
   private unsaved: CatalogChange[] = [];
-  /** Changes of another node, which are made again here as they are applied, and are stored. */
+  /** The changes of another node that are being applied. They must not be committed again. */
   private applying: ReadonlyMap<string, string | null> | undefined;
-  /** The commit under way, and the one that gathers the changes made meanwhile. */
+  /** The commit under way, and the next one, which will take the changes made meanwhile. */
   private saving: Promise<void> | undefined;
-  private gathering: Promise<void> | undefined;
+  private nextSave: Promise<void> | undefined;
   private retry: NodeJS.Timeout | undefined;
 
-  constructor(@inject(LOGGER) private readonly log: Logger) {}
+  constructor(
+    @inject(CLUSTER) private readonly cluster: ClusterView,
+    @inject(LOGGER) private readonly log: Logger,
+  ) {}
 
-  private get shared(): SharedCatalog | undefined {
-    return this.store && 'settled' in this.store ? this.store : undefined;
-  }
-
-  async open(store: CatalogStore | SharedCatalog): Promise<void> {
+  async open(store: SharedCatalog): Promise<void> {
     for (const [path, value] of await store.load()) {
       const [table, key] = JSON.parse(path) as [string, string];
       this.table(table).rows.set(key, decodeRow(value));
@@ -51,7 +51,7 @@ export class Catalog {
     this.store = store;
   }
 
-  /** Hands over the stored rows of a table whose owner keeps them in a form of its own. */
+  /** Returns the stored rows of a table and forgets them, for an owner that has its own copy. */
   take<Row>(name: string): Map<string, Row> {
     const { rows } = this.table<Row>(name);
     this.tables.delete(name);
@@ -82,18 +82,19 @@ export class Catalog {
 
   /** Resolves once every change so far is durable, and in force on every node. */
   flush(): Promise<void> {
-    // Another node may have made the change that the caller is about to report as done.
-    if (this.unsaved.length === 0 && !this.shared) return this.saving ?? Promise.resolve();
-    if (!this.gathering) {
+    // In a cluster, another node may have made the change that the caller is about to report as done.
+    const shared = this.store !== undefined && this.cluster.clustered;
+    if (this.unsaved.length === 0 && !shared) return this.saving ?? Promise.resolve();
+    if (!this.nextSave) {
       const save = (): Promise<void> => this.save();
-      this.gathering = (this.saving ?? Promise.resolve()).then(save, save);
-      // The failure is logged, so a caller may leave this promise alone.
-      this.gathering.catch(() => {});
+      this.nextSave = (this.saving ?? Promise.resolve()).then(save, save);
+      // The failure is logged, so a caller need not await this promise.
+      this.nextSave.catch(() => {});
     }
-    return this.gathering;
+    return this.nextSave;
   }
 
-  /** Takes in a commit of another node. All is in force at once, but for what a follower awaits. */
+  /** Applies a commit of another node. It is in force at once, except for a follower's async work. */
   async apply(changes: readonly CatalogChange[]): Promise<void> {
     const applying = new Map(changes);
     const byTable = new Map<string, Map<string, unknown>>();
@@ -111,7 +112,7 @@ export class Catalog {
     try {
       for (const [name, rows] of byTable) {
         if (this.taken.has(name)) continue;
-        this.table(name).adopt(rows, (key) => unstored.has(change(name, key)[0]));
+        this.table(name).applyRemote(rows, (key) => unstored.has(change(name, key)[0]));
       }
       following = this.followers.map((follower) => follower(changed));
     } finally {
@@ -130,22 +131,23 @@ export class Catalog {
   }
 
   private async save(): Promise<void> {
-    this.saving = this.gathering;
-    this.gathering = undefined;
+    this.saving = this.nextSave;
+    this.nextSave = undefined;
     clearTimeout(this.retry);
     try {
       for (let stored = false; !stored; ) {
         this.sending = this.sending.concat(this.unsaved);
         this.unsaved = [];
         if (!this.store) throw new Error('the storage is closed');
-        stored = (await this.store.commit(this.sending)) !== false;
+        // It returns false if another node has committed first. `apply` has then run.
+        stored = await this.store.commit(this.sending);
       }
       this.sending = [];
-      await this.shared?.settled();
+      await this.store?.settled();
     } catch (cause) {
       this.unsaved = this.sending.concat(this.unsaved);
       this.sending = [];
-      if (this.store) this.retry = setTimeout(() => this.flush(), RETRY_AFTER).unref();
+      if (this.store) this.retry = setTimeout(() => this.flush(), RETRY_DELAY_MS).unref();
       const reason = `the change cannot be stored: ${BrokerError.from(cause).message}`;
       this.log.error(reason);
       throw new BrokerError('storage-failed', reason, { cause });

@@ -5,23 +5,23 @@ import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import type { OpenLog } from './open-log.js';
 
-/** Who gets a ledger's earlier entries. */
+/** Receives the entries that a ledger had before it was opened. */
 export interface Restorer {
   restore(entry: StoredEntry): void;
-  /** There are no more. */
+  /** Called after the last entry. */
   done?(): void;
 }
 
-/** One owner's view of a log. */
-export class OwnerLedger implements Ledger {
+/** The entries of one queue or plugin in a log. */
+export class KernelLedger implements Ledger {
   /** The entries that the owner knows of. */
   size = 0;
   /** Absent once the earlier entries have been restored. */
   restorer: Restorer | undefined;
-  /** Lets go of the ledger once its resource is deleted. */
-  forget: (() => void) | undefined;
+  /** Called when the ledger is closed, or its resource deleted. */
+  onClosed: (() => void) | undefined;
   /** Waits for the declaration of its resource to be durable. Absent once that is known. */
-  declared: (() => Promise<void>) | undefined;
+  resourceStored: (() => Promise<void>) | undefined;
   private firstAppended = Infinity;
   private whenRestored: (() => void)[] | undefined;
 
@@ -56,12 +56,12 @@ export class OwnerLedger implements Ledger {
   secure(receipt: Receipt): void {
     if (!this.durable) return;
     this.openLog.secure(receipt);
-    if (!this.declared) return;
-    // A confirm is worth nothing while a crash could still undo the resource itself.
+    if (!this.resourceStored) return;
+    // The confirm must wait for the resource itself, which a crash could still undo.
     receipt.hold();
-    this.declared().then(
+    this.resourceStored().then(
       () => {
-        this.declared = undefined;
+        this.resourceStored = undefined;
         receipt.release();
       },
       (error) => receipt.release(error),
@@ -89,7 +89,7 @@ export class OwnerLedger implements Ledger {
   }
 
   restore(entry: StoredEntry): void {
-    // What the owner has appended since it opened the ledger, it knows already.
+    // The owner already knows the entries that it has appended since it opened the ledger.
     if (entry.position >= this.firstAppended) return;
     this.size++;
     this.restorer?.restore(entry);

@@ -1,18 +1,19 @@
 import type { Logger } from '../../contracts/services.js';
-import type { Storage } from '../../contracts/storage.js';
 import type { Receipt } from '../../message/receipt.js';
 import { HookTable } from '../registry/hook-table.js';
+import { Registries } from '../registry/registries.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
 import { FlowControl } from '../runtime/flow-control.js';
-import { inject, LOGGER, perBroker } from '../runtime/injection.js';
-import { OwnerLedger, type Restorer } from './ledger.js';
-import { Replays, resourceOf } from './log-replayer.js';
+import { CLUSTER, inject, LOGGER, perBroker } from '../runtime/injection.js';
+import { KernelLedger, type Restorer } from './ledger.js';
+import { LogReplayer, resourceOf } from './log-replayer.js';
 import { OpenLog } from './open-log.js';
 
-/** The log of every vhost, and of all else on a lone node. */
+/** The log for the ledgers of vhosts. A lone node puts every new resource there too. */
 export const MAIN_LOG = 'main';
 
-/** A vhost, an exchange or a queue, as far as its ledgers care. */
-export interface Ledgered {
+/** A vhost, an exchange or a queue. */
+export interface LedgerOwner {
   readonly id: string;
   readonly log: string;
   readonly durable: boolean;
@@ -21,14 +22,13 @@ export interface Ledgered {
 /** The logs that are open on this node, and their ledgers. */
 @perBroker()
 export class Logs {
-  storage: Storage | undefined;
-  /** Whether they can move between the nodes of a cluster. */
-  shared = false;
-  private readonly logs = new Map<string, Replays>();
+  private readonly logs = new Map<string, LogReplayer>();
   /** The open ledgers of each resource that exists. */
-  private readonly resources = new Map<string, readonly OwnerLedger[]>();
+  private readonly resources = new Map<string, readonly KernelLedger[]>();
 
   constructor(
+    @inject(Registries) private readonly registries: Registries,
+    @inject(CLUSTER) private readonly cluster: ClusterView,
     @inject(FlowControl) private readonly flow: FlowControl,
     @inject(HookTable) private readonly hooks: HookTable,
     @inject(LOGGER) private readonly logger: Logger,
@@ -41,51 +41,57 @@ export class Logs {
   /** Opens a log. `opened` runs before anyone else can find it open. */
   async openLog(name: string, opened?: () => void): Promise<void> {
     if (this.logs.has(name)) return;
-    const log = await OpenLog.open(name, this.storage!, this.flow, this.hooks, this.logger);
-    this.logs.set(name, new Replays(log, (id) => this.resources.has(id), this.logger));
+    const log = new OpenLog(name, this.flow, this.hooks);
+    await log.open(this.registries.storage.only!, this.logger);
+    this.logs.set(name, new LogReplayer(log, (id) => this.resources.has(id), this.logger));
     opened?.();
   }
 
   /** Closes a log. While `closing` runs it is no longer here, but its ledgers can still write. */
   async closeLog(name: string, closing: () => void): Promise<void> {
-    const replays = this.logs.get(name);
-    if (!replays) return;
+    const replayer = this.logs.get(name);
+    if (!replayer) return;
     this.logs.delete(name);
     closing();
-    await Promise.all([replays.stop(), replays.openLog.close()]);
+    await Promise.all([replayer.stop(), replayer.openLog.close()]);
   }
 
-  addResource({ id }: Ledgered): void {
+  addResource({ id }: LedgerOwner): void {
     this.resources.set(id, []);
   }
 
-  removeResource({ id, log }: Ledgered): void {
+  removeResource({ id, log }: LedgerOwner): void {
     const ledgers = this.resources.get(id) ?? [];
     this.resources.delete(id);
-    for (const ledger of ledgers) ledger.forget?.();
+    for (const ledger of ledgers) ledger.onClosed?.();
     this.logs.get(log)?.removed(id, ledgers);
   }
 
   /** The ledger of a resource on another node is never restored, and has a `failure`. */
-  openLedger(resource: Ledgered, plugin: string | undefined, restorer: Restorer): OwnerLedger {
+  openLedger(resource: LedgerOwner, plugin: string | undefined, restorer: Restorer): KernelLedger {
     const owner = plugin === undefined ? resource.id : `${resource.id}/${plugin}`;
     const others = this.resources.get(resource.id);
     if (!others) throw new Error('the resource of a ledger must exist');
     if (others.some((ledger) => ledger.owner === owner)) throw new Error('the ledger is open');
     const log =
-      this.logs.get(resource.log)?.openLog ??
-      OpenLog.elsewhere(resource.log, this.flow, this.hooks);
+      this.logs.get(resource.log)?.openLog ?? new OpenLog(resource.log, this.flow, this.hooks);
     const { durable } = resource;
-    const ledger = new OwnerLedger(owner, log, durable, durable && this.shared, restorer);
+    const ledger = new KernelLedger(
+      owner,
+      log,
+      durable,
+      durable && this.cluster.clustered,
+      restorer,
+    );
     this.resources.set(resource.id, [...others, ledger]);
     return ledger;
   }
 
-  restoreLedger(ledger: OwnerLedger): void {
+  restoreLedger(ledger: KernelLedger): void {
     this.logs.get(ledger.openLog.name)?.opened(ledger);
   }
 
-  closeLedger(ledger: OwnerLedger): void {
+  closeLedger(ledger: KernelLedger): void {
     const id = resourceOf(ledger.owner);
     const ledgers = this.resources.get(id);
     if (!ledgers?.includes(ledger)) return;
@@ -93,21 +99,22 @@ export class Logs {
     this.resources.set(id, others);
     if (ledger.openLog.log) this.logs.get(ledger.openLog.name)?.closed(ledger);
     ledger.restorer = undefined;
-    ledger.forget?.();
+    ledger.onClosed?.();
   }
 
-  hasLedgers({ id }: Ledgered): boolean {
+  hasLedgers({ id }: LedgerOwner): boolean {
     return Boolean(this.resources.get(id)?.length);
   }
 
-  closeLedgers({ id }: Ledgered): void {
+  closeLedgers({ id }: LedgerOwner): void {
     for (const ledger of this.resources.get(id) ?? []) this.closeLedger(ledger);
   }
 
   /** Resolves once every ledger that was waiting, in one log or in all, has its entries. */
   async restore(name?: string): Promise<void> {
-    for (const [other, replays] of this.logs)
-      if (other === (name ?? other)) await replays.restore();
+    for (const [other, replayer] of this.logs) {
+      if (name === undefined || other === name) await replayer.restore();
+    }
   }
 
   /**
@@ -129,7 +136,7 @@ export class Logs {
 
   async close(): Promise<void> {
     const logs = [...this.logs.values()];
-    for (const replays of logs) await replays.stop();
+    for (const replayer of logs) await replayer.stop();
     await Promise.all(logs.map(({ openLog }) => openLog.close()));
   }
 }

@@ -14,55 +14,56 @@ const storageFailure = (cause: unknown): BrokerError =>
     { cause },
   );
 
-const ELSEWHERE = new BrokerError('unavailable', 'the messages are kept by another node');
+/** What a congested log may be given beyond that point, before it stops every publisher. */
+const MAX_OVERRUN_BYTES = 64 * 1024 * 1024;
+/** What an entry counts for besides its message. */
+const ENTRY_BYTES = 64;
 
-/** One log of the storage, with the receipts that wait for it and what it has said of itself. */
+const ON_ANOTHER_NODE = new BrokerError('unavailable', 'the messages are kept by another node');
+
+interface Congestion {
+  readonly cleared: Deferred;
+  overrunBytes: number;
+  /** Consecutive entries for one message share its bytes. */
+  lastMessage?: Message;
+  resumePublishers?: () => void;
+}
+
+/** One log of the storage, and the receipts that wait for its sync. Unopened, it is another node's. */
 export class OpenLog {
   /** Absent once it is closed. */
   log: Log | undefined;
-  failure: BrokerError | undefined;
+  failure: BrokerError | undefined = ON_ANOTHER_NODE;
   /** Counts appends, annotations and removals, so that a caller can tell if its work made any. */
   changes = 0;
   private syncing: Promise<void> | undefined;
   private waiting: Receipt[] = [];
-  /** Set while the log is congested, and resolved when it has caught up. */
-  private congestion: Deferred | undefined;
+  private congestion: Congestion | undefined;
 
-  private constructor(
+  constructor(
     readonly name: string,
     private readonly flow: FlowControl,
     private readonly hooks: HookTable,
   ) {}
 
-  /** Stands for a log that another node has. */
-  static elsewhere(name: string, flow: FlowControl, hooks: HookTable): OpenLog {
-    return Object.assign(new OpenLog(name, flow, hooks), { failure: ELSEWHERE });
-  }
-
-  static async open(
-    name: string,
-    storage: Storage,
-    flow: FlowControl,
-    hooks: HookTable,
-    logger: Logger,
-  ): Promise<OpenLog> {
-    const open = new OpenLog(name, flow, hooks);
-    open.log = await storage.openLog(name, {
-      congested: (congested) => open.setCongested(congested),
-      failing(error) {
-        open.failure = error && storageFailure(error);
-        if (error) logger.error({ log: name }, `messages cannot be stored: ${error.message}`);
-        else logger.info({ log: name }, 'messages can be stored again');
+  async open(storage: Storage, logger: Logger): Promise<void> {
+    const fields = { log: this.name };
+    this.failure = undefined;
+    this.log = await storage.openLog(this.name, {
+      congested: (congested) => this.setCongested(congested),
+      failing: (error) => {
+        this.failure = error && storageFailure(error);
+        if (error) logger.error(fields, `messages cannot be stored: ${error.message}`);
+        else logger.info(fields, 'messages can be stored again');
       },
     });
-    return open;
   }
 
   append(owner: string, message: Message, durable: boolean, deadline: number): number {
     if (!this.log) throw new BrokerError('storage-failed', 'the storage is closed');
     const position = this.log.append(owner, message, durable, deadline);
     this.changes++;
-    if (this.congestion) this.flow.backPressure = this.congestion.promise;
+    if (this.congestion) this.applyBackPressure(this.congestion, message);
     return position;
   }
 
@@ -76,7 +77,7 @@ export class OpenLog {
     this.log?.remove(position);
   }
 
-  /** Holds the receipt until the log is durable. All that share a sync share one continuation. */
+  /** Holds the receipt until the log is durable. Receipts that share a sync share one `then`. */
   secure(receipt: Receipt): void {
     if (!this.log) {
       receipt.refuse(storageFailure('the storage is closed'));
@@ -96,8 +97,26 @@ export class OpenLog {
   }
 
   private setCongested(congested: boolean): void {
-    this.congestion?.resolve();
-    this.congestion = congested && this.log ? new Deferred() : undefined;
+    if (congested && this.log) {
+      this.congestion ??= { cleared: new Deferred(), overrunBytes: 0 };
+      return;
+    }
+    this.congestion?.cleared.resolve();
+    this.congestion?.resumePublishers?.();
+    this.congestion = undefined;
+  }
+
+  /**
+   * Makes the message's publisher wait. That does not bound dead letters, or clients that connect
+   * for each message, so past a limit all publishers wait.
+   */
+  private applyBackPressure(congestion: Congestion, message: Message): void {
+    this.flow.backPressure = congestion.cleared.promise;
+    congestion.overrunBytes += ENTRY_BYTES;
+    if (message !== congestion.lastMessage) congestion.overrunBytes += message.end - message.start;
+    congestion.lastMessage = message;
+    if (congestion.overrunBytes > MAX_OVERRUN_BYTES)
+      congestion.resumePublishers ??= this.flow.pause();
   }
 
   private waitFor(syncing: Promise<void>): void {

@@ -10,7 +10,7 @@ export class StateTable<Value> implements State<Value> {
   readonly rows = new Map<string, Value>();
   private readonly watchers = new Set<Watcher<Value>>();
   /** The changes that wait for their commit. */
-  private readonly writes = new Set<{ readonly key: string; overruled: boolean }>();
+  private readonly writes = new Set<{ readonly key: string; superseded: boolean }>();
 
   constructor(
     private readonly save: (key: string, value: Value | undefined) => Promise<void>,
@@ -41,15 +41,15 @@ export class StateTable<Value> implements State<Value> {
     return () => void this.watchers.delete(watcher);
   }
 
-  /** Takes in the rows of another node. `contested` says whose change here was not stored yet. */
-  adopt(
+  /** Applies another node's rows. They supersede a different change here that is not stored yet. */
+  applyRemote(
     changed: ReadonlyMap<string, Value | undefined>,
-    contested: (key: string) => boolean,
+    isUnstored: (key: string) => boolean,
   ): void {
     for (const write of this.writes) {
       const { key } = write;
-      if (!changed.has(key) || !contested(key)) continue;
-      write.overruled ||= !isDeepStrictEqual(changed.get(key), this.rows.get(key));
+      if (!changed.has(key) || !isUnstored(key)) continue;
+      write.superseded ||= !isDeepStrictEqual(changed.get(key), this.rows.get(key));
     }
     for (const [key, value] of changed) {
       if (value === undefined) this.rows.delete(key);
@@ -65,16 +65,16 @@ export class StateTable<Value> implements State<Value> {
   }
 
   private write(key: string, value: Value | undefined): Promise<void> {
-    const write = { key, overruled: false };
+    const write = { key, superseded: false };
     const saved = this.save(key, value).finally(() => this.writes.delete(write));
     this.writes.add(write);
-    const judged = saved.then(() => {
-      if (!write.overruled) return;
+    const checked = saved.then(() => {
+      if (!write.superseded) return;
       const reason = `'${key}' was changed on another node at the same time; try again`;
       throw new BrokerError('precondition-failed', reason);
     });
-    // A caller that does not wait has accepted either outcome.
-    judged.catch(() => {});
-    return judged;
+    // A caller need not await the promise.
+    checked.catch(() => {});
+    return checked;
   }
 }

@@ -2,12 +2,15 @@ import type { ExchangeDeclaration, QueueDeclaration } from '../../contracts/topo
 import { BrokerError } from '../../message/errors.js';
 import { fieldIdentity, fieldType } from '../../message/field-encoding.js';
 import type { FieldValue, Table } from '../../message/field-table.js';
-import { ALTERNATE, type LiveExchange } from './exchange.js';
-import type { LiveQueue } from './queue.js';
-import { NO_ARGUMENTS, queueTypeOf } from './records.js';
+import { ALTERNATE, type KernelExchange } from './exchange.js';
+import type { KernelQueue } from './queue.js';
+import { NO_ARGUMENTS } from './records.js';
 
 /** Refuses to declare an exchange again in another way. */
-export function assertSameExchange(exchange: LiveExchange, declaration: ExchangeDeclaration): void {
+export function assertSameExchange(
+  exchange: KernelExchange,
+  declaration: ExchangeDeclaration,
+): void {
   const { label } = exchange;
   assertSame('type', label, declaration.type, exchange.type);
   assertSame('durable', label, declaration.durable ?? false, exchange.durable);
@@ -19,15 +22,18 @@ export function assertSameExchange(exchange: LiveExchange, declaration: Exchange
 }
 
 /** Refuses to declare a queue again in another way. */
-export function assertSameQueue(queue: LiveQueue, declaration: QueueDeclaration): void {
+export function assertSameQueue(
+  queue: KernelQueue,
+  declaration: QueueDeclaration & { type: string },
+  significantArguments: readonly string[],
+): void {
   const { label } = queue;
   if (!queue.owner) assertSame('durable', label, declaration.durable ?? false, queue.durable);
   assertSame('auto_delete', label, declaration.autoDelete ?? false, queue.autoDelete);
-  // Of several that differ, the first in the type's own order is named.
-  const type = queue.vhost.env.registries.queueTypes.get(queue.type);
+  // If several differ, the error names the first in the queue type's order.
   const received = declaration.arguments ?? NO_ARGUMENTS;
-  for (const name of [...(type?.significantArguments ?? []), 'x-queue-type']) {
-    if (name === 'x-queue-type') assertSame(name, label, queueTypeOf(declaration), queue.type);
+  for (const name of [...significantArguments, 'x-queue-type']) {
+    if (name === 'x-queue-type') assertSame(name, label, declaration.type, queue.type);
     else assertSameArguments([name], label, received, queue.arguments);
   }
 }

@@ -5,39 +5,42 @@ import type { Admit } from '../../contracts/topology.js';
 import type { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';
-import type { LiveQueue } from './queue.js';
+import type { KernelQueue } from './queue.js';
 
-/** One message's way from the gates that want to hear if it is taken, to its queues. */
-export class Passage {
+/**
+ * A gate's check that has accepted a message with a callback. This enqueues the message, and runs the
+ * callback if no queue refuses it, in one atomic step of the log where that is possible.
+ */
+export class GateCheck {
   private refused = false;
   private readonly earlierError: BrokerError | undefined;
   private outcome: Receipt | undefined = undefined;
 
-  /** It is made at one gate, and leads back to those before it. There is seldom more than one. */
+  /** Checks form a list through `earlier`. There is seldom more than one for a message. */
   constructor(
     private readonly receipt: Receipt | undefined,
     private readonly gate: Gate,
-    private readonly whenTaken: () => void,
+    private readonly callback: () => void,
     /** The log of the gate's resource, and the ledger of this gate or an earlier one. */
     private readonly log: string,
     readonly ledger: Ledger | undefined,
-    private readonly earlier: Passage | undefined,
+    private readonly earlier: GateCheck | undefined,
   ) {
     this.earlierError = receipt?.error;
   }
 
-  /** From the gate of a queue to its backend. */
-  enter(backend: QueueBackend, message: Message): void {
-    this.run(() => {
+  /** For the gates of a queue. */
+  enqueueInBackend(backend: QueueBackend, message: Message): void {
+    this.runAtomically(() => {
       this.enqueue(backend, message, this.receipt);
       return true;
     });
   }
 
-  /** From the gates of exchanges to the queues that the message is routed to. */
-  lead(
+  /** For the gates of exchanges, with the queues that the message is routed to. */
+  enqueueInQueues(
     message: Message,
-    queues: readonly LiveQueue[],
+    queues: readonly KernelQueue[],
     admit: Admit | undefined,
     held: boolean,
   ): void {
@@ -48,14 +51,14 @@ export class Passage {
       }
       return held || queues.length > 0;
     };
-    const together = queues.every(({ log }) => this.isWithin(log));
+    const sameLog = queues.every(({ log }) => this.isWithin(log));
     // In a cluster even a queue of the same log may keep a message waiting.
-    if (together && !this.ledger?.movable) this.run(enter);
-    else this.runApart(message, enter);
+    if (sameLog && !this.ledger?.movable) this.runAtomically(enter);
+    else this.runWhenSafe(message, enter);
   }
 
-  /** `enter` hands the message on, and returns whether it had anywhere to go. */
-  private run(enter: () => boolean): void {
+  /** `enter` enqueues the message, and returns whether it had anywhere to go. */
+  private runAtomically(enter: () => boolean): void {
     if (this.ledger) this.ledger.atomically(() => this.report(enter()));
     else this.report(enter());
   }
@@ -80,8 +83,8 @@ export class Passage {
     }
   }
 
-  /** Two logs share no step, so the gates hear only once the message is safe. */
-  private runApart(message: Message, enter: () => boolean): void {
+  /** No atomic step spans two logs, so the callbacks run only once the message is durable. */
+  private runWhenSafe(message: Message, enter: () => boolean): void {
     const listeners = this.gates().map((gate) => gate.underWay?.(message));
     let taken = false;
     this.receipt?.hold();
@@ -99,7 +102,7 @@ export class Passage {
 
   private report(taken: boolean): boolean {
     if (!taken || this.refused || this.receipt?.error !== this.earlierError) return false;
-    this.tell();
+    this.runCallbacks();
     return true;
   }
 
@@ -107,9 +110,9 @@ export class Passage {
     return [...(this.earlier?.gates() ?? []), this.gate];
   }
 
-  private tell(): void {
-    this.earlier?.tell();
-    this.whenTaken();
+  private runCallbacks(): void {
+    this.earlier?.runCallbacks();
+    this.callback();
   }
 
   private isWithin(log: string): boolean {

@@ -1,76 +1,63 @@
-import type { EffectivePolicy } from '../../contracts/policy.js';
-import type { QueueBackend, QueueServices, QueueType } from '../../contracts/queue-type.js';
+import type { QueueBackend, QueueType } from '../../contracts/queue-type.js';
 import type { Connection } from '../../contracts/session.js';
-import type { Binding, Queue, QueueDeclaration } from '../../contracts/topology.js';
+import type { Binding, Queue } from '../../contracts/topology.js';
 import { BrokerError } from '../../message/errors.js';
-import type { Table } from '../../message/field-table.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
-import { Traffic } from '../../message/traffic.js';
-import type { OwnerLedger } from '../store/ledger.js';
-import type { LiveBinding } from './binding.js';
-import { fitGates, type Gates } from './gates.js';
-import { NO_ARGUMENTS, queueTypeOf } from './records.js';
-import { LiveResource } from './resource.js';
-import type { LiveVhost } from './vhost.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import type { Catalog } from '../store/catalog.js';
+import type { KernelLedger } from '../store/ledger.js';
+import { KernelResource, type ResourceProperties } from './resource.js';
+import type { KernelVhost } from './vhost.js';
 
-/** A queue's place in the topology. Its messages are with its backend, while its type is there. */
-export class LiveQueue extends LiveResource implements Queue {
+export interface QueueProperties extends ResourceProperties {
+  /** The connection of an exclusive queue, if that is on this node. */
+  readonly owner?: Connection | undefined;
+  /** The name of that connection, on whichever node it is. */
+  readonly ownerName?: string | undefined;
+}
+
+/** What a queue's type has opened for it on this node. */
+interface Opened {
+  readonly type: QueueType;
+  readonly backend: QueueBackend;
+  readonly ledger: KernelLedger;
+}
+
+/** A queue's place in the topology. Its messages are in a backend, which its type provides. */
+export class KernelQueue extends KernelResource implements Queue {
   readonly kind = 'queue';
-  readonly name: string;
-  readonly type: string;
-  readonly durable: boolean;
-  readonly autoDelete: boolean;
-  readonly arguments: Table;
-  readonly incoming = new Set<LiveBinding>();
-  readonly traffic = new Traffic();
-  deleted = false;
+  readonly owner: Connection | undefined;
+  readonly ownerName: string | undefined;
   hidden = false;
-  policy: EffectivePolicy | undefined;
-  gates: Gates | undefined;
-  /** The number of the last routing that reached it. */
-  visit = 0;
   /** Its declaration may not be durable yet. */
   uncommitted = false;
-  /** Another node has stored a queue of this name first. */
-  overruled = false;
-  /** The backend on this node, once it has its stored messages. */
+  opened: Opened | undefined;
+  /** The opened backend, once it has its stored messages. */
   local: QueueBackend | undefined;
-  /** What callers use: that backend or, in a cluster, a reference that finds it on any node. */
+  /** What clients use: `local` on a lone node, and `reference` in a cluster. */
   serving: QueueBackend | undefined;
   private readonly reference: QueueBackend | undefined;
-  private opened: { type: QueueType; backend: QueueBackend; ledger: OwnerLedger } | undefined;
 
   constructor(
-    readonly vhost: LiveVhost,
-    readonly id: string,
-    readonly log: string,
-    declaration: QueueDeclaration,
-    readonly owner: Connection | undefined,
-    /** The name of that connection, which may be on another node. */
-    readonly ownerName = owner?.name,
+    vhost: KernelVhost,
+    properties: QueueProperties,
+    private readonly catalog: Catalog,
+    cluster: ClusterView,
   ) {
-    super();
-    this.name = declaration.name;
-    this.type = queueTypeOf(declaration);
-    this.durable = declaration.durable ?? false;
-    this.autoDelete = declaration.autoDelete ?? false;
-    this.arguments = declaration.arguments ?? NO_ARGUMENTS;
-    this.serving = this.reference = vhost.env.cluster?.reference(this, log);
+    super(vhost, properties);
+    this.owner = properties.owner;
+    this.ownerName = properties.ownerName;
+    this.serving = this.reference = cluster.reference(this, this.log);
   }
 
   get exclusive(): boolean {
     return this.ownerName !== undefined;
   }
 
-  /** An exclusive queue ends with its connection, so there is no point in storing it. */
-  get stored(): boolean {
+  /** An exclusive queue ends with its connection, even if it is durable. */
+  override get stored(): boolean {
     return this.durable && !this.exclusive;
-  }
-
-  /** The catalog of a cluster has transient resources too. */
-  get catalogued(): boolean {
-    return this.stored || this.reference !== undefined;
   }
 
   get bindings(): Iterable<Binding> {
@@ -82,18 +69,10 @@ export class LiveQueue extends LiveResource implements Queue {
     throw this.outOfService('not-found');
   }
 
-  /** The same, for a caller that knows the messages to be on this node. */
-  get here(): QueueBackend {
+  /** The backend, for a caller that knows the messages to be on this node. */
+  get localBackend(): QueueBackend {
     if (this.local) return this.local;
     throw this.outOfService('not-found');
-  }
-
-  get active(): boolean {
-    return this.opened !== undefined;
-  }
-
-  get outdated(): boolean {
-    return this.active && this.vhost.env.registries.queueTypes.get(this.type) !== this.opened?.type;
   }
 
   enqueue(message: Message, receipt: Receipt | undefined): void {
@@ -102,7 +81,7 @@ export class LiveQueue extends LiveResource implements Queue {
       return;
     }
     if (this.uncommitted && receipt) {
-      // A confirm is worth nothing while a crash could still undo the queue itself.
+      // The confirm must wait for the queue itself, which a crash could still undo.
       receipt.hold();
       this.committed().then(
         () => receipt.release(),
@@ -111,93 +90,54 @@ export class LiveQueue extends LiveResource implements Queue {
     }
     this.traffic.published++;
     if (this.reference) this.reference.enqueue(message, receipt);
-    else this.receive(message, receipt);
+    else this.enqueueLocally(message, receipt);
   }
 
-  /** Takes a message in on the node that has the messages, and so the gates. */
-  receive(message: Message, receipt: Receipt | undefined): void {
-    if (this.gates) this.gates.enqueue(this.here, message, receipt);
-    else this.here.enqueue(message, receipt);
+  /** The rest of `enqueue`, on the node that has the queue's messages and gates. */
+  enqueueLocally(message: Message, receipt: Receipt | undefined): void {
+    if (this.gates) this.gates.enqueue(this.localBackend, message, receipt);
+    else this.localBackend.enqueue(message, receipt);
   }
 
-  /** The backend on this node, once it has its stored messages. */
-  async restored(): Promise<QueueBackend | undefined> {
-    const { opened } = this;
-    await opened?.ledger.restored;
-    return opened?.backend;
-  }
-
+  /** Resolves once the declaration is durable. */
   async committed(): Promise<void> {
-    if (this.uncommitted) await this.vhost.env.catalog.flush();
+    if (this.uncommitted) await this.catalog.flush();
     this.uncommitted = false;
-    if (!this.overruled) return;
+    if (!this.superseded) return;
     throw new BrokerError('unavailable', `${this.label} was declared on another node meanwhile`);
   }
 
-  applyPolicy(): void {
-    const policy = this.hidden ? undefined : this.vhost.rules.policyFor(this);
-    if (policy === this.policy) return;
-    this.policy = policy;
-    this.local?.policyChanged?.();
-    fitGates(this, 'policy');
+  /** Refuses a connection that may not use the queue, or that declares it with another `exclusive`. */
+  assertAccessible(connection: Connection | undefined, exclusive = this.exclusive): void {
+    const locked = this.exclusive && (!this.owner || this.owner !== connection);
+    if (!locked && exclusive === this.exclusive) return;
+    throw new BrokerError(
+      'resource-locked',
+      `cannot obtain exclusive access to locked ${this.label}. It could be originally declared ` +
+        'on another connection or the exclusive property value does not match that of the ' +
+        'original declaration.',
+    );
   }
 
-  activate(type: QueueType): void {
-    this.hidden = type.hidden ?? false;
-    this.applyPolicy();
-    const { policy } = this;
-    const { logs } = this.vhost.env;
-    const { id, log, stored } = this;
-    if (!logs.has(log)) return;
-    const ledger = logs.openLedger({ id, log, durable: stored }, undefined, {
-      restore: (entry) => backend.restore?.(entry),
-      done: () => {
-        this.local = backend;
-        this.serving = this.reference ?? backend;
-        backend.start?.();
-        if (this.policy !== policy) backend.policyChanged?.();
-      },
-    });
-    let backend: QueueBackend;
-    try {
-      backend = type.open(this, this.services(ledger));
-    } catch (error) {
-      logs.closeLedger(ledger);
-      throw BrokerError.from(error, 'precondition-failed');
-    }
-    this.opened = { type, backend, ledger };
-    logs.restoreLedger(ledger);
+  /** Puts the opened backend in service. */
+  serve(backend: QueueBackend): void {
+    this.local = backend;
+    this.serving = this.reference ?? backend;
   }
 
-  deactivate(): void {
+  /** Takes the backend out of service, and returns what the caller has to close. */
+  detach(): Opened | undefined {
     const { opened } = this;
-    if (!opened) return;
     this.opened = this.local = undefined;
     this.serving = this.reference;
-    this.gates?.close();
-    opened.backend.close();
-    this.vhost.env.logs.closeLedger(opened.ledger);
+    return opened;
   }
 
-  /** Ends the backend of a queue that has left the topology. Resolves with its ready messages. */
+  /** Deletes the messages of a queue that has left the topology. Resolves with the ready count. */
   async discard(): Promise<number> {
-    const { opened } = this;
-    this.opened = this.local = this.serving = undefined;
+    const opened = this.detach();
+    this.serving = undefined;
     this.reference?.close();
     return (await opened?.backend.delete({})) ?? 0;
-  }
-
-  private services(ledger: OwnerLedger): QueueServices {
-    const { env } = this.vhost;
-    return {
-      ledger,
-      delete: () => {
-        if (env.stopping || this.deleted) return;
-        this.vhost
-          .deleteQueue(this.name)
-          .catch((err) => env.log.error({ err }, `${this.label} cannot be deleted`));
-      },
-      died: (message, reason) => env.hooks.deadLetter?.call(message, reason, this),
-    };
   }
 }

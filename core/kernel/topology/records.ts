@@ -1,19 +1,17 @@
+// The catalog's rows for the topology. They are a stored format: a later version may only add fields.
+
 import { randomBytes } from 'node:crypto';
 import type { CatalogChange } from '../../contracts/storage.js';
-import type { QueueDeclaration } from '../../contracts/topology.js';
 import { encodeTable } from '../../message/field-encoding.js';
 import { decodeTable, type Table } from '../../message/field-table.js';
 import { change } from '../store/catalog.js';
-import type { LiveExchange } from './exchange.js';
-import type { LiveQueue } from './queue.js';
-
-// The catalog's rows. They are a stored format: a later version may add fields, and no more.
+import type { KernelBinding, QueueOrExchange } from './binding.js';
 
 export interface VhostRecord {
   readonly name: string;
 }
 
-interface ResourceRecord {
+export interface ResourceRecord {
   /** The id of the vhost. */
   readonly vhost: string;
   readonly name: string;
@@ -22,16 +20,11 @@ interface ResourceRecord {
   readonly arguments: string;
   /** The name of the log that holds its messages. */
   readonly log: string;
-  /** It is not durable, and stored only for the other nodes of a cluster to know. */
+  /** It is not durable, and is stored only for the other nodes of a cluster. */
   readonly transient?: true | undefined;
-}
-
-export interface ExchangeRecord extends ResourceRecord {
-  readonly internal: boolean;
-}
-
-export interface QueueRecord extends ResourceRecord {
-  /** The name of the connection that an exclusive queue belongs to. */
+  /** Of an exchange. */
+  readonly internal?: boolean;
+  /** Of an exclusive queue: the name of its connection. */
   readonly owner?: string | undefined;
 }
 
@@ -46,37 +39,47 @@ export interface BindingRecord {
 export const NO_ARGUMENTS: Table = decodeTable(Buffer.alloc(0));
 
 /** Arguments are stored as an AMQP field table in base64, which keeps each value's type. */
-export const storeArguments = (table: Table): string => encodeTable(table).toString('base64');
+const encodeArguments = (table: Table): string => encodeTable(table).toString('base64');
 
-export const loadArguments = (stored: string): Table =>
+export const decodeArguments = (stored: string): Table =>
   stored === '' ? NO_ARGUMENTS : decodeTable(Buffer.from(stored, 'base64'));
 
 /** Arguments as they will be after a restart, and safe from later changes by the caller. */
-export const ownArguments = (table: Table = NO_ARGUMENTS): Table =>
-  loadArguments(storeArguments(table));
+export const copyArguments = (table: Table = NO_ARGUMENTS): Table =>
+  decodeArguments(encodeArguments(table));
 
 export const ID_LENGTH = 12;
 
 /** Random, so that nodes need not agree on a counter. */
 export const newId = (): string => randomBytes((ID_LENGTH * 3) / 4).toString('base64url');
 
-/** The catalog changes that store an exchange or a queue or, if not `present`, delete it. */
-export function changesOf(resource: LiveExchange | LiveQueue, present: boolean): CatalogChange[] {
-  if (!resource.catalogued) return [];
-  return [change(resource.kind, resource.id, present ? recordOf(resource) : undefined)];
-}
-
-function recordOf(resource: LiveExchange | LiveQueue): ExchangeRecord | QueueRecord {
+function resourceRecord(resource: QueueOrExchange): ResourceRecord {
   const { name, type, autoDelete, log } = resource;
   const transient = resource.durable ? undefined : true;
-  const stored = { vhost: resource.vhost.id, arguments: storeArguments(resource.arguments) };
+  const stored = { vhost: resource.vhost.id, arguments: encodeArguments(resource.arguments) };
   return resource.kind === 'exchange'
     ? { name, type, autoDelete, internal: resource.internal, log, transient, ...stored }
     : { name, type, autoDelete, log, transient, owner: resource.ownerName, ...stored };
 }
 
-export function queueTypeOf({ type, arguments: args }: QueueDeclaration): string {
-  const named = type ?? String(args?.['x-queue-type']);
-  // RabbitMQ has exported definitions that spell out "undefined", and takes them back.
-  return named === 'undefined' ? 'classic' : named;
+function bindingRecord({
+  source,
+  destination,
+  key,
+  arguments: args,
+}: KernelBinding): BindingRecord {
+  return { source: source.id, destination: destination.id, key, arguments: encodeArguments(args) };
+}
+
+/** The catalog change for something that is created or deleted. */
+export function changeOf(
+  action: 'created' | 'deleted',
+  subject: QueueOrExchange | KernelBinding,
+): CatalogChange {
+  const created = action === 'created';
+  if ('kind' in subject) {
+    return change(subject.kind, subject.id, created ? resourceRecord(subject) : undefined);
+  }
+  const key = subject.source.id + subject.identity;
+  return change('binding', key, created ? bindingRecord(subject) : undefined);
 }

@@ -1,68 +1,67 @@
 import type { Binding } from '../../contracts/topology.js';
-import { Copies } from '../../message/copy-keys.js';
+import { CopyKeys } from '../../message/copy-keys.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
-import type { LiveBinding } from './binding.js';
-import type { LiveExchange } from './exchange.js';
-import type { Passage } from './gate-check.js';
-import type { Gates } from './gates.js';
-import type { LiveQueue } from './queue.js';
-import { Unroutable } from './unroutable.js';
+import type { KernelBinding } from './binding.js';
+import type { KernelExchange } from './exchange.js';
+import type { GateChain } from './gate-chain.js';
+import type { GateCheck } from './gate-check.js';
+import type { KernelQueue } from './queue.js';
 
 /**
- * A `released` message has been held by its exchange, which does not get to hold it again. A `dry`
- * walk ends at the first gate or hold, as those act on the message that they are shown.
+ * A `released` message has been held by its exchange, which must not hold it again. A `dry` search
+ * has no effects, so it ends at the first exchange that has a gate or can hold messages.
  */
-type Manner = 'new' | 'released' | 'dry';
+type SearchMode = 'new' | 'released' | 'dry';
 
-const intercepts = (exchange: LiveExchange): boolean =>
-  exchange.gates !== undefined || exchange.gatedElsewhere || exchange.router?.hold !== undefined;
+const intercepts = (exchange: KernelExchange): boolean =>
+  exchange.gates !== undefined || exchange.hasRemoteGate || exchange.router?.hold !== undefined;
 
 /**
- * Finds a message's queues: through other exchanges, round cycles once, and on to alternate
- * exchanges. It allocates nothing for a message. What has been reached is stamped with the number
- * of the walk, and the two work lists are kept from one to the next.
+ * Finds a message's queues, breadth first through exchange-to-exchange bindings and alternate
+ * exchanges. To allocate nothing for a message, it reuses its two lists, and marks what it has
+ * reached with the number of the search in place of keeping a set.
  */
-export class Walk {
+export class RouteSearch {
   /** A stack, since enqueueing one message can publish another, such as a dead letter. */
-  readonly queues: (LiveQueue | undefined)[] = [];
+  readonly queues: (KernelQueue | undefined)[] = [];
   size = 0;
-  /** Set if the message has come through a gate that wants to hear how it fares. */
-  passage: Passage | undefined;
+  /** Set if the message has passed a gate that wants to hear whether it is enqueued. */
+  gateCheck: GateCheck | undefined;
   private visit = 0;
-  private readonly exchanges: (LiveExchange | undefined)[] = [];
+  private readonly exchanges: (KernelExchange | undefined)[] = [];
   private exchangeCount = 0;
   /** The exchange whose router is running. */
-  private current: LiveExchange | undefined;
+  private current: KernelExchange | undefined;
   /** How many of its bindings have matched. */
   private matches = 0;
-  private copies: Copies | undefined;
+  private copyKeys: CopyKeys | undefined;
 
-  get underWay(): boolean {
+  get running(): boolean {
     return this.current !== undefined;
   }
 
   /** Pushes the message's queues, and returns whether an exchange has held or dropped it. */
-  collect(
-    origin: LiveExchange,
+  run(
+    origin: KernelExchange,
     message: Message,
     receipt: Receipt | undefined,
-    manner: Manner,
+    mode: SearchMode,
   ): boolean {
     const { size } = this;
     const { copyKeys } = message;
     let held = false;
-    this.copies = copyKeys && new Copies(message, copyKeys);
-    this.passage = undefined;
+    this.copyKeys = copyKeys && new CopyKeys(message, copyKeys);
+    this.gateCheck = undefined;
     this.visit++;
     this.reachExchange(origin);
     try {
       for (let index = 0; index < this.exchangeCount; index++) {
         const exchange = this.exchanges[index]!;
         this.current = exchange;
-        const mayHold = intercepts(exchange) && (index > 0 || manner !== 'released');
-        if (mayHold && manner === 'dry') return true;
+        const mayHold = intercepts(exchange) && (index > 0 || mode !== 'released');
+        if (mayHold && mode === 'dry') return true;
         if (mayHold && exchange.gates && this.drops(exchange.gates, message, receipt)) held = true;
         else if (mayHold && exchange.hold(message, receipt)) held = true;
         else this.route(exchange, message);
@@ -72,67 +71,53 @@ export class Walk {
     } catch (error) {
       throw BrokerError.from(error, 'precondition-failed');
     } finally {
-      this.current = this.copies = undefined;
+      this.current = this.copyKeys = undefined;
       while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
     }
   }
 
-  /** Pushes the queues that a dry walk has found. */
-  recall(queues: readonly LiveQueue[]): void {
-    this.passage = undefined;
+  /** Pushes the queues that a dry search has found earlier. */
+  push(queues: readonly KernelQueue[]): void {
+    this.gateCheck = undefined;
     for (const queue of queues) this.queues[this.size++] = queue;
   }
 
   /** The queues that were pushed since the stack had this size. */
-  since(size: number): LiveQueue[] {
-    return this.queues.slice(size, this.size) as LiveQueue[];
+  since(size: number): KernelQueue[] {
+    return this.queues.slice(size, this.size) as KernelQueue[];
   }
 
   popTo(size: number): void {
     while (this.size > size) this.queues[--this.size] = undefined;
   }
 
-  private drops(gates: Gates, message: Message, receipt: Receipt | undefined): boolean {
-    const passage = gates.check(message, receipt, this.passage);
-    if (passage) this.passage = passage;
-    return passage === false;
-  }
-
-  private countUnroutable({ routingKey }: Message): void {
-    for (let index = 0; index < this.exchangeCount; index++) {
-      const exchange = this.exchanges[index]!;
-      exchange.unroutable ??= new Unroutable();
-      exchange.unroutable.note(routingKey);
-    }
-  }
-
-  private route(exchange: LiveExchange, message: Message): void {
-    const { copies } = this;
+  private route(exchange: KernelExchange, message: Message): void {
+    const { copyKeys } = this;
     if (exchange.name === '') {
       const { queues } = exchange.vhost;
       this.reachQueue(queues.get(message.routingKey));
-      if (copies) for (const view of copies.views) this.reachQueue(queues.get(view.routingKey));
+      if (copyKeys) for (const view of copyKeys.views) this.reachQueue(queues.get(view.routingKey));
       return;
     }
     this.matches = 0;
-    exchange.ask(message, this.to);
-    if (copies && !exchange.router?.ignoresKey) this.routeCopies(exchange, copies);
+    exchange.match(message, this.to);
+    if (copyKeys && !exchange.router?.ignoresKey) this.routeCopyKeys(exchange, copyKeys);
     if (this.matches > 0) return;
     const { alternate } = exchange;
-    // As in RabbitMQ, the default exchange is nobody's alternate.
+    // As in RabbitMQ, the default exchange cannot be an alternate exchange.
     if (alternate) this.reachExchange(exchange.vhost.exchanges.get(alternate));
   }
 
-  private routeCopies(exchange: LiveExchange, copies: Copies): void {
-    for (const view of copies.views) {
+  private routeCopyKeys(exchange: KernelExchange, copyKeys: CopyKeys): void {
+    for (const view of copyKeys.views) {
       const before = this.matches;
-      exchange.ask(view, this.to);
-      copies.tried(this.matches - before);
+      exchange.match(view, this.to);
+      copyKeys.countSteps(this.matches - before);
     }
   }
 
   private readonly to = (binding: Binding): void => {
-    const { source, destination, active } = binding as LiveBinding;
+    const { source, destination, active } = binding as KernelBinding;
     // A router with a stale index, or one that calls back late, must not misroute a message.
     if (source !== this.current || !active) return;
     this.matches++;
@@ -140,15 +125,27 @@ export class Walk {
     else this.reachExchange(destination);
   };
 
-  private reachQueue(queue: LiveQueue | undefined): void {
+  private reachQueue(queue: KernelQueue | undefined): void {
     if (queue === undefined || queue.visit === this.visit) return;
     queue.visit = this.visit;
     this.queues[this.size++] = queue;
   }
 
-  private reachExchange(exchange: LiveExchange | undefined): void {
+  private reachExchange(exchange: KernelExchange | undefined): void {
     if (exchange === undefined || exchange.visit === this.visit) return;
     exchange.visit = this.visit;
     this.exchanges[this.exchangeCount++] = exchange;
+  }
+
+  private drops(gates: GateChain, message: Message, receipt: Receipt | undefined): boolean {
+    const check = gates.check(message, receipt, this.gateCheck);
+    if (check) this.gateCheck = check;
+    return check === false;
+  }
+
+  private countUnroutable({ routingKey }: Message): void {
+    for (let index = 0; index < this.exchangeCount; index++) {
+      this.exchanges[index]!.countUnroutable(routingKey);
+    }
   }
 }

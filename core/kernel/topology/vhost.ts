@@ -1,167 +1,132 @@
+import type { EffectivePolicy } from '../../contracts/policy.js';
 import type { Connection } from '../../contracts/session.js';
 import type {
   Admit,
   BindingDeclaration,
   DeleteConditions,
+  Exchange,
   ExchangeDeclaration,
+  Queue,
   QueueDeclaration,
   Vhost,
 } from '../../contracts/topology.js';
-import { BrokerError, invalid } from '../../message/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
-import type { RegisteredExchangeType } from '../registry/registries.js';
 import { MAIN_LOG } from '../store/logs.js';
-import { LiveBinding } from './binding.js';
-import { createExchange, createQueue, withDefaultType } from './creation.js';
-import type { Environment } from './environment.js';
-import { assertSameExchange, assertSameQueue } from './equivalence.js';
-import { LiveExchange } from './exchange.js';
-import { assertAccessible } from './exclusivity.js';
-import type { LiveQueue } from './queue.js';
-import { ownArguments } from './records.js';
-import { Removal } from './removal.js';
-import { NO_RULES, type Rules } from './rules.js';
+import { KernelBinding, type QueueOrExchange } from './binding.js';
+import type { KernelExchange } from './exchange.js';
+import type { KernelQueue } from './queue.js';
+import { copyArguments } from './records.js';
+import type { Routing } from './routing.js';
+import type { TopologyEditor } from './topology-editor.js';
+
+/** The limits and policies of a vhost. `core/admin` keeps them, and the kernel applies them. */
+export interface VhostRules {
+  readonly defaultQueueType?: string;
+  readonly maxQueues: number;
+  readonly maxConnections: number;
+  /** Returns the same object for as long as the policies stay the same. */
+  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined;
+  /** Throws if a policy's pattern takes too many steps on the name of this new resource. */
+  checkName(resource: Exchange | Queue): void;
+}
+
+const NO_RULES: VhostRules = {
+  maxQueues: Infinity,
+  maxConnections: Infinity,
+  policyFor: () => undefined,
+  checkName: () => {},
+};
 
 export function assertNotDefault(exchange: string): void {
   if (exchange !== '') return;
   throw new BrokerError('access-refused', 'operation not permitted on the default exchange');
 }
 
-export class LiveVhost implements Vhost {
+/** A vhost's exchanges, queues and connections. `TopologyEditor` makes the changes to it. */
+export class KernelVhost implements Vhost {
   readonly kind = 'vhost';
   readonly durable = true;
   readonly log = MAIN_LOG;
-  readonly exchanges = new Map<string, LiveExchange>();
-  readonly queues = new Map<string, LiveQueue>();
+  readonly exchanges = new Map<string, KernelExchange>();
+  readonly queues = new Map<string, KernelQueue>();
   /** The open connections, each with its exclusive queues. */
-  readonly connections = new Map<Connection, Set<LiveQueue>>();
+  readonly connections = new Map<Connection, Set<KernelQueue>>();
   deleted = false;
-  rules: Rules = NO_RULES;
+  rules = NO_RULES;
 
   constructor(
-    readonly env: Environment,
     readonly id: string,
     readonly name: string,
+    private readonly editor: TopologyEditor,
+    private readonly routing: Routing,
   ) {
-    const declaration = { name: '', type: 'direct', durable: true };
-    this.exchanges.set('', new LiveExchange(this, id, MAIN_LOG, declaration));
+    editor.addDefaultExchange(this);
   }
 
   get label(): string {
     return `vhost '${this.name}'`;
   }
 
-  exchange(name: string): LiveExchange {
+  exchange(name: string): KernelExchange {
     return this.exchanges.get(name) ?? this.missing('exchange', name);
   }
 
-  queue(name: string): LiveQueue {
+  queue(name: string): KernelQueue {
     return this.queues.get(name) ?? this.missing('queue', name);
   }
 
-  resources(): (LiveExchange | LiveQueue)[] {
-    return [...this.exchanges.values(), ...this.queues.values()];
-  }
-
-  exchangeType(name: string): RegisteredExchangeType {
-    const type = this.env.registries.exchangeTypes.get(name);
-    if (!type) throw invalid(`unknown exchange type '${name}'`);
-    return type;
+  /** The queues and exchanges, without the default exchange, which has no type and is not stored. */
+  resources(): QueueOrExchange[] {
+    const exchanges = [...this.exchanges.values()].filter(({ name }) => name !== '');
+    return [...exchanges, ...this.queues.values()];
   }
 
   publish(message: Message, receipt?: Receipt, admit?: Admit): boolean {
-    const exchange = this.exchange(message.exchange);
-    return this.env.routing.publish(exchange, message, receipt, { admit });
+    return this.routing.publish(this.exchange(message.exchange), message, receipt, { admit });
   }
 
-  async declareExchange(declaration: ExchangeDeclaration): Promise<LiveExchange> {
-    assertNotDefault(declaration.name);
-    this.exchangeType(declaration.type);
-    const exchange = this.exchanges.get(declaration.name) ?? createExchange(this, declaration);
-    assertSameExchange(exchange, declaration);
-    if (exchange.catalogued) await this.env.catalog.flush();
-    return exchange.overruled ? this.declareExchange(declaration) : exchange;
+  declareExchange(declaration: ExchangeDeclaration): Promise<KernelExchange> {
+    return this.editor.declareExchange(this, declaration);
   }
 
-  async deleteExchange(name: string, { ifUnused }: DeleteConditions = {}): Promise<void> {
-    assertNotDefault(name);
-    const exchange = this.exchanges.get(name);
-    if (!exchange) return this.env.catalog.flush();
-    if (ifUnused && exchange.outgoing.size > 0) throw invalid(`${exchange.label} in use`);
-    return new Removal(this.env).exchange(exchange).commit();
+  deleteExchange(name: string, conditions: DeleteConditions = {}): Promise<void> {
+    return this.editor.deleteExchange(this, name, conditions);
   }
 
-  async declareQueue(asked: QueueDeclaration, connection?: Connection): Promise<LiveQueue> {
-    const declaration = withDefaultType(this, asked);
-    this.env.tally.churn.queuesDeclared++;
-    let queue = this.queues.get(declaration.name);
-    if (queue) {
-      assertAccessible(queue, connection, declaration.exclusive ?? false);
-      assertSameQueue(queue, declaration);
-      queue.backend.touch?.();
-    } else queue = createQueue(this, declaration, connection);
-    // The node that has made the queue may still be waiting for a third to hear of it.
-    if (this.env.cluster) await this.env.catalog.flush();
-    if (queue.overruled) return this.declareQueue(asked, connection);
-    await queue.committed();
-    return queue;
+  declareQueue(declaration: QueueDeclaration, connection?: Connection): Promise<KernelQueue> {
+    return this.editor.declareQueue(this, declaration, connection);
   }
 
-  async deleteQueue(name: string, conditions: DeleteConditions = {}): Promise<number> {
-    const queue = this.queues.get(name);
-    if (!queue) return this.env.catalog.flush().then(() => 0);
-    if (!this.env.logs.has(queue.log)) return queue.backend.delete(conditions);
-    // A queue that looks unused or empty from here may be in use on the node that has taken over.
-    const doubt = this.env.cluster?.doubt(queue.log);
-    if (doubt) return doubt.then(() => (queue.deleted ? 0 : this.deleteQueue(name, conditions)));
-    // Only the backend can judge a condition. Without one, the queue is gone before any wait.
-    const conditional = conditions.ifEmpty || conditions.ifUnused;
-    const judged = conditional ? await queue.here.delete(conditions) : 0;
-    if (queue.deleted) return judged;
-    const stored = new Removal(this.env).queue(queue).commit();
-    const [dropped] = await Promise.all([queue.discard(), stored]);
-    return judged + dropped;
+  deleteQueue(name: string, conditions: DeleteConditions = {}): Promise<number> {
+    return this.editor.deleteQueue(this, name, conditions);
   }
 
-  async bind(declaration: BindingDeclaration): Promise<void> {
-    const wanted = this.bindingOf(declaration);
-    const existing = wanted.source.outgoing.get(wanted.identity);
-    if (existing?.active === false) existing.source.accept(existing);
-    if (!existing) await this.createBinding(wanted);
-    else if (existing.catalogued) await this.env.catalog.flush();
-    if (wanted.source.overruled || wanted.destination.overruled) await this.bind(declaration);
+  bind(declaration: BindingDeclaration): Promise<void> {
+    return this.editor.bind(this, declaration);
   }
 
-  /** Adds a binding that does not exist yet. A refusal is thrown at once. */
-  createBinding(wanted: LiveBinding): Promise<void> {
-    wanted.source.accept(wanted);
-    wanted.link();
-    const stored = this.env.catalog.commit(wanted.changes(true));
-    this.env.hooks.topology?.call({ action: 'created', kind: 'binding', subject: wanted });
-    return stored;
+  unbind(declaration: BindingDeclaration): Promise<void> {
+    return this.editor.unbind(this, declaration);
   }
 
-  async unbind(declaration: BindingDeclaration): Promise<void> {
-    const binding = this.findBinding(declaration);
-    return binding ? new Removal(this.env).binding(binding).commit() : this.env.catalog.flush();
-  }
-
-  findBinding(declaration: BindingDeclaration): LiveBinding | undefined {
+  findBinding(declaration: BindingDeclaration): KernelBinding | undefined {
     const { source, destination, kind } = declaration;
     const destinations = kind === 'exchange' ? this.exchanges : this.queues;
     const bothExist = this.exchanges.has(source) && destinations.has(destination);
-    const wanted = bothExist ? this.bindingOf(declaration) : undefined;
+    const wanted = bothExist ? this.newBinding(declaration) : undefined;
     return wanted?.source.outgoing.get(wanted.identity);
   }
 
-  bindingOf(declaration: BindingDeclaration): LiveBinding {
+  /** A binding that is not linked yet. It throws if an end is missing. */
+  newBinding(declaration: BindingDeclaration): KernelBinding {
     const { source, destination, kind, key = '' } = declaration;
     assertNotDefault(source);
     if (kind === 'exchange') assertNotDefault(destination);
     const from = this.exchange(source);
     const to = kind === 'exchange' ? this.exchange(destination) : this.queue(destination);
-    return new LiveBinding(from, to, key, ownArguments(declaration.arguments));
+    return new KernelBinding(from, to, key, copyArguments(declaration.arguments));
   }
 
   private missing(kind: string, name: string): never {

@@ -1,0 +1,146 @@
+import { forEachPaced } from '../collections/paced.js';
+import type { Logger } from '../contracts/services.js';
+import type { CatalogChange } from '../contracts/storage.js';
+import { Registries } from '../kernel/registry/registries.js';
+import { inject, LOGGER, perBroker } from '../kernel/runtime/injection.js';
+import { Catalog, type ChangedRows, change } from '../kernel/store/catalog.js';
+import { ResourceActivator } from '../kernel/topology/resource-activator.js';
+import { Topology } from '../kernel/topology/topology.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
+import { BrokerError } from '../message/errors.js';
+import { policyRecord, readPolicy } from './stored-policy.js';
+import { isPolicy, type Metadata, type Parameter, VhostSettings } from './vhost-settings.js';
+
+// The catalog's tables. Their keys have the vhost's id, so a new vhost of the same name starts empty.
+const METADATA = 'vhost-metadata-v1';
+const PARAMETERS = 'vhost-parameter-v1';
+
+const parameterChange = (
+  id: string,
+  component: string,
+  name: string,
+  value?: unknown,
+): CatalogChange => change(PARAMETERS, JSON.stringify([id, component, name]), value);
+
+/** Stores the metadata, policies and limits of every vhost in the catalog, and puts them in force. */
+@perBroker()
+export class VhostSettingsStore {
+  constructor(
+    @inject(Topology) private readonly topology: Topology,
+    @inject(ResourceActivator) private readonly activator: ResourceActivator,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(LOGGER) private readonly log: Logger,
+  ) {}
+
+  /** Loads what is stored, and drops what belonged to a vhost that has gone. */
+  async restore(): Promise<void> {
+    const { catalog } = this;
+    const vhosts = new Map([...this.topology].map((vhost) => [vhost.id, vhost]));
+    const stale: CatalogChange[] = [];
+    for (const [id, metadata] of catalog.take<Metadata>(METADATA)) {
+      const vhost = vhosts.get(id);
+      if (vhost) this.of(vhost).metadata = metadata;
+      else stale.push(change(METADATA, id));
+    }
+    for (const [key, value] of catalog.take(PARAMETERS)) {
+      const [id, component, name] = JSON.parse(key) as [string, string, string];
+      const vhost = vhosts.get(id);
+      if (vhost) this.of(vhost).set(await this.read({ component, name, value }));
+      else stale.push(change(PARAMETERS, key));
+    }
+    void catalog.commit(stale);
+    catalog.follow((rows) => this.follow(rows));
+  }
+
+  /** The vhost of this name. It throws `not-found` if there is none. */
+  vhost(name: string): KernelVhost {
+    const vhost = this.topology.get(name);
+    if (!vhost) throw new BrokerError('not-found', `Virtual host '${name}' does not exist`);
+    return vhost;
+  }
+
+  /** The named vhost, or else all. */
+  vhosts(name?: string): KernelVhost[] {
+    return name === undefined ? [...this.topology] : [this.vhost(name)];
+  }
+
+  of(vhost: KernelVhost): VhostSettings {
+    if (!(vhost.rules instanceof VhostSettings)) {
+      vhost.rules = new VhostSettings(this.registries.queueTypes, this.log);
+    }
+    return vhost.rules as VhostSettings;
+  }
+
+  setMetadata(vhost: KernelVhost, metadata: Metadata): Promise<void> {
+    this.of(vhost).metadata = metadata;
+    return this.catalog.commit([change(METADATA, vhost.id, metadata)]);
+  }
+
+  set(vhost: KernelVhost, given: readonly Parameter[]): Promise<void> {
+    const parameters = given.map((one) => this.of(vhost).withLegacyMark(one));
+    for (const parameter of parameters) this.of(vhost).set(parameter);
+    const changes = parameters.map((one) =>
+      parameterChange(
+        vhost.id,
+        one.component,
+        one.name,
+        isPolicy(one.component) ? policyRecord(one) : one.value,
+      ),
+    );
+    return this.commit(vhost, parameters, changes);
+  }
+
+  delete(vhost: KernelVhost, parameter: Parameter): Promise<void> {
+    const { component, name } = parameter;
+    this.of(vhost).delete(component, name);
+    return this.commit(vhost, [parameter], [parameterChange(vhost.id, component, name)]);
+  }
+
+  /** Removes what is stored of a deleted vhost, as a parameter may hold a password. */
+  forget(vhost: KernelVhost): Promise<void> {
+    const { parameters } = this.of(vhost);
+    const changes = parameters.map(({ component, name }) =>
+      parameterChange(vhost.id, component, name),
+    );
+    return this.catalog.commit([...changes, change(METADATA, vhost.id)]);
+  }
+
+  private async read(stored: Parameter): Promise<Parameter> {
+    return isPolicy(stored.component) ? readPolicy(stored, this.log) : stored;
+  }
+
+  /** Puts in force what another node has changed. */
+  private async follow(rows: ChangedRows): Promise<void> {
+    const withId = (id: string): KernelVhost | undefined =>
+      [...this.topology].find((vhost) => vhost.id === id);
+    for (const [id, metadata] of rows<Metadata>(METADATA)) {
+      const vhost = withId(id);
+      if (vhost && metadata) this.of(vhost).metadata = metadata;
+    }
+    const withNewPolicies = new Set<KernelVhost>();
+    for (const [key, value] of rows(PARAMETERS)) {
+      const [id, component, name] = JSON.parse(key) as [string, string, string];
+      const vhost = withId(id);
+      if (!vhost) continue;
+      if (value === undefined) this.of(vhost).delete(component, name);
+      else this.of(vhost).set(await this.read({ component, name, value }));
+      if (isPolicy(component)) withNewPolicies.add(vhost);
+    }
+    for (const vhost of withNewPolicies) await this.applyPolicies(vhost);
+  }
+
+  private async commit(
+    vhost: KernelVhost,
+    parameters: readonly Parameter[],
+    changes: readonly CatalogChange[],
+  ): Promise<void> {
+    const stored = this.catalog.commit(changes);
+    if (parameters.some(({ component }) => isPolicy(component))) await this.applyPolicies(vhost);
+    await stored;
+  }
+
+  private applyPolicies(vhost: KernelVhost): Promise<void> {
+    return forEachPaced(vhost.resources(), (resource) => this.activator.applyPolicy(resource));
+  }
+}

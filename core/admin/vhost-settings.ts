@@ -1,0 +1,140 @@
+import type { EffectivePolicy } from '../contracts/policy.js';
+import type { QueueType } from '../contracts/queue-type.js';
+import type { LimitValues } from '../contracts/rows.js';
+import type { Logger } from '../contracts/services.js';
+import type { Exchange, Queue } from '../contracts/topology.js';
+import type { Registry } from '../kernel/registry/registries.js';
+import type { VhostRules } from '../kernel/topology/vhost.js';
+import type { Pattern } from '../toolkit/pattern.js';
+import { RABBITMQ_QUEUE_TYPE } from './compatibility.js';
+import { type Policy, PolicySet } from './policy-set.js';
+import type { PolicyValue } from './schemas.js';
+
+// The components that have a meaning here, by RabbitMQ's names.
+export const POLICY = 'policy';
+export const OPERATOR_POLICY = 'operator_policy';
+export const LIMITS = 'vhost-limits';
+/** The name of the one parameter that holds a vhost's limits. */
+export const LIMITS_NAME = 'limits';
+
+export const isPolicy = (component: string): boolean =>
+  component === POLICY || component === OPERATOR_POLICY;
+
+/** A checked runtime parameter. That of a policy comes with its compiled pattern. */
+export interface Parameter {
+  readonly component: string;
+  readonly name: string;
+  readonly value: unknown;
+  readonly matches?: Pattern;
+  /** Decided when a policy is set, so that disabling a plugin moves no queue to another policy. */
+  readonly hasPluginKey?: boolean;
+}
+
+export interface Metadata {
+  readonly description: string;
+  readonly tags: readonly string[];
+  readonly default_queue_type: string;
+  readonly protected_from_deletion?: boolean;
+}
+
+const keyOf = (component: string, name: string): string => JSON.stringify([component, name]);
+
+const definedKeys = ({ definition }: PolicyValue): string => Object.keys(definition).sort().join();
+
+/** The metadata and the parameters of one vhost, and the rules that follow from them. */
+export class VhostSettings implements VhostRules {
+  metadata: Metadata = { description: '', tags: [], default_queue_type: RABBITMQ_QUEUE_TYPE };
+  private readonly byKey = new Map<string, Parameter>();
+  private policySet: PolicySet | undefined;
+
+  constructor(
+    private readonly queueTypes: Registry<QueueType>,
+    private readonly log: Logger,
+  ) {}
+
+  get parameters(): Parameter[] {
+    return [...this.byKey.values()];
+  }
+
+  get limits(): LimitValues {
+    return (this.get(LIMITS, LIMITS_NAME)?.value ?? {}) as LimitValues;
+  }
+
+  get defaultQueueType(): string {
+    return this.metadata.default_queue_type;
+  }
+
+  get maxQueues(): number {
+    return this.limit('max-queues');
+  }
+
+  get maxConnections(): number {
+    return this.limit('max-connections');
+  }
+
+  get(component: string, name: string): Parameter | undefined {
+    return this.byKey.get(keyOf(component, name));
+  }
+
+  set(parameter: Parameter): void {
+    this.byKey.set(keyOf(parameter.component, parameter.name), parameter);
+    if (isPolicy(parameter.component)) this.policySet = undefined;
+  }
+
+  delete(component: string, name: string): void {
+    this.byKey.delete(keyOf(component, name));
+    if (isPolicy(component)) this.policySet = undefined;
+  }
+
+  /**
+   * A policy that says nothing of `legacy` takes the mark from the one that it replaces, if it has
+   * the same keys. Definitions files and deployment tools set the same policy again and again.
+   */
+  withLegacyMark(given: Parameter): Parameter {
+    if (!isPolicy(given.component)) return given;
+    const former = this.get(given.component, given.name)?.value as PolicyValue | undefined;
+    const { legacy, ...policy } = given.value as PolicyValue;
+    const marked = legacy ?? (former?.legacy && definedKeys(former) === definedKeys(policy));
+    return { ...given, value: marked ? { ...policy, legacy: true } : policy };
+  }
+
+  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
+    return this.currentPolicies.policyFor(resource);
+  }
+
+  checkName(resource: Exchange | Queue): void {
+    this.currentPolicies.certainPolicyFor(resource);
+  }
+
+  /** The policies as they would be with this one set. */
+  policiesWith(proposed: Parameter): PolicySet {
+    const replaced = this.get(proposed.component, proposed.name);
+    return this.policySetOf([
+      ...this.parameters.filter((one) => one !== replaced),
+      this.withLegacyMark(proposed),
+    ]);
+  }
+
+  private get currentPolicies(): PolicySet {
+    this.policySet ??= this.policySetOf(this.parameters);
+    return this.policySet;
+  }
+
+  private policySetOf(parameters: readonly Parameter[]): PolicySet {
+    const ofKind = (kind: string): Policy[] =>
+      parameters
+        .filter(({ component }) => component === kind)
+        .map(({ name, value, matches, hasPluginKey = false }) => ({
+          ...(value as PolicyValue),
+          name,
+          matches: matches!,
+          hasPluginKey,
+        }));
+    return new PolicySet(ofKind(POLICY), ofKind(OPERATOR_POLICY), this.queueTypes, this.log);
+  }
+
+  private limit(name: string): number {
+    const value = this.limits[name] ?? -1;
+    return value < 0 ? Infinity : Number(value);
+  }
+}

@@ -1,0 +1,138 @@
+import { type } from 'node:os';
+import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
+import { GlobalParameters } from '../../admin/global-parameters.js';
+import type { NodeState, Peers } from '../../contracts/cluster.js';
+import type { Host } from '../../contracts/host.js';
+import type { NodeInfo } from '../../contracts/services.js';
+import { KernelPeers } from '../../kernel/cluster/peers.js';
+import { Lifecycle } from '../../kernel/lifecycle/lifecycle.js';
+import { Registries } from '../../kernel/registry/registries.js';
+import { FlowControl } from '../../kernel/runtime/flow-control.js';
+import { HOST, inject, NODE, perBroker } from '../../kernel/runtime/injection.js';
+import { Connections } from '../../kernel/session/connections.js';
+import { Topology } from '../../kernel/topology/topology.js';
+import { enabledPluginsFile } from '../assembly/plugin-files.js';
+import type { Config } from '../config/config.js';
+
+const REPORT = 'core/status';
+
+export interface Alarm {
+  readonly type: 'resource_limit';
+  readonly resource: 'memory' | 'disk' | 'other';
+  readonly node: string;
+  readonly reason: string;
+}
+
+export type Listener = Record<'node' | 'protocol' | 'interface', string> & { port: number };
+
+/** What a node adds to the status of its cluster. */
+export interface Report {
+  readonly name: string;
+  readonly version: string;
+  readonly alarms: Alarm[];
+  readonly listeners: Listener[];
+  /** What is wrong with its storage. A node of an earlier release leaves it out. */
+  readonly storageWarnings?: readonly string[];
+}
+
+export interface ClusterStatus {
+  readonly name: string;
+  readonly nodes: readonly NodeState[];
+  /** Of the nodes that have answered, by name. */
+  readonly reports: readonly Report[];
+}
+
+export type Status = Awaited<ReturnType<NodeStatus['status']>>;
+
+/** Collects the state of this node and of its cluster, for the status commands. */
+@perBroker()
+export class NodeStatus {
+  private readonly peers: Peers;
+
+  constructor(
+    @inject(Lifecycle) private readonly lifecycle: Lifecycle,
+    @inject(Topology) private readonly topology: Topology,
+    @inject(Connections) private readonly connections: Connections,
+    @inject(FlowControl) private readonly flow: FlowControl,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(GlobalParameters) private readonly globalParameters: GlobalParameters,
+    @inject(HOST) private readonly host: Host,
+    @inject(NODE) private readonly node: NodeInfo,
+    @inject(KernelPeers) peers: KernelPeers,
+  ) {
+    this.peers = peers.for('core');
+    this.peers.answer(REPORT, () => this.report());
+  }
+
+  get storageFailure(): string | undefined {
+    return this.registries.storage.only?.failure;
+  }
+
+  alarms(): Alarm[] {
+    return this.flow.localAlarms.map((reason) => ({
+      type: 'resource_limit',
+      resource: (['memory', 'disk'] as const).find((word) => reason.includes(word)) ?? 'other',
+      node: this.node.name,
+      reason,
+    }));
+  }
+
+  listeners(): Listener[] {
+    return this.host.addresses().map(({ name, host, port }) => ({
+      node: this.node.name,
+      port,
+      protocol: name.replace('/tls', '/ssl'),
+      interface: host,
+    }));
+  }
+
+  /** The fields of `rabbitmqctl status` that have a meaning here. */
+  async status(config: Config) {
+    const { uptime, memory, disk, files } = await this.host.resources();
+    const { heapUsed, external } = process.memoryUsage();
+    const vhosts = [...this.topology];
+    const self = this.peers.nodes().find(({ name }) => name === this.node.name);
+    return {
+      node: this.node.name,
+      pid: process.pid,
+      os: type(),
+      uptime: Math.floor(uptime / 1000),
+      is_under_maintenance: self?.drained ?? false,
+      product_name: 'WarrenMQ',
+      product_version: this.node.version,
+      rabbitmq_version: RABBITMQ_VERSION,
+      runtime_version: `Node.js ${process.versions.node}`,
+      enabled_plugin_file: config.data ? enabledPluginsFile(config) : '',
+      active_plugins: [...this.lifecycle.running.keys()],
+      data_directory: config.data ?? '',
+      config_files: config.file ? [config.file] : [],
+      alarms: this.alarms(),
+      memory: { strategy: 'rss', total: { rss: memory.used }, heap: heapUsed, binary: external },
+      vm_memory_high_watermark_limit: memory.limit,
+      file_descriptors: { total_used: files.open, total_limit: files.limit },
+      disk_free_limit: disk.limit,
+      disk_free: disk.free,
+      totals: {
+        virtual_host_count: vhosts.length,
+        connection_count: this.connections.open.size,
+        queue_count: vhosts.reduce((sum, { queues }) => sum + queues.size, 0),
+      },
+      listeners: this.listeners(),
+    };
+  }
+
+  async cluster(): Promise<ClusterStatus> {
+    const nodes = this.peers.nodes();
+    const reports = [this.report(), ...(await this.peers.gather<Report>(REPORT))];
+    reports.sort((a, b) => a.name.localeCompare(b.name));
+    const named = this.globalParameters.list().find(({ name }) => name === 'cluster_name');
+    return { name: String(named?.value ?? this.node.name), nodes, reports };
+  }
+
+  private report(): Report {
+    const { name, version } = this.node;
+    const { failure, warnings = [] } = this.registries.storage.only ?? {};
+    const storageWarnings = failure ? [failure, ...warnings] : warnings;
+    return { name, version, alarms: this.alarms(), listeners: this.listeners(), storageWarnings };
+  }
+}

@@ -1,0 +1,139 @@
+import type { Host } from '../../contracts/host.js';
+import type { Operations } from '../../contracts/operations.js';
+import type { PluginContext, Registrar, Services } from '../../contracts/plugin.js';
+import type { Clock, NodeInfo } from '../../contracts/services.js';
+import { Message } from '../../message/message.js';
+import { KernelPeers } from '../cluster/peers.js';
+import { HookTable, hookNames } from '../registry/hook-table.js';
+import { Registries, type Registry } from '../registry/registries.js';
+import { Clocks } from '../runtime/clocks.js';
+import { FlowControl } from '../runtime/flow-control.js';
+import { HOST, inject, NODE, OPERATIONS, perBroker } from '../runtime/injection.js';
+import { StatisticsCollector } from '../runtime/statistics.js';
+import { AuthChain } from '../session/auth-chain.js';
+import { Connections } from '../session/connections.js';
+import { Catalog } from '../store/catalog.js';
+import { type LedgerOwner, Logs } from '../store/logs.js';
+import { Topology } from '../topology/topology.js';
+import type { Scope } from './scope.js';
+
+/** Makes the `ctx` of a plugin. All that the plugin does through it is recorded in its scope. */
+@perBroker()
+export class ContextFactory {
+  constructor(
+    @inject(Registries) private readonly registries: Registries,
+    @inject(HookTable) private readonly hooks: HookTable,
+    @inject(Clocks) private readonly clocks: Clocks,
+    @inject(FlowControl) private readonly flow: FlowControl,
+    @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Logs) private readonly logs: Logs,
+    @inject(Topology) private readonly topology: Topology,
+    @inject(AuthChain) private readonly auth: AuthChain,
+    @inject(Connections) private readonly connections: Connections,
+    @inject(KernelPeers) private readonly peers: KernelPeers,
+    @inject(NODE) private readonly node: NodeInfo,
+    @inject(HOST) private readonly host: Host,
+    @inject(OPERATIONS) private readonly operations: Operations,
+  ) {}
+
+  create(scope: Scope): PluginContext {
+    return { ...this.registrar(scope), ...this.services(scope) };
+  }
+
+  private registrar(scope: Scope): Registrar {
+    const { registries, hooks } = this;
+    const { plugin } = scope;
+    const add = <T>(method: keyof Registrar, registry: Registry<T>, name: string, value: T): void =>
+      scope.registerInSetup(method, () => registry.add(name, value, plugin));
+    return {
+      exchangeType(name, create, options) {
+        if (typeof create !== 'function') {
+          throw new TypeError(`the exchange type '${name}' must be a function that makes a router`);
+        }
+        add('exchangeType', registries.exchangeTypes, name, { ...options, create });
+      },
+      queueType: (name, type) => add('queueType', registries.queueTypes, name, type),
+      gate: (type) => add('gate', registries.gates, plugin, type),
+      protocol(name, protocol) {
+        add('protocol', registries.protocols, name, protocol);
+        scope.protocols.set(name, protocol);
+      },
+      storage: (storage) => add('storage', registries.storage, 'storage', storage),
+      cluster: (cluster) => add('cluster', registries.cluster, 'cluster', cluster),
+      auth: (backend) => add('auth', registries.auth, plugin, backend),
+      command: (name, command) => add('command', registries.commands, name, command),
+      route: (name, route) => add('route', registries.routes, name, route),
+      page: (name, page) => add('page', registries.pages, name, page),
+      policyKey: (name, key) => add('policyKey', registries.policyKeys, name, key),
+      vhostSwitch: (name, value) => add('vhostSwitch', registries.vhostSwitches, name, value),
+      on(hook, listener) {
+        if (!hookNames.includes(hook)) {
+          throw new TypeError(`there is no hook '${hook}'; the hooks are ${hookNames.join(', ')}`);
+        }
+        return scope.register(() => hooks.tap(hook, plugin, listener));
+      },
+      defer: (cleanUp) => scope.defer(cleanUp),
+    };
+  }
+
+  private services(scope: Scope): Services {
+    const { registries, catalog, logs, connections, flow } = this;
+    return {
+      node: this.node,
+      host: this.host,
+      statistics: this.statistics,
+      log: scope.log,
+      clock: scopedClock(this.clocks.wall, scope),
+      monotonicClock: scopedClock(this.clocks.monotonic, scope),
+      peers: this.peers.for(scope.plugin, (add) => scope.register(add)),
+      vhosts: this.topology,
+      access: this.auth,
+      operations: this.operations,
+      connections: connections.open,
+      protocols: registries.protocols,
+      exchangeTypes: registries.exchangeTypes,
+      routes: registries.routes,
+      pages: registries.pages,
+      connect: (request) => connections.connect(request, scope),
+      declarations: (visit) => connections.declarations(visit, scope),
+      message: (fields) => Message.create(fields),
+      state<Value>(name: string, changed?: (key: string, value?: Value) => void) {
+        const table = catalog.state<Value>(`state/${scope.plugin}/${name}`);
+        if (changed) scope.track(table.watch(changed));
+        return table;
+      },
+      ledger(resource, restore) {
+        const ledger = logs.openLedger(resource as unknown as LedgerOwner, scope.plugin, {
+          restore,
+        });
+        ledger.onClosed = scope.track(() => logs.closeLedger(ledger));
+        ledger.resourceStored = () => catalog.flush();
+        logs.restoreLedger(ledger);
+        return ledger;
+      },
+      alarm: (alarm) => scope.register(() => flow.pause({ alarm })),
+      alarms: () => flow.localAlarms,
+    };
+  }
+}
+
+/** A clock whose timers are cancelled when the plugin is disabled. */
+function scopedClock(clock: Clock, scope: Scope): Clock {
+  return {
+    now: () => clock.now(),
+    at(time, task) {
+      const timer = clock.at(time, () => {
+        untrack();
+        task();
+      });
+      const untrack = scope.track(timer.cancel);
+      return {
+        cancel() {
+          untrack();
+          timer.cancel();
+        },
+      };
+    },
+  };
+}

@@ -1,0 +1,55 @@
+import type { Operations } from '../../contracts/operations.js';
+import { BrokerError } from '../../message/errors.js';
+import { ClusterMember } from '../cluster/member.js';
+import { TopologyFollower } from '../cluster/topology-follower.js';
+import { Registries } from '../registry/registries.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import { CLUSTER, inject, OPERATIONS, perBroker } from '../runtime/injection.js';
+import { Catalog } from '../store/catalog.js';
+import { Logs, MAIN_LOG } from '../store/logs.js';
+import { Topology } from '../topology/topology.js';
+
+export interface StoredOperations extends Operations {
+  /** Puts the stored policies and limits in force, before any queue or exchange serves. */
+  restore(): Promise<void>;
+}
+
+/** Loads the catalog and the topology at a start. */
+@perBroker()
+export class StorageLoader {
+  constructor(
+    @inject(Registries) private readonly registries: Registries,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Logs) private readonly logs: Logs,
+    @inject(Topology) private readonly topology: Topology,
+    @inject(CLUSTER) private readonly cluster: ClusterView,
+    @inject(ClusterMember) private readonly member: ClusterMember,
+    @inject(TopologyFollower) private readonly follower: TopologyFollower,
+    @inject(OPERATIONS) private readonly operations: StoredOperations,
+  ) {}
+
+  async load(plugin: string): Promise<void> {
+    const { cluster, topology } = this;
+    const storage = this.registries.storage.only;
+    if (!storage) throw new BrokerError('plugin-failed', `plugin '${plugin}' gave no storage`);
+    try {
+      const store = await cluster.join(storage, this.member);
+      await this.catalog.open(store);
+      topology.restore(cluster.clustered);
+      // A cluster hands the logs to its nodes later. A lone node opens them before its first write,
+      // so that a storage which refuses a damaged log is left unchanged.
+      if (cluster.clustered) this.follower.start();
+      else await this.openAllLogs();
+      topology.seed();
+      await this.operations.restore();
+      await store.follow();
+    } catch (cause) {
+      throw BrokerError.from(cause, 'storage-failed');
+    }
+  }
+
+  private async openAllLogs(): Promise<void> {
+    const names = new Set([MAIN_LOG, ...this.topology.resources().map(({ log }) => log)]);
+    for (const name of names) await this.logs.openLog(name);
+  }
+}

@@ -1,0 +1,306 @@
+import type { QueueType } from '../../contracts/queue-type.js';
+import type { Logger } from '../../contracts/services.js';
+import type { Connection } from '../../contracts/session.js';
+import type {
+  BindingDeclaration,
+  DeleteConditions,
+  ExchangeDeclaration,
+  QueueDeclaration,
+} from '../../contracts/topology.js';
+import { BrokerError, invalid } from '../../message/errors.js';
+import { fieldType, shortString } from '../../message/field-encoding.js';
+import { Registries } from '../registry/registries.js';
+import type { ClusterView } from '../runtime/cluster-view.js';
+import { CLUSTER, DEFAULT_QUEUE_TYPE, inject, LOGGER, perBroker } from '../runtime/injection.js';
+import { StatisticsCollector } from '../runtime/statistics.js';
+import { Catalog } from '../store/catalog.js';
+import { Logs, MAIN_LOG } from '../store/logs.js';
+import type { KernelBinding, QueueOrExchange } from './binding.js';
+import { assertSameExchange, assertSameQueue } from './equivalence.js';
+import { ALTERNATE, type ExchangeProperties, KernelExchange } from './exchange.js';
+import { KernelQueue } from './queue.js';
+import {
+  copyArguments,
+  decodeArguments,
+  NO_ARGUMENTS,
+  newId,
+  type ResourceRecord,
+} from './records.js';
+import { Removal } from './removal.js';
+import { ResourceActivator } from './resource-activator.js';
+import { Routing } from './routing.js';
+import { TopologyRecorder } from './topology-recorder.js';
+import { assertNotDefault, type KernelVhost } from './vhost.js';
+
+/**
+ * Declares and deletes exchanges, queues and bindings. A change applies in memory at once, and its
+ * promise resolves when the catalog has committed it. The `create` methods only start the commit.
+ */
+@perBroker()
+export class TopologyEditor {
+  constructor(
+    @inject(ResourceActivator) private readonly activator: ResourceActivator,
+    @inject(TopologyRecorder) private readonly recorder: TopologyRecorder,
+    @inject(Routing) private readonly routing: Routing,
+    @inject(Catalog) private readonly catalog: Catalog,
+    @inject(Logs) private readonly logs: Logs,
+    @inject(Registries) private readonly registries: Registries,
+    @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
+    @inject(CLUSTER) private readonly cluster: ClusterView,
+    @inject(DEFAULT_QUEUE_TYPE) private readonly defaultQueueType: string,
+    @inject(LOGGER) private readonly log: Logger,
+  ) {}
+
+  // Exchanges
+
+  async declareExchange(
+    vhost: KernelVhost,
+    declaration: ExchangeDeclaration,
+  ): Promise<KernelExchange> {
+    assertNotDefault(declaration.name);
+    this.assertExchangeType(declaration);
+    const exchange =
+      vhost.exchanges.get(declaration.name) ?? this.createExchange(vhost, declaration);
+    assertSameExchange(exchange, declaration);
+    if (this.recorder.isInCatalog(exchange)) await this.catalog.flush();
+    return exchange.superseded ? this.declareExchange(vhost, declaration) : exchange;
+  }
+
+  createExchange(vhost: KernelVhost, declaration: ExchangeDeclaration): KernelExchange {
+    const log = this.cluster.place(false);
+    const exchange = this.newExchange(vhost, { ...checked(vhost, declaration), id: newId(), log });
+    const { [ALTERNATE]: alternate = '' } = exchange.arguments;
+    if (typeof alternate !== 'string') {
+      const type = fieldType(exchange.arguments, ALTERNATE);
+      throw invalid(`invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`);
+    }
+    this.activator.activateNew(exchange);
+    vhost.exchanges.set(exchange.name, exchange);
+    void this.record(exchange);
+    return exchange;
+  }
+
+  async deleteExchange(
+    vhost: KernelVhost,
+    name: string,
+    { ifUnused }: DeleteConditions,
+  ): Promise<void> {
+    assertNotDefault(name);
+    const exchange = vhost.exchanges.get(name);
+    if (!exchange) return this.catalog.flush();
+    if (ifUnused && exchange.outgoing.size > 0) throw invalid(`${exchange.label} in use`);
+    return this.removal().exchange(exchange).commit();
+  }
+
+  assertExchangeType({ type }: ExchangeDeclaration): void {
+    this.registries.exchangeTypes.require(type);
+  }
+
+  addDefaultExchange(vhost: KernelVhost): void {
+    const properties = { name: '', type: 'direct', durable: true, arguments: NO_ARGUMENTS };
+    vhost.exchanges.set(
+      '',
+      this.newExchange(vhost, { ...properties, id: vhost.id, log: MAIN_LOG }),
+    );
+  }
+
+  // Queues
+
+  async declareQueue(
+    vhost: KernelVhost,
+    declaration: QueueDeclaration,
+    connection?: Connection,
+  ): Promise<KernelQueue> {
+    this.statistics.churn.queuesDeclared++;
+    let queue = vhost.queues.get(declaration.name);
+    if (queue) {
+      queue.assertAccessible(connection, declaration.exclusive ?? false);
+      this.assertSameQueue(queue, declaration);
+      queue.backend.touch?.();
+    } else queue = this.createQueue(vhost, declaration, connection);
+    // The node that has made the queue may still be waiting for a third node to hear of it.
+    if (this.cluster.clustered) await this.catalog.flush();
+    if (queue.superseded) return this.declareQueue(vhost, declaration, connection);
+    await queue.committed();
+    return queue;
+  }
+
+  createQueue(vhost: KernelVhost, given: QueueDeclaration, connection?: Connection): KernelQueue {
+    const declaration = this.withType(vhost, given);
+    const owner = declaration.exclusive ? connection : undefined;
+    const ownersQueues = owner && vhost.connections.get(owner);
+    if (declaration.exclusive && !ownersQueues) {
+      throw invalid('an exclusive queue needs a connection');
+    }
+    const log = this.cluster.place(!declaration.durable || owner !== undefined);
+    const ownerName = owner?.name;
+    const properties = { ...checked(vhost, declaration), id: newId(), log, owner, ownerName };
+    const queue = new KernelQueue(vhost, properties, this.catalog, this.cluster);
+    if (!this.requireQueueType(queue, given.type !== undefined).hidden) assertRoomFor(queue);
+    this.activator.activateNew(queue);
+    queue.uncommitted = this.recorder.isInCatalog(queue);
+    vhost.queues.set(queue.name, queue);
+    ownersQueues?.add(queue);
+    this.statistics.churn.queuesCreated++;
+    void this.record(queue);
+    return queue;
+  }
+
+  async deleteQueue(
+    vhost: KernelVhost,
+    name: string,
+    conditions: DeleteConditions,
+  ): Promise<number> {
+    const queue = vhost.queues.get(name);
+    if (!queue) return this.catalog.flush().then(() => 0);
+    if (!this.logs.has(queue.log)) return queue.backend.delete(conditions);
+    // If another node has taken the log over, the queue may be in use there.
+    const ownershipChecked = this.cluster.doubt(queue.log);
+    if (ownershipChecked) {
+      await ownershipChecked;
+      return queue.deleted ? 0 : this.deleteQueue(vhost, name, conditions);
+    }
+    // Only the backend can check a condition. Without one, the queue is gone before any wait.
+    const conditional = conditions.ifEmpty || conditions.ifUnused;
+    const deleted = conditional ? await queue.localBackend.delete(conditions) : 0;
+    if (queue.deleted) return deleted;
+    const stored = this.removal().queue(queue).commit();
+    const [discarded] = await Promise.all([queue.discard(), stored]);
+    return deleted + discarded;
+  }
+
+  assertSameQueue(queue: KernelQueue, declaration: QueueDeclaration): void {
+    const { significantArguments = [] } = this.registries.queueTypes.get(queue.type) ?? {};
+    assertSameQueue(queue, this.withType(queue.vhost, declaration), significantArguments);
+  }
+
+  /** The exchange that a new queue would publish to, such as its dead-letter exchange. */
+  forwardingTargetOf(vhost: KernelVhost, declaration: QueueDeclaration): string | undefined {
+    const type = this.registries.queueTypes.get(this.withType(vhost, declaration).type);
+    return type?.forwardsTo?.(declaration.arguments ?? NO_ARGUMENTS);
+  }
+
+  // Bindings
+
+  async bind(vhost: KernelVhost, declaration: BindingDeclaration): Promise<void> {
+    const wanted = vhost.newBinding(declaration);
+    const existing = wanted.source.outgoing.get(wanted.identity);
+    if (existing?.active === false) existing.source.activateBinding(existing);
+    if (!existing) await this.createBinding(wanted);
+    else if (this.recorder.isInCatalog(existing)) await this.catalog.flush();
+    if (wanted.source.superseded || wanted.destination.superseded) {
+      await this.bind(vhost, declaration);
+    }
+  }
+
+  /** If the router refuses the binding, this throws at once. */
+  createBinding(binding: KernelBinding): Promise<void> {
+    binding.source.activateBinding(binding);
+    binding.link();
+    return this.record(binding);
+  }
+
+  async unbind(vhost: KernelVhost, declaration: BindingDeclaration): Promise<void> {
+    const binding = vhost.findBinding(declaration);
+    return binding ? this.removal().binding(binding).commit() : this.catalog.flush();
+  }
+
+  // Any resource
+
+  removal(): Removal {
+    return new Removal(this.catalog, this.logs, this.recorder, this.statistics);
+  }
+
+  /** Adds a stored exchange or queue to its vhost. It is not in service yet. */
+  restore(
+    vhost: KernelVhost,
+    kind: QueueOrExchange['kind'],
+    id: string,
+    record: ResourceRecord,
+  ): QueueOrExchange {
+    const { log, name, type, autoDelete, internal, owner: ownerName } = record;
+    const durable = !record.transient;
+    const args = decodeArguments(record.arguments);
+    const properties = {
+      id,
+      log,
+      name,
+      type,
+      durable,
+      autoDelete,
+      internal,
+      ownerName,
+      arguments: args,
+    };
+    const resource =
+      kind === 'exchange'
+        ? this.newExchange(vhost, properties)
+        : new KernelQueue(vhost, properties, this.catalog, this.cluster);
+    if (resource.kind === 'exchange') vhost.exchanges.set(resource.name, resource);
+    else vhost.queues.set(resource.name, resource);
+    this.logs.addResource(resource);
+    return resource;
+  }
+
+  private record(subject: QueueOrExchange | KernelBinding): Promise<void> {
+    const stored = this.catalog.commit(this.recorder.changesOf('created', subject));
+    this.recorder.announce('created', subject);
+    return stored;
+  }
+
+  private newExchange(vhost: KernelVhost, properties: ExchangeProperties): KernelExchange {
+    const { registries, routing, cluster, log } = this;
+    return new KernelExchange(vhost, properties, registries.exchangeTypes, routing, cluster, log);
+  }
+
+  /** The declaration with its type filled in. A vhost's default also becomes an argument. */
+  private withType(
+    vhost: KernelVhost,
+    declaration: QueueDeclaration,
+  ): QueueDeclaration & { type: string } {
+    const { name, durable, exclusive, autoDelete, arguments: args } = declaration;
+    const { defaultQueueType: type = this.defaultQueueType } = vhost.rules;
+    // The vhost's default is for lasting queues only, and not for one that was declared before it.
+    const takesVhostDefault =
+      type !== this.defaultQueueType &&
+      !(declaration.type ?? args?.['x-queue-type']) &&
+      durable &&
+      !exclusive &&
+      !autoDelete &&
+      !name.startsWith('amq.gen-') &&
+      (vhost.queues.get(name)?.type ?? type) === type;
+    if (takesVhostDefault) {
+      return { ...declaration, type, arguments: { ...args, 'x-queue-type': type } };
+    }
+    const named = declaration.type ?? String(args?.['x-queue-type']);
+    // RabbitMQ has exported definitions that spell out "undefined", and it imports them again.
+    return { ...declaration, type: named === 'undefined' ? this.defaultQueueType : named };
+  }
+
+  private requireQueueType(queue: KernelQueue, mayBeHidden: boolean): QueueType {
+    const type = this.registries.queueTypes.get(queue.type);
+    if (type && (mayBeHidden || !type.hidden)) return type;
+    const given = fieldType(queue.arguments, 'x-queue-type');
+    const reason =
+      given === 'longstr' || mayBeHidden
+        ? `"unsupported queue type '${queue.type}'"`
+        : `{unacceptable_type,${given}}`;
+    throw invalid(`invalid arg 'x-queue-type' for ${queue.label}: ${reason}`);
+  }
+}
+
+function checked<Declaration extends ExchangeDeclaration | QueueDeclaration>(
+  vhost: KernelVhost,
+  declaration: Declaration,
+): Declaration & Pick<ExchangeProperties, 'arguments'> {
+  if (vhost.deleted) throw new BrokerError('not-found', `vhost ${vhost.name} not found`);
+  shortString(declaration.name, 'the name');
+  return { ...declaration, arguments: copyArguments(declaration.arguments) };
+}
+
+function assertRoomFor({ vhost, name }: KernelQueue): void {
+  const { maxQueues } = vhost.rules;
+  if (vhost.queues.size < maxQueues) return;
+  const limit = `queue limit in vhost "${vhost.name}" (${maxQueues}) is reached`;
+  throw invalid(`cannot declare queue "${name}": ${limit}`);
+}
