@@ -1,7 +1,12 @@
 import { BrokerError, forEachPaced, type JsonObject, parseInput } from 'warrenmq';
 import * as z from 'zod';
-import type { Account } from './accounts.js';
-import { EMPTY_ACCOUNT, withInput, withPermissions, withTopicPermissions } from './edits.js';
+import {
+  type Account,
+  EMPTY_ACCOUNT,
+  withInput,
+  withPermissions,
+  withTopicPermissions,
+} from './accounts.js';
 import {
   permissionsInput,
   topicPermissionsInput,

@@ -6,14 +6,14 @@ import {
   type UserOperations,
   type UserRow,
 } from 'warrenmq';
-import type { Account } from './accounts.js';
 import {
+  type Account,
   EMPTY_ACCOUNT,
   withInput,
   withLimits,
   withPermissions,
   withTopicPermissions,
-} from './edits.js';
+} from './accounts.js';
 import { prepareImport } from './import.js';
 import {
   HASHING_PREFIX,

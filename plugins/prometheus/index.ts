@@ -1,9 +1,6 @@
-import type { IncomingMessage } from 'node:http';
-import type { Duplex } from 'node:stream';
-import { listenerOptions, type Peer, type Plugin } from 'warrenmq';
+import { listenerOptions, type Plugin } from 'warrenmq';
 import * as z from 'zod';
 import { Instruments } from './instruments.js';
-import { isMonitor } from './login.js';
 import { Scraper } from './scraper.js';
 import { openServer } from './server.js';
 
@@ -21,23 +18,12 @@ export default {
   options,
   setup(ctx, options): void {
     const scraper = new Scraper(ctx, new Instruments(ctx));
-    const peers = new WeakMap<Duplex, Peer>();
-    const authorize = ({ headers, socket }: IncomingMessage): boolean | Promise<boolean> =>
-      !options.authentication || isMonitor(headers, peers.get(socket)!, ctx.access);
-    const server = openServer(ctx, authorize, {
+    const accept = openServer(ctx, options.authentication, {
       '/metrics': () => scraper.everything(options.perObject ? 'per-object' : 'aggregated'),
       '/metrics/per-object': () => scraper.everything('per-object'),
       '/metrics/detailed': (query) =>
         scraper.detailed(query.getAll('family'), query.getAll('vhost')),
     });
-    ctx.protocol('prometheus', {
-      port: 15692,
-      tlsPort: 15691,
-      listen: options,
-      accept(stream, peer) {
-        peers.set(stream, peer);
-        server.emit('connection', stream);
-      },
-    });
+    ctx.protocol('prometheus', { port: 15692, tlsPort: 15691, listen: options, accept });
   },
 } satisfies Plugin<z.output<typeof options>>;

@@ -1,9 +1,16 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import {
+  createServer,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type ServerResponse,
+} from 'node:http';
+import { isIP } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { constants, createGzip } from 'node:zlib';
 import { prometheusContentType } from 'prom-client';
-import type { PluginContext } from 'warrenmq';
+import type { AccessControl, Peer, PluginContext } from 'warrenmq';
 import type { Text } from './family.js';
 
 /** The text of each path. */
@@ -18,8 +25,15 @@ const CHUNK_SIZE = 64 * 1024;
 /** A scrape holds memory for each object, so a client that stops reading is disconnected. */
 const IDLE_TIMEOUT_MS = 60_000;
 
-/** An HTTP server that owns no port: the host hands it streams, with or without TLS. */
-export function openServer(ctx: PluginContext, authorize: Authorizer, pages: Pages): Server {
+/** An HTTP server that owns no port: the host passes its streams to the returned function. */
+export function openServer(
+  ctx: Pick<PluginContext, 'node' | 'access' | 'log' | 'defer'>,
+  requireLogin: boolean,
+  pages: Pages,
+): (stream: Duplex, peer: Peer) => void {
+  const peers = new WeakMap<Duplex, Peer>();
+  const authorize: Authorizer = ({ headers, socket }) =>
+    !requireLogin || isMonitor(headers, peers.get(socket)!, ctx.access);
   const { handshakeTimeout } = ctx.node.limits;
   const limits = { requestTimeout: handshakeTimeout, connectionsCheckingInterval: 1000 };
   const server = createServer(limits, (request, response) => {
@@ -32,7 +46,10 @@ export function openServer(ctx: PluginContext, authorize: Authorizer, pages: Pag
   // Node enforces the time limits of a server only once it has seen this event.
   server.emit('listening');
   ctx.defer(() => server.close());
-  return server;
+  return (stream, peer) => {
+    peers.set(stream, peer);
+    server.emit('connection', stream);
+  };
 }
 
 async function serve(
@@ -77,4 +94,27 @@ async function* paced(pieces: Text): Text {
     yieldAt = performance.now() + TIME_SLICE_MS;
   }
   yield chunk;
+}
+
+/** False behind a proxy, and for DNS rebinding: a site that points its name at 127.0.0.1. */
+function isLocal(headers: IncomingHttpHeaders): boolean {
+  if (['forwarded', 'x-forwarded-for', 'x-real-ip'].some((name) => name in headers)) return false;
+  const host = URL.parse(`http://${headers.host ?? 'localhost'}`)?.hostname ?? '';
+  return host === 'localhost' || isIP(host.replace(/^\[(.*)\]$/, '$1')) !== 0;
+}
+
+/** Whether a request has the password of a user who may monitor the broker. */
+async function isMonitor(
+  headers: IncomingHttpHeaders,
+  peer: Peer,
+  access: AccessControl,
+): Promise<boolean> {
+  const token = /^basic +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+  const [, username, password] =
+    /^([^:]*):(.*)$/s.exec(Buffer.from(token, 'base64').toString()) ?? [];
+  if (username === undefined || password === undefined) return false;
+  const user = await access
+    .authenticate({ username, password }, { ...peer, loopback: peer.loopback && isLocal(headers) })
+    .catch(() => undefined);
+  return user?.tags.some((tag) => tag === 'monitoring' || tag === 'administrator') ?? false;
 }

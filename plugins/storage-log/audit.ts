@@ -14,8 +14,7 @@ import {
 import { CHECKPOINT_LENGTH, Ending } from './log/records.js';
 import { LogScan } from './log/recovery.js';
 import { replay } from './log/replay.js';
-import { parseSegmentName, supersedes } from './log/segment.js';
-import { TOMBSTONE, tombstoneOf } from './log/tombstones.js';
+import { parseSegmentName, supersedes, TOMBSTONE, tombstoneOf } from './log/segment.js';
 import { type FileSizes, MANIFEST, readManifest } from './manifest.js';
 
 /** How a storage compares with what it should hold. */

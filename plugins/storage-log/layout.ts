@@ -5,7 +5,7 @@ import { Folder } from './files/folder.js';
 
 export const FORMAT = 2;
 export const FORMAT_FILE = 'format';
-export const LOG_PREFIX = 'log-';
+const LOG_PREFIX = 'log-';
 /** Lies beside the storage's folder, so that a node which lost the folder is not taken for new. */
 export const CREATED_MARKER = 'storage.created';
 /** While this file is in the storage, messages whose queue is not in the catalog are kept. */

@@ -7,10 +7,9 @@ import type { Appender } from './appender.js';
 import { Compaction, CompactionPlanner } from './compaction.js';
 import type { Reader } from './reader.js';
 import type { Progress } from './records.js';
-import type { Segment } from './segment.js';
+import { replaceByTombstone, type Segment, TOMBSTONE } from './segment.js';
 import type { Segments } from './segments.js';
 import { summarise } from './summaries.js';
-import { replaceByTombstone, TOMBSTONE } from './tombstones.js';
 import type { Writer } from './writer.js';
 
 const isDead = (segment: Segment): boolean => segment.entries.live === 0;
