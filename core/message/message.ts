@@ -3,10 +3,8 @@ import { encodeTable, shortString } from './field-encoding.js';
 import { type FieldValue, readEntries, readField, type Table } from './field-table.js';
 import {
   ANNOTATIONS_HEAD,
-  closeUp,
   encodeParts,
   endOfKey,
-  type Framed,
   routeSize,
   writeRoute,
 } from './message-layout.js';
@@ -35,18 +33,17 @@ export interface MessageFields {
   readonly body?: Uint8Array | string;
 }
 
-/** A shorter chunk takes more memory as a buffer of its own than its messages do in a slab. */
-const WORTH_KEEPING = 4096;
 const EMPTY: Table = Object.freeze(Object.create(null));
-const passing = new Slab();
-const staying = new Slab();
+// Retained messages have slabs of their own, so that they do not pin short-lived ones.
+const incomingSlab = new Slab();
+const retainedSlab = new Slab();
 
 /**
- * A message, which never changes. It keeps the bytes that arrived and decodes them when asked.
+ * An immutable message. It keeps the bytes that arrived and decodes them when asked.
  *
- * `data[start, end)` is its whole encoding: a format tag (1 byte), the exchange (1-byte length),
- * the routing key (2-byte length), the annotations (4-byte length), the properties and the body.
- * The offsets are there so that a protocol or a storage can copy those parts without decoding.
+ * `data[start, end)` is its whole encoding: the format tag (a byte of value 1), the exchange
+ * (1-byte length), the routing key (2-byte length), the annotations (4-byte length), the properties
+ * and the body. The offsets let a protocol or a storage copy those parts without decoding.
  */
 export class Message {
   private decodedKey: string | undefined = undefined;
@@ -80,8 +77,9 @@ export class Message {
   }
 
   /**
-   * Starts a message from AMQP 0-9-1 bytes: the exchange and routing key as two short strings at
-   * `route[routeAt]`, and the encoded properties. The caller copies the body to `bodyStart`.
+   * Allocates a message from encoded parts: the exchange and the routing key at `route[routeAt]`,
+   * each after a 1-byte length, and `properties[from, to)`, whose tables may be `nesting` deep.
+   * The caller must then copy the body to `bodyStart`.
    */
   static fromWire(
     route: Buffer,
@@ -93,25 +91,28 @@ export class Message {
     nesting?: number,
   ): Message {
     assertProperties(properties, from, to, nesting);
-    const start = passing.take(routeSize(route, routeAt) + (to - from) + bodySize);
-    const data = passing.buffer;
+    const start = incomingSlab.take(routeSize(route, routeAt) + (to - from) + bodySize);
+    const data = incomingSlab.buffer;
     const at = writeRoute(route, routeAt, data, start);
     const bodyStart = copyBytes(properties, from, to, data, at);
     return new Message(data, start, at - ANNOTATIONS_HEAD, at, bodyStart, bodyStart + bodySize);
   }
 
-  /** Like `fromWire`, for frames that are all in one chunk. It may overwrite them, and keep it. */
-  static fromChunk(chunk: Buffer, parts: Framed, nesting?: number): Message {
-    const { routeAt, propertiesStart: from, propertiesEnd: to, bodyStart, bodyEnd } = parts;
-    if (chunk.length < WORTH_KEEPING) {
-      const size = bodyEnd - bodyStart;
-      const message = Message.fromWire(chunk, routeAt, chunk, from, to, size, nesting);
-      copyBytes(chunk, bodyStart, bodyEnd, message.data, message.bodyStart);
-      return message;
-    }
-    assertProperties(chunk, from, to, nesting);
-    const at = bodyStart - (to - from);
-    return new Message(chunk, closeUp(chunk, parts), at - ANNOTATIONS_HEAD, at, bodyStart, bodyEnd);
+  /**
+   * Like `decode`, for a new message that a protocol has encoded in `data[start, end)` itself. It
+   * has no annotations, and its offsets are trusted. Its properties are checked as in `fromWire`.
+   */
+  static adopt(
+    data: Buffer,
+    start: number,
+    propertiesStart: number,
+    bodyStart: number,
+    end: number,
+    nesting?: number,
+  ): Message {
+    assertProperties(data, propertiesStart, bodyStart, nesting);
+    const keyEnd = propertiesStart - ANNOTATIONS_HEAD;
+    return new Message(data, start, keyEnd, propertiesStart, bodyStart, end);
   }
 
   private static join(...parts: Parameters<typeof encodeParts>): Message {
@@ -142,7 +143,7 @@ export class Message {
     return this.start + 4 + this.data[this.start + 1]!;
   }
 
-  /** The further keys that the message is routed by, which its `CC` and `BCC` headers gave. */
+  /** Further routing keys that the message is routed by, from its annotation `keys`. */
   get copyKeys(): readonly string[] | undefined {
     if (this.propertiesStart === this.keyEnd + ANNOTATIONS_HEAD) return undefined;
     return this.annotations.keys as string[] | undefined;
@@ -204,7 +205,7 @@ export class Message {
 
   /**
    * A changed copy. Properties, headers and annotations are merged: one that is set to
-   * `undefined` goes, and one that is not named stays, byte for byte.
+   * `undefined` is removed, and one that is not named is kept, byte for byte.
    */
   with(changes: MessageFields): Message {
     const { data, keyStart, keyEnd } = this;
@@ -225,26 +226,26 @@ export class Message {
 
   /** @internal A view for a router, which sees each of the `copyKeys` as the routing key. */
   underKey(key: string): Message {
-    const view = this.at(this.data, this.start);
+    const view = this.relocated(this.data, this.start);
     view.decodedKey = key;
     view.decodedProperties = this.decodedProperties;
     return view;
   }
 
   /**
-   * The same message, for keeping. Messages that arrive together share a buffer, and one that is
-   * kept for long would pin the bytes of all the others.
+   * Call this before keeping a message for long. Messages that arrive together share a buffer, so
+   * it may return a copy, which does not keep the others' bytes in memory.
    */
   retained(): Message {
     const size = this.end - this.start;
-    if (size * 2 > this.data.buffer.byteLength || this.data === staying.buffer) return this;
-    const start = staying.take(size);
-    copyBytes(this.data, this.start, this.end, staying.buffer, start);
-    return this.at(staying.buffer, start);
+    if (size * 2 > this.data.buffer.byteLength || this.data === retainedSlab.buffer) return this;
+    const start = retainedSlab.take(size);
+    copyBytes(this.data, this.start, this.end, retainedSlab.buffer, start);
+    return this.relocated(retainedSlab.buffer, start);
   }
 
-  /** The same message, whose encoding is also at `data[start]`. */
-  private at(data: Buffer, start: number): Message {
+  /** The same message, over a copy of its encoding at `data[start]`. */
+  private relocated(data: Buffer, start: number): Message {
     const by = start - this.start;
     const { keyEnd, propertiesStart, bodyStart, end } = this;
     return new Message(data, start, keyEnd + by, propertiesStart + by, bodyStart + by, end + by);

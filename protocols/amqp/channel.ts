@@ -1,68 +1,82 @@
-import { type Message, Ring } from 'warrenmq';
-import { runCommand } from './commands.js';
-import { ContentAssembler, type ContentSink } from './content.js';
+import { type JsonObject, type Logger, type Message, Ring } from 'warrenmq';
+import type { ChannelSession } from './channel-session.js';
+import { ContentAssembler, type ContentLimits, type ContentSink } from './content.js';
 import { AmqpError } from './errors.js';
+import type { FrameWriter } from './frame-writer.js';
 import { readLong } from './frames.js';
-import type { Link } from './link.js';
 import { decodeMethod, readLongLong } from './method-codec.js';
 import { ACK, type Method, PUBLISH } from './methods.js';
-import { OpenChannel } from './open-channel.js';
 
-interface Step {
-  readonly method: number;
+export interface ChannelOwner {
+  openSession(number: number): ChannelSession;
+  /** A command has failed. If the error is hard, the owner closes the connection. */
+  channelFailed(number: number, error: AmqpError): void;
+  /** A channel's backlog has grown by this many bytes or, if negative, has shrunk. */
+  backlogChanged(bytes: number): void;
+  /** A channel has nothing left to do. If it is closed, its number is free again. */
+  channelIdle(number: number, closed: boolean): void;
+}
+
+interface Command {
+  readonly methodId: number;
   readonly bytes: number;
   run(): undefined | Promise<void>;
 }
 
-/** What a command costs while it waits, besides its bytes. */
-const STEP_COST = 200;
+/** The memory that a waiting command takes, besides the bytes of its frames. */
+const COMMAND_OVERHEAD_BYTES = 200;
 
 /**
- * One channel number: it opens, closes, and runs its commands in order. While one of them waits,
- * for the disk say, later ones are set aside and the connection's other channels carry on.
+ * One channel number: it opens, closes, and runs its commands in order. While a command waits, as
+ * for the disk, later ones go into the backlog and the connection's other channels carry on.
  */
 export class Channel implements ContentSink {
   readonly content: ContentAssembler;
   /** A command is under way. */
   busy = false;
-  /** The broker has sent `channel.close`, and ignores all but the answer. */
+  /** The broker has sent `channel.close`, and ignores everything but the answer. */
   closing = false;
-  open: OpenChannel | undefined;
-  private readonly backlog = new Ring<Step>();
+  /** Set while the channel is open. */
+  private session: ChannelSession | undefined;
+  private readonly backlog = new Ring<Command>();
 
   constructor(
-    private readonly link: Link,
     readonly number: number,
+    private readonly owner: ChannelOwner,
+    private readonly writer: FrameWriter,
+    private readonly limits: ContentLimits,
+    private readonly log: Logger,
   ) {
-    this.content = new ContentAssembler(this, link);
+    this.content = new ContentAssembler(this, limits);
   }
 
+  /** Publishes and acks are the common methods, so they skip the decoder and the backlog. */
   method(data: Buffer, start: number, end: number): void {
     if (this.content.expects !== 'method') throw this.content.unexpected();
     const id = readLong(data, start);
     if (id === PUBLISH) {
       if (!this.closing) this.content.publish(data, start, end);
-    } else if (id === ACK && end - start === 13 && this.open && !this.busy) {
+    } else if (id === ACK && end - start === 13 && this.session && !this.busy) {
       try {
-        this.open.work.settle(readLongLong(data, start + 4), 'ack', (data[end - 1]! & 1) === 1);
+        this.session.ack(readLongLong(data, start + 4), (data[end - 1]! & 1) === 1);
       } catch (error) {
         this.fail(error, ACK);
       }
     } else {
-      const method = decodeMethod(data, start, end, this.link.options.tableNesting);
-      this.submit({ method: id, bytes: end - start, run: () => this.command(method) });
+      const method = decodeMethod(data, start, end, this.limits.tableNesting);
+      this.submit({ methodId: id, bytes: end - start, run: () => this.execute(method) });
     }
   }
 
   published(message: Message, mandatory: boolean): void {
-    if (this.busy || !this.open) {
+    if (this.busy || !this.session) {
       const run = (): undefined | Promise<void> => this.expectOpen()?.publish(message, mandatory);
-      this.submit({ method: PUBLISH, bytes: message.end - message.start, run });
+      this.submit({ methodId: PUBLISH, bytes: message.end - message.start, run });
       return;
     }
     try {
-      const waiting = this.open.publish(message, mandatory);
-      if (waiting) this.await(waiting, PUBLISH);
+      const pending = this.session.publish(message, mandatory);
+      if (pending) this.waitFor(pending, PUBLISH);
     } catch (error) {
       this.fail(error, PUBLISH);
     }
@@ -72,87 +86,87 @@ export class Channel implements ContentSink {
     const run = (): undefined => {
       if (this.expectOpen()) throw error;
     };
-    this.submit({ method: PUBLISH, bytes: 0, run });
+    this.submit({ methodId: PUBLISH, bytes: 0, run });
+  }
+
+  describe(): JsonObject | undefined {
+    return this.session?.describe();
+  }
+
+  /** Closes the channel with an error. A hard error closes the connection instead. */
+  fail(thrown: unknown, methodId: number): void {
+    if (this.closing) return;
+    const error = AmqpError.from(thrown, methodId);
+    this.owner.channelFailed(this.number, error);
+    if (error.hard) return;
+    this.closing = true;
+    this.content.reset();
+    void this.closeSession();
+    this.writer.method(this.number, 'channel.close', error.close);
   }
 
   /** The connection is over. */
   abandon(): void {
     this.closing = true;
     this.backlog.retain(() => false);
-    void this.end();
+    void this.closeSession();
   }
 
-  private command(method: Method): undefined | Promise<void> {
-    const { writer, connection } = this.link;
+  private submit(command: Command): void {
+    this.backlog.push(command);
+    this.owner.backlogChanged(command.bytes + COMMAND_OVERHEAD_BYTES);
+    if (!this.busy) this.runBacklog();
+  }
+
+  private runBacklog(): void {
+    while (!this.busy && this.backlog.length > 0) {
+      const command = this.backlog.shift()!;
+      this.owner.backlogChanged(-command.bytes - COMMAND_OVERHEAD_BYTES);
+      try {
+        const pending = command.run();
+        if (pending) this.waitFor(pending, command.methodId);
+      } catch (error) {
+        this.fail(error, command.methodId);
+      }
+    }
+    if (!this.busy) this.owner.channelIdle(this.number, !this.session && !this.closing);
+  }
+
+  private waitFor(pending: Promise<void>, methodId: number): void {
+    this.busy = true;
+    void pending
+      .catch((error) => this.fail(error, methodId))
+      .then(() => {
+        this.busy = false;
+        this.runBacklog();
+      });
+  }
+
+  private execute(method: Method): undefined | Promise<void> {
+    const { writer, number } = this;
     if (method.name === 'channel.open' && !this.closing) {
-      if (this.open) throw new AmqpError('CHANNEL_ERROR', "second 'channel.open' seen");
-      this.open = new OpenChannel(this.link, connection.openSession(this.number));
-      writer.method(this.number, 'channel.open-ok', { id: Buffer.alloc(0) });
+      if (this.session) throw new AmqpError('CHANNEL_ERROR', "second 'channel.open' seen");
+      this.session = this.owner.openSession(number);
+      writer.method(number, 'channel.open-ok', { id: Buffer.alloc(0) });
     } else if (method.name === 'channel.close' && (this.closing || this.expectOpen())) {
-      return this.end().then(() => writer.method(this.number, 'channel.close-ok', {}));
+      return this.closeSession().then(() => writer.method(number, 'channel.close-ok', {}));
     } else if (method.name === 'channel.close-ok' && this.closing) {
       this.closing = false;
     } else {
-      const open = this.expectOpen();
-      return open && runCommand(open, method);
+      return this.expectOpen()?.execute(method);
     }
     return undefined;
   }
 
-  /** The open channel, or nothing while it is closing. */
-  private expectOpen(): OpenChannel | undefined {
-    if (this.open || this.closing) return this.open;
+  /** The session, or nothing while the channel is closing. Throws if it was never opened. */
+  private expectOpen(): ChannelSession | undefined {
+    if (this.session || this.closing) return this.session;
     throw new AmqpError('CHANNEL_ERROR', "expected 'channel.open'");
   }
 
-  private submit(step: Step): void {
-    this.backlog.push(step);
-    this.link.backlogged(step.bytes + STEP_COST);
-    if (!this.busy) this.proceed();
-  }
-
-  private proceed(): void {
-    while (!this.busy && this.backlog.length > 0) {
-      const step = this.backlog.shift()!;
-      this.link.backlogged(-step.bytes - STEP_COST);
-      try {
-        const waiting = step.run();
-        if (waiting) this.await(waiting, step.method);
-      } catch (error) {
-        this.fail(error, step.method);
-      }
-    }
-    if (!this.busy) this.link.idle(this.number, !this.open && !this.closing);
-  }
-
-  private await(waiting: Promise<void>, method: number): void {
-    this.busy = true;
-    void waiting
-      .catch((error) => this.fail(error, method))
-      .then(() => {
-        this.busy = false;
-        this.proceed();
-      });
-  }
-
-  fail(thrown: unknown, method: number): void {
-    const error = AmqpError.from(thrown, method);
-    if (this.closing) return;
-    if (error.hard) {
-      this.link.fail(error);
-      return;
-    }
-    const { link, number } = this;
-    link.log.info({ connection: link.connection.name, channel: number }, error.message);
-    this.closing = true;
-    this.content.reset();
-    void this.end();
-    link.writer.method(number, 'channel.close', error.close);
-  }
-
-  private async end(): Promise<void> {
-    const { open } = this;
-    this.open = undefined;
-    await open?.close().catch((err) => this.link.log.error({ err }, 'a channel failed to close'));
+  private async closeSession(): Promise<void> {
+    const { session } = this;
+    this.session = undefined;
+    await session?.close().catch((err) => this.log.error({ err }, 'a channel failed to close'));
   }
 }

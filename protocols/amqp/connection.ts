@@ -1,60 +1,63 @@
 import type { Duplex } from 'node:stream';
-import type { BrokerError, Client, JsonObject, Peer, PluginContext, Session } from 'warrenmq';
-import { Channels } from './channels.js';
+import type {
+  BrokerError,
+  Client,
+  Connection,
+  JsonObject,
+  Peer,
+  PluginContext,
+  Session,
+} from 'warrenmq';
+import { ChannelTable } from './channel-table.js';
+import { type ContentAssembler, ContentLimits } from './content.js';
 import { AmqpError } from './errors.js';
+import { BODY, HEADER, HEARTBEAT, METHOD } from './frames.js';
 import { Handshake } from './handshake.js';
-import { startHeartbeat } from './heartbeat.js';
+import { decodeMethod } from './method-codec.js';
 import type { Method } from './methods.js';
 import type { Options } from './options.js';
-import { Wire } from './wire.js';
+import { Transport, type TransportEvents } from './transport.js';
+import type { WholePublish } from './whole-publish.js';
 
-/** How long a close waits, for the client's answer or for commands that cannot go on. */
-const CLOSING_TIME = 3000;
+/** How long a close waits for the client's answer, or for commands that are stuck. */
+const CLOSE_TIMEOUT_MS = 3000;
 
 /**
- * `finishing`: nothing more is read, and the commands so far are being carried out.
+ * `header`: the protocol header has not arrived yet.
+ * `finishing`: new commands are dropped, and those that have arrived are being carried out.
  * `closing`: the broker has sent `connection.close` or answered one, and waits for the client.
  */
-type State = 'greeting' | 'handshake' | 'open' | 'finishing' | 'closing' | 'closed';
+type State = 'header' | 'handshake' | 'open' | 'finishing' | 'closing' | 'closed';
 
-/** The life of one AMQP connection, and its channel 0. */
-export class AmqpConnection implements Client {
-  private state: State = 'greeting';
-  private readonly wire: Wire;
+/** One AMQP connection. It handles channel 0, and passes all other frames to its channels. */
+export class AmqpConnection implements Client, TransportEvents {
+  private state: State = 'header';
+  private readonly transport: Transport;
   private readonly handshake: Handshake;
-  private channels: Channels | undefined;
+  private connection: Connection | undefined;
+  private channels: ChannelTable | undefined;
   private deadline: NodeJS.Timeout | undefined;
-  private stopHeartbeat: (() => void) | undefined;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'access' | 'connect' | 'log' | 'node'>,
     private readonly options: Options,
     stream: Duplex,
     private readonly peer: Peer,
   ) {
-    this.wire = new Wire(stream, options, {
-      greeted: (refusal) => this.greeted(refusal),
-      control: (method) => this.control(method),
-      // The client's answer to the close could not be read, so it is not waited for.
-      broken: (thrown) =>
-        this.finish(() => {
-          this.fail(AmqpError.from(thrown));
-          this.hangUp();
-        }),
-      ended: () => this.finish(() => this.hangUp()),
-      beforeFlush: () => this.channels?.flushConfirms(),
-      drained: () => this.channels?.connection.drained(),
-    });
-    this.handshake = new Handshake(ctx, options, this.wire.counted(peer), this.wire.writer);
-    this.allow(ctx.node.limits.handshakeTimeout, () => this.hangUp('the handshake took too long'));
+    const transport = new Transport(stream, options.frameMax, this);
+    this.transport = transport;
+    this.handshake = new Handshake(ctx, options, transport.withDirectReads(peer), transport.writer);
+    this.hangUpAfter(ctx.node.limits.handshakeTimeout, 'the handshake took too long');
     stream.once('close', () => {
-      this.wire.outbox.congested = true;
-      if (this.state !== 'closed') this.allow(CLOSING_TIME, () => this.hangUp());
+      transport.disconnected();
+      if (this.state !== 'closed') this.hangUpAfter(CLOSE_TIMEOUT_MS);
     });
   }
 
+  // What the kernel asks of a client.
+
   get congested(): boolean {
-    return this.wire.outbox.congested;
+    return this.transport.outbox.congested;
   }
 
   closed(reason: BrokerError): void {
@@ -62,152 +65,199 @@ export class AmqpConnection implements Client {
   }
 
   overdue(session: Session, reason: BrokerError): void {
-    this.channels?.close(session.number, reason);
+    this.channels?.find(session.number)?.fail(reason, 0);
   }
 
   describe(session?: Session): JsonObject {
-    if (session) return this.channels?.describe(session.number) ?? {};
+    if (session) return this.channels?.find(session.number)?.describe() ?? {};
     const { mechanism, tuning } = this.handshake;
-    const { channelMax, frameMax, heartbeat } = tuning;
     return {
       auth_mechanism: mechanism,
-      channel_max: channelMax,
-      frame_max: frameMax,
-      timeout: heartbeat,
+      channel_max: tuning.channelMax,
+      frame_max: tuning.frameMax,
+      timeout: tuning.heartbeat,
     };
   }
 
   blocked(reason?: string): void {
     if (!this.handshake.can('connection.blocked')) return;
-    if (reason === undefined) this.wire.writer.method(0, 'connection.unblocked', {});
-    else this.wire.writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
+    const { writer } = this.transport;
+    if (reason === undefined) writer.method(0, 'connection.unblocked', {});
+    else writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
   }
 
-  private enter(state: State): void {
-    this.state = state;
-    this.wire.dispatch.channels = state === 'open' ? this.channels : undefined;
-    this.wire.dispatch.premature = state === 'handshake';
-    if (state === 'closed') this.wire.deaf = true;
+  // What the transport reports. Frames for channels are dropped once the connection is closing.
+
+  get paused(): boolean {
+    return this.transport.inbox.paused;
   }
 
-  private greeted(refusal: string | undefined): void {
-    if (refusal) this.hangUp(refusal);
-    else {
-      this.enter('handshake');
-      this.handshake.start();
+  get receiver(): ContentAssembler | undefined {
+    return this.state === 'open' ? this.channels!.receiver : undefined;
+  }
+
+  wholePublish(channel: number, data: Buffer, whole: WholePublish): boolean {
+    return this.state === 'open' && this.channels!.wholePublish(channel, data, whole);
+  }
+
+  frame(type: number, channel: number, data: Buffer, start: number, end: number): void {
+    if (type === HEARTBEAT && channel === 0) return;
+    if (type === HEARTBEAT || (type === HEADER && channel === 0)) throw misplaced(type, channel);
+    if (type !== METHOD && type !== HEADER) {
+      throw new AmqpError('FRAME_ERROR', `type ${type}: unknown_frame`);
     }
+    if (type === METHOD && end - start < 4) {
+      throw new AmqpError('FRAME_ERROR', 'a method frame is cut short');
+    }
+    if (channel === 0) this.method(decodeMethod(data, start, end, this.options.tableNesting));
+    else if (this.state === 'open') this.channels!.frame(type, channel, data, start, end);
+    else if (this.state === 'handshake') throw misplaced(type, channel);
   }
 
-  private control(method: Method): void {
+  bodyStart(channel: number, size: number): void {
+    if (channel === 0 || this.state === 'handshake') throw misplaced(BODY, channel);
+    if (this.state === 'open') this.channels!.bodyStart(channel, size);
+  }
+
+  bodyBytes(data: Buffer, start: number, end: number): void {
+    this.receiver?.bodyBytes(data, start, end);
+  }
+
+  bodyEnd(): void {
+    this.receiver?.bodyEnd();
+  }
+
+  headerReceived(refusal: string | undefined): void {
+    if (refusal) {
+      this.hangUp(refusal);
+      return;
+    }
+    this.state = 'handshake';
+    this.handshake.start();
+  }
+
+  readFailed(thrown: unknown): void {
+    this.finish(() => {
+      this.fail(AmqpError.from(thrown));
+      // The client's answer to the close could not be read, so do not wait for it.
+      this.hangUp();
+    });
+  }
+
+  inputEnded(): void {
+    this.finish(() => this.hangUp());
+  }
+
+  drained(): void {
+    this.connection?.drained();
+  }
+
+  /** Closes the connection with an error. */
+  fail(error: AmqpError): void {
+    if (this.state === 'closing' || this.state === 'closed') return;
+    const { log } = this.ctx;
+    const peer = this.address;
+    if (error.reply === 'INTERNAL_ERROR') log.error({ peer, err: error.cause }, error.message);
+    else if (error.reply !== 'CONNECTION_FORCED') log.warn({ peer }, error.message);
+    this.state = 'closing';
+    void this.release();
+    this.transport.writer.method(0, 'connection.close', error.close);
+    this.hangUpAfter(CLOSE_TIMEOUT_MS);
+  }
+
+  private get address(): string {
+    return `${this.peer.address}:${this.peer.port}`;
+  }
+
+  private method(method: Method): void {
     if (method.name === 'connection.close') {
       this.finish(() => void this.acknowledgeClose());
     } else if (this.state === 'closing' && method.name === 'connection.close-ok') {
       this.hangUp();
     } else if (this.state === 'handshake') {
-      void this.shakeHands(method);
+      this.transport.inbox.waitFor(this.continueHandshake(method));
     } else if (this.state === 'open' && method.name === 'connection.update-secret') {
-      this.wire.writer.method(0, 'connection.update-secret-ok', {});
+      this.transport.writer.method(0, 'connection.update-secret-ok', {});
     } else if (this.state === 'open') {
-      throw new AmqpError(
-        'CHANNEL_ERROR',
-        'unexpected method in connection state running',
-        method.id,
-      );
+      const reason = 'unexpected method in connection state running';
+      throw new AmqpError('CHANNEL_ERROR', reason, method.id);
     }
   }
 
-  private async shakeHands(method: Method): Promise<void> {
-    const { ctx, handshake, wire } = this;
-    const { intake, writer } = wire;
-    intake.hold('handshake', true);
+  private async continueHandshake(method: Method): Promise<void> {
+    const { handshake } = this;
     try {
       const connection = await handshake.step(method, this);
       if (this.state !== 'handshake') return await connection?.close();
-      wire.frameMax = handshake.tuning.frameMax;
-      if (!connection) return;
-      this.channels = new Channels(connection, {
-        writer,
-        intake,
-        handshake,
-        log: ctx.log,
-        fail: (error) => this.fail(error),
-        limits: ctx.node.limits,
-        options: this.options,
-      });
-      this.open();
+      this.transport.frameMax = handshake.tuning.frameMax;
+      if (connection) this.open(connection);
     } catch (thrown) {
       const error = AmqpError.from(thrown);
-      const unasked =
+      // A client is told of a refused login only if it has announced that it understands that.
+      const silent =
         error.reply === 'ACCESS_REFUSED' && !handshake.can('authentication_failure_close');
-      if (unasked) this.hangUp();
+      if (silent) this.hangUp();
       else this.fail(error);
-    } finally {
-      intake.hold('handshake', false);
     }
   }
 
-  private open(): void {
-    const { heartbeat } = this.handshake.tuning;
-    this.enter('open');
+  private open(connection: Connection): void {
+    const { ctx, transport, handshake } = this;
+    const { heartbeat } = handshake.tuning;
+    const limits = new ContentLimits(ctx.node.limits, this.options);
+    this.connection = connection;
+    this.channels = new ChannelTable(this, connection, transport, handshake, limits, ctx.log);
+    this.state = 'open';
     clearTimeout(this.deadline);
-    this.wire.writer.method(0, 'connection.open-ok', { knownHosts: '' });
+    transport.writer.method(0, 'connection.open-ok', { knownHosts: '' });
     if (heartbeat === 0) return;
-    this.stopHeartbeat = startHeartbeat(heartbeat, this.wire.intake, this.wire.writer, () =>
+    transport.startHeartbeats(heartbeat * 1000, () =>
       this.hangUp(`missed heartbeats from client, timeout: ${heartbeat}s`),
     );
   }
 
-  /** What was received before a close, or before a bad frame, still counts. */
-  private finish(then: () => void): void {
+  /** Carries out the commands that arrived before a close or a bad frame, and then calls back. */
+  private finish(done: () => void): void {
     if (this.state !== 'open' && this.state !== 'finishing') {
-      then();
+      done();
       return;
     }
-    this.enter('finishing');
-    this.channels!.finish(then);
+    this.state = 'finishing';
+    this.channels!.whenIdle(done);
   }
 
-  /** Hanging up is left to the client, as some would see the end before the answer, and fail. */
+  /** The client hangs up, as some clients fail if they see the stream end before the answer. */
   private async acknowledgeClose(): Promise<void> {
-    await this.leave();
-    this.wire.writer.method(0, 'connection.close-ok', {});
+    await this.release();
+    this.transport.writer.method(0, 'connection.close-ok', {});
     if (this.state === 'closing' || this.state === 'closed') return;
-    this.enter('closing');
-    this.allow(CLOSING_TIME, () => this.hangUp());
-  }
-
-  private fail(error: AmqpError): void {
-    if (this.state === 'closing' || this.state === 'closed') return;
-    const fields = { peer: `${this.peer.address}:${this.peer.port}` };
-    if (error.reply === 'INTERNAL_ERROR')
-      this.ctx.log.error({ ...fields, err: error.cause }, error.message);
-    else if (error.reply !== 'CONNECTION_FORCED') this.ctx.log.warn(fields, error.message);
-    this.enter('closing');
-    void this.leave();
-    this.wire.writer.method(0, 'connection.close', error.close);
-    this.allow(CLOSING_TIME, () => this.hangUp());
+    this.state = 'closing';
+    this.hangUpAfter(CLOSE_TIMEOUT_MS);
   }
 
   private hangUp(reason?: string): void {
     if (this.state === 'closed') return;
-    if (reason) this.ctx.log.warn({ peer: `${this.peer.address}:${this.peer.port}` }, reason);
-    this.enter('closed');
+    if (reason) this.ctx.log.warn({ peer: this.address }, reason);
+    this.state = 'closed';
+    this.transport.inbox.stop();
     clearTimeout(this.deadline);
-    void this.leave();
-    this.wire.outbox.end();
+    void this.release();
+    this.transport.outbox.end();
   }
 
-  /** Ends the connection's part in the broker: consumers, unacked messages, exclusive queues. */
-  private async leave(): Promise<void> {
-    const { channels } = this;
-    this.stopHeartbeat?.();
-    this.wire.intake.hold('backlog', false);
-    channels?.abandon();
-    await channels?.connection.close();
+  private hangUpAfter(timeoutMs: number, reason?: string): void {
+    clearTimeout(this.deadline);
+    this.deadline = setTimeout(() => this.hangUp(reason), timeoutMs).unref();
   }
 
-  private allow(milliseconds: number, expired: () => void): void {
-    clearTimeout(this.deadline);
-    this.deadline = setTimeout(expired, milliseconds).unref();
+  /** Gives up what the connection holds: consumers, unacked messages and exclusive queues. */
+  private async release(): Promise<void> {
+    this.transport.stopHeartbeats();
+    this.channels?.abandon();
+    await this.connection?.close();
   }
+}
+
+function misplaced(type: number, channel: number): AmqpError {
+  return new AmqpError('UNEXPECTED_FRAME', `type ${type} on channel ${channel}`);
 }

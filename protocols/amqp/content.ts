@@ -1,9 +1,9 @@
-import { assertMessageSize, copyBytes, Message } from 'warrenmq';
+import { assertMessageSize, copyBytes, type Limits, Message } from 'warrenmq';
 import { AmqpError } from './errors.js';
 import { CONTENT_HEAD, readLong } from './frames.js';
-import type { Link } from './link.js';
 import { undecodable } from './method-codec.js';
 import { BASIC, PUBLISH } from './methods.js';
+import type { Options } from './options.js';
 import type { WholePublish } from './whole-publish.js';
 
 export interface ContentSink {
@@ -15,7 +15,46 @@ export interface ContentSink {
 const MANDATORY = 1;
 const IMMEDIATE = 2;
 /** A body larger than this counts against the connection's `unfinishedBytes`. */
-const LARGE = 128 * 1024;
+const LARGE_BODY = 128 * 1024;
+
+/** The limits on what one connection publishes, and its count of unfinished large bodies. */
+export class ContentLimits {
+  readonly tableNesting: number;
+  private readonly maxUnfinishedBytes: number;
+  private unfinishedBytes = 0;
+
+  constructor(
+    private readonly limits: Limits,
+    options: Pick<Options, 'tableNesting' | 'unfinishedBytes'>,
+  ) {
+    this.tableNesting = options.tableNesting;
+    this.maxUnfinishedBytes = options.unfinishedBytes;
+  }
+
+  get messageSize(): number {
+    return this.limits.messageSize;
+  }
+
+  /**
+   * Admits a body or throws, and returns the bytes to `release` later. A content header allocates
+   * its whole body, so without this count a few bytes could claim a lot of memory.
+   */
+  reserve(size: number): number {
+    assertMessageSize(size, this.limits);
+    if (size <= LARGE_BODY) return 0;
+    const limit = this.maxUnfinishedBytes;
+    if (this.unfinishedBytes > 0 && this.unfinishedBytes + size > limit) {
+      const reason = `unfinished messages would hold more than the limit of ${limit} bytes`;
+      throw new AmqpError('PRECONDITION_FAILED', `${reason}; send fewer large ones at a time`);
+    }
+    this.unfinishedBytes += size;
+    return size;
+  }
+
+  release(bytes: number): void {
+    this.unfinishedBytes -= bytes;
+  }
+}
 
 /** Puts a channel's `basic.publish`, header frame and body frames together into a message. */
 export class ContentAssembler {
@@ -30,16 +69,16 @@ export class ContentAssembler {
 
   constructor(
     private readonly sink: ContentSink,
-    private readonly link: Link,
+    private readonly limits: ContentLimits,
   ) {}
 
-  /** Returns false, having done nothing, if the frames are to be refused. */
+  /** Returns false, and does nothing, if the frames must go one by one to get their error. */
   whole(data: Buffer, whole: WholePublish): boolean {
     const { flags, bodyStart, bodyEnd } = whole;
-    const { limits, options } = this.link;
+    const { limits } = this;
     if (this.expects !== 'method' || flags & IMMEDIATE) return false;
     if (bodyEnd - bodyStart > limits.messageSize) return false;
-    const message = Message.fromChunk(data, whole, options.tableNesting);
+    const message = whole.toMessage(data, limits.tableNesting);
     this.sink.published(message, (flags & MANDATORY) !== 0);
     return true;
   }
@@ -66,21 +105,14 @@ export class ContentAssembler {
     if (this.flags & IMMEDIATE) throw new AmqpError('NOT_IMPLEMENTED', 'immediate=true', PUBLISH);
     const size = readLong(data, start + 4) * 2 ** 32 + readLong(data, start + 8);
     const { route, routeAt } = this;
-    // This comes first, as a refusal may close the channel at once, and that resets it all.
+    // Set the state first: a refusal may close the channel at once, which resets it.
     this.route = undefined;
     this.missing = size;
     this.expects = 'body';
-    if (this.fits(size)) {
-      const nesting = this.link.options.tableNesting;
-      this.message = Message.fromWire(
-        route!,
-        routeAt,
-        data,
-        start + CONTENT_HEAD,
-        end,
-        size,
-        nesting,
-      );
+    if (this.admit(size)) {
+      const from = start + CONTENT_HEAD;
+      const nesting = this.limits.tableNesting;
+      this.message = Message.fromWire(route!, routeAt, data, from, end, size, nesting);
     }
     this.bodyEnd();
   }
@@ -118,7 +150,7 @@ export class ContentAssembler {
   reset(): void {
     this.expects = 'method';
     this.route = this.message = undefined;
-    this.link.unfinished -= this.reserved;
+    this.limits.release(this.reserved);
     this.reserved = 0;
   }
 
@@ -137,26 +169,13 @@ export class ContentAssembler {
     return new AmqpError('UNEXPECTED_FRAME', reason, PUBLISH);
   }
 
-  private fits(size: number): boolean {
+  private admit(size: number): boolean {
     try {
-      assertMessageSize(size, this.link.limits);
-      if (size > LARGE) this.reserve(size);
+      this.reserved = this.limits.reserve(size);
       return true;
     } catch (error) {
       this.sink.refused(error);
       return false;
     }
-  }
-
-  /** A header alone makes room for its whole body, so a few bytes could claim a lot of memory. */
-  private reserve(size: number): void {
-    const { link } = this;
-    const limit = link.options.unfinishedBytes;
-    if (link.unfinished > 0 && link.unfinished + size > limit) {
-      const reason = `unfinished messages would hold more than the limit of ${limit} bytes`;
-      throw new AmqpError('PRECONDITION_FAILED', `${reason}; send fewer large ones at a time`);
-    }
-    link.unfinished += size;
-    this.reserved = size;
   }
 }

@@ -7,7 +7,7 @@ import type { Duplex } from 'node:stream';
  * large body comes in pieces of 64 KiB, each of which is allocated, copied once more and collected.
  */
 export class DirectReads {
-  /** The socket's own count leaves these out. */
+  /** The socket's own `bytesRead` does not include these. */
   bytesRead = 0;
 
   constructor(private readonly stream: Duplex) {}
@@ -22,7 +22,7 @@ export class DirectReads {
       this.bytesRead += read;
       return read;
     } catch {
-      // Nothing has arrived yet, or the socket has failed, which the stream is about to find.
+      // Nothing has arrived yet, or the socket has failed, which the stream will report.
       return 0;
     }
   }

@@ -15,8 +15,8 @@ import {
 /** The pseudo-queue that a requester consumes from, and names in `reply-to`. */
 export const REPLY_TO = 'amq.rabbitmq.reply-to';
 export const REPLY_QUEUE_TYPE = 'direct-reply';
-/** The most that is kept for a requester that does not read its replies. */
-const MOST_BYTES = 64 * 1024 * 1024;
+/** The limit on what is kept for a requester that does not read its replies. */
+const MAX_WAITING_BYTES = 64 * 1024 * 1024;
 
 /** Passes replies to one consumer, stores nothing, and ends with that consumer. */
 class ReplyQueue implements QueueBackend {
@@ -27,7 +27,7 @@ class ReplyQueue implements QueueBackend {
   constructor(private readonly services: QueueServices) {}
 
   enqueue(message: Message, receipt: Receipt | undefined): void {
-    if (this.bytes > MOST_BYTES) {
+    if (this.bytes > MAX_WAITING_BYTES) {
       receipt?.refuse(new BrokerError('queue-full', 'the requester does not read its replies'));
       return;
     }

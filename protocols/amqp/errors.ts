@@ -37,15 +37,12 @@ export class AmqpError extends Error {
   /** `method` is the class and method ids of what caused it, in one number. */
   constructor(
     readonly reply: ReplyName,
-    reason: string,
+    private readonly reason: string,
     readonly method = 0,
     options?: ErrorOptions,
   ) {
     super(`${reply} - ${reason}`, options);
-    this.reason = reason;
   }
-
-  private readonly reason: string;
 
   static from(thrown: unknown, method = 0): AmqpError {
     if (thrown instanceof AmqpError) {

@@ -12,14 +12,14 @@ export interface FrameSink {
   bodyStart(channel: number, size: number): void;
   bodyBytes(data: Buffer, start: number, end: number): void;
   bodyEnd(): void;
-  /** What takes the body frame that is under way. */
+  /** What takes the body frame that is being read. */
   readonly receiver?: Pick<ContentAssembler, 'bodySpace' | 'bodyFilled'> | undefined;
   /** Takes three frames at once, or returns false to be given them one by one. */
   wholePublish?(channel: number, data: Buffer, whole: WholePublish): boolean;
 }
 
-/** Less than this comes as cheaply in the stream's next chunk. */
-const WORTH_A_READ = 32 * 1024;
+/** For fewer bytes, a direct read is no cheaper than the stream's next chunk. */
+const MIN_DIRECT_READ = 32 * 1024;
 const whole = new WholePublish();
 
 /** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
@@ -50,13 +50,13 @@ export class FrameReader {
   }
 
   /**
-   * Has the rest of a long body frame read straight into its message. Returns what follows it, up
-   * to the head of the next frame, or nothing if the frame has not all arrived.
+   * Reads the rest of a long body frame straight into its message. Returns the bytes after it (its
+   * end marker and the next frame's head), or nothing if the frame has not all arrived.
    */
   finishBody(direct: Pick<DirectReads, 'into'>): Buffer | undefined {
     const size = this.bodyLeft - 1;
     const { receiver } = this.sink;
-    const space = size >= WORTH_A_READ && receiver?.bodySpace(size);
+    const space = size >= MIN_DIRECT_READ && receiver?.bodySpace(size);
     if (!space) return undefined;
     const next = Buffer.allocUnsafe(FRAMING);
     const read = direct.into([space, next]);

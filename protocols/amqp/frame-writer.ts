@@ -16,9 +16,9 @@ import { BASIC, DELIVER, type Fields, GET_OK, type MethodName, RETURN } from './
 /** The reply code and the reply text of every `basic.return`. */
 const NO_ROUTE = Buffer.from('\x01\x38\x08NO_ROUTE', 'latin1');
 /** A body up to this size is written in one piece with the frames before it. */
-const INLINE_BODY = 4000;
+const MAX_INLINE_BODY = 4000;
 /** A longer body is quicker to copy in bulk than word by word. */
-const SHORT_BODY = 128;
+const MAX_SHORT_BODY = 128;
 
 /** A consumer tag as a short string, in words of four bytes, of which the last is padded. */
 export interface EncodedTag {
@@ -46,7 +46,7 @@ function putHead(out: DataView, at: number, type: number, channel: number, size:
   return at + FRAME_HEAD;
 }
 
-/** Copies a short run between two views, which spares `copyBytes` finding them for each. */
+/** Copies a few bytes between two views. `copyBytes` would look both views up for each call. */
 function putRun(out: DataView, at: number, from: DataView, start: number, end: number): number {
   const last = end - 4;
   const shift = at - start;
@@ -58,10 +58,10 @@ function putRun(out: DataView, at: number, from: DataView, start: number, end: n
   return end + shift;
 }
 
-const isInline = ({ bodyStart, end }: Message): boolean => end - bodyStart <= INLINE_BODY;
+const isInline = ({ bodyStart, end }: Message): boolean => end - bodyStart <= MAX_INLINE_BODY;
 
 /** Another protocol's routing key may be longer than AMQP allows; it is cut between characters. */
-function shortened(data: Buffer, keyStart: number, keyEnd: number): number {
+function truncatedKeyEnd(data: Buffer, keyStart: number, keyEnd: number): number {
   if (keyEnd - keyStart <= 255) return keyEnd;
   let end = keyStart + 255;
   while (end > keyStart && (data[end]! & 0xc0) === 0x80) end--;
@@ -70,11 +70,10 @@ function shortened(data: Buffer, keyStart: number, keyEnd: number): number {
 
 /** Writes frames straight into the outbox. */
 export class FrameWriter {
-  /** Set by each frame, for the heartbeat to clear. */
-  active = false;
+  private readonly deferred: { flush(): void }[] = [];
 
   constructor(
-    readonly outbox: Outbox,
+    private readonly outbox: Outbox,
     public frameMax: number,
   ) {}
 
@@ -82,6 +81,16 @@ export class FrameWriter {
     const payload = encodeMethod(name, fields);
     const at = this.frame(METHOD, channel, payload.length);
     payload.copy(this.outbox.buffer, at);
+  }
+
+  /** Has `source` write its frame at the end of this turn, so that one frame can confirm many. */
+  defer(source: { flush(): void }): void {
+    this.deferred.push(source);
+    this.outbox.schedule();
+  }
+
+  flushDeferred(): void {
+    while (this.deferred.length > 0) this.deferred.pop()!.flush();
   }
 
   heartbeat(): void {
@@ -118,19 +127,18 @@ export class FrameWriter {
     if (!isInline(message)) this.longBody(channel, message);
   }
 
-  /** Writes a frame but for its payload, and returns where that goes. */
+  /** Writes a frame's head and end marker, and returns the offset for its payload. */
   private frame(type: number, channel: number, size: number): number {
     const start = this.outbox.reserve(FRAMING + size);
     const out = this.outbox.view;
-    this.active = true;
     out.setUint8(start + FRAME_HEAD + size, FRAME_END);
     return putHead(out, start, type, channel, size);
   }
 
   /**
-   * Writes a method that names a message's exchange and key, and perhaps a count after them, then
-   * its header, and its body if that is inline. Returns the offset of the method's `leading`
-   * bytes, which the caller fills in.
+   * Writes a message's method frame, its header frame and, if it is inline, its body. The method
+   * has `leading` bytes, then the exchange and the key, then `count` if it is given. Returns the
+   * offset of the leading bytes, which the caller fills in.
    */
   private content(
     channel: number,
@@ -141,14 +149,13 @@ export class FrameWriter {
   ): number {
     const { outbox } = this;
     const { data, view, start, keyStart, propertiesStart, bodyStart, end } = message;
-    const keyEnd = shortened(data, keyStart, message.keyEnd);
+    const keyEnd = truncatedKeyEnd(data, keyStart, message.keyEnd);
     const methodSize = 4 + leading + (keyEnd - start - 2) + (count === undefined ? 0 : 4);
     const headerSize = CONTENT_HEAD + bodyStart - propertiesStart;
     const bodySize = end - bodyStart;
-    const bodyFrame = bodySize > 0 && bodySize <= INLINE_BODY ? FRAMING + bodySize : 0;
+    const bodyFrame = bodySize > 0 && bodySize <= MAX_INLINE_BODY ? FRAMING + bodySize : 0;
     const first = outbox.reserve(2 * FRAMING + methodSize + headerSize + bodyFrame);
     const out = outbox.view;
-    this.active = true;
 
     const leadingAt = putHead(out, first, METHOD, channel, methodSize) + 4;
     out.setUint32(leadingAt - 4, id);
@@ -166,7 +173,7 @@ export class FrameWriter {
     if (bodyFrame > 0) {
       out.setInt32(at, THEN_BODY | channel);
       out.setUint32(at + 4, bodySize);
-      if (bodySize <= SHORT_BODY) at = putRun(out, at + FRAMING, view, bodyStart, end);
+      if (bodySize <= MAX_SHORT_BODY) at = putRun(out, at + FRAMING, view, bodyStart, end);
       else at = copyBytes(data, bodyStart, end, outbox.buffer, at + FRAMING);
     }
     out.setUint8(at, FRAME_END);

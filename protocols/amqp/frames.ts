@@ -10,7 +10,7 @@ export const FRAMING = FRAME_HEAD + 1;
 /** The class, the weight and the body's size, which lead a content header. */
 export const CONTENT_HEAD = 12;
 
-// One word holds the end of a frame, the type of the next, and in its low half the channel.
+// A frame's end marker and the next frame's type as one word. The channel goes in its low half.
 export const THEN_HEADER = (FRAME_END << 24) | (HEADER << 16);
 export const THEN_BODY = (FRAME_END << 24) | (BODY << 16);
 

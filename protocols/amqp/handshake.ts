@@ -36,7 +36,7 @@ export class Handshake {
   private user: User | undefined;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<PluginContext, 'access' | 'connect' | 'node'>,
     private readonly options: Options,
     private readonly peer: Peer,
     private readonly writer: FrameWriter,
@@ -45,6 +45,7 @@ export class Handshake {
     this.tuning = { channelMax, frameMax, heartbeat };
   }
 
+  /** Whether the client has announced a capability. */
   can(capability: string): boolean {
     return (this.properties.capabilities as Table | undefined)?.[capability] === true;
   }

@@ -1,7 +1,7 @@
 import { anonymousOption, listenerOptions } from 'warrenmq';
 import * as z from 'zod';
 
-/** The smallest frame that the specification lets a peer insist on. */
+/** The lowest `frame_max` that the specification allows. */
 export const FRAME_MIN = 4096;
 
 const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'] as const;
@@ -26,7 +26,7 @@ export const options = z.strictObject({
     .array(z.enum(MECHANISMS))
     .min(1)
     .default([...MECHANISMS]),
-  /** Who a client that chooses the mechanism ANONYMOUS is. `false` withdraws the mechanism. */
+  /** The user for the mechanism ANONYMOUS. With `false`, that mechanism is not offered. */
   anonymous: anonymousOption,
   certificateLogin: z.enum(['distinguished-name', 'common-name']).default('distinguished-name'),
   serverProperties: z.record(z.string(), z.string()).default({}),

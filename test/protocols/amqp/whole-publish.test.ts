@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ContentAssembler } from '../../../protocols/amqp/content.js';
+import { ContentAssembler, ContentLimits } from '../../../protocols/amqp/content.js';
 import { FrameReader } from '../../../protocols/amqp/frame-reader.js';
 import { message } from '../../support/amqp-frames.js';
 import { damaged, properties } from '../../support/fields.js';
@@ -22,10 +22,10 @@ const streams = fc
 /** What one channel makes of the stream, with or without the short cut. */
 function outcome(stream, shortCut) {
   const seen = [];
-  const link = { limits: { messageSize: 5000 }, options: { tableNesting: 100 }, unfinished: 0 };
+  const limits = new ContentLimits({ messageSize: 5000 }, { tableNesting: 100 });
   const content = new ContentAssembler(
     { published: (...taken) => seen.push(taken), refused: (error) => seen.push(error.message) },
-    link,
+    limits,
   );
   const sink = {
     frame(type, _, ...payload) {

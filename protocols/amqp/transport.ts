@@ -1,0 +1,163 @@
+import type { Duplex } from 'node:stream';
+import { type Clock, IdleTimer, Inbox, type InboxReader, Outbox, type Peer } from 'warrenmq';
+import { DirectReads } from './direct-reads.js';
+import { FrameReader, type FrameSink } from './frame-reader.js';
+import { FrameWriter } from './frame-writer.js';
+import { PROTOCOL_HEADER, refusalOf } from './protocol-header.js';
+
+/** Reading pauses while a client leaves this many bytes of its replies unread. */
+const MAX_UNSENT_BYTES = 64 * 1024 * 1024;
+/** The size of Node's reads. A full one suggests that more is waiting in the socket. */
+const FULL_CHUNK = 64 * 1024;
+/** After this many direct reads, other clients get a turn. */
+const DIRECT_READS_PER_TURN = 8;
+
+/** Client libraries send heartbeats in real time, even if a test moves the broker's clock. */
+const realTime: Clock = {
+  now: () => Math.floor(performance.now()),
+  at(time, task) {
+    const timeout = setTimeout(task, Math.max(1, time - realTime.now()));
+    return { cancel: () => clearTimeout(timeout) };
+  },
+};
+
+export interface TransportEvents extends FrameSink {
+  /** The protocol header has arrived. If it is refused, the client has been sent ours. */
+  headerReceived(refusal: string | undefined): void;
+  /** Reading has thrown. The frame boundaries are lost, so nothing more is read. */
+  readFailed(thrown: unknown): void;
+  /** The client has stopped sending, and all that it sent has been read. */
+  inputEnded(): void;
+  /** The outbox is no longer congested. */
+  drained(): void;
+}
+
+/** A client's stream as frames in both directions, with the protocol header and heartbeats. */
+export class Transport implements InboxReader {
+  readonly inbox: Inbox;
+  readonly outbox: Outbox;
+  readonly writer: FrameWriter;
+  private readonly reader: FrameReader;
+  private readonly direct: DirectReads;
+  /** The bytes of the protocol header so far, until it is whole. */
+  private header: Buffer | undefined = Buffer.alloc(0);
+  /** What has arrived, and has not been cut into frames yet. */
+  private unread: Buffer | undefined;
+  private directReads = 0;
+  private resumeReading: (() => void) | undefined;
+  private sendTimer: IdleTimer | undefined;
+  private receiveTimer: IdleTimer | undefined;
+  private receiveTimeoutMs = 0;
+
+  constructor(
+    private readonly stream: Duplex,
+    frameMax: number,
+    private readonly events: TransportEvents,
+  ) {
+    this.inbox = new Inbox(stream, this);
+    this.outbox = new Outbox(stream, this);
+    this.writer = new FrameWriter(this.outbox, frameMax);
+    this.reader = new FrameReader(events, frameMax);
+    this.direct = new DirectReads(stream);
+  }
+
+  set frameMax(size: number) {
+    this.reader.frameMax = this.writer.frameMax = size;
+  }
+
+  /** The peer, with direct reads included in its count of bytes. */
+  withDirectReads(peer: Peer): Peer {
+    if (!peer.transferred) return peer;
+    const transferred: Peer['transferred'] = () => {
+      const { received, sent } = peer.transferred!();
+      return { received: received + this.direct.bytesRead, sent };
+    };
+    return { ...peer, transferred };
+  }
+
+  /** Two heartbeats are sent in each time-out, and the client may be silent for two time-outs. */
+  startHeartbeats(timeoutMs: number, missed: () => void): void {
+    this.sendTimer = new IdleTimer(realTime, () => this.writer.heartbeat());
+    this.sendTimer.reset(timeoutMs / 2);
+    this.receiveTimer = new IdleTimer(realTime, missed);
+    this.receiveTimeoutMs = 2 * timeoutMs;
+  }
+
+  stopHeartbeats(): void {
+    this.sendTimer?.stop();
+    this.receiveTimer?.stop();
+  }
+
+  /** The stream has closed: nothing more is delivered, and the outbox will never drain. */
+  disconnected(): void {
+    this.outbox.congested = true;
+    this.resumeReading?.();
+  }
+
+  push(chunk: Buffer): void {
+    this.unread = this.unread ? Buffer.concat([this.unread, chunk]) : chunk;
+  }
+
+  read(): void {
+    const chunk = this.unread;
+    if (!chunk) return;
+    this.readFrames(chunk);
+    if (chunk.length === FULL_CHUNK) this.readDirectly();
+  }
+
+  caughtUp(): void {
+    this.receiveTimer?.reset(this.receiveTimeoutMs);
+  }
+
+  paused(): void {
+    this.receiveTimer?.reset(Infinity);
+  }
+
+  failed(thrown: unknown): void {
+    this.events.readFailed(thrown);
+  }
+
+  ended(): void {
+    this.events.inputEnded();
+  }
+
+  beforeFlush(): void {
+    this.sendTimer?.reset();
+    this.writer.flushDeferred();
+  }
+
+  drained(): void {
+    this.resumeReading?.();
+    this.resumeReading = undefined;
+    this.events.drained();
+  }
+
+  private readFrames(chunk: Buffer): void {
+    const reached = this.reader.read(chunk, this.header ? this.readHeader(this.header, chunk) : 0);
+    this.unread = reached < chunk.length ? chunk.subarray(reached) : undefined;
+    if (this.stream.writableLength > MAX_UNSENT_BYTES) this.resumeReading ??= this.inbox.pause();
+  }
+
+  /** Reads the frames of a large body from the socket straight into their message. */
+  private readDirectly(): void {
+    const { inbox } = this;
+    while (!inbox.paused) {
+      const next = this.reader.finishBody(this.direct);
+      if (!next) return;
+      this.readFrames(next);
+      if (++this.directReads % DIRECT_READS_PER_TURN === 0) setImmediate(inbox.pause());
+    }
+  }
+
+  /** Takes the protocol header, and returns where the chunk's frames start. */
+  private readHeader(earlier: Buffer, chunk: Buffer): number {
+    const taken = chunk.subarray(0, PROTOCOL_HEADER.length - earlier.length);
+    this.header = Buffer.concat([earlier, taken]);
+    if (this.header.length < PROTOCOL_HEADER.length) return chunk.length;
+    const refusal = refusalOf(this.header);
+    this.header = undefined;
+    if (refusal) this.outbox.write(PROTOCOL_HEADER);
+    this.events.headerReceived(refusal);
+    return refusal ? chunk.length : taken.length;
+  }
+}
