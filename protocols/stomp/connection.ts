@@ -4,56 +4,64 @@ import {
   type BrokerError,
   type Client,
   type Connection,
+  IdleTimer,
+  Inbox,
+  type InboxReader,
   Outbox,
   type Peer,
   type PluginContext,
 } from 'warrenmq';
-import { Commands } from './commands.js';
 import { asStompError, FatalError, StompError } from './errors.js';
 import { encodeFrame, type Frame } from './frame.js';
-import { Inbox, type InboxEvents } from './inbox.js';
-import { Liveness, negotiateHeartbeat } from './liveness.js';
-import { logIn, negotiateVersion, unpadded } from './login.js';
+import { FrameParser, HEAD_LIMIT } from './frame-parser.js';
+import { logIn, negotiateHeartbeat, negotiateVersion, unpadded } from './login.js';
 import type { Options } from './options.js';
 import { Replies } from './replies.js';
+import { StompSession } from './session.js';
 
-/** One STOMP client, from its first byte until one side hangs up. */
-export class StompConnection implements Client, InboxEvents {
+/** A client is dropped after this many of its heart-beat intervals without a byte. */
+const MAX_SILENT_INTERVALS = 2.5;
+
+/** One STOMP client: it reads frames, logs the client in, keeps the heart-beats, and hangs up. */
+export class StompConnection implements Client, InboxReader {
+  private readonly parser = new FrameParser(HEAD_LIMIT);
   private readonly inbox: Inbox;
   private readonly outbox: Outbox;
   private readonly replies: Replies;
-  private readonly liveness: Liveness;
+  /** Times the login, and after that the client's heart-beats and any frame that has begun. */
+  private readonly receiveTimer: IdleTimer;
+  private sendTimer: IdleTimer | undefined;
+  private heartbeatTimeoutMs = Infinity;
   private connection: Connection | undefined;
-  private commands: Commands | undefined;
+  private session: StompSession | undefined;
   private resumeReading: (() => void) | undefined;
   private alarmed = false;
-  private over = false;
+  private closing = false;
 
   constructor(
-    private readonly ctx: PluginContext,
+    private readonly ctx: Pick<
+      PluginContext,
+      'access' | 'connect' | 'log' | 'monotonicClock' | 'node'
+    >,
     private readonly options: Options,
     private readonly stream: Duplex,
     private readonly peer: Peer,
   ) {
+    // A client may send its frames and close its side at once, and still gets its receipts.
+    stream.allowHalfOpen = true;
     this.inbox = new Inbox(stream, this);
-    this.outbox = new Outbox(stream, {
-      drained: () => {
-        this.resumeReading?.();
-        this.connection?.drained();
-      },
-      beforeFlush: () => this.liveness.sent(),
-    });
+    this.outbox = new Outbox(stream, this);
     this.replies = new Replies(this.outbox);
-    this.liveness = new Liveness(ctx, {
-      beat: () => this.replies.write('\n'),
-      expired: (error) => this.abort(error),
-    });
+    this.receiveTimer = new IdleTimer(ctx.monotonicClock, () => this.timedOut());
+    this.receiveTimer.reset(ctx.node.limits.handshakeTimeout);
     stream.on('close', () => {
       this.resumeReading?.();
-      // What it has sent is still carried out, but its deliveries must not wait out an alarm.
+      // Its frames are still carried out, unless an alarm would delay the requeue of its messages.
       if (this.alarmed) this.abort();
     });
   }
+
+  // What the kernel asks of a client.
 
   get congested(): boolean {
     return this.outbox.congested || !this.stream.writable;
@@ -72,45 +80,75 @@ export class StompConnection implements Client, InboxEvents {
     if (this.alarmed && this.stream.destroyed) this.abort();
   }
 
-  frame(frame: Frame): undefined | Promise<void> {
-    const pending = this.commands ? this.commands.run(frame) : this.connect(frame);
-    if (pending) this.liveness.deaf();
-    return pending;
+  // What the inbox and the outbox report.
+
+  push(chunk: Buffer): void {
+    this.parser.push(chunk);
+  }
+
+  read(): void {
+    while (!this.inbox.paused) {
+      const frame = this.parser.next();
+      if (!frame) return;
+      this.execute(frame);
+      this.inbox.pace();
+    }
+  }
+
+  caughtUp(): void {
+    if (this.replies.backedUp && !this.stream.destroyed) this.resumeReading = this.inbox.pause();
+    // The timer runs during that pause too, as the client causes it by not reading.
+    const timeoutMs = Math.min(this.heartbeatTimeoutMs, this.frameTimeoutMs);
+    if (this.session) this.receiveTimer.reset(timeoutMs);
+  }
+
+  paused(): void {
+    if (this.session) this.receiveTimer.reset(Infinity);
   }
 
   failed(thrown: unknown, frame?: Frame): void {
     const error = asStompError(thrown);
     this.replies.error(error, { 'receipt-id': frame?.headers.get('receipt') });
     if (!(error instanceof FatalError)) return;
+    const { log } = this.ctx;
     const fields = { peer: this.peer.address, user: this.connection?.user.name };
-    if (error.summary === 'internal_error')
-      this.ctx.log.error({ ...fields, err: thrown }, 'STOMP failed');
-    else this.ctx.log.warn({ ...fields, reason: error.message }, 'closing a STOMP connection');
+    if (error.summary === 'internal_error') log.error({ ...fields, err: thrown }, 'STOMP failed');
+    else log.warn({ ...fields, reason: error.message }, 'closing a STOMP connection');
     this.ended();
-  }
-
-  caughtUp(): undefined | Promise<void> {
-    this.liveness.heard(this.inbox.parser.midFrame);
-    if (!this.replies.neglected || this.stream.destroyed) return undefined;
-    return new Promise((resolve) => {
-      this.resumeReading = resolve;
-    });
   }
 
   /** Requeues what the client holds, and hangs up after the replies that are due. */
   ended(): void {
-    this.over = true;
+    this.closing = true;
     this.inbox.stop();
-    this.liveness.stop();
+    this.receiveTimer.stop();
+    this.sendTimer?.stop();
     void this.connection?.close();
     this.replies.end();
   }
 
-  /** Hangs up at once. */
-  private abort(error?: StompError): void {
-    this.replies.abandon();
-    if (error) this.replies.error(error);
-    this.ended();
+  beforeFlush(): void {
+    this.sendTimer?.reset();
+  }
+
+  drained(): void {
+    this.resumeReading?.();
+    this.connection?.drained();
+  }
+
+  /** How long the client may be silent in the middle of a frame. */
+  private get frameTimeoutMs(): number {
+    return this.parser.midFrame ? this.ctx.node.limits.handshakeTimeout : Infinity;
+  }
+
+  /** Errors are caught here and not by the inbox, as many of them leave the connection open. */
+  private execute(frame: Frame): void {
+    try {
+      const pending = this.session ? this.session.execute(frame) : this.connect(frame);
+      this.inbox.waitFor(pending?.catch((error) => this.closing || this.failed(error, frame)));
+    } catch (error) {
+      this.failed(error, frame);
+    }
   }
 
   private async connect(frame: Frame): Promise<void> {
@@ -122,17 +160,48 @@ export class StompConnection implements Client, InboxEvents {
     const headers = version === '1.0' ? unpadded(frame.headers) : frame.headers;
     const heartbeat = negotiateHeartbeat(headers.get('heart-beat'));
     this.connection = await logIn(ctx, options, { headers, version, peer, client: this });
-    if (this.over) return this.connection.close();
+    if (this.closing) return this.connection.close();
 
     const id = `session-${randomBytes(16).toString('base64url')}`;
     const session = this.connection.openSession();
     const hangUp = (): void => this.ended();
-    this.commands = new Commands({ id, version, options, session, outbox, replies, hangUp });
-    this.inbox.parser.version = replies.version = version;
-    this.inbox.parser.bodyLimit = ctx.node.limits.messageSize;
-    this.liveness.loggedIn(...heartbeat);
+    this.parser.version = replies.version = version;
+    this.parser.bodyLimit = ctx.node.limits.messageSize;
+    this.session = new StompSession(id, session, outbox, replies, options.exchange, hangUp);
+    this.startHeartbeats(...heartbeat);
     const server = `WarrenMQ/${ctx.node.version}`;
     const answer = { server, session: id, 'heart-beat': heartbeat.join(), version };
     replies.write(encodeFrame('CONNECTED', answer, '1.0'));
+  }
+
+  private startHeartbeats(sendMs: number, expectMs: number): void {
+    // The login is done. The timer starts again when the inbox has caught up.
+    this.receiveTimer.reset(Infinity);
+    if (expectMs > 0) this.heartbeatTimeoutMs = MAX_SILENT_INTERVALS * expectMs;
+    if (sendMs === 0) return;
+    this.sendTimer = new IdleTimer(this.ctx.monotonicClock, () => {
+      this.replies.write('\n');
+      this.sendTimer?.reset();
+    });
+    // Half the interval, so that a late timer does not make the gap too long.
+    this.sendTimer.reset(sendMs / 2);
+  }
+
+  private timedOut(): void {
+    if (this.session && this.heartbeatTimeoutMs < this.frameTimeoutMs) {
+      // The client is taken for dead, so it is not told why.
+      this.abort();
+      return;
+    }
+    const what = this.session ? 'No more of the frame arrived' : 'No login was completed';
+    const timeoutMs = this.ctx.node.limits.handshakeTimeout;
+    this.abort(new FatalError('Timeout', `${what} within ${timeoutMs} ms`));
+  }
+
+  /** Hangs up at once. */
+  private abort(error?: StompError): void {
+    this.replies.abandon();
+    if (error) this.replies.error(error);
+    this.ended();
   }
 }

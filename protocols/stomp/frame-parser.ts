@@ -2,10 +2,10 @@ import { FatalError, malformed } from './errors.js';
 import { CR, type Frame, LF, type Version } from './frame.js';
 import { integerOf } from './header-values.js';
 
-/** The most bytes of command and headers. As AMQP properties, they still fit in one frame. */
+/** The limit on a frame's command and headers. As AMQP properties, they still fit in one frame. */
 export const HEAD_LIMIT = 64 * 1024;
 
-const NOTHING = Buffer.alloc(0);
+const EMPTY = Buffer.alloc(0);
 const UNESCAPED: Readonly<Record<string, string>> = { n: '\n', r: '\r', c: ':', '\\': '\\' };
 
 interface Head {
@@ -22,11 +22,11 @@ const tooLarge = (what: string, limit: number): FatalError =>
 export class FrameParser {
   /** Decides how headers are read. There is none until the client has logged in. */
   version: Version | undefined;
-  private data: Buffer = NOTHING;
+  private data: Buffer = EMPTY;
   /** The bytes that belong to no frame yet are `data[start, end)`. */
   private start = 0;
   private end = 0;
-  /** How many of them have been searched in vain for the end of the head or the body. */
+  /** How many of them have already been searched for the end of the head or the body. */
   private searched = 0;
   private head: Head | undefined;
 
@@ -50,7 +50,7 @@ export class FrameParser {
     this.end += chunk.copy(this.data, this.end);
   }
 
-  /** The next whole frame, if there is one. After it has thrown, the stream is beyond repair. */
+  /** The next whole frame, if there is one. After it has thrown, nothing more can be parsed. */
   next(): Frame | undefined {
     this.head ??= this.readHead();
     if (!this.head) return undefined;
@@ -89,7 +89,7 @@ export class FrameParser {
     }
     if (stop < end) throw tooLarge('The head of the frame', HEAD_LIMIT);
     this.searched = end - start;
-    if (start === end) this.adopt(NOTHING, 0);
+    if (start === end) this.adopt(EMPTY, 0);
     return undefined;
   }
 
@@ -123,7 +123,7 @@ export class FrameParser {
     for (let at = text.indexOf('\\'); at >= 0; at = text.indexOf('\\', from)) {
       const sequence = text.slice(at, at + 2);
       const character = UNESCAPED[text.charAt(at + 1)];
-      // Some clients escape the headers of CONNECT and some do not, so there anything goes.
+      // Some clients escape the headers of CONNECT and some do not, so accept both.
       if (!character && this.version) throw malformed(`'${sequence}' is not an escape sequence`);
       plain += text.slice(from, at) + (character ?? sequence);
       from = at + 2;

@@ -1,9 +1,12 @@
 import type { Client, Connection, Credentials, Peer, PluginContext } from 'warrenmq';
 import { FatalError } from './errors.js';
 import { type Frame, VERSIONS, type Version } from './frame.js';
+import { integerOf } from './header-values.js';
 import type { Options } from './options.js';
 
 type Headers = Frame['headers'];
+
+const MIN_HEARTBEAT_MS = 1000;
 
 const refusal = (detail: string): FatalError => new FatalError('Bad CONNECT', detail);
 
@@ -13,6 +16,16 @@ export function negotiateVersion(headers: Headers): Version {
   const version = VERSIONS.findLast((one) => offered.includes(one));
   if (version) return version;
   throw new FatalError('Version mismatch', `Supported versions are ${VERSIONS.join()}\n`);
+}
+
+/** How often the broker sends and expects heart-beats. 0 is never. */
+export function negotiateHeartbeat(header = '0,0'): [sendMs: number, expectMs: number] {
+  const [offered, wanted, ...rest] = header.split(',').map(integerOf);
+  if (offered === undefined || wanted === undefined || rest.length > 0) {
+    throw refusal(`'${header}' is not a valid heart-beat header`);
+  }
+  const agreed = (ms: number): number => (ms > 0 ? Math.max(ms, MIN_HEARTBEAT_MS) : 0);
+  return [agreed(wanted), agreed(offered)];
 }
 
 /** Only 1.0 has spaces after the colon, and a CONNECT is parsed before its version is known. */
@@ -35,16 +48,18 @@ function credentialsOf(headers: Headers, peer: Peer, options: Options): Credenti
   throw refusal("Access refused: CONNECT must include 'login' and 'passcode' headers");
 }
 
-/** Lets the client of a CONNECT frame into its vhost. */
+interface LoginRequest {
+  readonly headers: Headers;
+  readonly version: Version;
+  readonly peer: Peer;
+  readonly client: Client;
+}
+
+/** Authenticates the client of a CONNECT frame, and connects it to its vhost. */
 export async function logIn(
-  ctx: PluginContext,
+  ctx: Pick<PluginContext, 'access' | 'connect' | 'log'>,
   options: Options,
-  {
-    headers,
-    version,
-    peer,
-    client,
-  }: { headers: Headers; version: Version; peer: Peer; client: Client },
+  { headers, version, peer, client }: LoginRequest,
 ): Promise<Connection> {
   const vhost = headers.get('host') || options.vhost;
   const credentials = credentialsOf(headers, peer, options);

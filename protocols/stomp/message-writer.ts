@@ -4,7 +4,7 @@ import { describeReplyTo, describeRoute } from './destination.js';
 import { escapeText, headerLine, LF, type Version } from './frame.js';
 import { PROPERTY_HEADERS, PROPERTY_OF_HEADER } from './property-headers.js';
 
-/** What a publisher's own headers must not pass for. `user-id` is one that the broker checks. */
+/** Headers that a publisher must not forge. `user-id` is here as the broker checks that one. */
 const RESERVED = new Set([
   'subscription',
   'destination',
@@ -14,8 +14,8 @@ const RESERVED = new Set([
   'content-length',
   'user-id',
 ]);
-/** Longer routes and properties are not remembered, as an idle connection would hold them. */
-const REMEMBERED = 512;
+/** Longer routes and properties are not cached, as an idle connection would keep that memory. */
+const MAX_CACHED_BYTES = 512;
 
 /** What every MESSAGE frame of one subscription has, escaped once. */
 interface Envelope {
@@ -65,8 +65,8 @@ export class MessageWriter {
   private linesOf(message: Message): string {
     const { data, start, bodyStart } = message;
     const size = bodyStart - start;
-    if (size > REMEMBERED) return this.describe(message);
-    this.lastBytes ??= Buffer.alloc(REMEMBERED);
+    if (size > MAX_CACHED_BYTES) return this.describe(message);
+    this.lastBytes ??= Buffer.alloc(MAX_CACHED_BYTES);
     const { lastBytes } = this;
     let same = size === this.lastSize;
     for (let index = 0; index < size; index++) {

@@ -7,9 +7,9 @@ export const options = z.strictObject({
   vhost: z.string().default('/'),
   /** The exchange behind `/topic`. */
   exchange: z.string().min(1).default('amq.topic'),
-  /** Who a client with no credentials is, and where it may come from. `false` refuses it. */
+  /** The user for clients without credentials, and their allowed origin. `false` refuses them. */
   anonymous: anonymousOption,
-  /** Which name in its certificate a client with no credentials goes by. */
+  /** Which name in its certificate is the user name of a client without credentials. */
   certificateLogin: z.literal([false, 'common-name', 'distinguished-name']).default(false),
 });
 

@@ -1,11 +1,13 @@
 import { createHash, randomUUID } from 'node:crypto';
-import type { FieldValue, QueueDeclaration, Table } from 'warrenmq';
+import type { FieldValue, Queue, QueueDeclaration, Session, Table } from 'warrenmq';
 import type { Destination } from './destination.js';
 import type { Frame } from './frame.js';
 import { flagHeader, keywordHeader, numberHeader } from './header-values.js';
 
 type Headers = Frame['headers'];
 type Reader = (headers: Headers, name: string) => FieldValue | undefined;
+
+const MAX_CACHED_QUEUES = 4096;
 
 const textHeader: Reader = (headers, name) => headers.get(name);
 
@@ -20,7 +22,7 @@ const QUEUE_ARGUMENTS: Readonly<Record<string, Reader>> = {
   'x-overflow': keywordHeader,
   'x-queue-type': textHeader,
   'x-single-active-consumer': flagHeader,
-  // These are not in RabbitMQ's list. A queue that has them could not be declared again without.
+  // RabbitMQ does not read these. They are needed to declare again a queue that has them.
   'x-delivery-limit': numberHeader,
   'x-group-header': textHeader,
   'x-retry-delay': numberHeader,
@@ -48,10 +50,29 @@ export function durability({ command, headers }: Frame): boolean | undefined {
   return flagHeader(headers, 'durable', safe) ?? flagHeader(headers, 'persistent', safe);
 }
 
+/** Declares the queue of a `/queue` destination when a connection first uses it. */
+export class SharedQueues {
+  private readonly declared = new Map<string, Queue | undefined>();
+
+  constructor(private readonly session: Session) {}
+
+  /** Whether the destination's queue has yet to be declared, or has been deleted since. */
+  lacks({ kind, key }: Destination): boolean {
+    return kind === 'queue' && this.declared.get(key)?.deleted !== false;
+  }
+
+  async declare({ key }: Destination, frame: Frame): Promise<void> {
+    const { topology, connection } = this.session;
+    await topology.declareQueue(sharedQueue(key, frame));
+    if (this.declared.size >= MAX_CACHED_QUEUES) this.declared.clear();
+    this.declared.set(key, connection.vhost.queues.get(key));
+  }
+}
+
 /** The queue behind `/queue/name`. */
-export function sharedQueue(name: string, frame: Frame): QueueDeclaration {
+function sharedQueue(name: string, frame: Frame): QueueDeclaration {
   const { command, headers } = frame;
-  // On SEND, `persistent:false` is about the message, and must not make the queue a passing one.
+  // On SEND, `persistent:false` is about the message, and must not make the queue transient.
   const durable = (command === 'SEND' ? flagHeader(headers, 'durable') : durability(frame)) ?? true;
   return {
     name,

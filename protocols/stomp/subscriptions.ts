@@ -1,18 +1,17 @@
-import type { ConsumeOptions, Subscription } from 'warrenmq';
+import type { ConsumeOptions, Session, Subscription } from 'warrenmq';
 import type { Acknowledgements } from './acknowledgements.js';
-import { type Destination, destinationOf } from './destination.js';
+import type { Destination } from './destination.js';
 import { FatalError, invalidHeader, StompError } from './errors.js';
 import type { Frame } from './frame.js';
 import { keywordHeader, numberHeader } from './header-values.js';
-import type { Link } from './link.js';
-import { MessageWriter } from './message-writer.js';
-import { durability, subscriptionQueue } from './queue-declaration.js';
-import type { SharedQueues } from './shared-queues.js';
+import type { MessageWriter } from './message-writer.js';
+import { durability, type SharedQueues, subscriptionQueue } from './queue-declaration.js';
+import type { Replies } from './replies.js';
 
 type Headers = Frame['headers'];
 type AckMode = 'auto' | 'client' | 'client-individual';
 
-/** Where a subscription has no id, as 1.0 allows, it goes by its destination. */
+/** A subscription without an id, which 1.0 allows, is identified by its destination. */
 function consumerTagOf(headers: Headers): string {
   const id = headers.get('id');
   return id === undefined ? `Q_${headers.get('destination')}` : `T_${id}`;
@@ -37,22 +36,20 @@ function prefetchOf(headers: Headers): number {
 
 /** One connection's subscriptions, those to its temporary queues included. */
 export class Subscriptions {
-  private readonly writer: MessageWriter;
   /** The subscriptions whose queue an UNSUBSCRIBE with `durable:true` deletes. */
   private readonly toTopics = new WeakSet<Subscription>();
 
   constructor(
-    private readonly link: Link,
+    private readonly session: Session,
+    private readonly replies: Replies,
+    private readonly writer: MessageWriter,
     private readonly queues: SharedQueues,
     private readonly acknowledgements: Acknowledgements,
-  ) {
-    this.writer = new MessageWriter(link.outbox, link.version, link.options.exchange);
-  }
+  ) {}
 
-  async subscribe(frame: Frame): Promise<void> {
-    const { session, options, replies } = this.link;
+  async subscribe(frame: Frame, destination: Destination): Promise<void> {
+    const { session, replies } = this;
     const { headers } = frame;
-    const destination = destinationOf(frame, options.exchange);
     const consumer = this.consumer(headers);
     // The receipt goes ahead of the messages that the queue has ready.
     consumer.started = () => replies.receipt(headers.get('receipt'));
@@ -66,7 +63,7 @@ export class Subscriptions {
 
   async unsubscribe(frame: Frame): Promise<void> {
     const { headers } = frame;
-    const { session, replies } = this.link;
+    const { session, replies } = this;
     if (!headers.has('id') && !headers.has('destination')) {
       const detail = "UNSUBSCRIBE must include a 'destination' or 'id' header";
       throw new StompError('Missing destination or id', detail);
@@ -88,11 +85,11 @@ export class Subscriptions {
 
   /** The name of the queue behind a `/temp-queue` destination, if it has been opened. */
   temporaryQueue(destination: string): string | undefined {
-    return this.link.session.subscriptions.get(`T_${destination}`)?.queue.name;
+    return this.session.subscriptions.get(`T_${destination}`)?.queue.name;
   }
 
   async openTemporaryQueue(destination: string): Promise<void> {
-    const { session } = this.link;
+    const { session } = this;
     const declaration = { name: '', exclusive: true, autoDelete: true };
     const { name } = await session.topology.declareQueue(declaration);
     await session.consume(name, this.consumer(new Map([['id', destination]])));
@@ -103,7 +100,7 @@ export class Subscriptions {
     frame: Frame,
     consumer: ConsumeOptions,
   ): Promise<void> {
-    const { session } = this.link;
+    const { session } = this;
     const { vhost } = session.connection;
     const { kind, exchange: source, key } = destination;
     if (kind === 'topic' && durability(frame) && !frame.headers.has('id')) {
@@ -118,16 +115,16 @@ export class Subscriptions {
       const subscription = await session.consume(name, consumer);
       if (kind === 'topic') this.toTopics.add(subscription);
     } catch (error) {
-      // A queue that never had a consumer is not auto-deleted. If another has come, it stays.
+      // A queue that never had a consumer is not auto-deleted. `ifUnused` spares one in use.
       if (isNew) await vhost.deleteQueue(name, { ifUnused: true }).catch(() => 0);
       throw error;
     }
   }
 
   private consumer(headers: Headers): ConsumeOptions {
-    const { link, writer, acknowledgements } = this;
+    const { session, replies, writer, acknowledgements } = this;
     const tag = consumerTagOf(headers);
-    if (link.session.subscriptions.has(tag)) {
+    if (session.subscriptions.has(tag)) {
       const detail = `A subscription identified by '${tag}' already exists.`;
       throw new FatalError('Duplicated subscription identifier', detail);
     }
@@ -151,7 +148,7 @@ export class Subscriptions {
           'The server has canceled a subscription.\n' +
             `No more messages will be delivered for ${describe(headers)}.\n`,
         );
-        link.replies.error(error, { subscription: id });
+        replies.error(error, { subscription: id });
       },
     };
   }

@@ -11,7 +11,7 @@ const LONG_STRING = 0x53;
 /** Headers that are about the frame, and are no part of its message. */
 const FRAME_HEADERS = new Set(['destination', 'content-length', 'receipt', 'transaction']);
 
-// Properties are encoded here in one pass, which spares each message a buffer for each of them.
+// Properties are encoded here in one pass, which avoids a buffer for each property.
 // A byte that is not UTF-8 grows to three, and each header gains a type and two lengths.
 const scratch = Buffer.allocUnsafeSlow(5 * HEAD_LIMIT);
 

@@ -1,12 +1,12 @@
-import type { Transaction } from 'warrenmq';
+import type { Session, Transaction } from 'warrenmq';
 import type { Acknowledgement, Acknowledgements } from './acknowledgements.js';
 import { FatalError, StompError } from './errors.js';
 import type { Frame } from './frame.js';
-import type { Link } from './link.js';
+import type { Replies } from './replies.js';
 
-const MOST_OPEN = 1024;
+const MAX_OPEN = 1024;
 /** The limit on a transaction's size counts its messages, but not their receipts. */
-const LONGEST_RECEIPT = 1024;
+const MAX_RECEIPT_LENGTH = 1024;
 
 export interface OpenTransaction {
   readonly work: Transaction;
@@ -21,7 +21,8 @@ export class Transactions {
   private readonly open = new Map<string, OpenTransaction>();
 
   constructor(
-    private readonly link: Link,
+    private readonly session: Session,
+    private readonly replies: Replies,
     private readonly acknowledgements: Acknowledgements,
   ) {}
 
@@ -36,21 +37,21 @@ export class Transactions {
     if (this.open.has(name)) {
       throw new StompError('Bad transaction', `Transaction "${name}" has begun already\n`);
     }
-    if (this.open.size >= MOST_OPEN) {
-      throw new FatalError('Bad transaction', `At most ${MOST_OPEN} transactions may be open\n`);
+    if (this.open.size >= MAX_OPEN) {
+      throw new FatalError('Bad transaction', `At most ${MAX_OPEN} transactions may be open\n`);
     }
-    const work = this.link.session.transaction();
+    const work = this.session.transaction();
     this.open.set(name, { work, acknowledgements: [], receipts: [] });
   }
 
   acknowledge(transaction: OpenTransaction, acknowledgement: Acknowledgement): void {
-    if (transaction.acknowledgements.push(acknowledgement) <= this.link.session.unsettled) return;
+    if (transaction.acknowledgements.push(acknowledgement) <= this.session.unsettled) return;
     throw new FatalError('Bad transaction', 'It acknowledges more than has been delivered\n');
   }
 
   holdReceipt(transaction: OpenTransaction, receipt: string): void {
-    if (receipt.length > LONGEST_RECEIPT) {
-      const detail = `In a transaction, a receipt has at most ${LONGEST_RECEIPT} characters\n`;
+    if (receipt.length > MAX_RECEIPT_LENGTH) {
+      const detail = `In a transaction, a receipt has at most ${MAX_RECEIPT_LENGTH} characters\n`;
       throw new FatalError('Invalid header', detail);
     }
     transaction.receipts.push(receipt);
@@ -60,7 +61,7 @@ export class Transactions {
     const { work, acknowledgements, receipts } = this.take(frame);
     for (const one of acknowledgements) this.acknowledgements.apply(one, work);
     await work.commit();
-    for (const id of [frame.headers.get('receipt'), ...receipts]) this.link.replies.receipt(id);
+    for (const id of [frame.headers.get('receipt'), ...receipts]) this.replies.receipt(id);
   }
 
   abort(frame: Frame): void {

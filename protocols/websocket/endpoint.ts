@@ -4,12 +4,12 @@ import type { Peer, PluginContext, Protocol, Timer } from 'warrenmq';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { type Framing, MessageStream } from './message-stream.js';
 import type { WebSocketOptions } from './options.js';
-import { asStranger, isForeign, isForwarded } from './trust.js';
+import { asRemote, isForeign, isForwarded } from './trust.js';
 
 /** Room in a WebSocket message for what a protocol puts around the largest body. */
-const ENVELOPE = 128 * 1024;
+const MAX_OVERHEAD_BYTES = 128 * 1024;
 
-/** A protocol to carry. */
+/** The protocol that runs inside the WebSocket. */
 export interface Carried {
   /** The name that it is registered under. */
   readonly protocol: string;
@@ -26,12 +26,12 @@ function refuse(socket: Duplex, status: number, reason: string): void {
 
 /** Makes the part of a protocol that upgrades HTTP requests, and hands them to another protocol. */
 export function overWebSocket(
-  ctx: PluginContext,
+  ctx: Pick<PluginContext, 'defer' | 'log' | 'monotonicClock' | 'node' | 'protocols'>,
   options: WebSocketOptions,
   { protocol, subprotocols, framing }: Carried,
 ): Pick<Protocol, 'listen' | 'accept'> {
   const { messageSize, handshakeTimeout } = ctx.node.limits;
-  const arrivals = new WeakMap<Duplex, { peer: Peer; deadline: Timer }>();
+  const upgrading = new WeakMap<Duplex, { peer: Peer; deadline: Timer }>();
   const streams = new Set<MessageStream>();
   const choose = (offered: Set<string>): string | false =>
     subprotocols.find((name) => offered.has(name)) ?? false;
@@ -39,7 +39,7 @@ export function overWebSocket(
     noServer: true,
     clientTracking: false,
     autoPong: false,
-    maxPayload: messageSize + ENVELOPE,
+    maxPayload: messageSize + MAX_OVERHEAD_BYTES,
     handleProtocols: choose,
   });
 
@@ -57,11 +57,11 @@ export function overWebSocket(
     if (peer.loopback || peer.certificate) {
       ctx.log.info({ origin: headers.origin }, 'a page outside trustedOrigins counts as remote');
     }
-    return asStranger(peer);
+    return asRemote(peer);
   }
 
   function handOver(ws: WebSocket, request: IncomingMessage): void {
-    const { peer, deadline } = arrivals.get(request.socket)!;
+    const { peer, deadline } = upgrading.get(request.socket)!;
     const carried = ctx.protocols.get(protocol);
     deadline.cancel();
     if (!carried) {
@@ -92,7 +92,7 @@ export function overWebSocket(
     accept(stream, peer) {
       const clock = ctx.monotonicClock;
       const deadline = clock.at(clock.now() + handshakeTimeout, () => stream.destroy());
-      arrivals.set(
+      upgrading.set(
         stream.once('close', () => deadline.cancel()),
         { peer, deadline },
       );

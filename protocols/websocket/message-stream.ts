@@ -7,8 +7,8 @@ type Send = (bytes: Buffer, binary: boolean) => void;
 /** Turns the bytes that a protocol writes into messages. Each connection has its own. */
 export type Framing = (send: Send) => (bytes: Buffer) => void;
 
-/** As much as a socket reads at once. A protocol can pause between pieces, but not inside one. */
-const PIECE = 64 * 1024;
+/** As much as a socket reads at once. A protocol can pause between chunks, but not inside one. */
+const MAX_CHUNK_BYTES = 64 * 1024;
 const NORMAL_CLOSURE = 1000;
 const GOING_AWAY = 1001;
 
@@ -25,8 +25,8 @@ export class MessageStream extends Duplex {
     super({ allowHalfOpen: false });
     this.frame = framing((bytes, binary) => ws.send(bytes, { binary }));
     ws.on('message', (bytes: Buffer) => {
-      for (let at = 0; at < bytes.length && !this.destroyed; at += PIECE) {
-        if (!this.push(bytes.subarray(at, at + PIECE))) ws.pause();
+      for (let at = 0; at < bytes.length && !this.destroyed; at += MAX_CHUNK_BYTES) {
+        if (!this.push(bytes.subarray(at, at + MAX_CHUNK_BYTES))) ws.pause();
       }
     });
     // `ws` has told the client why, and closes next.
@@ -37,7 +37,7 @@ export class MessageStream extends Duplex {
       while (this.readableLength > 0 && this.read() !== null);
       this.destroy();
     });
-    // Pongs go out unasked, so a client that reads none must not be able to pile them up.
+    // Skip the pong while the socket is full, or a client that never reads could pile them up.
     ws.on('ping', (data) => socket.writableNeedDrain || ws.pong(data));
   }
 

@@ -12,7 +12,7 @@ const origin = z
 export const webSocketOptions = z.strictObject({
   ...listenerOptions,
   path: z.string().startsWith('/').default('/ws'),
-  /** The pages, besides those from this machine, that may use what the browser's machine may. */
+  /** These origins, like local ones, keep the browser's loopback rights and its certificate. */
   trustedOrigins: z.array(origin).default([]),
 });
 

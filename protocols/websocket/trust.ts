@@ -10,7 +10,7 @@ function isLocal(origin: string): boolean {
   return hostname.endsWith('.localhost') || (isIPv4(hostname) && hostname.startsWith('127.'));
 }
 
-/** Whether a request is from a page that the operator has not vouched for. Programs send none. */
+/** Whether a request is from a web page that is not trusted. Only browsers send an origin. */
 export function isForeign({ origin }: IncomingHttpHeaders, trusted: readonly string[]): boolean {
   if (origin === undefined || isLocal(origin)) return false;
   return !trusted.includes(origin) && !trusted.includes('*');
@@ -20,7 +20,7 @@ export function isForeign({ origin }: IncomingHttpHeaders, trusted: readonly str
  * Any site can make its visitor's browser open a WebSocket, from loopback and with the visitor's
  * certificate. Such a page gets neither, and so needs a password like any remote client.
  */
-export function asStranger(peer: Peer): Peer {
+export function asRemote(peer: Peer): Peer {
   return { ...peer, loopback: false, certificate: undefined, certificateNames: undefined };
 }
 
