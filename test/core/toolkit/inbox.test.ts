@@ -1,0 +1,64 @@
+import { PassThrough } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { Deferred, Inbox } from 'warrenmq';
+
+/** An inbox whose frames are single characters. */
+function open(handle = () => undefined) {
+  const stream = new PassThrough();
+  const frames = [];
+  const seen = [];
+  const inbox = new Inbox(stream, {
+    push: (chunk) => frames.push(...chunk.toString()),
+    read() {
+      while (!inbox.paused && frames.length > 0) {
+        seen.push(frames.shift());
+        inbox.waitFor(handle(seen.at(-1)));
+        inbox.pace();
+      }
+    },
+    failed: (error) => seen.push(error.message),
+    ended: () => seen.push('ended'),
+  });
+  return { stream, inbox, seen };
+}
+
+test('later frames and the end wait for the promise of a frame', async () => {
+  const slow = new Deferred();
+  const { stream, seen } = open((frame) => (frame === 'a' ? slow.promise : undefined));
+  stream.end('abc');
+  await expect.poll(() => seen).toEqual(['a']);
+  expect(stream.isPaused()).toBe(true);
+  slow.resolve();
+  await expect.poll(() => seen).toEqual(['a', 'b', 'c', 'ended']);
+});
+
+test('reading goes on only when every pause has ended', async () => {
+  const { stream, inbox, seen } = open();
+  const [first, second] = [inbox.pause(), inbox.pause()];
+  stream.write('a');
+  first();
+  first();
+  await nextTurn();
+  expect(seen).toEqual([]);
+  second();
+  await expect.poll(() => seen).toEqual(['a']);
+});
+
+test('a failure is reported once, and nothing is read after it', async () => {
+  const { stream, seen } = open(() => Promise.reject(new Error('refused')));
+  stream.end('ab');
+  await expect.poll(() => stream.closed).toBe(true);
+  await nextTurn();
+  expect(seen).toEqual(['a', 'refused']);
+});
+
+test('a client whose frames take long lets others have a turn', async () => {
+  const { stream, seen } = open((frame) => {
+    if (frame !== 'a') return;
+    setImmediate(() => seen.push('other'));
+    for (const until = performance.now() + 10; performance.now() < until; );
+  });
+  stream.write('ab');
+  await expect.poll(() => seen).toEqual(['a', 'other', 'b']);
+});
