@@ -1,4 +1,4 @@
-import { BrokerError, type Limits, type Plugin, type PluginContext } from 'warrenmq';
+import { BrokerError, type Limits, type Plugin, stopServing } from 'warrenmq';
 import * as z from 'zod';
 import { DURABILITY_SETTINGS } from './server-state.js';
 import { PostgresStorage } from './storage.js';
@@ -31,17 +31,6 @@ function checkLimits(limits: Limits): void {
     const reason = `with PostgreSQL, limits.${name} can be at most ${max} (${max / MIB} MiB)`;
     throw new BrokerError('invalid-config', reason);
   }
-}
-
-/** Sends all clients away for good. What the node has in memory is no longer what is stored. */
-function stopServing(ctx: PluginContext, reason: string): void {
-  const refusal = new BrokerError('connection-forced', reason);
-  ctx.log.error(reason);
-  ctx.alarm(reason);
-  ctx.on('connect', () => {
-    throw refusal;
-  });
-  void Promise.allSettled([...ctx.connections].map((connection) => connection.close(refusal)));
 }
 
 export default {
