@@ -1,7 +1,6 @@
 /// <reference types="node" preserve="true" />
 
 // The public API. Built-in plugins use nothing else, so it is enough to write any of them.
-// A type is named if plugins need its name; others are reached as in `PluginContext['host']`.
 
 export { RABBITMQ_VERSION } from './admin/compatibility.js';
 export { parseInput, parseJson } from './admin/input.js';
@@ -15,118 +14,26 @@ export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, giveWay, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export { SerialQueue } from './collections/serial-queue.js';
-export type {
-  AccessControl,
-  AccessRequest,
-  AuthBackend,
-  Credentials,
-  Permission,
-  TopicFilter,
-  TopicRequest,
-  User,
-} from './contracts/auth.js';
-export type { Cluster, Member, NodeState, Peers, SharedCatalog } from './contracts/cluster.js';
-export type { Command, CommandCall, CommandResult } from './contracts/commands.js';
-export type {
-  ExchangeType,
-  ExchangeTypeOptions,
-  Router,
-  RoutingExchange,
-} from './contracts/exchange-type.js';
-export type { Gate, GateServices, GateType } from './contracts/gate.js';
-export type { Hooks, Routing, TopologyChange } from './contracts/hooks.js';
-export type { Resources } from './contracts/host.js';
-export type { Ledger, State } from './contracts/ledger.js';
-export type {
-  LimitOperations,
-  Operations,
-  PermissionFilter,
-  QueueOperations,
-  UserOperations,
-  VhostSwitch,
-} from './contracts/operations.js';
-export type {
-  Plugin,
-  PluginContext,
-  Registrar,
-  Services,
-  StandardSchema,
-} from './contracts/plugin.js';
-export type { EffectivePolicy, PolicyKey } from './contracts/policy.js';
-export type { Address, ListenerOptions, Peer, Protocol } from './contracts/protocol.js';
-export type {
-  Browsed,
-  BrowsedPage,
-  Consumer,
-  DeathReason,
-  Fetched,
-  Outcome,
-  QueueBackend,
-  QueueServices,
-  QueueStats,
-  QueueType,
-  Watch,
-  Watcher,
-  Withdrawal,
-  WithdrawalReport,
-} from './contracts/queue-type.js';
-export type {
-  BindingRow,
-  ChannelRow,
-  ConnectionRow,
-  ConsumerRow,
-  ExchangeRow,
-  GlobalParameterRow,
-  JsonObject,
-  LimitValues,
-  ParameterRow,
-  PermissionRow,
-  PolicyPreviewRow,
-  PolicyRow,
-  QueueRow,
-  TopicPermissionRow,
-  UserRow,
-  VhostRow,
-} from './contracts/rows.js';
-export type { Clock, Limits, Logger, Timer } from './contracts/services.js';
-export type {
-  Client,
-  Connection,
-  ConnectRequest,
-  ConsumeOptions,
-  Declarations,
-  Delivery,
-  PublishOptions,
-  QueueSummary,
-  Session,
-  Subscription,
-  Transaction,
-  TransactionOptions,
-  Visit,
-  Work,
-} from './contracts/session.js';
-export type { Churn } from './contracts/statistics.js';
-export type {
-  CatalogChange,
-  CatalogStore,
-  Log,
-  LogEvents,
-  Storage,
-  StoredEntry,
-} from './contracts/storage.js';
-export type {
-  Admit,
-  Binding,
-  BindingDeclaration,
-  DeleteConditions,
-  Exchange,
-  ExchangeDeclaration,
-  Queue,
-  QueueDeclaration,
-  Vhost,
-  Vhosts,
-} from './contracts/topology.js';
-export type { Page, Route, RouteName, RouteRequest, Tag } from './contracts/web.js';
+export type * from './contracts/auth.js';
+export type * from './contracts/cluster.js';
+export type * from './contracts/commands.js';
+export type * from './contracts/exchange-type.js';
+export type * from './contracts/gate.js';
+export type * from './contracts/hooks.js';
+export type * from './contracts/host.js';
+export type * from './contracts/ledger.js';
+export type * from './contracts/operations.js';
+export type * from './contracts/plugin.js';
+export type * from './contracts/policy.js';
+export type * from './contracts/protocol.js';
+export type * from './contracts/queue-type.js';
+export type * from './contracts/rows.js';
+export type * from './contracts/services.js';
+export type * from './contracts/session.js';
+export type * from './contracts/statistics.js';
+export type * from './contracts/storage.js';
+export type * from './contracts/topology.js';
+export type * from './contracts/web.js';
 export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';
 export { anonymousOption, listenerOptions } from './host/network/listener-options.js';

@@ -105,7 +105,7 @@ export interface Member {
    * Call this while enqueuing a message for a congested destination. Only that message's publisher
    * then waits for `until` before its next publish. `until` must not reject.
    */
-  applyBackPressure(until: Promise<void>): void;
+  applyBackPressure(until: Promise<void>, message: Message): void;
   /** Runs `work`, which enqueues messages, and returns what their publisher should wait for. */
   backPressureOf(work: () => void): Promise<void> | undefined;
   /** Runs the handler that a plugin registered with `Peers.answer`. */

@@ -88,8 +88,8 @@ export class ClusterMember implements Member {
     return this.flow.pause({ alarm, remote: true });
   }
 
-  applyBackPressure(until: Promise<void>): void {
-    this.flow.backPressure = until;
+  applyBackPressure(until: Promise<void>, message: Message): void {
+    this.flow.applyBackPressure(until, message);
   }
 
   backPressureOf(work: () => void): Promise<void> | undefined {

@@ -1,5 +1,17 @@
 import { Deferred } from '../../collections/deferred.js';
+import type { Message } from '../../message/message.js';
 import { perBroker } from './injection.js';
+
+/** What a congested destination may still be given, before it stops every publisher. */
+const MAX_OVERRUN_BYTES = 64 * 1024 * 1024;
+/** What each write counts for besides its message. */
+const OVERHEAD_BYTES = 64;
+
+interface Overrun {
+  bytes: number;
+  /** Consecutive writes of one message share its bytes. */
+  lastMessage?: Message;
+}
 
 interface Pause {
   /** The reason that clients are told. Without one, they only wait. */
@@ -16,11 +28,11 @@ interface Pause {
 export class FlowControl {
   paused = false;
   /**
-   * A destination that is behind sets this while it takes a message, to a promise for when it has
-   * caught up. The publisher clears it before routing and reads it afterwards. One field is enough:
-   * if two destinations are behind, the publisher's next message meets the other.
+   * What `applyBackPressure` was last given. A publisher clears it before routing, and reads it
+   * afterwards. One field is enough: of two congested destinations, its next message meets the other.
    */
   backPressure: Promise<void> | undefined = undefined;
+  private readonly overruns = new WeakMap<Promise<void>, Overrun>();
   private readonly pauses = new Set<Pause>();
   private readonly waiting = new Set<() => void>();
 
@@ -39,6 +51,21 @@ export class FlowControl {
 
   private get localPauses(): Pause[] {
     return [...this.pauses].filter(({ remote }) => !remote);
+  }
+
+  /**
+   * A congested destination takes a message, whose publisher must then wait for `until`. That does not
+   * bound dead letters, or clients that connect for each message, so past a limit all publishers wait.
+   */
+  applyBackPressure(until: Promise<void>, message: Message): void {
+    this.backPressure = until;
+    const overrun = this.overruns.get(until) ?? { bytes: 0 };
+    if (overrun.bytes > MAX_OVERRUN_BYTES) return;
+    overrun.bytes +=
+      OVERHEAD_BYTES + (message === overrun.lastMessage ? 0 : message.end - message.start);
+    overrun.lastMessage = message;
+    this.overruns.set(until, overrun);
+    if (overrun.bytes > MAX_OVERRUN_BYTES) void until.then(this.pause());
   }
 
   /** Stops every publisher until the returned function is called. */

@@ -22,14 +22,3 @@ export interface DeliverySource {
   readonly backend: QueueBackend;
   readonly noAck: boolean;
 }
-
-export function openDelivery(
-  tag: number,
-  message: Message,
-  redelivered: boolean,
-  token: unknown,
-  { queue, backend }: DeliverySource,
-  subscription: KernelSubscription | undefined,
-): OpenDelivery {
-  return { tag, message, redelivered, queue, subscription, backend, token, seenAt: 0 };
-}

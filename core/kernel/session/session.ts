@@ -15,7 +15,7 @@ import type { HookTable } from '../registry/hook-table.js';
 import type { AckTimeout } from './ack-timeout.js';
 import type { KernelConnection } from './connection.js';
 import { type AuthorizedDeclarations, generateName } from './declarations.js';
-import { type DeliverySource, type OpenDelivery, openDelivery } from './delivery.js';
+import type { DeliverySource, OpenDelivery } from './delivery.js';
 import type { Publisher } from './publisher.js';
 import type { SessionFactory } from './session-factory.js';
 import { KernelSubscription } from './subscription.js';
@@ -147,10 +147,11 @@ export class KernelSession implements Session {
     subscription: KernelSubscription | undefined,
   ): OpenDelivery {
     const tag = ++this.lastTag;
-    const delivery = openDelivery(tag, message, redelivered, token, source, subscription);
+    const { queue, backend } = source;
+    const delivery = { tag, message, redelivered, queue, subscription, backend, token, seenAt: 0 };
     const subscribed = subscription !== undefined;
     this.traffic.countDelivery(subscribed, source.noAck, redelivered);
-    source.queue.traffic.countDelivery(subscribed, source.noAck, redelivered);
+    queue.traffic.countDelivery(subscribed, source.noAck, redelivered);
     this.hooks.deliver?.call(delivery, this);
     if (source.noAck) this.hooks.settle?.call(delivery, 'ack', this);
     else {

@@ -14,20 +14,7 @@ const storageFailure = (cause: unknown): BrokerError =>
     { cause },
   );
 
-/** What a congested log may be given beyond that point, before it stops every publisher. */
-const MAX_OVERRUN_BYTES = 64 * 1024 * 1024;
-/** What an entry counts for besides its message. */
-const ENTRY_BYTES = 64;
-
 const ON_ANOTHER_NODE = new BrokerError('unavailable', 'the messages are kept by another node');
-
-interface Congestion {
-  readonly cleared: Deferred;
-  overrunBytes: number;
-  /** Consecutive entries for one message share its bytes. */
-  lastMessage?: Message;
-  resumePublishers?: () => void;
-}
 
 /** One log of the storage, and the receipts that wait for its sync. Unopened, it is another node's. */
 export class OpenLog {
@@ -38,7 +25,8 @@ export class OpenLog {
   changes = 0;
   private syncing: Promise<void> | undefined;
   private waiting: Receipt[] = [];
-  private congestion: Congestion | undefined;
+  /** Set while the log is congested, and resolved when it has caught up. */
+  private congestion: Deferred | undefined;
 
   constructor(
     readonly name: string,
@@ -63,7 +51,7 @@ export class OpenLog {
     if (!this.log) throw new BrokerError('storage-failed', 'the storage is closed');
     const position = this.log.append(owner, message, durable, deadline);
     this.changes++;
-    if (this.congestion) this.applyBackPressure(this.congestion, message);
+    if (this.congestion) this.flow.applyBackPressure(this.congestion.promise, message);
     return position;
   }
 
@@ -97,26 +85,11 @@ export class OpenLog {
   }
 
   private setCongested(congested: boolean): void {
-    if (congested && this.log) {
-      this.congestion ??= { cleared: new Deferred(), overrunBytes: 0 };
-      return;
+    if (congested && this.log) this.congestion ??= new Deferred();
+    else {
+      this.congestion?.resolve();
+      this.congestion = undefined;
     }
-    this.congestion?.cleared.resolve();
-    this.congestion?.resumePublishers?.();
-    this.congestion = undefined;
-  }
-
-  /**
-   * Makes the message's publisher wait. That does not bound dead letters, or clients that connect
-   * for each message, so past a limit all publishers wait.
-   */
-  private applyBackPressure(congestion: Congestion, message: Message): void {
-    this.flow.backPressure = congestion.cleared.promise;
-    congestion.overrunBytes += ENTRY_BYTES;
-    if (message !== congestion.lastMessage) congestion.overrunBytes += message.end - message.start;
-    congestion.lastMessage = message;
-    if (congestion.overrunBytes > MAX_OVERRUN_BYTES)
-      congestion.resumePublishers ??= this.flow.pause();
   }
 
   private waitFor(syncing: Promise<void>): void {

@@ -153,7 +153,7 @@ export class PeerClient implements LogHost, FrameHandler {
     // A node that is keeping up is spared the lookup.
     const congestion = this.congested.size > 0 ? this.congested.get(address) : undefined;
     const backPressure = congestion ?? this.windowFull;
-    if (backPressure) this.member.applyBackPressure(backPressure.promise);
+    if (backPressure) this.member.applyBackPressure(backPressure.promise, message);
   }
 
   private confirm(frame: Frame): void {

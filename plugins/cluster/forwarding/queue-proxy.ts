@@ -170,7 +170,7 @@ export class QueueProxy implements QueueBackend, Destination {
       deadline: this.pending.newDeadline(),
     });
     const backPressure = this.pending.backPressureOn(this);
-    if (backPressure) this.member.applyBackPressure(backPressure);
+    if (backPressure) this.member.applyBackPressure(backPressure, message);
   }
 
   private call<Result>(method: Method, ...args: unknown[]): Promise<Result> {
