@@ -1,3 +1,4 @@
+import { encodeJson } from '../collections/json.js';
 import type {
   Created,
   LimitOperations,
@@ -5,17 +6,19 @@ import type {
   PolicyOperations,
 } from '../contracts/operations.js';
 import type { ParameterRow } from '../contracts/rows.js';
+import { Registries } from '../kernel/registry/registries.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import { compilePattern } from '../toolkit/pattern.js';
 import { parseInput } from './input.js';
-import { PolicyKeys } from './policy-keys.js';
+import { hasPluginKey, policyKey } from './policy-keys.js';
 import { previewPolicy } from './policy-preview.js';
 import { limitsSchema, nameSchema, type PolicyValue, policySchema } from './schemas.js';
 import {
   isPolicy,
   LIMITS,
   LIMITS_NAME,
+  limitsParameter,
   OPERATOR_POLICY,
   type Parameter,
   POLICY,
@@ -34,7 +37,7 @@ const refuse: OnUnknown = (reason) => {
 export class Parameters implements ParameterOperations {
   constructor(
     @inject(VhostSettingsStore) private readonly settings: VhostSettingsStore,
-    @inject(PolicyKeys) private readonly keys: PolicyKeys,
+    @inject(Registries) private readonly registries: Registries,
   ) {}
 
   list(vhost?: string): ParameterRow[] {
@@ -73,14 +76,21 @@ export class Parameters implements ParameterOperations {
     const policy = await parseInput(policySchema, value, what);
     if (Object.keys(policy.definition).length === 0)
       throw invalid(`${what}: the definition is empty`);
-    const unknownKeys = this.keys.check(policy.definition, component === OPERATOR_POLICY, what);
+    const added = this.registries.policyKeys;
+    const unknownKeys: string[] = [];
+    for (const [key, given] of Object.entries(policy.definition)) {
+      const known = policyKey(key, added);
+      const fault = known?.check(given);
+      if (fault) throw invalid(`${what}: ${encodeJson(given)} is not a valid ${key}: ${fault}`);
+      if (!known || (component === OPERATOR_POLICY && !known.operator)) unknownKeys.push(key);
+    }
     if (unknownKeys.length > 0)
       onUnknown(`${what}: ${unknownKeys.join(', ')}: not recognised policy settings`);
     const matches = await compilePattern(policy.pattern).catch((error: Error) => {
       throw invalid(`${what}: pattern: ${error.message}`);
     });
-    const hasPluginKey = this.keys.hasPluginKey(policy.definition);
-    return { component, name, value: policy, matches, hasPluginKey };
+    const fromPlugin = hasPluginKey(policy.definition, added);
+    return { component, name, value: policy, matches, hasPluginKey: fromPlugin };
   }
 
   policies(kind: string): PolicyOperations {
@@ -106,9 +116,8 @@ export class Parameters implements ParameterOperations {
       get,
       set: async (vhost, limits) => {
         const given = await parseInput(limitsSchema, limits, 'limits');
-        await this.settings.set(this.settings.vhost(vhost), [
-          limitsParameter({ ...get(vhost), ...given }),
-        ]);
+        const parameter = limitsParameter({ ...get(vhost), ...given });
+        await this.settings.set(this.settings.vhost(vhost), [parameter]);
       },
       clear: async (vhost, limit) => {
         const kept = Object.entries(get(vhost)).filter(([name]) => name !== (limit ?? name));
@@ -132,9 +141,3 @@ export class Parameters implements ParameterOperations {
     );
   }
 }
-
-const limitsParameter = (value: unknown): Parameter => ({
-  component: LIMITS,
-  name: LIMITS_NAME,
-  value,
-});

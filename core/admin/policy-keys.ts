@@ -1,8 +1,5 @@
-import { encodeJson } from '../collections/json.js';
 import type { PolicyDefinition, PolicyKey } from '../contracts/policy.js';
-import { Registries, type Registry } from '../kernel/registry/registries.js';
-import { inject, perBroker } from '../kernel/runtime/injection.js';
-import { invalid } from '../message/errors.js';
+import type { Registry } from '../kernel/registry/registries.js';
 
 type Check = PolicyKey['check'];
 
@@ -53,29 +50,12 @@ const RABBITMQ_KEYS = new Map<string, PolicyKey>([
   ...ignored(false, 'initial-cluster-size'),
 ]);
 
-/** The keys that policies can set: RabbitMQ's own, and those that plugins have added. */
-@perBroker()
-export class PolicyKeys {
-  private readonly added: Registry<PolicyKey>;
+/** Whether a plugin has added one of these keys, which shows that RabbitMQ is not their source. */
+export function hasPluginKey(definition: PolicyDefinition, added: Registry<PolicyKey>): boolean {
+  return Object.keys(definition).some((key) => added.get(key) && !RABBITMQ_KEYS.has(key));
+}
 
-  constructor(@inject(Registries) registries: Registries) {
-    this.added = registries.policyKeys;
-  }
-
-  /** Whether a plugin has added one of these keys, which shows that RabbitMQ is not their source. */
-  hasPluginKey(definition: PolicyDefinition): boolean {
-    return Object.keys(definition).some((key) => this.added.get(key) && !RABBITMQ_KEYS.has(key));
-  }
-
-  /** Throws for a bad value, and returns the keys that have no meaning in such a policy. */
-  check(definition: PolicyDefinition, operator: boolean, what: string): string[] {
-    const unknown: string[] = [];
-    for (const [name, value] of Object.entries(definition)) {
-      const key = this.added.get(name) ?? RABBITMQ_KEYS.get(name);
-      const fault = key?.check(value);
-      if (fault) throw invalid(`${what}: ${encodeJson(value)} is not a valid ${name}: ${fault}`);
-      if (!key || (operator && !key.operator)) unknown.push(name);
-    }
-    return unknown;
-  }
+/** A key that policies can set: one that a plugin has added, or else RabbitMQ's own. */
+export function policyKey(name: string, added: Registry<PolicyKey>): PolicyKey | undefined {
+  return added.get(name) ?? RABBITMQ_KEYS.get(name);
 }

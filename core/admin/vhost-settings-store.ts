@@ -15,12 +15,8 @@ import { isPolicy, type Metadata, type Parameter, VhostSettings } from './vhost-
 const METADATA = 'vhost-metadata-v1';
 const PARAMETERS = 'vhost-parameter-v1';
 
-const parameterChange = (
-  id: string,
-  component: string,
-  name: string,
-  value?: unknown,
-): CatalogChange => change(PARAMETERS, JSON.stringify([id, component, name]), value);
+const parameterKey = ({ id }: KernelVhost, { component, name }: Parameter): string =>
+  JSON.stringify([id, component, name]);
 
 /** Stores the metadata, policies and limits of every vhost in the catalog, and puts them in force. */
 @perBroker()
@@ -80,29 +76,22 @@ export class VhostSettingsStore {
   set(vhost: KernelVhost, given: readonly Parameter[]): Promise<void> {
     const parameters = given.map((one) => this.of(vhost).withLegacyMark(one));
     for (const parameter of parameters) this.of(vhost).set(parameter);
-    const changes = parameters.map((one) =>
-      parameterChange(
-        vhost.id,
-        one.component,
-        one.name,
-        isPolicy(one.component) ? policyRecord(one) : one.value,
-      ),
-    );
+    const changes = parameters.map((one) => {
+      const record = isPolicy(one.component) ? policyRecord(one) : one.value;
+      return change(PARAMETERS, parameterKey(vhost, one), record);
+    });
     return this.commit(vhost, parameters, changes);
   }
 
   delete(vhost: KernelVhost, parameter: Parameter): Promise<void> {
-    const { component, name } = parameter;
-    this.of(vhost).delete(component, name);
-    return this.commit(vhost, [parameter], [parameterChange(vhost.id, component, name)]);
+    this.of(vhost).delete(parameter.component, parameter.name);
+    return this.commit(vhost, [parameter], [change(PARAMETERS, parameterKey(vhost, parameter))]);
   }
 
   /** Removes what is stored of a deleted vhost, as a parameter may hold a password. */
   forget(vhost: KernelVhost): Promise<void> {
     const { parameters } = this.of(vhost);
-    const changes = parameters.map(({ component, name }) =>
-      parameterChange(vhost.id, component, name),
-    );
+    const changes = parameters.map((one) => change(PARAMETERS, parameterKey(vhost, one)));
     return this.catalog.commit([...changes, change(METADATA, vhost.id)]);
   }
 

@@ -30,6 +30,10 @@ export interface Parameter {
   readonly hasPluginKey?: boolean;
 }
 
+export function limitsParameter(value: unknown): Parameter {
+  return { component: LIMITS, name: LIMITS_NAME, value };
+}
+
 export interface Metadata {
   readonly description: string;
   readonly tags: readonly string[];

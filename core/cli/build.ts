@@ -3,7 +3,7 @@ import { dirname, extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { encodeJson } from '../collections/json.js';
 import type { Plugin } from '../contracts/plugin.js';
-import { Assembly } from '../host/assembly/assembly.js';
+import { Assembly, namesOf } from '../host/assembly/assembly.js';
 import { compile, requireBanner } from '../host/assembly/import-file.js';
 import { entryPoint } from '../host/assembly/plugin-finder.js';
 import { builtIns, publicApiUrl } from '../host/built-ins.js';
@@ -22,10 +22,7 @@ async function pluginFiles(assembly: Assembly): Promise<Map<string, string>> {
   );
 
   const files = new Map<string, string>();
-  for (const name of [
-    ...(await assembly.plan(switchable)).map(({ plugin }) => plugin.name),
-    ...named.values(),
-  ]) {
+  for (const name of [...namesOf(await assembly.plan(switchable)), ...named.values()]) {
     if (use.includes(assembly.plugin(name))) continue;
     const path = assembly.finder.paths.get(name);
     files.set(name, path ? await entryPoint(path) : fileURLToPath(builtIns.get(name)!));
@@ -39,11 +36,7 @@ export async function buildBroker(file: string, out: string): Promise<void> {
   const written = await readConfigFile(file);
   const config = await checkConfig(written, file);
   // The broker will have a data directory, whichever that is.
-  const assembly = await Assembly.of(
-    { ...config, data: config.directory },
-    { enabled: [], paths: {} },
-    { withoutSecrets: true },
-  );
+  const assembly = await Assembly.of({ ...config, data: config.directory }, { forBuild: true });
   const files = [...(await pluginFiles(assembly))];
 
   const publicApi = fileURLToPath(publicApiUrl!);

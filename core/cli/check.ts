@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { Assembly, type Extras, type Part } from '../host/assembly/assembly.js';
 import { readSwitched } from '../host/assembly/plugin-files.js';
 import type { NodeConfig } from '../host/config/config.js';
-import { reachHolder } from '../host/data-directory.js';
+import { isHeld } from '../host/data-directory.js';
 import { assertSameStorage } from '../host/storage-marker.js';
 import { BrokerError } from '../message/errors.js';
 
 /** Validates a config, and prints the assembly that would run. Options may be secret, and are not printed. */
 export async function check(config: NodeConfig, extras: Extras): Promise<void> {
   const switched = await readSwitched(config);
-  const assembly = await Assembly.of(config, switched, extras);
+  const assembly = await Assembly.of(config, extras);
   const plan = await assembly.plan(switched.enabled);
   for (const warning of [...(config.warnings ?? []), ...assembly.warnings(switched.enabled)]) {
     console.error(`Warning: ${warning}`);
@@ -29,14 +29,11 @@ export async function check(config: NodeConfig, extras: Extras): Promise<void> {
 }
 
 async function checkData(data: string, plan: readonly Part[]): Promise<void> {
-  const holder = await reachHolder(data);
-  holder?.destroy();
-  if (holder) return console.log('Its data was not checked, since the node is running.');
+  if (await isHeld(data))
+    return console.log('Its data was not checked, since the node is running.');
   const found = await Promise.all(plan.map(({ plugin }) => plugin.inspect?.(data) ?? []));
   const problems = found.flat();
   if (problems.length === 0) return console.log('Its data is sound.');
-  throw new BrokerError(
-    'malformed',
-    [`the data in ${data} has problems:`, ...problems].join('\n  '),
-  );
+  const lines = [`the data in ${data} has problems:`, ...problems];
+  throw new BrokerError('malformed', lines.join('\n  '));
 }

@@ -28,9 +28,7 @@ export class PluginClient {
   ) {}
 
   static async open(flags: ModeFlags): Promise<PluginClient> {
-    if (flags.online && flags.offline) {
-      throw conflict('--online', '--offline');
-    }
+    if (flags.online && flags.offline) throw conflict('--online', '--offline');
     return new PluginClient(await settle(flags), flags);
   }
 
@@ -43,16 +41,12 @@ export class PluginClient {
   }
 
   /** The assembly of the next start, from the config that the last start had. */
-  async assembly(): Promise<Assembly> {
-    const { data } = this.config;
+  private async assembly(): Promise<Assembly> {
     const last = await readSwitched(this.config);
-    const config = await settle({
-      ...this.flags,
-      data,
-      config: this.flags.config ?? last.config,
-    });
+    const file = this.flags.config ?? last.config;
+    const config = await settle({ ...this.flags, data: this.config.data, config: file });
     // An operator may switch plugins without being able to read the node's secrets.
-    return Assembly.of(await withSecrets(config).catch(() => config), await readSwitched(config));
+    return Assembly.of(await withSecrets(config).catch(() => config));
   }
 
   private async ask<Result>(

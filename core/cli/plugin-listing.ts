@@ -2,10 +2,10 @@ import type { CommandResult } from '../contracts/commands.js';
 import type { PluginStatus } from '../contracts/host.js';
 import { PluginFinder } from '../host/assembly/plugin-finder.js';
 import { aliases } from '../host/built-ins.js';
-import { version } from '../host/wiring.js';
 import { BrokerError } from '../message/errors.js';
 import { compilePattern } from '../toolkit/pattern.js';
 import { conflict, type PluginClient } from './plugin-client.js';
+import { version } from './program.js';
 
 export interface ListFlags {
   readonly verbose?: boolean;

@@ -8,10 +8,10 @@ import { makeNonBlocking } from '../host/log-output.js';
 import { createLogger } from '../host/logger.js';
 import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
-import { version } from '../host/wiring.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
 import { paceCollections } from './collection-pace.js';
+import { version } from './program.js';
 
 /** What a detached node tells the command that started it. */
 type Report = { ready: string } | { code: ErrorCode; message: string };

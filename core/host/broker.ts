@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Address } from '../contracts/protocol.js';
 import { BrokerError } from '../message/errors.js';
-import { type BrokerConfig, checkConfig } from './config/config.js';
+import type { BrokerConfig } from './config/config.js';
 import { BrokerNode } from './node.js';
 
 /** A broker that runs in this process. */
@@ -17,7 +17,7 @@ export interface Broker {
 
 /** Starts a broker, and resolves once every listener accepts connections. */
 export async function createBroker(config: BrokerConfig = {}): Promise<Broker> {
-  return brokerOf(await BrokerNode.start(await checkConfig(config)));
+  return brokerOf(await BrokerNode.start(config));
 }
 
 /** @internal */

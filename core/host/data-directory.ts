@@ -55,6 +55,10 @@ export function reachHolder(data: string): Promise<Socket | undefined> {
   });
 }
 
+export async function isHeld(data: string): Promise<boolean> {
+  return (await reachHolder(data))?.destroy() !== undefined;
+}
+
 /**
  * Takes a data directory by listening on its control socket, and returns the way to give it up.
  * The socket is the lock: it stops answering when its process dies, however that happens.
@@ -66,9 +70,7 @@ export async function holdDataDirectory(
   const socket = join(runFolder(data), SOCKET);
   try {
     await withStartLock(data, async () => {
-      const holder = await reachHolder(data);
-      holder?.destroy();
-      if (holder) throw new Error('it is in use by another running node');
+      if (await isHeld(data)) throw new Error('it is in use by another running node');
       await rm(socket, { force: true });
       await withSocketPath(data, (path) => once(server.listen(path), 'listening'));
       // The folder is the guard where a socket has no mode, as on Windows and some shared mounts.

@@ -30,7 +30,7 @@ export async function loadDefinitions(
   } catch (error) {
     const { code, message } = BrokerError.from(error);
     // On a full disk the broker must still start, so that consumers can drain it.
-    if (code !== 'storage-failed')
-      throw mistake(config.origin, ['definitions'], `${file}: ${message}`);
+    if (code === 'storage-failed') return;
+    throw mistake(config.origin, `${file}: ${message}`, ['definitions']);
   }
 }

@@ -12,11 +12,11 @@ import { BrokerError } from '../message/errors.js';
 import { alarmCommands } from './alarms/alarm-commands.js';
 import { Alarms } from './alarms/alarms.js';
 import { measureResources } from './alarms/resources.js';
-import { Assembly, type Extras, type Part } from './assembly/assembly.js';
+import { Assembly, type Part } from './assembly/assembly.js';
 import { readSwitched, writeSources } from './assembly/plugin-files.js';
 import { PluginSwitch, type Runner } from './assembly/plugin-switch.js';
 import { builtIns, canonical } from './built-ins.js';
-import type { Config } from './config/config.js';
+import { type BrokerConfig, type Config, checkConfig } from './config/config.js';
 import { concealing, withSecrets } from './config/secrets.js';
 import { type Commands, runCommand } from './control/commands.js';
 import { type ControlRequest, createControlServer } from './control/control.js';
@@ -63,9 +63,10 @@ export class BrokerNode implements Runner {
     }
   }
 
-  static async start(given: Config, extras?: Extras): Promise<BrokerNode> {
-    const config = await withSecrets(given);
-    return BrokerNode.launch(await Assembly.of(config, await readSwitched(config), extras));
+  /** Starts an embedded broker, from a config that is not checked yet. */
+  static async start(given: BrokerConfig): Promise<BrokerNode> {
+    const config = await withSecrets(await checkConfig(given));
+    return BrokerNode.launch(await Assembly.of(config));
   }
 
   /** A supervisor holds the data directory itself, and gives the commands that it answers. */

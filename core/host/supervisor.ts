@@ -1,11 +1,10 @@
 import { Deferred } from '../collections/deferred.js';
 import { SerialQueue } from '../collections/serial-queue.js';
-import type { Command } from '../contracts/commands.js';
 import { BrokerError } from '../message/errors.js';
 import { Assembly, type Extras } from './assembly/assembly.js';
 import { readSwitched } from './assembly/plugin-files.js';
 import type { NodeConfig } from './config/config.js';
-import { commandName, runCommand } from './control/commands.js';
+import { type Commands, commandName, runCommand } from './control/commands.js';
 import { type ControlRequest, createControlServer } from './control/control.js';
 import { lifeCommands } from './control/life-commands.js';
 import { holdDataDirectory } from './data-directory.js';
@@ -27,7 +26,7 @@ export class Supervisor {
   private readonly tasks = new SerialQueue();
   private halting = false;
   private release: (() => Promise<void>) | undefined;
-  private readonly commands: Record<string, Command>;
+  private readonly commands: Commands;
 
   constructor(
     private config: NodeConfig,
@@ -42,7 +41,7 @@ export class Supervisor {
   boot(): Promise<void> {
     return this.unlessHalting(async () => {
       // A mistake in the config must not leave a new data directory behind.
-      const assembly = await this.assemble(this.config);
+      const assembly = await Assembly.of(this.config, this.extras);
       const control = createControlServer((request) => this.answer(request));
       this.release = await holdDataDirectory(this.config.data, control);
       await this.launch(assembly).catch((error) => {
@@ -59,7 +58,7 @@ export class Supervisor {
       if (this.node) return;
       const { data, node } = this.config;
       const config = { ...(await this.reread()), data, node };
-      await this.launch(await this.assemble(config));
+      await this.launch(await Assembly.of(config, this.extras));
       this.config = config;
     });
   }
@@ -72,7 +71,7 @@ export class Supervisor {
   reset(): Promise<void> {
     return this.unlessHalting(async () => {
       if (this.node) throw wrongState("be stopped; stop it with 'warrenctl stop_app'");
-      const assembly = await this.assemble(this.config);
+      const assembly = await Assembly.of(this.config, this.extras);
       const plan = await assembly.plan((await readSwitched(this.config)).enabled);
       const storage = plan[0]!.plugin;
       if (!storage.erase) {
@@ -109,10 +108,6 @@ export class Supervisor {
       return runCommand(this.commands, request.argv);
     }
     throw wrongState("be running; start it with 'warrenctl start_app'");
-  }
-
-  private async assemble(config: NodeConfig): Promise<Assembly> {
-    return Assembly.of(config, await readSwitched(config), this.extras);
   }
 
   private async launch(assembly: Assembly): Promise<void> {

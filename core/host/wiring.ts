@@ -13,8 +13,6 @@ import type { LoginRules } from '../kernel/session/auth-chain.js';
 import { canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
 
-export const { version } = manifest;
-
 /** The config keeps `loopbackUsers` under `auth-internal`, but they bind every backend's users. */
 function loginRules({ authBackends, plugins }: Config): LoginRules {
   const [, options] =
@@ -33,7 +31,7 @@ export function createContainer(
   const container = di.container.createChildContainer();
   const node: NodeInfo = {
     name: config.node,
-    version,
+    version: manifest.version,
     dataDirectory: config.data,
     configDirectory: config.directory,
     limits: config.limits,

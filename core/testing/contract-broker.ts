@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { PluginContext } from '../contracts/plugin.js';
 import type { Vhost } from '../contracts/topology.js';
-import { type BrokerConfig, checkConfig } from '../host/config/config.js';
+import type { BrokerConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';
 import { Registries } from '../kernel/registry/registries.js';
 import type { Subject } from './subject.js';
@@ -70,6 +70,6 @@ export class ContractBroker {
       this.ctx = ctx;
     };
     const use = [...(this.config.use ?? []), { name: 'contract-probe', setup }];
-    this.node = await BrokerNode.start(await checkConfig({ ...this.config, use }));
+    this.node = await BrokerNode.start({ ...this.config, use });
   }
 }

@@ -1,6 +1,6 @@
 import type { CommandResult } from '../contracts/commands.js';
 import { type Broker, brokerOf } from '../host/broker.js';
-import { type BrokerConfig, checkConfig } from '../host/config/config.js';
+import type { BrokerConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';
 import { HookTable } from '../kernel/registry/hook-table.js';
 import { Registries } from '../kernel/registry/registries.js';
@@ -29,7 +29,7 @@ export type Footprint = Record<
 
 /** Starts a broker in this process, on free ports and, unless `data` is given, in memory. */
 export async function createTestBroker(config: BrokerConfig = {}): Promise<TestBroker> {
-  const node = await BrokerNode.start(await checkConfig({ portOffset: 'free', ...config }));
+  const node = await BrokerNode.start({ portOffset: 'free', ...config });
   const clocks = node.container.resolve(Clocks);
   const broker = brokerOf(node);
   return {

@@ -19,6 +19,6 @@ export function setVariables(variables) {
 /** What `warren start` makes of its flags, once the plugins have accepted their options. */
 export async function settled(flags) {
   const config = await settle(flags);
-  await Assembly.of(config, { enabled: [], paths: {} });
+  await Assembly.of(config);
   return config;
 }

@@ -37,6 +37,7 @@ export const pidOf = (name: string): string => `<${name.replace(' -> ', '-').rep
 
 /** A table of the columns that were asked for, with spaces or commas between them. */
 export async function tabulate<Subject, Row extends JsonObject>(
+  banner: string,
   listing: Listing<Subject, Row>,
   subjects: Iterable<Subject>,
   { byDefault, plain, derived = {}, empty }: Columns<Row, Subject>,
@@ -65,5 +66,5 @@ export async function tabulate<Subject, Row extends JsonObject>(
       ? row.then((later) => project(later, subject))
       : project(row, subject);
   });
-  return { columns, rows };
+  return { banner, columns, rows };
 }

@@ -36,10 +36,8 @@ export function definitionCommands({ definitions }: Operations): Record<string, 
         try {
           given = parseJson(String(call.flags.json ?? ''), `the text from ${source}`);
         } catch (error) {
-          return {
-            banner,
-            failure: { status: DATA_ERROR, reason: BrokerError.from(error).message },
-          };
+          const reason = BrokerError.from(error).message;
+          return { banner, failure: { status: DATA_ERROR, reason } };
         }
         await definitions.import(given, scopeOf(call));
         return { banner };

@@ -92,10 +92,15 @@ export function listingCommands(
     };
   };
 
-  const listConsumers = onEachNode('consumers', async ({ vhost, args }) => ({
-    banner: `Listing consumers in vhost ${vhost} ...`,
-    ...(await tabulate(consumers, consumers.all(vhost), CONSUMERS, args)),
-  }));
+  const listConsumers = onEachNode('consumers', ({ vhost, args }) =>
+    tabulate(
+      `Listing consumers in vhost ${vhost} ...`,
+      consumers,
+      consumers.all(vhost),
+      CONSUMERS,
+      args,
+    ),
+  );
 
   function* queuesFor({ vhost, flags }: CommandCall): Iterable<Queue> {
     for (const queue of queues.all(vhost)) {
@@ -110,47 +115,46 @@ export function listingCommands(
       ...inVhost,
       description: 'Lists queues',
       flags: { online: 'boolean', offline: 'boolean', local: 'boolean' },
-      run: async (call) => ({
-        banner: `Listing queues for vhost ${call.vhost} ...`,
-        ...(await tabulateQueues(queues, queuesFor(call), call, listConsumers)),
-      }),
+      run: (call) => tabulateQueues(queues, queuesFor(call), call, listConsumers),
     },
     list_exchanges: {
       ...inVhost,
       description: 'Lists exchanges',
-      run: async ({ vhost, args }) => ({
-        banner: `Listing exchanges for vhost ${vhost} ...`,
-        ...(await tabulate(exchanges, exchanges.all(vhost), EXCHANGES, args)),
-      }),
+      run: ({ vhost, args }) =>
+        tabulate(
+          `Listing exchanges for vhost ${vhost} ...`,
+          exchanges,
+          exchanges.all(vhost),
+          EXCHANGES,
+          args,
+        ),
     },
     list_bindings: {
       ...inVhost,
       description: 'Lists bindings',
-      run: async ({ vhost, args }) => ({
-        banner: `Listing bindings for vhost ${vhost}...`,
-        ...(await tabulate(bindings, bindings.all(vhost), BINDINGS, args)),
-      }),
+      run: ({ vhost, args }) =>
+        tabulate(
+          `Listing bindings for vhost ${vhost}...`,
+          bindings,
+          bindings.all(vhost),
+          BINDINGS,
+          args,
+        ),
     },
-    list_consumers: {
-      ...inVhost,
-      description: 'Lists consumers',
-      run: listConsumers,
-    },
+    list_consumers: { ...inVhost, description: 'Lists consumers', run: listConsumers },
     list_connections: {
       ...everywhere,
       description: 'Lists the connections of every protocol',
-      run: onEachNode('connections', async ({ args }) => ({
-        banner: 'Listing connections ...',
-        ...(await tabulate(connections, connections.all(), CONNECTIONS, args)),
-      })),
+      run: onEachNode('connections', ({ args }) =>
+        tabulate('Listing connections ...', connections, connections.all(), CONNECTIONS, args),
+      ),
     },
     list_channels: {
       ...everywhere,
       description: 'Lists channels',
-      run: onEachNode('channels', async ({ args }) => ({
-        banner: 'Listing channels ...',
-        ...(await tabulate(channels, channels.all(), CHANNELS, args)),
-      })),
+      run: onEachNode('channels', ({ args }) =>
+        tabulate('Listing channels ...', channels, channels.all(), CHANNELS, args),
+      ),
     },
   };
 }

@@ -43,10 +43,11 @@ export async function tabulateQueues(
   call: CommandCall,
   listConsumers: Command['run'],
 ): Promise<CommandResult> {
+  const banner = `Listing queues for vhost ${call.vhost} ...`;
   const asked = (column: string): boolean => call.args.some((one) => one.includes(column));
   const exclusive = asked('exclusive_consumer') && (await exclusiveConsumers(call, listConsumers));
   const withHead = asked('head_message_timestamp');
-  if (!exclusive && !withHead) return tabulate(listing, queues, QUEUES, call.args);
+  if (!exclusive && !withHead) return tabulate(banner, listing, queues, QUEUES, call.args);
 
   async function row(queue: Queue): Promise<QueueRow & JsonObject> {
     const plain = await listing.row(queue);
@@ -59,5 +60,5 @@ export async function tabulateQueues(
       head_message_timestamp: hasHead ? await listing.headTimestamp(queue) : undefined,
     };
   }
-  return tabulate({ ...listing, row }, queues, QUEUES, call.args);
+  return tabulate(banner, { ...listing, row }, queues, QUEUES, call.args);
 }

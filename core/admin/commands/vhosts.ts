@@ -38,10 +38,7 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
       usage: '[COLUMN...]',
       description: 'Lists vhosts',
       arity: [0, Infinity],
-      run: async ({ args }) => ({
-        banner: 'Listing vhosts ...',
-        ...(await tabulate(vhosts, vhosts.all(), VHOSTS, args)),
-      }),
+      run: ({ args }) => tabulate('Listing vhosts ...', vhosts, vhosts.all(), VHOSTS, args),
     },
     add_vhost: {
       ...describing,
@@ -111,11 +108,8 @@ export function vhostCommands({ vhosts, vhostLimits }: Operations): Record<strin
       run({ vhost, flags }) {
         if (!flags.global) {
           const data = vhostLimits.get(vhost);
-          return {
-            banner: `Listing limits for vhost "${vhost}" ...`,
-            text: encodeJson(data),
-            data,
-          };
+          const banner = `Listing limits for vhost "${vhost}" ...`;
+          return { banner, text: encodeJson(data), data };
         }
         const rows = [...vhosts.all()]
           .map(({ name }) => ({ vhost: name, limits: encodeJson(vhostLimits.get(name)) }))

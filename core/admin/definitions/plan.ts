@@ -6,7 +6,13 @@ import { Topology } from '../../kernel/topology/topology.js';
 import { invalid } from '../../message/errors.js';
 import { Parameters } from '../parameters.js';
 import { VhostAdmin } from '../vhost-admin.js';
-import { LIMITS, LIMITS_NAME, type Metadata, type Parameter, POLICY } from '../vhost-settings.js';
+import {
+  LIMITS,
+  limitsParameter,
+  type Metadata,
+  type Parameter,
+  POLICY,
+} from '../vhost-settings.js';
 import { type Entry, isEmptyList, USER_SECTIONS } from './entries.js';
 import type { DefinitionsFile } from './file.js';
 
@@ -97,7 +103,7 @@ export class ImportPlanner {
     // An export has a vhost's limits among the parameters too, and those come later and win.
     await file.read('vhosts', async ({ name, limits = {} }) => {
       if (Object.keys(limits).length === 0) return;
-      await add(name, { component: LIMITS, name: LIMITS_NAME, value: limits });
+      await add(name, limitsParameter(limits));
     });
     await file.read('parameters', ({ vhost, ...parameter }) => {
       const noLimits = parameter.component === LIMITS && isEmptyList(parameter.value);

@@ -71,17 +71,17 @@ export class TopologyImport {
   }
 
   binding(entry: Entry<'bindings'>): void {
-    const { source, destination, destination_type: kind, routing_key: key } = entry;
+    const {
+      source,
+      destination,
+      destination_type: kind,
+      routing_key: key,
+      arguments: args,
+    } = entry;
     const vhost = this.settings.vhost(entry.vhost);
     this.addIfSystemExchange(vhost, source);
     if (kind === 'exchange') this.addIfSystemExchange(vhost, destination);
-    const binding = vhost.newBinding({
-      source,
-      destination,
-      kind,
-      key,
-      arguments: entry.arguments,
-    });
+    const binding = vhost.newBinding({ source, destination, kind, key, arguments: args });
     if (binding.source.outgoing.has(binding.identity)) return;
     void this.editor.createBinding(binding);
     this.undoSteps.push(() => {

@@ -9,8 +9,8 @@ function size(text: string): number {
   throw new BrokerError('bad-usage', `'${text}' is not a size, such as 2GiB or 50MB`);
 }
 
-function share(text: string, most: number): number {
-  if (/^\d*\.?\d+$/.test(text) && Number(text) <= most) return shareOfMemory(Number(text));
+function share(text: string, max: number): number {
+  if (/^\d*\.?\d+$/.test(text) && Number(text) <= max) return shareOfMemory(Number(text));
   throw new BrokerError('bad-usage', `'${text}' is not a share of the memory, such as 0.6`);
 }
 

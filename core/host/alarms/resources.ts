@@ -41,15 +41,8 @@ export async function measureResources(
   const raised = (resource: string): boolean => alarms.some((reason) => reason.includes(resource));
   return {
     uptime: Math.round(process.uptime() * 1000),
-    memory: {
-      used: residentSize(),
-      limit: watermarks.memory,
-      alarm: raised('memory'),
-    },
+    memory: { used: residentSize(), limit: watermarks.memory, alarm: raised('memory') },
     disk: { free, limit: watermarks.disk, alarm: raised('disk') },
-    files: {
-      open: descriptors.length,
-      limit: descriptorLimit(),
-    },
+    files: { open: descriptors.length, limit: descriptorLimit() },
   };
 }

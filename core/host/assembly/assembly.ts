@@ -5,10 +5,12 @@ import { builtIns, canonical, needless, presets, restricting } from '../built-in
 import { type Config, isRabbitmqConf } from '../config/config.js';
 import { concealing, refersToSecret } from '../config/secrets.js';
 import { mistake, validate } from '../config/validation.js';
-import { enabledPluginsFile, type Switched } from './plugin-files.js';
+import { enabledPluginsFile, readSwitched } from './plugin-files.js';
 import { asPlugin, type FoundPlugin, PluginFinder } from './plugin-finder.js';
 
 export interface Part extends ConfiguredPlugin, FoundPlugin {}
+
+export const namesOf = (parts: readonly Part[]): string[] => parts.map(({ plugin }) => plugin.name);
 
 /** What a broker is started from, besides its config. */
 export interface Extras {
@@ -16,8 +18,8 @@ export interface Extras {
   readonly enable?: readonly string[];
   /** The plugins inside a one-file broker, by the names and paths that its config uses. */
   readonly bundled?: Readonly<Record<string, Plugin>>;
-  /** The secrets are not filled in, so options that refer to one are left unchecked. */
-  readonly withoutSecrets?: boolean;
+  /** A build has no plugin files and no secrets. Options that refer to a secret stay unchecked. */
+  readonly forBuild?: boolean;
 }
 
 /** Works out which plugins a broker has, with which options and in which order. */
@@ -37,11 +39,12 @@ export class Assembly {
     this.finder = new PluginFinder(config.limits.setupTimeout);
   }
 
-  static async of(config: Config, switched: Switched, extras: Extras = {}): Promise<Assembly> {
+  static async of(config: Config, extras: Extras = {}): Promise<Assembly> {
+    const paths = extras.forBuild ? {} : (await readSwitched(config)).paths;
     const assembly = new Assembly(config, extras);
     const { finder, flagged } = assembly;
     for (const [key, plugin] of Object.entries(extras.bundled ?? {})) finder.given.set(key, plugin);
-    for (const [name, path] of Object.entries(switched.paths)) finder.paths.set(name, path);
+    for (const [name, path] of Object.entries(paths)) finder.paths.set(name, path);
     await assembly.readConfig();
     for (const specifier of extras.enable ?? []) {
       flagged.add(await assembly.add(specifier, process.cwd()).catch(at('--enable')));
@@ -118,12 +121,12 @@ export class Assembly {
     const lacking = enabled.find((name) => restricting.includes(name.toLowerCase()));
     if (lacking) {
       const reason = `there is no plugin '${lacking}', and without it more clients would get in`;
-      throw mistake(enabledPluginsFile(this.config), [], `${reason}; remove it to accept that`);
+      throw mistake(enabledPluginsFile(this.config), `${reason}; remove it to accept that`);
     }
     const unknown = authBackends.find((name) => !parts.has(name) && !this.finder.knows(name));
     if (unknown) {
       const key = isRabbitmqConf(origin) ? 'auth_backends' : 'authBackends';
-      throw mistake(origin, [key], `there is no plugin '${unknown}'`);
+      throw mistake(origin, `there is no plugin '${unknown}'`, [key]);
     }
   }
 
@@ -146,11 +149,11 @@ export class Assembly {
       const given = typeof value === 'boolean' ? { enabled: value } : value;
       const { enabled = true, ...options } = given ?? {};
       if (typeof enabled !== 'boolean') {
-        throw mistake(origin, [...path, 'enabled'], 'expected true or false');
+        throw mistake(origin, 'expected true or false', [...path, 'enabled']);
       }
       const name = await this.add(key).catch(at(`${origin}: ${path.join('.')}`));
       const twin = this.settings.get(name)?.key;
-      if (twin) throw mistake(origin, path, `'${twin}' names the same plugin`);
+      if (twin) throw mistake(origin, `'${twin}' names the same plugin`, path);
       this.settings.set(name, { key, options });
       await this.optionsOf(this.plugin(name));
       if (enabled) this.fixed.set(name, `'${path.join('.')}' in ${origin}`);
@@ -178,12 +181,12 @@ export class Assembly {
     const reason = second
       ? `a broker has one storage, not both '${storage!.plugin.name}' and '${second.plugin.name}'`
       : "a broker needs a storage; add 'storage-log' or 'storage-memory'";
-    throw mistake(this.config.origin, ['plugins'], reason);
+    throw mistake(this.config.origin, reason, ['plugins']);
   }
 
   private async optionsOf({ name, options: schema }: Plugin): Promise<unknown> {
     const { key = name, options = {} } = this.settings.get(name) ?? {};
-    if (!schema || (this.extras.withoutSecrets && refersToSecret(options))) return options;
+    if (!schema || (this.extras.forBuild && refersToSecret(options))) return options;
     return validate(schema, options, this.config.origin, ['plugins', key]).catch(
       concealing(this.config),
     );
@@ -193,13 +196,8 @@ export class Assembly {
 /** Puts the place where a plugin was named before an error about it. */
 function at(place: string, advice = ''): (thrown: unknown) => never {
   return (thrown) => {
-    const { code, message } = BrokerError.from(thrown, 'invalid-config');
-    throw new BrokerError(
-      code === 'not-found' ? 'invalid-config' : code,
-      `${place}: ${message}${advice}`,
-      {
-        cause: thrown,
-      },
-    );
+    const error = BrokerError.from(thrown, 'invalid-config');
+    const code = error.code === 'not-found' ? 'invalid-config' : error.code;
+    throw new BrokerError(code, `${place}: ${error.message}${advice}`, { cause: thrown });
   };
 }

@@ -1,6 +1,6 @@
 import { BrokerError } from '../../message/errors.js';
 import { canonical, needless } from '../built-ins.js';
-import type { Assembly, Part } from './assembly.js';
+import { type Assembly, namesOf, type Part } from './assembly.js';
 
 export interface PluginChange {
   readonly verb: 'enable' | 'disable' | 'set';
@@ -10,8 +10,6 @@ export interface PluginChange {
   /** What paths and packages are relative to. */
   readonly directory?: string;
 }
-
-export const namesOf = (parts: readonly Part[]): string[] => parts.map(({ plugin }) => plugin.name);
 
 /** Works out what the list of enabled plugins is after one change. */
 export class PluginChoice {

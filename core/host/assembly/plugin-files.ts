@@ -1,8 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BrokerError } from '../../message/errors.js';
 import type { Config } from '../config/config.js';
-import { mistake } from '../config/validation.js';
+import { asMistake } from '../config/validation.js';
 import { readText, unlessMissing, writeText } from '../text-file.js';
 
 const VERSION = 1;
@@ -48,12 +47,8 @@ function parseSources(text: string): Omit<Switched, 'enabled'> {
   return { paths, config };
 }
 
-async function read<T>(file: string, parse: (text: string) => T): Promise<T | undefined> {
-  try {
-    return await readText(file).then(parse, unlessMissing);
-  } catch (error) {
-    throw mistake(file, [], BrokerError.from(error).message);
-  }
+function read<T>(file: string, parse: (text: string) => T): Promise<T | undefined> {
+  return readText(file).then(parse, unlessMissing).catch(asMistake(file));
 }
 
 export async function readSwitched(places: Places): Promise<Switched> {

@@ -103,8 +103,8 @@ export class PluginFinder {
       ? ': it is not built in, nor an installed package'
       : ': this one-file broker was built without it';
     // All of RabbitMQ's names start alike, so only the rest is compared for a suggestion.
-    const most = Math.max(2, specifier.replace(/^rabbitmq_/i, '').length / 3);
-    const hint = suggestion(specifier, known, most) || reason;
+    const maxDistance = Math.max(2, specifier.replace(/^rabbitmq_/i, '').length / 3);
+    const hint = suggestion(specifier, known, maxDistance) || reason;
     throw new BrokerError('not-found', `unknown plugin '${specifier}'${hint}`);
   }
 }

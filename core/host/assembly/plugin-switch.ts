@@ -2,8 +2,8 @@ import { SerialQueue } from '../../collections/serial-queue.js';
 import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
 import { BrokerError } from '../../message/errors.js';
 import { canonical } from '../built-ins.js';
-import type { Assembly, Part } from './assembly.js';
-import { namesOf, type PluginChange, PluginChoice } from './plugin-choice.js';
+import { type Assembly, namesOf, type Part } from './assembly.js';
+import { type PluginChange, PluginChoice } from './plugin-choice.js';
 import { readSwitched, type Switched, writeSwitched } from './plugin-files.js';
 
 /** The plugins of a running broker; or, with none running, of its next start. */

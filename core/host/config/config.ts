@@ -155,7 +155,7 @@ export async function readConfigFile(
   } catch (error) {
     // A compiler's further lines quote the file, which may hold a password.
     const [reason] = BrokerError.from(error).message.split('\n');
-    throw mistake(file, [], reason!.replace(/:$/, ''));
+    throw mistake(file, reason!.replace(/:$/, ''));
   }
 }
 

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { BrokerError } from '../../message/errors.js';
 import type { Config } from './config.js';
 import { decrypt, readPassphrase, readSecretFile } from './encryption.js';
-import { isMap, mistake } from './validation.js';
+import { asMistake, isMap, mistake } from './validation.js';
 
 /** `${env:NAME}`, `${file:PATH}` or `${encrypted:VALUE}`. A second `$` in front makes it text. */
 const REFERENCE = /\$(\$?)\{(env|file|encrypted):([^{}]*)\}/g;
@@ -33,15 +33,11 @@ export async function withSecrets<Given extends Config>(config: Given): Promise<
     return text.replace(REFERENCE, () => values[next++]!);
   };
   const visit = async (value: unknown, path: string[]): Promise<unknown> => {
-    if (typeof value === 'string') {
-      return fill(value).catch((error) => {
-        throw mistake(config.origin, path, BrokerError.from(error).message);
-      });
-    }
+    if (typeof value === 'string') return fill(value).catch(asMistake(config.origin, path));
     // A config that is a module can hand a plugin anything, such as a client of a database.
     if (!Array.isArray(value) && !isMap(value)) return value;
     if (path.length > MAX_LEVELS) {
-      throw mistake(config.origin, path.slice(0, 3), `more than ${MAX_LEVELS} levels`);
+      throw mistake(config.origin, `more than ${MAX_LEVELS} levels`, path.slice(0, 3));
     }
     const entries: [string, unknown][] = [];
     for (const [key, inner] of Object.entries(value)) {

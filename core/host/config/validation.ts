@@ -19,19 +19,26 @@ interface JsonSchema {
 export function suggestion(
   wrong: string,
   names: readonly string[],
-  most = Math.max(2, wrong.length / 3),
+  maxDistance = Math.max(2, wrong.length / 3),
 ): string {
   if (names.length === 0) return '';
   const lowered = names.map((name) => name.toLowerCase());
   const nearest = closest(wrong.toLowerCase(), lowered);
-  const near = distance(wrong.toLowerCase(), nearest) <= most;
+  const near = distance(wrong.toLowerCase(), nearest) <= maxDistance;
   return near ? `; did you mean '${names[lowered.indexOf(nearest)]}'?` : '';
 }
 
-/** A mistake at one key of the config. `origin` names the file. */
-export function mistake(origin: string, path: readonly string[], reason: string): BrokerError {
+/** A mistake in the config. `origin` names the file, and `path` the key, if `origin` does not. */
+export function mistake(origin: string, reason: string, path: readonly string[] = []): BrokerError {
   const place = path.length > 0 ? `${origin}: ${path.join('.')}` : origin;
   return new BrokerError('invalid-config', `${place}: ${reason}`);
+}
+
+/** For `catch`: reports any error as a mistake in the config. */
+export function asMistake(origin: string, path?: readonly string[]): (thrown: unknown) => never {
+  return (thrown) => {
+    throw mistake(origin, BrokerError.from(thrown).message, path);
+  };
 }
 
 /** Returns what the schema makes of a value, or throws a line for each of its mistakes. */
@@ -45,7 +52,7 @@ export async function validate<Output>(
   if (!result.issues) return result.value;
   const lines = result.issues
     .flatMap((issue) => explain(issue, schema, value))
-    .map(([inner, reason]) => mistake(origin, [...path, ...inner], reason).message);
+    .map(([inner, reason]) => mistake(origin, reason, [...path, ...inner]).message);
   throw new BrokerError('invalid-config', lines.join('\n'));
 }
 

@@ -74,9 +74,9 @@ export async function runCommand(
     throw misused(unknown ? hint : BrokerError.from(error).message);
   }
   const args = parsed.positionals.slice(1);
-  const [fewest, most] = command.arity ?? [0, 0];
-  if (args.length < fewest) throw misused('not enough arguments');
-  if (args.length > most) throw misused('too many arguments');
+  const [min, max] = command.arity ?? [0, 0];
+  if (args.length < min) throw misused('not enough arguments');
+  if (args.length > max) throw misused('too many arguments');
   const flags = parsed.values as Record<string, string | boolean>;
   return command.run({ args, vhost: String(flags.vhost ?? '/'), flags });
 }

@@ -1,10 +1,9 @@
 import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
 import { UNAVAILABLE } from '../../admin/exit-statuses.js';
-import type { CommandResult } from '../../contracts/commands.js';
 import type { Config } from '../config/config.js';
 import type { Commands } from './commands.js';
 import { ping } from './life-commands.js';
-import type { NodeStatus, Report } from './node-status.js';
+import type { ClusterStatus, NodeStatus, Report } from './node-status.js';
 import { alarmLine, clusterText, listenerLine, maintenanceOf, statusText } from './status-text.js';
 
 /** What a running node says about itself, to `rabbitmqctl` and to `rabbitmq-diagnostics`. */
@@ -21,7 +20,11 @@ export function statusCommands(status: NodeStatus, config: Config): Commands {
     },
     cluster_status: {
       description: 'Shows the nodes, with their versions, alarms and listeners',
-      run: () => clusterStatus(status, name),
+      async run() {
+        const cluster = await status.cluster();
+        const banner = `Cluster status of node ${name} ...`;
+        return { banner, text: clusterText(cluster), data: clusterJson(cluster) };
+      },
     },
     listeners: {
       description: 'Lists the addresses that the node listens on',
@@ -56,12 +59,11 @@ export function statusCommands(status: NodeStatus, config: Config): Commands {
   };
 }
 
-async function clusterStatus(status: NodeStatus, name: string): Promise<CommandResult> {
-  const { name: clusterName, nodes, reports } = await status.cluster();
+function clusterJson({ name, nodes, reports }: ClusterStatus): object {
   const byNode = <Value>(pick: (report: Report) => Value): Record<string, Value> =>
     Object.fromEntries(reports.map((report) => [report.name, pick(report)]));
-  const data = {
-    cluster_name: clusterName,
+  return {
+    cluster_name: name,
     disk_nodes: nodes.map((one) => one.name),
     ram_nodes: [],
     running_nodes: reports.map((report) => report.name),
@@ -72,6 +74,4 @@ async function clusterStatus(status: NodeStatus, name: string): Promise<CommandR
     listeners: byNode(({ listeners }) => listeners),
     storage_warnings: byNode(({ storageWarnings = [] }) => storageWarnings),
   };
-  const text = clusterText(clusterName, nodes, reports);
-  return { banner: `Cluster status of node ${name} ...`, text, data };
 }

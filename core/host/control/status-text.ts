@@ -2,7 +2,7 @@
 
 import { printable } from '../../admin/printable.js';
 import type { NodeState } from '../../contracts/cluster.js';
-import type { Alarm, Listener, Report, Status } from './node-status.js';
+import type { Alarm, ClusterStatus, Listener, Status } from './node-status.js';
 
 const gigabytes = (bytes: number): string => `${Number((bytes / 1e9).toFixed(4))} gb`;
 const bullets = (items: readonly string[]): string[] => items.map((item) => ` * ${item}`);
@@ -62,11 +62,7 @@ export function statusText(status: Status): string {
 export const maintenanceOf = ({ drained }: NodeState): string =>
   drained ? 'marked for maintenance' : 'not under maintenance';
 
-export function clusterText(
-  cluster: string,
-  nodes: readonly NodeState[],
-  running: readonly Report[],
-): string {
+export function clusterText({ name: cluster, nodes, reports: running }: ClusterStatus): string {
   const warnings = running.flatMap(({ name, storageWarnings = [] }) =>
     storageWarnings.map((warning) => `Node: ${name}, ${warning}`),
   );

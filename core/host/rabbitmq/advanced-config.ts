@@ -1,8 +1,7 @@
 // Erlang terms are rewritten as the settings of a rabbitmq.conf that say the same. So one set of
 // rules decides what is obeyed, harmless or refused.
 
-import { BrokerError } from '../../message/errors.js';
-import { mistake } from '../config/validation.js';
+import { asMistake, mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
 import type { Setting } from './conf-lines.js';
 import { parseTerm, type Term } from './erlang-terms.js';
@@ -174,7 +173,7 @@ function overrideOf(application: string, name: string, value: Term, file: string
 function overridesOf(config: Term, file: string): Override[] {
   const pairs = (term: Term, form: string): (readonly [string, Term])[] => {
     const fail = ({ line }: Term): never => {
-      throw mistake(`${file}, line ${line}`, [], `expected a list of ${form}`);
+      throw mistake(`${file}, line ${line}`, `expected a list of ${form}`);
     };
     return (itemsOf(term, 'list') ?? fail(term)).map((item) => pairOf(item) ?? fail(item));
   };
@@ -192,9 +191,7 @@ function overridesOf(config: Term, file: string): Override[] {
 }
 
 export async function readAdvancedConfig(file: string): Promise<Override[]> {
-  const given = await readText(file).catch((error) => {
-    throw mistake(file, [], BrokerError.from(error).message);
-  });
+  const given = await readText(file).catch(asMistake(file));
   const text = given.replace(/\r\n?/g, '\n');
   const isBlank = text.split('\n').every((line) => /^(%|$)/.test(line.trim()));
   return isBlank ? [] : overridesOf(parseTerm(text, file), file);
@@ -206,7 +203,7 @@ export function readErlangFlags(flags: string, variable: string): Override[] {
   return ` ${flags}`.split(/\s+(?=[-+][a-z])/i).flatMap((flag) => {
     const [application = '', ...words] = flag.trim().split(/\s+/);
     if (/^-(config|configfd|args_file)$/.test(application)) {
-      throw mistake(variable, [application], 'not supported; move its settings to advanced.config');
+      throw mistake(variable, 'not supported; move its settings to advanced.config', [application]);
     }
     if (!/^-(rabbit\w*|ssl)$/.test(application)) return [];
     const pairs = words.flatMap((word, index) =>

@@ -13,7 +13,8 @@ const SHORT_CACHE_TTL_MS = 1000;
 /** The names that a list of flags switches on, as in `loopback_users.guest = true`. */
 function chosen(conf: Translation, prefix: string): string[] | undefined {
   const flags = conf.under(prefix);
-  const names = flags.filter(([, setting]) => conf.read(setting, flag)).map(([name]) => name);
+  const on = flags.filter((setting) => conf.read(setting, flag));
+  const names = on.map(({ key }) => key.slice(prefix.length + 1));
   return conf.get(prefix, choice({ none: [] })) ?? (flags.length > 0 ? names : undefined);
 }
 
@@ -49,19 +50,15 @@ const backendPlugin: Reader<string> = (given) => {
 function translateBackends(conf: Translation): void {
   const byNumber = new Map<string, string>();
   let httpIsCached = false;
-  for (const [name, setting] of conf.list('auth_backends')) {
-    const [, number] = /^([^.]+)(?:\.auth[nz])?$/i.exec(name) ?? [];
+  for (const setting of conf.list('auth_backends')) {
+    const [, number] = /^auth_backends\.([^.]+)(?:\.auth[nz])?$/i.exec(setting.key) ?? [];
     if (number === undefined) continue;
     const cached = conf.read(setting, shortName).toLowerCase() === 'cache';
     const plugin = cached
       ? (conf.get('auth_cache.cached_backend', backendPlugin) ?? 'auth-internal')
       : conf.read(setting, backendPlugin);
     if ((byNumber.get(number) ?? plugin) !== plugin) {
-      throw mistake(
-        setting.place,
-        [],
-        'the backend that checks a login must decide its rights too',
-      );
+      throw mistake(setting.place, 'the backend that checks a login must decide its rights too');
     }
     byNumber.set(number, plugin);
     httpIsCached ||= cached && plugin === 'auth-http';
@@ -72,7 +69,7 @@ function translateBackends(conf: Translation): void {
   // RabbitMQ asks with GET unless it is told otherwise.
   if (conf.get('auth_http.user_path', secret)) conf.set(`${HTTP}.method`, 'get');
   if (!backends.includes('auth-http')) {
-    for (const [, setting] of conf.under('auth_http')) {
+    for (const setting of conf.under('auth_http')) {
       conf.ignore(setting, 'auth_backends does not name http');
     }
     return;
@@ -86,15 +83,12 @@ function translateBackends(conf: Translation): void {
 
 /** As in RabbitMQ, EXTERNAL is offered only if it is listed. */
 function translateMechanisms(conf: Translation): void {
-  const listed = conf.list('auth_mechanisms').map(([, setting]) => setting);
-  const mechanisms = listed.flatMap((setting) => {
-    const mechanism = conf.read(setting, text).toUpperCase();
-    if (MECHANISMS.includes(mechanism)) return mechanism;
-    conf.ignore(setting, `the mechanisms are ${MECHANISMS.join(', ')}`);
-    return [];
-  });
+  const listed = conf.list('auth_mechanisms');
+  const known = (given: string): string | undefined =>
+    MECHANISMS.find((mechanism) => mechanism === text(given).toUpperCase());
+  const mechanisms = conf.supported(listed, known, `the mechanisms are ${MECHANISMS.join(', ')}`);
   if (listed[0] && mechanisms.length === 0) {
-    throw mistake(listed[0].place, [], `expected one of ${MECHANISMS.join(', ')}`);
+    throw mistake(listed[0].place, `expected one of ${MECHANISMS.join(', ')}`);
   }
   const usual = MECHANISMS.filter((mechanism) => mechanism !== 'EXTERNAL');
   conf.set('plugins.amqp.mechanisms', listed[0] ? [...new Set(mechanisms)] : usual);
@@ -114,7 +108,7 @@ function translateCredentialValidator(conf: Translation): void {
     conf.set(`${INTERNAL}.passwords.minLength`, minLength ?? 6);
   } else if (validator === 'pattern') {
     const pattern = conf.get('credential_validator.regexp', text);
-    if (!pattern) throw mistake(conf.find(key)!.place, [], 'it needs credential_validator.regexp');
+    if (!pattern) throw mistake(conf.find(key)!.place, 'it needs credential_validator.regexp');
     conf.set(`${INTERNAL}.passwords.pattern`, pattern);
   }
 }
@@ -136,11 +130,9 @@ export function translateAccess(conf: Translation): void {
     conf.set(`plugins.${plugin}.certificateLogin`, name ?? names.distinguished_name);
   }
 
-  const origins = conf.under('management.cors.allow_origins').flatMap(([, setting]) => {
-    const origin = conf.read(setting, text);
-    if (origin === '*') conf.ignore(setting, 'each origin must be named');
-    return origin === '*' ? [] : origin;
-  });
+  const named = (origin: string): string | undefined => (origin === '*' ? undefined : text(origin));
+  const allowed = conf.under('management.cors.allow_origins');
+  const origins = conf.supported(allowed, named, 'each origin must be named');
   if (origins.length > 0) conf.set('plugins.management.corsOrigins', origins);
 }
 
@@ -160,7 +152,7 @@ export function translateRestrictions(conf: Translation, hasDefaultPass: boolean
   const paths = new Set([early, modern, late].filter(Boolean));
   if (paths.size > 1) {
     const { place } = conf.find(late ? 'management.load_definitions' : 'load_definitions')!;
-    throw mistake(place, [], 'another key names other definitions; put them all in one folder');
+    throw mistake(place, 'another key names other definitions; put them all in one folder');
   }
   conf.set('definitions', [...paths][0]);
 

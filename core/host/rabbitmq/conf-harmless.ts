@@ -1,7 +1,6 @@
 // The keys that we do not obey, and that may pass all the same. Whatever is neither obeyed nor listed
 // here stops the start. In a pattern, `*` stands for any text, and `{a,b}` for one of the words.
 
-import type { Setting } from './conf-lines.js';
 import type { Translation } from './translation.js';
 
 const TLS =
@@ -147,7 +146,7 @@ export function sortRemaining(conf: Translation): void {
     if (usual) conf.read(setting, String);
     else if (reason) conf.ignore(setting, reason);
   }
-  conf.refuseRemaining(({ key }: Setting) => {
+  conf.refuseRemaining(({ key }) => {
     const [, advice] = Object.entries(ADVICE).find(([keys]) => compile(keys).test(key)) ?? [];
     return advice && `; ${advice}`;
   });

@@ -1,7 +1,6 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { BrokerError } from '../../message/errors.js';
-import { mistake } from '../config/validation.js';
+import { asMistake, mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
 
 /** One `key = value` of a rabbitmq.conf. */
@@ -47,7 +46,7 @@ export function* parseConf(text: string, file: string): Iterable<Setting | strin
     } else {
       // The line is not quoted, as it may hold a password.
       const erlang = /^[[{%]/.test(line) ? '; Erlang terms and [sections] are not supported' : '';
-      throw mistake(origin, [], `expected 'key = value', or a comment after '#'${erlang}`);
+      throw mistake(origin, `expected 'key = value', or a comment after '#'${erlang}`);
     }
   }
 }
@@ -58,15 +57,9 @@ export async function readSettings(files: readonly string[]): Promise<Setting[]>
   let count = 0;
   const read = async (file: string): Promise<void> => {
     if (++count > MAX_FILES) {
-      throw mistake(
-        file,
-        [],
-        `more than ${MAX_FILES} files are included; does one include itself?`,
-      );
+      throw mistake(file, `more than ${MAX_FILES} files are included; does one include itself?`);
     }
-    const text = await readText(file).catch((error) => {
-      throw mistake(file, [], BrokerError.from(error).message);
-    });
+    const text = await readText(file).catch(asMistake(file));
     for (const item of parseConf(text, file)) {
       if (typeof item !== 'string') settings.set(item.key, item);
       else for (const included of confFiles(item)) await read(included);

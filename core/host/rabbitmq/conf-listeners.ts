@@ -6,7 +6,7 @@ const none = choice({ none: true });
 
 /** RabbitMQ takes any number of listeners of a kind, and a plugin of ours has one. */
 function listener(conf: Translation, prefix: string): { host?: string; port: number } | undefined {
-  const [first, ...others] = conf.under(prefix).map(([, setting]) => setting);
+  const [first, ...others] = conf.under(prefix);
   for (const other of others) {
     conf.ignore(other, `there is one such listener, ${first!.key}; the address :: takes IPv4 too`);
   }
@@ -62,6 +62,6 @@ export function translateListeners(conf: Translation): void {
     'web_mqtt.ssl',
   ]) {
     if (used.has(prefix)) continue;
-    for (const [, setting] of conf.under(prefix)) conf.ignore(setting, 'no TLS listener uses it');
+    for (const setting of conf.under(prefix)) conf.ignore(setting, 'no TLS listener uses it');
   }
 }

@@ -21,14 +21,10 @@ function available(
   read: (text: string) => string | undefined,
   reason: string,
 ): string[] | undefined {
-  const settings = conf.list(prefix).map(([, setting]) => setting);
-  const items = settings.flatMap((setting) => {
-    const item = conf.read(setting, read);
-    if (item === undefined) conf.ignore(setting, reason);
-    return item ?? [];
-  });
+  const settings = conf.list(prefix);
+  const items = conf.supported(settings, read, reason);
   if (items.length > 0) return items;
-  if (settings[0]) throw mistake(settings[0].place, [], `none of this list can be used: ${reason}`);
+  if (settings[0]) throw mistake(settings[0].place, `none of this list can be used: ${reason}`);
   return undefined;
 }
 
@@ -38,7 +34,7 @@ function clientCertificates(conf: Translation, prefix: string): string {
   if (conf.get(`${prefix}.verify`, verifies))
     return required === false ? 'valid-or-none' : 'required';
   if (!required) return 'none';
-  throw mistake(conf.find(key)!.place, [], `it needs ${prefix}.verify = verify_peer`);
+  throw mistake(conf.find(key)!.place, `it needs ${prefix}.verify = verify_peer`);
 }
 
 /** The TLS options under a prefix, such as `ssl_options` or `management.ssl`. */

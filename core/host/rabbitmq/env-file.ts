@@ -29,7 +29,7 @@ export function parseEnvFile(given: string, file: string): Map<string, Assignmen
     line += (match?.[0].split('\n').length ?? 1) - 1;
     return match;
   };
-  const refusal = (reason: string): Error => mistake(`${file}, line ${line}`, [], reason);
+  const refusal = (reason: string): Error => mistake(`${file}, line ${line}`, reason);
 
   let known = true;
   let room = 0;

@@ -3,7 +3,7 @@ import { dirname, extname, join, resolve } from 'node:path';
 import { BrokerError } from '../../message/errors.js';
 import { canonical } from '../built-ins.js';
 import { type Config, configSchema, isRabbitmqConf, readConfigFile } from '../config/config.js';
-import { mistake } from '../config/validation.js';
+import { asMistake, mistake } from '../config/validation.js';
 import { readText } from '../text-file.js';
 import type { Sources } from './conf.js';
 import { type Assignment, parseEnvFile } from './env-file.js';
@@ -70,9 +70,7 @@ export class Environment {
     const file = isEnvFile ? config : named || beside.find(existsSync);
     if (!file) return new Environment(new Map(), '.', config);
 
-    const text = await readText(file).catch((error) => {
-      throw mistake(file, [], BrokerError.from(error).message);
-    });
+    const text = await readText(file).catch(asMistake(file));
     const assignments = [...parseEnvFile(text, file)].map(
       ([name, assignment]) => [shortName(name), assignment] as const,
     );
@@ -120,11 +118,7 @@ export class Environment {
     }
     const written = file === undefined ? builtIn : await readConfigFile(file, warn);
     if (!named[0]) return written;
-    throw mistake(
-      named[0],
-      [],
-      'it goes with a rabbitmq.conf only; move its settings to the config',
-    );
+    throw mistake(named[0], 'it goes with a rabbitmq.conf only; move its settings to the config');
   }
 
   private sources(file: string | undefined): Sources & Required<Pick<Sources, 'erlangFlags'>> {
@@ -194,7 +188,7 @@ export class Environment {
       if (found.value === undefined) throw new Error('it needs a shell; write its value out');
       return read(found.value);
     } catch (error) {
-      throw mistake(found.place, [], BrokerError.from(error).message);
+      throw mistake(found.place, BrokerError.from(error).message);
     }
   }
 

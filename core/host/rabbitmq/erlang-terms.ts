@@ -171,7 +171,7 @@ class TermParser {
   }
 
   private fail(reason: string, line = this.line): never {
-    throw mistake(`${this.origin}, line ${line}`, [], reason);
+    throw mistake(`${this.origin}, line ${line}`, reason);
   }
 }
 

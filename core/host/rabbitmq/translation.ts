@@ -51,11 +51,21 @@ export class Translation {
   }
 
   /** The items of a list such as `auth_backends.1`, in the order of their numbers or names. */
-  list(prefix: string): [name: string, setting: Setting][] {
+  list(prefix: string): Setting[] {
     this.asked.add(`${prefix}.1`);
-    return this.under(prefix).sort(([one], [other]) =>
-      one.localeCompare(other, 'en', { numeric: true }),
+    const name = ({ key }: Setting): string => key.slice(prefix.length + 1);
+    return this.under(prefix).sort((a, b) =>
+      name(a).localeCompare(name(b), 'en', { numeric: true }),
     );
+  }
+
+  /** Reads the settings of a list. One that reads as `undefined` is ignored, for this reason. */
+  supported(settings: Setting[], read: Reader<string | undefined>, reason: string): string[] {
+    return settings.flatMap((setting) => {
+      const item = this.read(setting, read);
+      if (item === undefined) this.ignore(setting, reason);
+      return item ?? [];
+    });
   }
 
   /** A path, which is relative to the file that has it. */
@@ -64,11 +74,9 @@ export class Translation {
     return path && resolve(dirname(this.byKey.get(key)!.file), path);
   }
 
-  /** The settings whose keys go on from a prefix, each with the rest of its key. */
-  under(prefix: string): [name: string, setting: Setting][] {
-    return this.settings
-      .filter(({ key }) => key.toLowerCase().startsWith(`${prefix}.`))
-      .map((setting) => [setting.key.slice(prefix.length + 1), setting]);
+  /** The settings whose keys start with a prefix and a dot. */
+  under(prefix: string): Setting[] {
+    return this.settings.filter(({ key }) => key.toLowerCase().startsWith(`${prefix}.`));
   }
 
   read<Value>(setting: Setting, read: Reader<Value>): Value {
@@ -78,7 +86,7 @@ export class Translation {
       return read(this.substituted(setting, read === secret));
     } catch (error) {
       const quoted = /^".*"$/.test(setting.value) ? '; double quotes are part of a value' : '';
-      throw mistake(setting.place, [], BrokerError.from(error).message + quoted);
+      throw mistake(setting.place, BrokerError.from(error).message + quoted);
     }
   }
 

@@ -9,7 +9,7 @@ import { versioned, writeFiles } from '../../support/plugins.js';
 async function planOf(files, extras) {
   const folder = writeFiles(files);
   const config = await settle({ config: join(folder, Object.keys(files)[0]), data: folder });
-  const assembly = await Assembly.of(config, { enabled: [], paths: {} }, extras);
+  const assembly = await Assembly.of(config, extras);
   return assembly.plan([]);
 }
 
