@@ -1,19 +1,24 @@
 import { encodeJson } from '../collections/json.js';
+import { forEachPaced } from '../collections/paced.js';
 import type {
   Created,
   LimitOperations,
   ParameterOperations,
   PolicyOperations,
 } from '../contracts/operations.js';
-import type { ParameterRow } from '../contracts/rows.js';
+import type { EffectivePolicy } from '../contracts/policy.js';
+import type { ParameterRow, PolicyPreviewRow } from '../contracts/rows.js';
+import type { Exchange, Queue } from '../contracts/topology.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
+import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import { compilePattern } from '../toolkit/pattern.js';
 import { parseInput } from './input.js';
+import { NOTHING } from './listing.js';
 import { hasPluginKey, policyKey } from './policy-keys.js';
-import { previewPolicy } from './policy-preview.js';
 import { limitsSchema, nameSchema, type PolicyValue, policySchema } from './schemas.js';
+import { queuesIn } from './topology-rows.js';
 import {
   isPolicy,
   LIMITS,
@@ -26,7 +31,7 @@ import {
 import { VhostSettingsStore } from './vhost-settings-store.js';
 
 /** Called for a part of a parameter that has no meaning here. It may throw to refuse it. */
-export type OnUnknown = (reason: string) => void;
+type OnUnknown = (reason: string) => void;
 
 const refuse: OnUnknown = (reason) => {
   throw invalid(reason);
@@ -48,7 +53,7 @@ export class Parameters implements ParameterOperations {
     const target = this.settings.vhost(vhost);
     const parameter = await this.check({ component, name, value }, refuse);
     // This refuses a pattern that takes too many steps on the name of a queue or exchange that exists.
-    if (isPolicy(component)) await previewPolicy(target, this.settings.of(target), parameter);
+    if (isPolicy(component)) await this.preview(target, parameter);
     const created = !this.settings.of(target).get(component, name);
     await this.settings.set(target, [parameter]);
     return created;
@@ -103,7 +108,7 @@ export class Parameters implements ParameterOperations {
       preview: async (vhost, name, value) => {
         const target = this.settings.vhost(vhost);
         const proposed = await this.check({ component: kind, name, value }, refuse);
-        return previewPolicy(target, this.settings.of(target), proposed);
+        return this.preview(target, proposed);
       },
       delete: (vhost, name) => this.delete(vhost, kind, name),
     };
@@ -128,6 +133,32 @@ export class Parameters implements ParameterOperations {
           : this.settings.delete(target, parameter);
       },
     };
+  }
+
+  /** What would gain, keep or lose a proposed policy. Throws if a match takes too many steps. */
+  private async preview(vhost: KernelVhost, proposed: Parameter): Promise<PolicyPreviewRow[]> {
+    const policies = this.settings.of(vhost).policiesWith(proposed);
+    const includesProposed = (policy: EffectivePolicy | undefined): boolean =>
+      (proposed.component === POLICY ? policy?.name : policy?.operatorName) === proposed.name;
+    const rows: PolicyPreviewRow[] = [];
+    const visit = (resource: Exchange | Queue): void => {
+      // No policy applies to the default exchange.
+      if (resource.name === '') return;
+      const policy = policies.certainPolicyFor(resource);
+      if (!includesProposed(policy) && !includesProposed(resource.policy)) return;
+      rows.push({
+        kind: resource.kind,
+        name: resource.name,
+        type: resource.type,
+        policy: policy?.name ?? null,
+        operator_policy: policy?.operatorName ?? null,
+        effective_policy_definition: policy?.definition ?? NOTHING,
+        takes_effect: includesProposed(policy),
+      });
+    };
+    await forEachPaced(queuesIn(vhost), visit);
+    await forEachPaced(vhost.exchanges.values(), visit);
+    return rows;
   }
 
   private rows(only?: string): ParameterRow[] {

@@ -1,8 +1,7 @@
 import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
 import { Assembly } from '../host/assembly/assembly.js';
-import type { PluginChange } from '../host/assembly/plugin-choice.js';
 import { readSwitched } from '../host/assembly/plugin-files.js';
-import { PluginSwitch } from '../host/assembly/plugin-switch.js';
+import { type PluginChange, PluginSwitch } from '../host/assembly/plugin-switch.js';
 import type { NodeConfig } from '../host/config/config.js';
 import { withSecrets } from '../host/config/secrets.js';
 import { askNode, type ControlRequest } from '../host/control/control.js';

@@ -4,13 +4,12 @@ import { fileURLToPath } from 'node:url';
 import { Option } from 'commander';
 import { SOFTWARE } from '../admin/exit-statuses.js';
 import type { CommandResult } from '../contracts/commands.js';
-import type { PluginChange } from '../host/assembly/plugin-choice.js';
 import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
+import type { PluginChange } from '../host/assembly/plugin-switch.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';
 import { BrokerError } from '../message/errors.js';
 import { conflict, type ModeFlags, PluginClient } from './plugin-client.js';
-import { type ListFlags, listPlugins } from './plugin-listing.js';
-import { outcomeJson, outcomeLines } from './plugin-outcome.js';
+import { type ListFlags, listPlugins, outcomeJson, outcomeLines } from './plugin-output.js';
 import { createProgram, run, statuses, withErlangFlags } from './program.js';
 
 interface Flags extends ModeFlags {

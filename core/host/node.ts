@@ -9,8 +9,7 @@ import { Lifecycle, type RootLogger, type Transport } from '../kernel/lifecycle/
 import { Registries } from '../kernel/registry/registries.js';
 import { FlowControl } from '../kernel/runtime/flow-control.js';
 import { BrokerError } from '../message/errors.js';
-import { alarmCommands } from './alarms/alarm-commands.js';
-import { Alarms } from './alarms/alarms.js';
+import { Alarms, alarmCommands } from './alarms/alarms.js';
 import { measureResources } from './alarms/resources.js';
 import { Assembly, type Part } from './assembly/assembly.js';
 import { readSwitched, writeSources } from './assembly/plugin-files.js';
@@ -41,12 +40,12 @@ export class BrokerNode implements Runner {
   readonly alarms: Alarms;
   private readonly lifecycle: Lifecycle;
   private readonly status: NodeStatus;
-  private supervisor: Commands | undefined;
   private release: (() => Promise<void>) | undefined;
   private closing: Promise<void> | undefined;
 
   private constructor(
     private readonly assembly: Assembly,
+    private readonly supervisor?: Commands,
     config = assembly.config,
     transport?: Transport,
   ) {
@@ -71,8 +70,7 @@ export class BrokerNode implements Runner {
 
   /** A supervisor holds the data directory itself, and gives the commands that it answers. */
   static async launch(assembly: Assembly, supervisor?: Commands): Promise<BrokerNode> {
-    const node = new BrokerNode(assembly);
-    node.supervisor = supervisor;
+    const node = new BrokerNode(assembly, supervisor);
     try {
       await node.plugins.changes.run(() => node.boot());
     } catch (error) {
@@ -90,12 +88,11 @@ export class BrokerNode implements Runner {
     const memory = await assembly.finder.find('storage-memory', []);
     const data = await mkdtemp(join(tmpdir(), 'warren-dry-run-'));
     const log = { ...assembly.config.log, level: 'silent' } as const;
-    const { lifecycle } = new BrokerNode(assembly, { ...assembly.config, data, log }, NO_LISTENERS);
+    const config = { ...assembly.config, data, log };
+    const { lifecycle } = new BrokerNode(assembly, undefined, config, NO_LISTENERS);
+    const others = plan.filter(({ plugin }) => !plugin.provides);
     try {
-      await lifecycle.start(
-        [{ ...memory, options: {} }, ...plan.filter(({ plugin }) => !plugin.provides)],
-        async () => {},
-      );
+      await lifecycle.start([{ ...memory, options: {} }, ...others], async () => {});
     } finally {
       await lifecycle.stop();
       await rm(data, { recursive: true });

@@ -25,12 +25,8 @@ export class ContractBroker {
   ): Promise<T> {
     const given = typeof config === 'function' ? await config() : config;
     const data = lasting ? await mkdtemp(join(tmpdir(), 'warren-contract-')) : undefined;
-    const broker = new ContractBroker({
-      portOffset: 'free',
-      log: { level: 'error' },
-      data,
-      ...given,
-    });
+    const defaults: BrokerConfig = { portOffset: 'free', log: { level: 'error' }, data };
+    const broker = new ContractBroker({ ...defaults, ...given });
     try {
       await broker.start();
       return await work(broker).finally(() => broker.node.close());

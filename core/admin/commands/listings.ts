@@ -12,7 +12,7 @@ import type {
 import type { Connection } from '../../contracts/session.js';
 import type { Queue } from '../../contracts/topology.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
-import { tabulateQueues } from './queue-listing.js';
+import { tabulateQueues } from './queues.js';
 
 const args = (row: { arguments: JsonObject }): unknown => triples(row.arguments);
 

@@ -1,9 +1,87 @@
+import * as z from 'zod';
 import { mapPaced } from '../../collections/paced.js';
+import type { JsonObject } from '../../contracts/rows.js';
 import { BrokerError, invalid } from '../../message/errors.js';
+import type { Table } from '../../message/field-table.js';
 import { parseInput } from '../input.js';
-import { type Entry, entries, fileSchema, type Section, USER_SECTIONS } from './entries.js';
+import { nameSchema, shortText } from '../schemas.js';
 
+// The entries of a definitions file. Other fields are ignored, as each release adds some.
+
+const isObject = (value: unknown): boolean =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const object = z.custom<JsonObject>(isObject, 'expected an object');
+const section = z.custom<unknown[]>(Array.isArray, 'expected a list').nullish();
+
+/** Erlang cannot tell an empty table from an empty list, so some releases write `[]`. */
+export const isEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length === 0;
+
+/** A field that may be missing, `null` or `[]`. */
+const optional = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (value === null || isEmptyList(value) ? undefined : value), schema);
+
+const args = optional(z.custom<Table>(isObject, 'expected an object').optional());
+
+/** Templates write booleans as text. */
+const flag = (otherwise: boolean) =>
+  optional(
+    z
+      .union(
+        [z.boolean(), z.stringbool({ truthy: ['true'], falsy: ['false'] })],
+        'expected true or false',
+      )
+      .default(otherwise),
+  );
+
+const vhost = z.string('expected the name of a vhost; the definitions of one vhost need -p VHOST');
+const value = z.unknown().refine((given) => given !== undefined, 'is missing');
+const lifetime = { durable: flag(true), auto_delete: flag(false) };
+
+export const entries = {
+  vhosts: z.looseObject({
+    name: nameSchema,
+    metadata: optional(object.optional()),
+    limits: optional(object.optional()),
+  }),
+  global_parameters: z.object({ name: nameSchema, value }),
+  parameters: z.object({ vhost, component: nameSchema, name: nameSchema, value }),
+  policies: z.looseObject({ vhost, name: nameSchema }),
+  exchanges: z.object({
+    vhost,
+    name: shortText,
+    type: z.string().optional(),
+    ...lifetime,
+    internal: flag(false),
+    arguments: args,
+  }),
+  queues: z.object({
+    vhost,
+    name: nameSchema,
+    type: z.string().nullish(),
+    ...lifetime,
+    arguments: args,
+  }),
+  bindings: z.object({
+    vhost,
+    source: shortText,
+    destination: nameSchema,
+    destination_type: z.enum(['queue', 'exchange']),
+    routing_key: optional(shortText.default('')),
+    arguments: args,
+  }),
+};
+
+export type Section = keyof typeof entries;
+export type Entry<Name extends Section> = z.output<(typeof entries)[Name]>;
+
+export const USER_SECTIONS = ['users', 'permissions', 'topic_permissions'];
 const BROKER_WIDE = ['vhosts', 'global_parameters', ...USER_SECTIONS];
+
+const fileSchema = z.object(
+  Object.fromEntries([...Object.keys(entries), ...USER_SECTIONS].map((name) => [name, section])),
+  'expected a JSON object',
+);
 
 /** Names an entry in an error, as in `queues[3] ('jobs')`. */
 export function placeOf(section: Section, index: number, entry: unknown): string {

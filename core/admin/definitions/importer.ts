@@ -1,16 +1,20 @@
 import { forEachPaced } from '../../collections/paced.js';
+import type { QueueType } from '../../contracts/queue-type.js';
 import type { Logger } from '../../contracts/services.js';
-import { Registries } from '../../kernel/registry/registries.js';
+import { Registries, type Registry } from '../../kernel/registry/registries.js';
 import { inject, LOGGER, perBroker } from '../../kernel/runtime/injection.js';
 import { Catalog } from '../../kernel/store/catalog.js';
+import type { QueueOrExchange } from '../../kernel/topology/binding.js';
+import { assertSameExchange } from '../../kernel/topology/equivalence.js';
 import { Topology } from '../../kernel/topology/topology.js';
 import { TopologyEditor } from '../../kernel/topology/topology-editor.js';
+import type { KernelVhost } from '../../kernel/topology/vhost.js';
+import { BrokerError, invalid } from '../../message/errors.js';
 import { GlobalParameters } from '../global-parameters.js';
+import type { Metadata } from '../vhost-settings.js';
 import { VhostSettingsStore } from '../vhost-settings-store.js';
-import type { Section } from './entries.js';
-import { DefinitionsFile, placeOf, refusal } from './file.js';
-import { ImportPlanner, type Plan } from './plan.js';
-import { TopologyImport } from './topology-import.js';
+import { DefinitionsFile, type Entry, placeOf, refusal, type Section } from './file.js';
+import { type ExchangeEntry, ImportPlanner, isSystemExchange, type Plan } from './plan.js';
 
 /** Imports a definitions file: all of it, or none. */
 @perBroker()
@@ -76,4 +80,117 @@ function each<Item>(
       throw refusal(placeOf(section, index, item), error);
     }
   });
+}
+
+/**
+ * Adds an import's resources to the topology, and can undo that: a plugin may refuse an exchange, a
+ * queue or a binding only when it is made. As in RabbitMQ, what exists is left as it is.
+ */
+class TopologyImport {
+  private readonly undoSteps: (() => Promise<unknown> | undefined)[] = [];
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly editor: TopologyEditor,
+    private readonly settings: VhostSettingsStore,
+    private readonly queueTypes: Registry<QueueType>,
+    private readonly log: Logger,
+  ) {}
+
+  vhost(name: string, metadata: Partial<Metadata>): void {
+    const { topology, settings } = this;
+    const existing = topology.get(name);
+    const vhost = existing ?? topology.create(name);
+    const before = settings.of(vhost).metadata;
+    void settings.setMetadata(vhost, { ...before, ...metadata });
+    this.undoSteps.push(() =>
+      existing
+        ? settings.setMetadata(vhost, before)
+        : Promise.all([vhost.deleted || topology.delete(vhost), settings.forget(vhost)]),
+    );
+  }
+
+  exchange({ vhost: vhostName, auto_delete: autoDelete, ...entry }: ExchangeEntry): void {
+    const vhost = this.settings.vhost(vhostName);
+    const existing = vhost.exchanges.get(entry.name);
+    if (existing)
+      this.warnIfDifferent(() => assertSameExchange(existing, { ...entry, autoDelete }));
+    else this.recordCreation(this.editor.createExchange(vhost, { ...entry, autoDelete }));
+  }
+
+  queue({ vhost: vhostName, auto_delete: autoDelete, type, ...entry }: Entry<'queues'>): void {
+    const vhost = this.settings.vhost(vhostName);
+    const declaration = { ...entry, autoDelete };
+    const existing = vhost.queues.get(entry.name);
+    if (existing) {
+      this.warnIfDifferent(() => this.editor.assertSameQueue(existing, declaration));
+      return;
+    }
+    // A queue that stood in for a stream would delete what its consumers expect to read again.
+    if (type === 'stream' && !this.queueTypes.get(type)) {
+      throw invalid(`unsupported queue type '${type}'`);
+    }
+    // As in RabbitMQ, `type` decides nothing: clients will declare the queue by its arguments.
+    const queue = this.editor.createQueue(vhost, declaration);
+    this.recordCreation(queue);
+    if (type && type !== queue.type) {
+      const remedy = `for the type '${type}', give it the argument 'x-queue-type'`;
+      this.log.warn(`${queue.label} is imported as '${queue.type}'; ${remedy}`);
+    }
+  }
+
+  binding(entry: Entry<'bindings'>): void {
+    const {
+      source,
+      destination,
+      destination_type: kind,
+      routing_key: key,
+      arguments: args,
+    } = entry;
+    const vhost = this.settings.vhost(entry.vhost);
+    this.addIfSystemExchange(vhost, source);
+    if (kind === 'exchange') this.addIfSystemExchange(vhost, destination);
+    const binding = vhost.newBinding({ source, destination, kind, key, arguments: args });
+    if (binding.source.outgoing.has(binding.identity)) return;
+    void this.editor.createBinding(binding);
+    this.undoSteps.push(() => {
+      if (binding.source.outgoing.get(binding.identity) !== binding) return undefined;
+      return this.editor.removal().bindingOnly(binding).commit();
+    });
+  }
+
+  async undo(): Promise<void> {
+    const stored = new Set<Promise<unknown> | undefined>();
+    await forEachPaced(this.undoSteps.reverse(), (step) => {
+      const done = step();
+      done?.catch((err) => this.log.warn({ err }, 'a part of a failed import stays'));
+      stored.add(done);
+    });
+    await Promise.allSettled(stored);
+  }
+
+  private addIfSystemExchange(vhost: KernelVhost, name: string): void {
+    if (!isSystemExchange(name) || vhost.exchanges.has(name)) return;
+    this.recordCreation(
+      this.editor.createExchange(vhost, { name, type: 'topic', durable: true, internal: true }),
+    );
+  }
+
+  /** During a long import a client may start to use something new, and then it is kept. */
+  private recordCreation(resource: QueueOrExchange): void {
+    const { vhost, name } = resource;
+    this.undoSteps.push(() => {
+      if (resource.deleted) return undefined;
+      if (resource.kind === 'exchange') return vhost.deleteExchange(name, { ifUnused: true });
+      return vhost.deleteQueue(name, { ifEmpty: true, ifUnused: true });
+    });
+  }
+
+  private warnIfDifferent(assertEquivalent: () => void): void {
+    try {
+      assertEquivalent();
+    } catch (error) {
+      this.log.warn(`the import keeps what exists: ${BrokerError.from(error).message}`);
+    }
+  }
 }

@@ -13,8 +13,7 @@ import {
   type Parameter,
   POLICY,
 } from '../vhost-settings.js';
-import { type Entry, isEmptyList, USER_SECTIONS } from './entries.js';
-import type { DefinitionsFile } from './file.js';
+import { type DefinitionsFile, type Entry, isEmptyList, USER_SECTIONS } from './file.js';
 
 export type ExchangeEntry = Entry<'exchanges'> & { type: string };
 

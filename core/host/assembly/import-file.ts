@@ -1,15 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { isBuiltin } from 'node:module';
+import { isBuiltin, SourceMap } from 'node:module';
 import { dirname, extname, join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { BuildFailure, BuildOptions, Plugin as BuildPlugin } from 'esbuild';
 import { publicApiUrl } from '../built-ins.js';
-import { noteSourceMap } from './source-lines.js';
 
 export interface Module {
   readonly default?: unknown;
 }
+
+/** Marks a compiled module in stack traces. */
+const SUFFIX = '?compiled';
+const FRAME = /(file:\/\/[^\s?]+)\?compiled:(\d+):(\d+)/g;
+
+/** The latest map of each compiled module, by the URL of its entry point. */
+const maps = new Map<string, SourceMap>();
 
 const isTypeScript = (path: string): boolean => extname(path).endsWith('ts');
 
@@ -127,3 +133,19 @@ const ownLocations: BuildPlugin = {
     });
   },
 };
+
+/** Notes the map of a module, and returns the comment that names the module in stack traces. */
+function noteSourceMap(href: string, map: string): string {
+  maps.set(href, new SourceMap(JSON.parse(map)));
+  return `//# sourceURL=${href}${SUFFIX}`;
+}
+
+/** Points stack frames at the author's own lines, which Node does not do for a `data:` module. */
+export function withSourceLines(text: string): string {
+  if (!text.includes(SUFFIX)) return text;
+  return text.replace(FRAME, (frame, href, line, column) => {
+    const origin = maps.get(href)?.findOrigin(Number(line), Number(column));
+    if (!origin || !('fileName' in origin)) return frame;
+    return `${new URL(origin.fileName, href)}:${origin.lineNumber}:${origin.columnNumber}`;
+  });
+}

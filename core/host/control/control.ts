@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { decodeJson } from '../../collections/json.js';
 import { jsonPieces } from '../../collections/json-pieces.js';
 import { BrokerError, type ErrorCode } from '../../message/errors.js';
-import type { PluginChange } from '../assembly/plugin-choice.js';
+import type { PluginChange } from '../assembly/plugin-switch.js';
 import { reachHolder } from '../data-directory.js';
 
 /** What the command line asks of a running node: one JSON document in, and one out. */

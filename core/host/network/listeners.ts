@@ -35,12 +35,9 @@ function portsOf(name: string, protocol: Protocol, config: Config): Address[] {
   if (tls && secure === undefined) {
     throw new BrokerError('invalid-config', `${name} has no standard TLS port; set tls.port`);
   }
-  return [
-    ...(typeof plain === 'number' ? [{ name, host, port: plain }] : []),
-    ...(secure === undefined
-      ? []
-      : [{ name: `${name}/tls`, host: tls?.host ?? host, port: secure }]),
-  ];
+  const addresses = typeof plain === 'number' ? [{ name, host, port: plain }] : [];
+  if (secure === undefined) return addresses;
+  return [...addresses, { name: `${name}/tls`, host: tls?.host ?? host, port: secure }];
 }
 
 function peerOf(socket: Socket | TLSSocket): Peer {

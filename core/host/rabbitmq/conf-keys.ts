@@ -35,7 +35,7 @@ function httpListener(prefix: string, plugin: string): Record<string, Rule> {
 
 const user = 'plugins.auth-internal.defaultUser';
 
-/** The keys that stand alone. Listeners, TLS and lists are put together in files of their own. */
+/** The keys that stand alone. Those that depend on others are in conf-listeners and conf-access. */
 export const rules: Readonly<Record<string, Rule>> = {
   ...tcpOptions('', 'amqp'),
   heartbeat: ['plugins.amqp.heartbeat', integer],

@@ -1,8 +1,22 @@
-import { tlsOptions } from './conf-tls.js';
+import { getCiphers } from 'node:tls';
+import { mistake } from '../config/validation.js';
 import type { Translation } from './translation.js';
-import { address, choice, flag, port, text } from './values.js';
+import { address, choice, flag, integer, port, secret, text } from './values.js';
+
+/** The TLS options that pass with a warning if no listener uses them. */
+const TLS_KEYS = ['ssl_options', 'management.listener.ssl_opts', 'web_stomp.ssl', 'web_mqtt.ssl'];
 
 const none = choice({ none: true });
+const verifies = choice({ verify_peer: true, verify_none: false });
+const version = choice<string | undefined>({
+  'tlsv1.3': 'TLSv1.3',
+  'tlsv1.2': 'TLSv1.2',
+  'tlsv1.1': undefined,
+  tlsv1: undefined,
+  sslv3: undefined,
+});
+const cipher = (name: string): string | undefined =>
+  getCiphers().includes(text(name).toLowerCase()) ? name : undefined;
 
 /** RabbitMQ takes any number of listeners of a kind, and a plugin of ours has one. */
 function listener(conf: Translation, prefix: string): { host?: string; port: number } | undefined {
@@ -15,7 +29,7 @@ function listener(conf: Translation, prefix: string): { host?: string; port: num
 
 /** A TLS listener with no address of its own goes by the plain one's, which errs on the safe side. */
 export function translateListeners(conf: Translation): void {
-  const used = new Set<string>();
+  const unused = new Set(TLS_KEYS);
   for (const [prefix, plugin] of [
     ['', 'amqp'],
     ['stomp.', 'stomp'],
@@ -28,7 +42,7 @@ export function translateListeners(conf: Translation): void {
     const secure = listener(conf, `${prefix}listeners.ssl`);
     if (conf.get(`${prefix}listeners.ssl`, none) || !secure) continue;
     conf.set(`plugins.${plugin}.tls`, { ...tlsOptions(conf, 'ssl_options'), ...secure });
-    used.add('ssl_options');
+    unused.delete('ssl_options');
   }
 
   for (const prefix of ['management', 'prometheus', 'web_stomp', 'web_mqtt']) {
@@ -38,7 +52,7 @@ export function translateListeners(conf: Translation): void {
     // A certificate alone asks for TLS too, on the default port.
     const wanted = secure !== undefined || conf.find(`${prefix}.ssl.certfile`);
     if (conf.get(`${prefix}.ssl.listener`, none) || !wanted) continue;
-    used.add(`${prefix}.ssl`);
+    unused.delete(`${prefix}.ssl`);
     const host = conf.get(`${prefix}.ssl.ip`, text);
     conf.set(`${plugin}.tls`, { ...tlsOptions(conf, `${prefix}.ssl`), port: secure, host });
     // These two of RabbitMQ's have no plain listener beside a TLS one, unless it is asked for.
@@ -52,16 +66,53 @@ export function translateListeners(conf: Translation): void {
     const options = tlsOptions(conf, 'management.listener.ssl_opts');
     conf.set('plugins.management.tls', { ...options, port: secure });
     conf.set('plugins.management.port', false);
-    used.add('management.listener.ssl_opts');
+    unused.delete('management.listener.ssl_opts');
   }
 
-  for (const prefix of [
-    'ssl_options',
-    'management.listener.ssl_opts',
-    'web_stomp.ssl',
-    'web_mqtt.ssl',
-  ]) {
-    if (used.has(prefix)) continue;
+  for (const prefix of unused) {
     for (const setting of conf.under(prefix)) conf.ignore(setting, 'no TLS listener uses it');
   }
+}
+
+/** The items of a list that we have. Dropping one admits no client, but some must remain. */
+function available(
+  conf: Translation,
+  prefix: string,
+  read: (text: string) => string | undefined,
+  reason: string,
+): string[] | undefined {
+  const settings = conf.list(prefix);
+  const items = conf.supported(settings, read, reason);
+  if (items.length > 0) return items;
+  if (settings[0]) throw mistake(settings[0].place, `none of this list can be used: ${reason}`);
+  return undefined;
+}
+
+function clientCertificates(conf: Translation, prefix: string): string {
+  const key = `${prefix}.fail_if_no_peer_cert`;
+  const required = conf.get(key, flag);
+  if (conf.get(`${prefix}.verify`, verifies))
+    return required === false ? 'valid-or-none' : 'required';
+  if (!required) return 'none';
+  throw mistake(conf.find(key)!.place, `it needs ${prefix}.verify = verify_peer`);
+}
+
+/** The TLS options under a prefix, such as `ssl_options` or `management.ssl`. */
+function tlsOptions(conf: Translation, prefix: string): object {
+  const versions = (key: string): string[] | undefined =>
+    available(conf, key, version, 'only TLS 1.2 and 1.3 are spoken');
+  // An advanced.config can give these to Erlang's `ssl`, for every listener.
+  const everywhere = versions('ssl.versions');
+  const cert = conf.path(`${prefix}.certfile`);
+  return {
+    cert,
+    // Without a keyfile, RabbitMQ looks for the key in the certificate's file.
+    key: conf.path(`${prefix}.keyfile`) ?? cert,
+    ca: conf.path(`${prefix}.cacertfile`),
+    passphrase: conf.get(`${prefix}.password`, secret),
+    clientCertificates: clientCertificates(conf, prefix),
+    depth: conf.get(`${prefix}.depth`, integer),
+    versions: versions(`${prefix}.versions`) ?? everywhere,
+    ciphers: available(conf, `${prefix}.ciphers`, cipher, 'OpenSSL has no cipher of that name'),
+  };
 }

@@ -51,7 +51,6 @@ const nodeName: Reader<string> = (name) => {
 
 /** The `RABBITMQ_*` variables: those of the process, and under them those of a rabbitmq-env.conf. */
 export class Environment {
-  private usualFile: string | undefined;
   /** Whether the config is RabbitMQ's, which has taken the variables into account. */
   private isTranslated = false;
 
@@ -59,6 +58,7 @@ export class Environment {
     private readonly assignments: ReadonlyMap<string, Assignment>,
     private readonly directory: string,
     private readonly given: string | undefined,
+    private readonly usualFile?: string,
   ) {}
 
   /** The file is the one that is named, or else the one beside the rabbitmq.conf that is. */
@@ -74,17 +74,11 @@ export class Environment {
     const assignments = [...parseEnvFile(text, file)].map(
       ([name, assignment]) => [shortName(name), assignment] as const,
     );
-    const environment = new Environment(
-      new Map(assignments),
-      dirname(file),
-      isEnvFile ? undefined : config,
-    );
+    const directory = dirname(file);
     // Where RabbitMQ would look, had it found this file.
-    environment.usualFile = [
-      withExtension(join(dirname(file), 'rabbitmq')),
-      join(dirname(file), 'conf.d'),
-    ].find(existsSync);
-    return environment;
+    const usual = [withExtension(join(directory, 'rabbitmq')), join(directory, 'conf.d')];
+    const given = isEnvFile ? undefined : config;
+    return new Environment(new Map(assignments), directory, given, usual.find(existsSync));
   }
 
   get configFile(): string | undefined {
