@@ -2,7 +2,7 @@ import type { DependencyContainer } from 'tsyringe';
 import type { DefinitionOperations, Operations, UserOperations } from '../contracts/operations.js';
 import type { NodeInfo } from '../contracts/services.js';
 import { KernelPeers } from '../kernel/cluster/peers.js';
-import type { StoredOperations } from '../kernel/lifecycle/storage-loader.js';
+import type { StoredOperations } from '../kernel/lifecycle/topology-loader.js';
 import { CONTAINER, inject, NODE, perBroker } from '../kernel/runtime/injection.js';
 import { AuthChain } from '../kernel/session/auth-chain.js';
 import type { KernelQueue } from '../kernel/topology/queue.js';

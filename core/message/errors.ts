@@ -13,7 +13,7 @@ export const errorCodes = {
   'invalid-config': 'The config, a flag or a file that they name has a mistake.',
   'bad-usage': 'A command was given arguments that it does not take.',
   'plugin-failed': 'A plugin cannot be found, loaded, started or stopped.',
-  unavailable: 'A port, a data directory or a node cannot be had.',
+  unavailable: 'A port, a data directory or a node is not available.',
   internal: 'A fault in the broker or in a plugin.',
 } as const;
 

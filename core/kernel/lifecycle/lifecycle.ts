@@ -14,8 +14,8 @@ import { ResourceActivator } from '../topology/resource-activator.js';
 import { Topology } from '../topology/topology.js';
 import { ContextFactory } from './context-factory.js';
 import { Scope } from './scope.js';
-import { StorageLoader } from './storage-loader.js';
 import { withTimeLimit } from './time-limit.js';
+import { TopologyLoader } from './topology-loader.js';
 
 export interface RootLogger extends Logger {
   /** It is the level of its children too. */
@@ -58,7 +58,7 @@ export class Lifecycle {
 
   constructor(
     @inject(ContextFactory) private readonly contexts: ContextFactory,
-    @inject(StorageLoader) private readonly storageLoader: StorageLoader,
+    @inject(TopologyLoader) private readonly topologyLoader: TopologyLoader,
     @inject(Connections) private readonly connections: Connections,
     @inject(AuthChain) private readonly auth: AuthChain,
     @inject(Topology) private readonly topology: Topology,
@@ -79,7 +79,7 @@ export class Lifecycle {
    */
   async start(plugins: readonly ConfiguredPlugin[], prepare: () => Promise<void>): Promise<void> {
     for (const configured of plugins.filter(startsFirst)) await this.setUp(configured, false);
-    await this.storageLoader.load(plugins[0]!.plugin.name);
+    await this.topologyLoader.load(plugins[0]!.plugin.name);
     for (const configured of plugins) {
       if (!startsFirst(configured)) await this.setUp(configured, false);
     }

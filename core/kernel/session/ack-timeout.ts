@@ -1,7 +1,7 @@
 import type { Clock, Timer } from '../../contracts/services.js';
 import { BrokerError } from '../../message/errors.js';
 import type { OpenDelivery } from './delivery.js';
-import { DeliveryCompactor } from './delivery-compactor.js';
+import { HeldMessageCopier } from './held-message-copier.js';
 import type { KernelSession } from './session.js';
 
 const TICK_MS = 1000;
@@ -37,7 +37,7 @@ export class AckTimeout {
   private origin = 0;
   /** The tag that the last tick stopped at, or 0 if it reached the end. */
   private checkedUpTo = 0;
-  private compactor: DeliveryCompactor | undefined;
+  private copier: HeldMessageCopier | undefined;
 
   constructor(
     private readonly session: KernelSession,
@@ -71,8 +71,8 @@ export class AckTimeout {
     let timeout = Infinity;
     const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
     this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
-    this.compactor ??= new DeliveryCompactor();
-    this.compactor.compact(deliveries);
+    this.copier ??= new HeldMessageCopier();
+    this.copier.copyOut(deliveries);
     let overdue: BrokerError | undefined;
     for (const delivery of deliveries) {
       if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {

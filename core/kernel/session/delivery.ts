@@ -6,7 +6,7 @@ import type { KernelSubscription } from './subscription.js';
 
 /** A delivery, with what it takes to settle it. */
 export interface OpenDelivery extends Delivery {
-  /** `DeliveryCompactor` may replace it with a copy. */
+  /** `HeldMessageCopier` may replace it with a copy. */
   message: Message;
   readonly queue: KernelQueue;
   readonly subscription: KernelSubscription | undefined;

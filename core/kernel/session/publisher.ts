@@ -21,7 +21,10 @@ export interface PublishTarget {
   accept(exchange: KernelExchange, message: Message, options: PublishOptions): void;
 }
 
-/** Takes a session's messages through the checks to routing, and confirms them in order. */
+/**
+ * Takes a session's messages through the checks to routing, and confirms them in order. The methods
+ * follow a message: submit, check, accept, route, send, confirm.
+ */
 export class Publisher implements PublishTarget, Origin {
   private readonly connection: KernelConnection;
   private readonly receipts = new Ring<Receipt>();
@@ -44,12 +47,57 @@ export class Publisher implements PublishTarget, Origin {
     return this.receipts.length;
   }
 
-  /** Applies flow control, permissions and checks. It makes a promise only if it has to wait. */
+  /** `to` is this publisher, except in a transaction. It makes a promise only if it has to wait. */
   submit(message: Message, options: PublishOptions, to: PublishTarget): undefined | Promise<void> {
     const { permissions, backPressure } = this.connection;
     const grant = permissions.cachedGrant(message.exchange);
     if (!grant || this.flow.paused || backPressure) return this.submitLater(message, options, to);
     return this.check(grant, message, options, to);
+  }
+
+  private async submitLater(
+    message: Message,
+    options: PublishOptions,
+    to: PublishTarget,
+  ): Promise<void> {
+    const { permissions } = this.connection;
+    const { exchange } = message;
+    await this.connection.waitForFlow();
+    const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
+    await this.check(grant, message, options, to);
+  }
+
+  private check(
+    grant: Grant,
+    given: Message,
+    options: PublishOptions,
+    to: PublishTarget,
+  ): undefined | Promise<void> {
+    const message = checkPublished(given, this.connection.user, this.limits, this.hooks);
+    const checking = grant.filter && this.checkTopicPermission(grant, message);
+    if (checking) return checking.then(() => this.passOn(grant, message, options, to));
+    this.passOn(grant, message, options, to);
+    return undefined;
+  }
+
+  private passOn(grant: Grant, message: Message, options: PublishOptions, to: PublishTarget): void {
+    if (!this.session.closed) to.accept(grant.exchange, message, options);
+  }
+
+  /** Every key of the message is checked, or further keys would be a way round the permission. */
+  private checkTopicPermission(
+    { exchange, filter }: Grant,
+    message: Message,
+  ): Promise<unknown> | undefined {
+    const check = (key: string): Promise<void> | undefined => {
+      const verdict = filter!(key);
+      if (verdict === true) return undefined;
+      return Promise.resolve(verdict).then((allowed) => {
+        if (!allowed) throw this.connection.permissions.topicRefusal('write', exchange, key);
+      });
+    };
+    const { routingKey, copyKeys } = message;
+    return copyKeys ? forEachPaced([routingKey, ...copyKeys], check) : check(routingKey);
   }
 
   /** Gives the message a receipt if it is to be confirmed, and routes it. */
@@ -111,6 +159,7 @@ export class Publisher implements PublishTarget, Origin {
     const { session, flow } = this;
     const { traffic } = session;
     traffic.published++;
+    // A congested log or peer sets this during the routing, if the message reaches one.
     flow.backPressure = undefined;
     const origin = queues ? { session, queues } : this;
     const reached = this.routing.publish(exchange, message, receipt, origin);
@@ -137,51 +186,6 @@ export class Publisher implements PublishTarget, Origin {
       }
     }
   };
-
-  private async submitLater(
-    message: Message,
-    options: PublishOptions,
-    to: PublishTarget,
-  ): Promise<void> {
-    const { permissions } = this.connection;
-    const { exchange } = message;
-    await this.connection.waitForFlow();
-    const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
-    await this.check(grant, message, options, to);
-  }
-
-  private check(
-    grant: Grant,
-    given: Message,
-    options: PublishOptions,
-    to: PublishTarget,
-  ): undefined | Promise<void> {
-    const message = checkPublished(given, this.connection.user, this.limits, this.hooks);
-    const checking = grant.filter && this.checkTopicPermission(grant, message);
-    if (checking) return checking.then(() => this.passOn(grant, message, options, to));
-    this.passOn(grant, message, options, to);
-    return undefined;
-  }
-
-  private passOn(grant: Grant, message: Message, options: PublishOptions, to: PublishTarget): void {
-    if (!this.session.closed) to.accept(grant.exchange, message, options);
-  }
-
-  /** Every key of the message is checked, or further keys would be a way round the permission. */
-  private checkTopicPermission(
-    { exchange, filter }: Grant,
-    message: Message,
-  ): Promise<unknown> | undefined {
-    const check = (key: string): Promise<void> | undefined => {
-      const verdict = filter!(key);
-      if (verdict === true) return undefined;
-      return Promise.resolve(verdict).then((allowed) => {
-        if (!allowed) throw this.connection.permissions.topicRefusal('write', exchange, key);
-      });
-    };
-    const { routingKey, copyKeys } = message;
-    return copyKeys ? forEachPaced([routingKey, ...copyKeys], check) : check(routingKey);
-  }
 
   private routeAtomically(
     exchange: KernelExchange,

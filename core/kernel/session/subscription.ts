@@ -39,6 +39,7 @@ export class KernelSubscription implements Subscription, Consumer {
     this.client = session.connection.client;
   }
 
+  /** If a shared limit makes this 0, the subscription also joins that limit's wait list. */
   get credit(): number {
     const { session } = this;
     if (this.state !== 'active' || this.window <= 0 || session.closed) return 0;

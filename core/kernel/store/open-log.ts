@@ -16,7 +16,10 @@ const storageFailure = (cause: unknown): BrokerError =>
 
 const ON_ANOTHER_NODE = new BrokerError('unavailable', 'the messages are kept by another node');
 
-/** One log of the storage, and the receipts that wait for its sync. Unopened, it is another node's. */
+/**
+ * One log of the storage, and the receipts that wait for its sync. For a log that another node has,
+ * `open` is never called, and `failure` says so.
+ */
 export class OpenLog {
   /** Absent once it is closed. */
   log: Log | undefined;

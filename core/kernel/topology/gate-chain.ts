@@ -4,8 +4,8 @@ import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import type { FlowControl } from '../runtime/flow-control.js';
 import type { QueueOrExchange } from './binding.js';
-import { GateCheck } from './gate-check.js';
 import type { GateInstance } from './gate-instance.js';
+import { GatedEnqueue } from './gated-enqueue.js';
 import type { KernelQueue } from './queue.js';
 
 /** The gates of one queue or exchange, in the order of their plugins. */
@@ -51,15 +51,15 @@ export class GateChain {
   check(
     message: Message,
     receipt: Receipt | undefined,
-    earlier?: GateCheck,
-  ): GateCheck | undefined | false {
+    earlier?: GatedEnqueue,
+  ): GatedEnqueue | undefined | false {
     let last = earlier;
     for (const { gate, ledger } of this.instances) {
       const verdict = gate!.check(message, receipt);
       if (verdict === false) return false;
       if (verdict === true) continue;
       const { log } = this.resource;
-      last = new GateCheck(receipt, gate!, verdict, log, ledger ?? last?.ledger, last);
+      last = new GatedEnqueue(receipt, gate!, verdict, log, ledger ?? last?.ledger, last);
     }
     return last;
   }
@@ -70,9 +70,9 @@ export class GateChain {
       this.postpone(message.retained(), receipt);
       return;
     }
-    const check = this.check(message, receipt);
-    if (check === undefined) backend.enqueue(message, receipt);
-    else if (check) check.enqueueInBackend(backend, message);
+    const gated = this.check(message, receipt);
+    if (gated === undefined) backend.enqueue(message, receipt);
+    else if (gated) gated.enqueueInBackend(backend, message);
   }
 
   close(): void {

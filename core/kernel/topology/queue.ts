@@ -32,11 +32,13 @@ export class KernelQueue extends KernelResource implements Queue {
   hidden = false;
   /** Its declaration may not be durable yet. */
   uncommitted = false;
+  /** Set once its type has opened a backend on this node, which may still be restoring messages. */
   opened: Opened | undefined;
   /** The opened backend, once it has its stored messages. */
   local: QueueBackend | undefined;
   /** What clients use: `local` on a lone node, and `reference` in a cluster. */
   serving: QueueBackend | undefined;
+  /** In a cluster, a proxy that forwards to whichever node has the messages. */
   private readonly reference: QueueBackend | undefined;
 
   constructor(

@@ -6,7 +6,7 @@ import type { Receipt } from '../../message/receipt.js';
 import type { KernelBinding } from './binding.js';
 import type { KernelExchange } from './exchange.js';
 import type { GateChain } from './gate-chain.js';
-import type { GateCheck } from './gate-check.js';
+import type { GatedEnqueue } from './gated-enqueue.js';
 import type { KernelQueue } from './queue.js';
 
 /**
@@ -28,7 +28,7 @@ export class RouteSearch {
   readonly queues: (KernelQueue | undefined)[] = [];
   size = 0;
   /** Set if the message has passed a gate that wants to hear whether it is enqueued. */
-  gateCheck: GateCheck | undefined;
+  gated: GatedEnqueue | undefined;
   private visit = 0;
   private readonly exchanges: (KernelExchange | undefined)[] = [];
   private exchangeCount = 0;
@@ -42,7 +42,7 @@ export class RouteSearch {
     return this.current !== undefined;
   }
 
-  /** Pushes the message's queues, and returns whether an exchange has held or dropped it. */
+  /** Pushes the message's queues, and returns whether a gate dropped it or a router took it over. */
   run(
     origin: KernelExchange,
     message: Message,
@@ -51,23 +51,24 @@ export class RouteSearch {
   ): boolean {
     const { size } = this;
     const { copyKeys } = message;
-    let held = false;
+    let intercepted = false;
     this.copyKeys = copyKeys && new CopyKeys(message, copyKeys);
-    this.gateCheck = undefined;
+    this.gated = undefined;
     this.visit++;
     this.reachExchange(origin);
     try {
       for (let index = 0; index < this.exchangeCount; index++) {
         const exchange = this.exchanges[index]!;
         this.current = exchange;
-        const mayHold = intercepts(exchange) && (index > 0 || mode !== 'released');
-        if (mayHold && mode === 'dry') return true;
-        if (mayHold && exchange.gates && this.drops(exchange.gates, message, receipt)) held = true;
-        else if (mayHold && exchange.hold(message, receipt)) held = true;
+        const mayIntercept = intercepts(exchange) && (index > 0 || mode !== 'released');
+        if (mayIntercept && mode === 'dry') return true;
+        if (mayIntercept && exchange.gates && this.drops(exchange.gates, message, receipt))
+          intercepted = true;
+        else if (mayIntercept && exchange.hold(message, receipt)) intercepted = true;
         else this.route(exchange, message);
       }
-      if (!held && this.size === size) this.countUnroutable(message);
-      return held;
+      if (!intercepted && this.size === size) this.countUnroutable(message);
+      return intercepted;
     } catch (error) {
       throw BrokerError.from(error, 'precondition-failed');
     } finally {
@@ -78,7 +79,7 @@ export class RouteSearch {
 
   /** Pushes the queues that a dry search has found earlier. */
   push(queues: readonly KernelQueue[]): void {
-    this.gateCheck = undefined;
+    this.gated = undefined;
     for (const queue of queues) this.queues[this.size++] = queue;
   }
 
@@ -138,8 +139,8 @@ export class RouteSearch {
   }
 
   private drops(gates: GateChain, message: Message, receipt: Receipt | undefined): boolean {
-    const check = gates.check(message, receipt, this.gateCheck);
-    if (check) this.gateCheck = check;
+    const check = gates.check(message, receipt, this.gated);
+    if (check) this.gated = check;
     return check === false;
   }
 

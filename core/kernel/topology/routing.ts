@@ -41,7 +41,7 @@ export class Routing {
       let held = false;
       if (queues) search.push(queues);
       else held = search.run(exchange, message, receipt, released ? 'released' : 'new');
-      const { size: last, gateCheck } = search;
+      const { size: last, gated } = search;
       if (!released) exchange.traffic.published++;
       exchange.traffic.routed += last - first;
       if (session) session.traffic.routed += last - first;
@@ -52,11 +52,14 @@ export class Routing {
         released,
         session,
       });
-      if (gateCheck) gateCheck.enqueueInQueues(message, search.since(first), admit, held);
-      for (let index = first; !gateCheck && index < last; index++) {
-        const queue = search.queues[index]!;
-        const verdict = !admit || admit(queue);
-        if (verdict) queue.enqueue(message, verdict === true ? receipt : verdict);
+      if (gated) gated.enqueueInQueues(message, search.since(first), admit, held);
+      else {
+        for (let index = first; index < last; index++) {
+          const queue = search.queues[index]!;
+          // `admit` may skip the queue, or give a receipt of its own for it.
+          const verdict = !admit || admit(queue);
+          if (verdict) queue.enqueue(message, verdict === true ? receipt : verdict);
+        }
       }
       return held || last > first;
     } finally {

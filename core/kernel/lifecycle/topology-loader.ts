@@ -16,7 +16,7 @@ export interface StoredOperations extends Operations {
 
 /** Loads the catalog and the topology at a start. */
 @perBroker()
-export class StorageLoader {
+export class TopologyLoader {
   constructor(
     @inject(Registries) private readonly registries: Registries,
     @inject(Catalog) private readonly catalog: Catalog,

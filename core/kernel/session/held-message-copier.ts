@@ -7,11 +7,11 @@ const MIN_WASTE_FACTOR = 8;
  * Messages that arrive together share a buffer, so a client that holds a few out of a busy stream
  * would keep all of that stream in memory. This copies such deliveries out, each at most once.
  */
-export class DeliveryCompactor {
+export class HeldMessageCopier {
   private lastTag = 0;
 
   /** Takes unsettled deliveries in order, and skips those that are younger than one tick. */
-  compact(deliveries: readonly OpenDelivery[]): void {
+  copyOut(deliveries: readonly OpenDelivery[]): void {
     const due = deliveries.filter(({ tag, seenAt }) => seenAt > 0 && tag > this.lastTag);
     const held = new Map<Buffer, number>();
     for (const { message } of due) {

@@ -8,15 +8,15 @@ import { Receipt } from '../../message/receipt.js';
 import type { KernelQueue } from './queue.js';
 
 /**
- * A gate's check that has accepted a message with a callback. This enqueues the message, and runs the
+ * A message that a gate has accepted with a callback. This enqueues the message, and runs the
  * callback if no queue refuses it, in one atomic step of the log where that is possible.
  */
-export class GateCheck {
+export class GatedEnqueue {
   private refused = false;
   private readonly earlierError: BrokerError | undefined;
   private outcome: Receipt | undefined = undefined;
 
-  /** Checks form a list through `earlier`. There is seldom more than one for a message. */
+  /** There is one for each such gate, linked through `earlier`. Seldom are there two. */
   constructor(
     private readonly receipt: Receipt | undefined,
     private readonly gate: Gate,
@@ -24,7 +24,7 @@ export class GateCheck {
     /** The log of the gate's resource, and the ledger of this gate or an earlier one. */
     private readonly log: string,
     readonly ledger: Ledger | undefined,
-    private readonly earlier: GateCheck | undefined,
+    private readonly earlier: GatedEnqueue | undefined,
   ) {
     this.earlierError = receipt?.error;
   }
