@@ -125,23 +125,22 @@ export function withLimits(account: Account, given: Partial<LimitValues>): Accou
   return { ...account, limits };
 }
 
-/** Keeps only the last item with each key. */
-function replacing<Item>(items: readonly Item[], keyOf: (item: Item) => string): Item[] {
-  return [...new Map(items.map((item) => [keyOf(item), item])).values()];
+/** Where rights apply: in a vhost or, for topic permissions, on one of its exchanges. */
+export type Scope = { readonly vhost: string; readonly exchange?: string };
+
+/** Of the rights with the same scope, only the last are kept. */
+function replacing<Rights extends Scope>(
+  old: readonly Rights[],
+  added: readonly Rights[] = [],
+): Rights[] {
+  const keyOf = ({ vhost, exchange }: Scope): string => JSON.stringify([vhost, exchange]);
+  return [...new Map([...old, ...added].map((rights) => [keyOf(rights), rights])).values()];
 }
 
-export function withPermissions(account: Account, added: Account['permissions']): Account {
-  const permissions = replacing([...account.permissions, ...added], ({ vhost }) => vhost);
-  return { ...account, permissions };
-}
-
-export function withTopicPermissions(
-  account: Account,
-  added: Account['topicPermissions'],
-): Account {
-  const topicPermissions = replacing(
-    [...account.topicPermissions, ...added],
-    ({ vhost, exchange }) => JSON.stringify([vhost, exchange]),
-  );
-  return { ...account, topicPermissions };
+export function withRights(account: Account, added: Partial<Account>): Account {
+  return {
+    ...account,
+    permissions: replacing(account.permissions, added.permissions),
+    topicPermissions: replacing(account.topicPermissions, added.topicPermissions),
+  };
 }

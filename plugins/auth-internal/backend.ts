@@ -5,13 +5,11 @@ import {
   compilePattern,
   type Pattern,
   type Peer,
-  type State,
   type TopicFilter,
   type TopicRequest,
   type User,
   type UserOperations,
 } from 'warrenmq';
-import type { Account } from './accounts.js';
 import { userOperations } from './operations.js';
 import { passwordMatches } from './passwords.js';
 import type { UserStore } from './user-store.js';
@@ -20,16 +18,14 @@ const MAX_PATTERNS = 4096;
 
 export class InternalBackend implements AuthBackend {
   readonly users: UserOperations;
-  private readonly accounts: State<Account>;
   private readonly patterns = new Map<string, Promise<Pattern>>();
 
   constructor(private readonly store: UserStore) {
-    this.accounts = store.accounts;
     this.users = userOperations(store);
   }
 
   authenticate({ username, password }: Credentials, peer: Peer): User | undefined {
-    const account = this.accounts.get(username);
+    const account = this.store.accounts.get(username);
     if (!account) return undefined;
     const proven =
       password === undefined
@@ -40,7 +36,7 @@ export class InternalBackend implements AuthBackend {
   }
 
   async authorize(user: User, request: AccessRequest): Promise<boolean> {
-    const rights = this.accounts
+    const rights = this.store.accounts
       .get(user.name)
       ?.permissions.find(({ vhost }) => vhost === request.vhost);
     if (!rights || request.kind === 'vhost') return rights !== undefined;
@@ -48,7 +44,7 @@ export class InternalBackend implements AuthBackend {
   }
 
   topicFilter(user: User, request: TopicRequest): TopicFilter | undefined {
-    const rights = this.accounts
+    const rights = this.store.accounts
       .get(user.name)
       ?.topicPermissions.find(
         ({ vhost, exchange }) => vhost === request.vhost && exchange === request.exchange,

@@ -1,12 +1,6 @@
 import { BrokerError, forEachPaced, type JsonObject, parseInput } from 'warrenmq';
 import * as z from 'zod';
-import {
-  type Account,
-  EMPTY_ACCOUNT,
-  withInput,
-  withPermissions,
-  withTopicPermissions,
-} from './accounts.js';
+import { type Account, EMPTY_ACCOUNT, withInput, withRights } from './accounts.js';
 import {
   permissionsInput,
   topicPermissionsInput,
@@ -76,15 +70,11 @@ const missing = (place: string, what: string): BrokerError =>
 
 async function apply(store: UserStore, imported: ReadonlyMap<string, ImportedUser>): Promise<void> {
   const stored: Promise<void>[] = [];
-  await forEachPaced(imported, ([name, { input, permissions, topicPermissions }]) => {
+  await forEachPaced(imported, ([name, { input, ...rights }]) => {
     if (!input && !store.accounts.get(name)) return;
-    const edit = (): Account => {
-      const account = input
-        ? withInput(store.accounts.get(name) ?? EMPTY_ACCOUNT, input)
-        : store.account(name);
-      return withTopicPermissions(withPermissions(account, permissions), topicPermissions);
-    };
-    stored.push(store.update(name, edit));
+    const current = (): Account =>
+      input ? withInput(store.accounts.get(name) ?? EMPTY_ACCOUNT, input) : store.account(name);
+    stored.push(store.update(name, () => withRights(current(), rights)));
   });
   await Promise.all(stored);
 }

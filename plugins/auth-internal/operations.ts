@@ -6,13 +6,14 @@ import {
   type UserOperations,
   type UserRow,
 } from 'warrenmq';
+import type * as z from 'zod';
 import {
   type Account,
   EMPTY_ACCOUNT,
+  type Scope,
   withInput,
   withLimits,
-  withPermissions,
-  withTopicPermissions,
+  withRights,
 } from './accounts.js';
 import { prepareImport } from './import.js';
 import {
@@ -72,86 +73,64 @@ export function userOperations(store: UserStore): UserOperations {
     },
     delete: (name) => store.delete(name),
     limits: limitOperations(store),
-    permissions: permissionOperations(store),
-    topicPermissions: topicPermissionOperations(store),
+    permissions: permissionOperations(store, 'permissions', 'permissions', permissionsInput),
+    topicPermissions: permissionOperations(
+      store,
+      'topicPermissions',
+      'topic permissions',
+      topicPermissionsInput,
+    ),
     prepareImport: (definitions, vhosts) => prepareImport(store, definitions, vhosts),
   };
 }
 
-function rows<Rights extends { vhost: string }>(
+function permissionOperations<Field extends 'permissions' | 'topicPermissions'>(
   store: UserStore,
-  { user, vhost }: PermissionFilter,
-  rightsOf: (account: Account) => readonly Rights[],
-): (Rights & { user: string })[] {
-  if (vhost !== undefined) store.assertVhost(vhost);
-  const accounts =
-    user === undefined ? [...store.accounts.entries()] : [[user, store.account(user)] as const];
-  return accounts.flatMap(([name, account]) =>
-    rightsOf(account)
-      .filter((rights) => vhost === undefined || rights.vhost === vhost)
-      .map((rights) => ({ user: name, ...rights })),
-  );
-}
-
-function accountIn(store: UserStore, vhost: string, user: string): Account {
-  store.assertVhost(vhost);
-  return store.account(user);
-}
-
-const noneFor = (kind: string, user: string, vhost: string): BrokerError =>
-  new BrokerError('not-found', `user '${user}' has no such ${kind} in vhost '${vhost}'`);
-
-function permissionOperations(store: UserStore): UserOperations['permissions'] {
-  const has = (vhost: string, user: string): boolean =>
-    accountIn(store, vhost, user).permissions.some((rights) => rights.vhost === vhost);
+  field: Field,
+  label: string,
+  schema: z.ZodType<Omit<Account[Field][number], 'vhost'>>,
+) {
+  type Own = Account[Field][number];
+  const rightsOf = (account: Account): readonly Own[] => account[field];
+  const accountIn = (vhost: string, user: string): Account => {
+    store.assertVhost(vhost);
+    return store.account(user);
+  };
   return {
-    list: (filter = {}) => rows(store, filter, (account) => account.permissions),
-    async set(vhost, user, input) {
-      const patterns = await parseInput(permissionsInput, input, 'permissions');
-      const created = !has(vhost, user);
-      await store.update(user, () =>
-        withPermissions(accountIn(store, vhost, user), [{ vhost, ...patterns }]),
+    list({ user, vhost }: PermissionFilter = {}): (Own & { user: string })[] {
+      if (vhost !== undefined) store.assertVhost(vhost);
+      const accounts =
+        user === undefined ? [...store.accounts.entries()] : [[user, store.account(user)] as const];
+      return accounts.flatMap(([name, account]) =>
+        rightsOf(account)
+          .filter((rights) => vhost === undefined || rights.vhost === vhost)
+          .map((rights) => ({ user: name, ...rights })),
       );
+    },
+    async set(vhost: string, user: string, input: unknown): Promise<boolean> {
+      const rights = { vhost, ...(await parseInput(schema, input, label)) };
+      const created = !rightsOf(accountIn(vhost, user)).some(within(rights));
+      await store.update(user, () => withRights(accountIn(vhost, user), { [field]: [rights] }));
       return created;
     },
-    async delete(vhost, user) {
-      if (!has(vhost, user)) throw noneFor('permissions', user, vhost);
+    async delete(vhost: string, user: string, exchange?: string): Promise<void> {
+      const matches = within({ vhost, exchange });
+      if (!rightsOf(accountIn(vhost, user)).some(matches)) {
+        throw new BrokerError(
+          'not-found',
+          `user '${user}' has no such ${label} in vhost '${vhost}'`,
+        );
+      }
       await store.update(user, () => {
         const account = store.account(user);
-        const permissions = account.permissions.filter((rights) => rights.vhost !== vhost);
-        return { ...account, permissions };
+        return { ...account, [field]: rightsOf(account).filter((rights) => !matches(rights)) };
       });
     },
   };
 }
 
-/** A test for the topic permissions of one exchange of a vhost, or of all. */
-const onExchange =
-  (vhost: string, exchange: string | undefined) =>
-  (rights: Account['topicPermissions'][number]): boolean =>
+/** A test for the rights in a vhost. If an exchange is given, topic rights must be on that one. */
+const within =
+  ({ vhost, exchange }: Scope) =>
+  (rights: Scope): boolean =>
     rights.vhost === vhost && rights.exchange === (exchange ?? rights.exchange);
-
-function topicPermissionOperations(store: UserStore): UserOperations['topicPermissions'] {
-  const has = (vhost: string, user: string, exchange: string | undefined): boolean =>
-    accountIn(store, vhost, user).topicPermissions.some(onExchange(vhost, exchange));
-  return {
-    list: (filter = {}) => rows(store, filter, (account) => account.topicPermissions),
-    async set(vhost, user, input) {
-      const patterns = await parseInput(topicPermissionsInput, input, 'topic permissions');
-      const created = !has(vhost, user, patterns.exchange);
-      await store.update(user, () =>
-        withTopicPermissions(accountIn(store, vhost, user), [{ vhost, ...patterns }]),
-      );
-      return created;
-    },
-    async delete(vhost, user, exchange) {
-      if (!has(vhost, user, exchange)) throw noneFor('topic permissions', user, vhost);
-      const matches = onExchange(vhost, exchange);
-      await store.update(user, () => {
-        const account = store.account(user);
-        const topicPermissions = account.topicPermissions.filter((rights) => !matches(rights));
-        return { ...account, topicPermissions };
-      });
-    },
-  };
-}

@@ -7,14 +7,12 @@ export function limitCommands(users: UserOperations): Record<string, Command> {
       usage: 'USER JSON',
       description: 'Sets max-connections or max-channels; a negative limit is none',
       arity: [2, 2],
-      run: ({ args: [name, json] }) =>
-        forUser(
-          users,
-          name!,
-          `Setting user limits to "${json}" for user "${name}" ...`,
-          () => users.limits.set(name!, parseJson(json!, 'the definition')),
-          UNAVAILABLE,
-        ),
+      run({ args: [name, json] }) {
+        const banner = `Setting user limits to "${json}" for user "${name}" ...`;
+        const set = (): Promise<void> =>
+          users.limits.set(name!, parseJson(json!, 'the definition'));
+        return forUser(users, name!, banner, set, UNAVAILABLE);
+      },
     },
     clear_user_limits: {
       usage: 'USER max-connections|max-channels|all',

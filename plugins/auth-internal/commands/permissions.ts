@@ -77,30 +77,23 @@ export function permissionCommands(
       usage: '[-p VHOST] USER CONFIGURE WRITE READ',
       description: 'Lets a user into a vhost, with patterns for the names that the user may use',
       arity: [4, 4],
-      run: ({ vhost, args: [user, configure, write, read] }) =>
-        forUser(
-          users,
-          user!,
-          `Setting permissions for user "${user}" in vhost "${vhost}" ...`,
-          () => permissions.set(existing(vhost), user!, { configure, write, read }),
-        ),
+      run({ vhost, args: [user, configure, write, read] }) {
+        const banner = `Setting permissions for user "${user}" in vhost "${vhost}" ...`;
+        return forUser(users, user!, banner, () =>
+          permissions.set(existing(vhost), user!, { configure, write, read }),
+        );
+      },
     },
     set_permissions_globally: {
       usage: 'USER CONFIGURE WRITE READ',
       description: 'Sets the permissions of a user in every vhost that there is',
       arity: [4, 4],
-      run: ({ args: [user, configure, write, read] }) =>
-        forUser(
-          users,
-          user!,
-          `Setting permissions for user "${user}" in all virtual hosts ...`,
-          () =>
-            Promise.all(
-              vhostNames().map((vhost) =>
-                permissions.set(vhost, user!, { configure, write, read }),
-              ),
-            ),
-        ),
+      run({ args: [user, configure, write, read] }) {
+        const banner = `Setting permissions for user "${user}" in all virtual hosts ...`;
+        const grant = (vhost: string): Promise<boolean> =>
+          permissions.set(vhost, user!, { configure, write, read });
+        return forUser(users, user!, banner, () => Promise.all(vhostNames().map(grant)));
+      },
     },
     clear_permissions: {
       usage: '[-p VHOST] USER',

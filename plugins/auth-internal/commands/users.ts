@@ -56,14 +56,11 @@ export function userCommands(store: UserStore, users: UserOperations): Record<st
       usage: 'USER',
       description: 'Leaves a user with no password, so that none logs in',
       arity: [1, 1],
-      run: ({ args: [name] }) =>
-        forUser(
-          users,
-          name!,
-          `Clearing password for user "${name}" ...`,
-          () => users.set(name!, { password_hash: '' }),
-          UNAVAILABLE,
-        ),
+      run({ args: [name] }) {
+        const banner = `Clearing password for user "${name}" ...`;
+        const clear = (): Promise<boolean> => users.set(name!, { password_hash: '' });
+        return forUser(users, name!, banner, clear, UNAVAILABLE);
+      },
     },
     set_user_tags: {
       usage: 'USER [TAG...]',
