@@ -2,11 +2,16 @@ import { forEachPaced, type Vhost } from 'warrenmq';
 
 export type Labels = Readonly<Record<string, string>>;
 
+export type NumberField<Subject> = keyof {
+  [Field in keyof Subject as Subject[Field] extends number ? Field : never]: unknown;
+} &
+  keyof Subject;
+
 /** One metric of some kind of subject. A name that ends in `_total` is that of a counter. */
 export type Family<Subject> = readonly [
   name: string,
   help: string,
-  read: (subject: Subject) => number,
+  value: NumberField<Subject> | ((subject: Subject) => number),
 ];
 
 /** Families by the names that `/metrics/detailed?family=` takes. */
@@ -36,7 +41,7 @@ export function* render<Subject>(
   families: readonly Family<Subject>[],
   series: Iterable<Series<Subject>>,
 ): Generator<string> {
-  for (const [suffix, help, read] of families) {
+  for (const [suffix, help, value] of families) {
     const name = prefix + suffix;
     const type = name.endsWith('_total') ? 'counter' : 'gauge';
     let text = `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
@@ -44,7 +49,7 @@ export function* render<Subject>(
     for (const [labels, subjects] of series) {
       let sum = 0;
       for (const subject of subjects) {
-        sum += read(subject);
+        sum += typeof value === 'function' ? value(subject) : Number(subject[value]);
         if (++visited % SUBJECTS_PER_PIECE > 0) continue;
         yield text;
         text = '';

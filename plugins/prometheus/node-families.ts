@@ -55,48 +55,36 @@ export const nodeGroups: Groups<NodeState> = {
   ],
 };
 
-export const totalFamilies: Family<
-  Record<'connections' | 'channels' | 'consumers' | 'queues', number>
->[] = [
-  ['connections', 'Open connections', (totals) => totals.connections],
-  ['channels', 'Open channels', (totals) => totals.channels],
-  ['consumers', 'Consumers', (totals) => totals.consumers],
-  ['queues', 'Queues', (totals) => totals.queues],
+type Totals = Record<'connections' | 'channels' | 'consumers' | 'queues', number>;
+
+export const totalFamilies: Family<Totals>[] = [
+  ['connections', 'Open connections', 'connections'],
+  ['channels', 'Open channels', 'channels'],
+  ['consumers', 'Consumers', 'consumers'],
+  ['queues', 'Queues', 'queues'],
 ];
 
 /** By protocol. Unlike sums over channels, these do not drop when a channel closes. */
 export const protocolFamilies: Family<Traffic>[] = [
-  ['received_total', 'Messages received from publishers', (traffic) => traffic.published],
-  [
-    'received_confirm_total',
-    'Those that asked for a confirm',
-    (traffic) => traffic.publishedForConfirm,
-  ],
-  ['routed_total', 'Messages routed to queues', (traffic) => traffic.routed],
-  ['confirmed_total', 'Messages confirmed', (traffic) => traffic.confirmed],
-  ['unroutable_dropped_total', 'Unroutable messages dropped', (traffic) => traffic.dropped],
-  ['unroutable_returned_total', 'Unroutable messages returned', (traffic) => traffic.returned],
+  ['received_total', 'Messages received from publishers', 'published'],
+  ['received_confirm_total', 'Those that asked for a confirm', 'publishedForConfirm'],
+  ['routed_total', 'Messages routed to queues', 'routed'],
+  ['confirmed_total', 'Messages confirmed', 'confirmed'],
+  ['unroutable_dropped_total', 'Unroutable messages dropped', 'dropped'],
+  ['unroutable_returned_total', 'Unroutable messages returned', 'returned'],
   [
     'delivered_total',
     'Messages handed to clients',
     (traffic) =>
       traffic.delivered + traffic.deliveredNoAck + traffic.fetched + traffic.fetchedNoAck,
   ],
-  [
-    'delivered_consume_manual_ack_total',
-    'Delivered with manual ack',
-    (traffic) => traffic.delivered,
-  ],
-  [
-    'delivered_consume_auto_ack_total',
-    'Delivered with automatic ack',
-    (traffic) => traffic.deliveredNoAck,
-  ],
-  ['delivered_get_manual_ack_total', 'Fetched with manual ack', (traffic) => traffic.fetched],
-  ['delivered_get_auto_ack_total', 'Fetched with automatic ack', (traffic) => traffic.fetchedNoAck],
-  ['get_empty_total', 'Fetches that found no message', (traffic) => traffic.foundEmpty],
-  ['redelivered_total', 'Messages delivered again', (traffic) => traffic.redelivered],
-  ['acknowledged_total', 'Messages acknowledged', (traffic) => traffic.acked],
+  ['delivered_consume_manual_ack_total', 'Delivered with manual ack', 'delivered'],
+  ['delivered_consume_auto_ack_total', 'Delivered with automatic ack', 'deliveredNoAck'],
+  ['delivered_get_manual_ack_total', 'Fetched with manual ack', 'fetched'],
+  ['delivered_get_auto_ack_total', 'Fetched with automatic ack', 'fetchedNoAck'],
+  ['get_empty_total', 'Fetches that found no message', 'foundEmpty'],
+  ['redelivered_total', 'Messages delivered again', 'redelivered'],
+  ['acknowledged_total', 'Messages acknowledged', 'acked'],
 ];
 
 export const clientFamilies: Family<Connection>[] = [

@@ -1,22 +1,114 @@
+// The metrics of queues, exchanges, channels and connections, by RabbitMQ's groups for them.
+
 import {
+  type ChannelRow,
+  type Connection,
   type Exchange,
   forEachPaced,
   type Queue,
   type QueueStats,
   type Services,
+  type Traffic,
   type Vhost,
 } from 'warrenmq';
-import { type Labels, type Selection, section, type Text } from './family.js';
 import {
-  bindingGroups,
-  channelGroups,
-  connectionGroups,
-  exchangeGroups,
-  exchangeNameGroups,
-  queueGroups,
-  queueInfoGroups,
-  vhostGroups,
-} from './object-families.js';
+  type Family,
+  type Groups,
+  type Labels,
+  type NumberField,
+  type Selection,
+  section,
+  type Text,
+} from './family.js';
+
+type Counted = { readonly traffic: Readonly<Traffic> };
+type CountedQueue = Counted & { readonly stats: QueueStats };
+type CountedChannel = ChannelRow & Counted;
+
+/** Counters of a subject's traffic, named `OWNER_NAME_total`. */
+function counters(
+  owner: string,
+  table: readonly [name: string, help: string, count: NumberField<Traffic>][],
+): Family<Counted>[] {
+  return table.map(([name, help, count]) => [
+    `${owner}_${name}_total`,
+    help,
+    ({ traffic }) => traffic[count],
+  ]);
+}
+
+const publishing = (owner: string): Family<Counted>[] =>
+  counters(owner, [
+    ['messages_published', 'Messages published', 'published'],
+    ['messages_unroutable_returned', 'Unroutable messages returned', 'returned'],
+    ['messages_unroutable_dropped', 'Unroutable messages dropped', 'dropped'],
+  ]);
+
+const delivering = (owner: string): Family<Counted>[] =>
+  counters(owner, [
+    ['get_ack', 'Messages fetched with manual ack', 'fetched'],
+    ['get', 'Messages fetched with automatic ack', 'fetchedNoAck'],
+    ['get_empty', 'Fetches that found no message', 'foundEmpty'],
+    ['messages_delivered_ack', 'Messages delivered with manual ack', 'delivered'],
+    ['messages_delivered', 'Messages delivered with automatic ack', 'deliveredNoAck'],
+    ['messages_redelivered', 'Messages delivered again', 'redelivered'],
+    ['messages_acked', 'Messages acknowledged', 'acked'],
+  ]);
+
+const queueGroups: Groups<CountedQueue> = {
+  queue_coarse_metrics: [
+    ['queue_messages_ready', 'Messages ready for delivery', ({ stats }) => stats.ready],
+    ['queue_messages_unacked', 'Messages awaiting an ack', ({ stats }) => stats.unacked],
+    ['queue_messages', 'Ready and unacked messages', ({ stats }) => stats.ready + stats.unacked],
+  ],
+  queue_consumer_count: [['queue_consumers', 'Consumers', ({ stats }) => stats.consumers]],
+  queue_metrics: [
+    [
+      'queue_messages_bytes',
+      'Bytes of all bodies',
+      ({ stats }) => stats.readyBytes + (stats.unackedBytes ?? 0),
+    ],
+    ['queue_messages_ready_bytes', 'Bytes of ready bodies', ({ stats }) => stats.readyBytes],
+    ['queue_messages_unacked_bytes', 'Bytes unacked', ({ stats }) => stats.unackedBytes ?? 0],
+  ],
+  queue_exchange_metrics: ['queue', 'queue_exchange'].flatMap((owner) =>
+    counters(owner, [['messages_published', 'Messages routed to a queue', 'published']]),
+  ),
+  queue_delivery_metrics: delivering('queue'),
+};
+
+const channelGroups: Groups<CountedChannel> = {
+  channel_metrics: [
+    ['channel_consumers', 'Consumers on a channel', 'consumer_count'],
+    ['channel_messages_unacked', 'Messages awaiting an ack', 'messages_unacknowledged'],
+    ['channel_messages_unconfirmed', 'Messages awaiting a confirm', 'messages_unconfirmed'],
+    [
+      'consumer_prefetch',
+      'The limit for each consumer',
+      (channel) => Number(channel.prefetch_count ?? 0),
+    ],
+    ['channel_prefetch', 'The limit for all consumers', 'global_prefetch_count'],
+  ],
+  channel_exchange_metrics: [
+    ...publishing('channel'),
+    ['channel_messages_confirmed_total', 'Messages confirmed', ({ traffic }) => traffic.confirmed],
+  ],
+  channel_queue_metrics: delivering('channel'),
+};
+
+const connectionGroups: Groups<Connection> = {
+  connection_coarse_metrics: [
+    [
+      'connection_incoming_bytes_total',
+      'Bytes received',
+      ({ peer }) => peer.transferred?.().received ?? 0,
+    ],
+    ['connection_outgoing_bytes_total', 'Bytes sent', ({ peer }) => peer.transferred?.().sent ?? 0],
+  ],
+  connection_metrics: [
+    ['connection_channels', 'Channels on a connection', ({ sessions }) => sessions.size],
+  ],
+};
 
 const OUT_OF_SERVICE: QueueStats = { ready: 0, readyBytes: 0, unacked: 0, consumers: 0 };
 
@@ -53,8 +145,11 @@ export async function* objectMetrics(ctx: Services, selection: Selection): Text 
     measure: async (queue) => ({ stats: await statsOf(ctx, queue), traffic: queue.traffic }),
     labels: ({ vhost, name }) => ({ vhost: vhost.name, queue: name }),
   });
+  const info: Groups<Queue> = {
+    queue_coarse_metrics: [['queue_info', 'The type of a queue', () => 1]],
+  };
   yield* section(selection, {
-    groups: selection.labelled ? queueInfoGroups : {},
+    groups: selection.labelled ? info : {},
     within: ({ name }) => heldOf(ctx, queues.all(name)),
     measure: itself,
     labels: ({ vhost, name, type }) => ({
@@ -65,7 +160,7 @@ export async function* objectMetrics(ctx: Services, selection: Selection): Text 
     }),
   });
   yield* section(selection, {
-    groups: exchangeGroups,
+    groups: { exchange_metrics: publishing('exchange') },
     within: ({ exchanges }) => exchanges.values(),
     measure: itself,
     labels: ({ vhost, name }) => ({ vhost: vhost.name, exchange: name }),
@@ -85,9 +180,10 @@ export async function* objectMetrics(ctx: Services, selection: Selection): Text 
   });
 }
 
+/** These are only in `/metrics/detailed`, and their names start with `rabbitmq_cluster_`. */
 export async function* topologyMetrics(selection: Selection): Text {
   yield* section(selection, {
-    groups: vhostGroups,
+    groups: { vhost_status: [['vhost_status', 'A vhost is running', () => 1]] },
     within: (vhost) => [vhost],
     measure: itself,
     labels: ({ name }) => ({ vhost: name }),
@@ -100,10 +196,14 @@ export async function* topologyMetrics(selection: Selection): Text {
       type,
     }),
   };
-  yield* section(selection, { ...exchanges, groups: exchangeNameGroups, measure: itself });
   yield* section(selection, {
     ...exchanges,
-    groups: bindingGroups,
+    groups: { exchange_names: [['exchange_name', 'An exchange exists', () => 1]] },
+    measure: itself,
+  });
+  yield* section(selection, {
+    ...exchanges,
+    groups: { exchange_bindings: [['exchange_bindings', 'Bindings from an exchange', Number]] },
     measure: ({ bindings }) => count(bindings),
   });
 }

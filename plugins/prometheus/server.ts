@@ -16,9 +16,6 @@ import type { Text } from './family.js';
 /** The text of each path. */
 type Pages = Readonly<Record<`/${string}`, (query: URLSearchParams) => Text>>;
 
-/** Whether a request may be answered. */
-type Authorizer = (request: IncomingMessage) => boolean | Promise<boolean>;
-
 /** The milliseconds of writing after which other clients get a turn. */
 const TIME_SLICE_MS = 3;
 const CHUNK_SIZE = 64 * 1024;
@@ -32,12 +29,20 @@ export function openServer(
   pages: Pages,
 ): (stream: Duplex, peer: Peer) => void {
   const peers = new WeakMap<Duplex, Peer>();
-  const authorize: Authorizer = ({ headers, socket }) =>
-    !requireLogin || isMonitor(headers, peers.get(socket)!, ctx.access);
+  const answer = async (request: IncomingMessage, response: ServerResponse): Promise<unknown> => {
+    if (
+      !requireLogin ||
+      (await isMonitor(request.headers, peers.get(request.socket)!, ctx.access))
+    ) {
+      return serve(pages, request, response);
+    }
+    response.writeHead(401, { 'www-authenticate': 'Basic realm="RabbitMQ Prometheus"' });
+    return response.end('Log in as a user with the tag monitoring or administrator\n');
+  };
   const { handshakeTimeout } = ctx.node.limits;
   const limits = { requestTimeout: handshakeTimeout, connectionsCheckingInterval: 1000 };
   const server = createServer(limits, (request, response) => {
-    serve(authorize, pages, request, response).catch((err) => {
+    answer(request, response).catch((err) => {
       if (err.code !== 'ERR_STREAM_PREMATURE_CLOSE') ctx.log.error({ err }, 'a scrape failed');
       response.destroy();
     });
@@ -53,15 +58,10 @@ export function openServer(
 }
 
 async function serve(
-  authorize: Authorizer,
   pages: Pages,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<unknown> {
-  if (!(await authorize(request))) {
-    response.writeHead(401, { 'www-authenticate': 'Basic realm="RabbitMQ Prometheus"' });
-    return response.end('Log in as a user with the tag monitoring or administrator\n');
-  }
   const url = URL.parse(request.url ?? '', 'http://localhost');
   const page = url && pages[url.pathname.replace(/(.)\/$/, '$1') as `/${string}`];
   if (!page) return response.writeHead(404).end(`The paths are ${Object.keys(pages).join(', ')}\n`);
