@@ -33,7 +33,7 @@ export interface Client {
   row(): JsonObject | Promise<JsonObject>;
 }
 
-type Kind = 'connections' | 'channels';
+export type Kind = 'connections' | 'channels';
 
 const fits = (wanted: string | undefined, actual: string): boolean => actual === (wanted ?? actual);
 const nameOf = ({ connection, number }: Session): string => `${connection.name} (${number})`;

@@ -1,4 +1,3 @@
-import { extname } from 'node:path';
 import type { FastifyInstance } from 'fastify';
 import type { PluginContext } from 'warrenmq';
 import { Api } from './http/api.js';
@@ -8,19 +7,12 @@ import type { Options } from './options.js';
 import { addRoutes } from './routes/index.js';
 import type { BrokerView } from './view.js';
 
-const MEDIA_TYPES: Record<string, string> = {
-  '.html': 'text/html',
-  '.js': 'text/javascript',
-  '.css': 'text/css',
-  '.svg': 'image/svg+xml',
-};
-
-const FILES = {
-  '/': 'index.html',
-  '/index.html': 'index.html',
-  '/console.js': 'console.js',
-  '/console.css': 'console.css',
-  '/icon.svg': 'icon.svg',
+const CONSOLE_FILES = {
+  '/': 'text/html',
+  '/index.html': 'text/html',
+  '/console.js': 'text/javascript',
+  '/console.css': 'text/css',
+  '/icon.svg': 'image/svg+xml',
 };
 
 /** The API and the console, ready for streams. */
@@ -40,10 +32,10 @@ export async function openSite(
 
 /** Serves the web console. Its files hold no secret, and are loaded when first asked for. */
 function serveConsole(app: FastifyInstance): void {
-  for (const [path, file] of Object.entries(FILES)) {
+  for (const [path, type] of Object.entries(CONSOLE_FILES)) {
     app.get(path, async (_, reply) => {
       const { default: assets } = await import('./console/assets.js');
-      return reply.type(`${MEDIA_TYPES[extname(file)]}; charset=utf-8`).send(assets[file]);
+      return reply.type(`${type}; charset=utf-8`).send(assets[path.slice(1) || 'index.html']);
     });
   }
 }

@@ -62,8 +62,7 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
   const { bindings } = ctx.operations;
   const row = async (binding: Binding): Promise<BindingRow & { properties_key: string }> => {
     const fields = await bindings.row(binding);
-    // The spread comes last: V8 makes a new hidden class for each object that is extended after
-    // one.
+    // The spread comes last: adding fields after one costs V8 a hidden class per object.
     return { properties_key: propertiesKey(fields), ...fields };
   };
   const listed = (call: Call, chosen: Iterable<Binding>): Promise<unknown> =>

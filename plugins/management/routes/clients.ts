@@ -1,17 +1,13 @@
 import type { JsonObject, PluginContext } from 'warrenmq';
-import type { Client, ClientFilter, Clients } from '../clients.js';
+import type { Client, ClientFilter, Kind } from '../clients.js';
 import type { Routes } from '../http/api.js';
 import type { Call } from '../http/call.js';
 import { found, notAuthorised } from '../http/errors.js';
 import { list } from '../http/listing.js';
 import type { BrokerView } from '../view.js';
 
-const notYours = (): Error => notAuthorised('User not authorised to access object');
-
 /** Connections, channels and consumers. Without the tag `monitoring`, users see only their own. */
 export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: BrokerView): void {
-  type Kind = Parameters<Clients['find']>[0];
-
   const listed = async (call: Call, kind: Kind, filter: ClientFilter): Promise<unknown> => {
     const { caller, query } = call;
     const own = caller.is('monitoring') ? {} : { user: caller.user.name };
@@ -87,5 +83,6 @@ export function clientRoutes(routes: Routes, _ctx: PluginContext, { clients }: B
 
 /** A user needs the tag to access the clients of another user. */
 function assertMay({ caller }: Call, tag: 'monitoring' | 'administrator', user: string): void {
-  if (!caller.is(tag) && caller.user.name !== user) throw notYours();
+  if (caller.is(tag) || caller.user.name === user) return;
+  throw notAuthorised('User not authorised to access object');
 }

@@ -38,9 +38,7 @@ const EMPTY: Depth = { ready: 0, unacked: 0 };
 /** The counts of the whole broker: those of this node, and the last reports of the others. */
 export class ClusterStatistics {
   private readonly run = randomUUID();
-  /**
-   * The other nodes' traffic, by run. Runs that have ended are kept, so that no count decreases.
-   */
+  /** The other nodes' traffic, by run. Ended runs are kept, so that no count decreases. */
   private readonly traffic = new WeakMap<Subject, Map<string, Readonly<Traffic>>>();
   private reports: readonly Report[] = [];
   private latest: Promise<void> | undefined;

@@ -1,4 +1,14 @@
-// The fields of the HTTP API that the console reads.
+// What the console reads of the HTTP API: the broker's own rows, and the fields that the API adds.
+
+import type {
+  BindingRow,
+  ChannelRow,
+  ConnectionRow,
+  ConsumerRow,
+  ExchangeRow,
+  QueueRow,
+  VhostRow,
+} from 'warrenmq';
 
 export type Fields = Record<string, unknown>;
 
@@ -68,91 +78,27 @@ export interface BrokerNode {
   disk_free_alarm?: boolean;
 }
 
-export interface Connection {
-  name: string;
-  vhost: string;
-  user: string;
-  state: string;
-  protocol: string;
-  node: string;
-  ssl: boolean;
+export interface Connection extends ConnectionRow {
   ssl_protocol: string | null;
   ssl_cipher: string | null;
   peer_cert_subject: string | null;
-  user_provided_name: string | null;
-  channels?: number;
   timeout?: number;
   auth_mechanism?: string;
-  connected_at?: number;
-  client_properties?: Fields;
-  recv_oct_details?: { rate: number };
-  send_oct_details?: { rate: number };
+  recv_oct_details?: Details;
+  send_oct_details?: Details;
 }
 
-export interface Channel extends Traffic {
-  name: string;
-  vhost: string;
-  user: string;
-  state: string;
+export interface Channel extends ChannelRow, Traffic {
   confirm: boolean;
   transactional: boolean;
   prefetch_count: number;
-  consumer_count: number;
-  messages_unacknowledged: number;
-  messages_unconfirmed: number;
-  connection_details: { name: string };
-  consumer_details?: Consumer[];
+  consumer_details?: ConsumerRow[];
 }
 
-export interface Consumer {
-  consumer_tag: string;
-  queue: { name: string; vhost: string };
-  channel_details: { name?: string };
-  ack_required: boolean;
-  exclusive: boolean;
-  active: boolean;
-  prefetch_count: number;
-  arguments: Fields;
-}
-
-/** What exchanges and queues have in common. */
-interface Declared extends Traffic {
-  name: string;
-  vhost: string;
-  type: string;
-  durable: boolean;
-  auto_delete: boolean;
-  arguments: Fields;
-  policy?: string | null;
-  effective_policy_definition?: Fields;
-}
-
-export interface Exchange extends Declared {
-  internal: boolean;
-  messages_unroutable: number;
-  unroutable_keys: string[];
-}
-
-export interface Queue extends Declared, Depth {
-  state?: string;
-  node: string;
-  exclusive: boolean;
-  consumers?: number;
-  message_bytes?: number;
-  message_bytes_ready?: number;
-  operator_policy?: string | null;
-  consumer_details?: Consumer[];
-}
-
-export interface Binding {
-  vhost: string;
-  source: string;
-  destination: string;
-  destination_type: 'queue' | 'exchange';
-  routing_key: string;
-  arguments: Fields;
-  properties_key: string;
-}
+export type Vhost = VhostRow & Traffic & Depth;
+export type Exchange = ExchangeRow & Traffic;
+export type Queue = QueueRow & Traffic & Depth & { consumer_details?: ConsumerRow[] };
+export type Binding = BindingRow & { properties_key: string };
 
 export interface Message {
   exchange: string;
@@ -162,42 +108,6 @@ export interface Message {
   payload: string;
   payload_bytes: number;
   payload_encoding: 'string' | 'base64';
-}
-
-export interface Vhost extends Traffic, Depth {
-  name: string;
-  description?: string;
-  tags?: string[];
-  default_queue_type?: string;
-  protected_from_deletion?: boolean;
-  cluster_state?: Record<string, string>;
-}
-
-export interface User {
-  name: string;
-  tags: string[];
-  password_hash: string;
-}
-
-export interface Permission {
-  user: string;
-  vhost: string;
-  configure: string;
-  write: string;
-  read: string;
-}
-
-export interface TopicPermission extends Omit<Permission, 'configure'> {
-  exchange: string;
-}
-
-export interface Policy {
-  vhost: string;
-  name: string;
-  pattern: string;
-  'apply-to': string;
-  priority: number;
-  definition: Fields;
 }
 
 export function rate(of: Traffic, counter: Counter): number {

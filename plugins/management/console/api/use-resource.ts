@@ -1,8 +1,9 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { Store, useStore } from '../state/store.js';
-import { type ApiError, changes, read } from './client.js';
+import { type ApiError, changes, read, withQuery } from './client.js';
 
 const POLL_INTERVAL_MS = 2000;
+const CHART_POINTS = 120;
 
 /** While true, nothing is read again unless the operator changes something. */
 export const paused = new Store(false);
@@ -21,6 +22,13 @@ export function useResource<Data>(target: string | undefined, live = true): Reso
     [target],
   );
   return usePolled(reader, live);
+}
+
+/** Reads a resource together with the samples of its last `age` seconds, for charts. */
+export function useCharted<Data>(target: string, age = 600): Resource<Data> {
+  const step = Math.ceil(age / CHART_POINTS);
+  const query = { lengths_age: age, lengths_incr: step, msg_rates_age: age, msg_rates_incr: step };
+  return useResource(withQuery(target, query));
 }
 
 /** The last answer stays until the next one comes, so a list does not flicker as it is filtered. */
@@ -47,7 +55,7 @@ export function usePolled<Data>(reader: Reader<Data> | undefined, live: boolean)
     };
     // Timed from the answer, so that requests never pile up on a busy broker.
     const wait = (): void => {
-      timer = setTimeout(() => (document.hidden ? wait() : load()), POLL_INTERVAL_MS);
+      timer = window.setTimeout(() => (document.hidden ? wait() : load()), POLL_INTERVAL_MS);
     };
 
     void load();

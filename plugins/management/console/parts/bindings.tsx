@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import type { BindingRow } from 'warrenmq';
 import { change, path, withQuery } from '../api/client.js';
 import type { Binding, Paged } from '../api/types.js';
 import { useResource } from '../api/use-resource.js';
@@ -21,13 +22,13 @@ function pathOf({ vhost, source, destination, destination_type }: Ends): string 
   return path`bindings/${vhost}/e/${source}/${kind}/${destination}`;
 }
 
-const FROM: Column<Binding> = {
+const FROM: Column<BindingRow> = {
   title: 'From exchange',
   kind: 'name',
   cell: ({ vhost, source }) => <ExchangeLink vhost={vhost} name={source} />,
 };
 
-export const TO: Column<Binding> = {
+export const TO: Column<BindingRow> = {
   title: 'To',
   kind: 'name',
   cell: ({ vhost, destination, destination_type }) =>
@@ -40,11 +41,11 @@ export const TO: Column<Binding> = {
     ),
 };
 
-export const KEY: Column<Binding> = {
+export const KEY: Column<BindingRow> = {
   title: 'Routing key',
   cell: (binding) => <code>{binding.routing_key}</code>,
 };
-export const ARGUMENTS: Column<Binding> = {
+export const ARGUMENTS: Column<BindingRow> = {
   title: 'Arguments',
   cell: (binding) => <FieldList of={binding.arguments} />,
 };

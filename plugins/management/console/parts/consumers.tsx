@@ -1,15 +1,15 @@
 import type { VNode } from 'preact';
-import type { Consumer } from '../api/types.js';
+import type { ConsumerRow } from 'warrenmq';
 import { Badge, FieldList, Link, QueueLink } from './labels.js';
 import { Card } from './layout.js';
 import { type Column, ShortTable } from './table.js';
 
-const COLUMNS: Column<Consumer>[] = [
+const COLUMNS: Column<ConsumerRow>[] = [
   { title: 'Tag', kind: 'name', cell: (consumer) => consumer.consumer_tag },
   { title: 'Queue', cell: ({ queue }) => <QueueLink {...queue} /> },
   {
     title: 'Channel',
-    cell: ({ channel_details: { name } }) => name && <Link to="channels" name={name} />,
+    cell: ({ channel_details: { name } }) => <Link to="channels" name={name} />,
   },
   {
     title: 'Mode',
@@ -25,7 +25,7 @@ const COLUMNS: Column<Consumer>[] = [
   { title: 'Prefetch', kind: 'number', cell: (consumer) => consumer.prefetch_count || 'no limit' },
 ];
 
-export function Consumers({ of = [] }: { of?: Consumer[] }): VNode {
+export function Consumers({ of = [] }: { of?: ConsumerRow[] }): VNode {
   return (
     <Card title="Consumers">
       <ShortTable

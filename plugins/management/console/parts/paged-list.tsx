@@ -7,18 +7,19 @@ import { count, plural } from '../format.js';
 import { route, setQuery } from '../state/route.js';
 import { useStore } from '../state/store.js';
 import { Loaded } from './layout.js';
-import { Pager, Table, type TableProps } from './table.js';
+import { type Column, Pager, Table } from './table.js';
 import { useSettled } from './use-settled.js';
 
 const PAGE_SIZE = 50;
 
-interface PagedListProps<Row> extends Pick<TableProps<Row>, 'columns' | 'identify'> {
+interface PagedListProps<Row> {
+  columns: readonly Column<Row>[];
   source: string;
   noun: string;
 }
 
 /** A list that the broker filters, sorts and pages, so that its length costs the browser nothing. */
-export function PagedList<Row>({ source, noun, ...table }: PagedListProps<Row>): VNode {
+export function PagedList<Row>({ source, noun, columns }: PagedListProps<Row>): VNode {
   const { query } = useStore(route);
   const filter = query.get('filter') ?? '';
   const regex = query.has('regex');
@@ -28,7 +29,7 @@ export function PagedList<Row>({ source, noun, ...table }: PagedListProps<Row>):
     withQuery(source, {
       page,
       page_size: PAGE_SIZE,
-      name: useSettled(filter),
+      name: useFilterText(),
       use_regex: String(regex),
       sort: order.field,
       sort_reverse: String(order.descending),
@@ -62,7 +63,7 @@ export function PagedList<Row>({ source, noun, ...table }: PagedListProps<Row>):
         {({ items, filtered_count }) => (
           <>
             <Table
-              {...table}
+              columns={columns}
               rows={items}
               empty={filter ? `No ${noun} matches the filter.` : `There are no ${noun}s.`}
               order={order}
@@ -83,14 +84,18 @@ export function PagedList<Row>({ source, noun, ...table }: PagedListProps<Row>):
   );
 }
 
-/** A search box, whose text is a parameter of the address. */
-export function Filter({
-  label,
-  parameter = 'filter',
-}: {
+/** The text of a `Filter`, once the operator has stopped typing. */
+export function useFilterText(parameter = 'filter'): string {
+  return useSettled(useStore(route).query.get(parameter) ?? '');
+}
+
+interface FilterProps {
   label: string;
   parameter?: string;
-}): VNode {
+}
+
+/** A search box, whose text is a parameter of the address. */
+export function Filter({ label, parameter = 'filter' }: FilterProps): VNode {
   return (
     <input
       type="search"

@@ -22,15 +22,17 @@ export interface Order {
 export interface TableProps<Row> {
   columns: readonly Column<Row>[];
   rows: readonly Row[];
-  /** Keeps the focus with its row when rows come and go. */
-  identify: (row: Row) => unknown[];
+  /** Keeps the focus with its row when rows come and go. By default, its vhost and its name. */
+  identify?: (row: Row) => unknown[];
   empty: string;
   order?: Order;
   onOrder?: (order: Order) => void;
 }
 
+const byName = (row: unknown): unknown[] => [Object(row).vhost, Object(row).name];
+
 export function Table<Row>(props: TableProps<Row>): VNode {
-  const { columns, rows, identify } = props;
+  const { columns, rows, identify = byName } = props;
   if (rows.length === 0) return <Empty>{props.empty}</Empty>;
   return (
     <div class="scroller">

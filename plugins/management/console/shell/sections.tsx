@@ -8,8 +8,7 @@ import { ConnectionDetail, ConnectionList } from '../pages/clients/connections.j
 import { ExchangeDetail } from '../pages/exchanges/detail.js';
 import { ExchangeList } from '../pages/exchanges/list.js';
 import { ExplainPage } from '../pages/explain/page.js';
-import type { PageDescription } from '../pages/extension/description.js';
-import { ExtensionPage } from '../pages/extension/page.js';
+import { ExtensionPage, type PageDescription } from '../pages/extension/page.js';
 import { BrowsePage } from '../pages/messages/browse.js';
 import { OverviewPage } from '../pages/overview/overview.js';
 import { QueueDetail } from '../pages/queues/detail.js';

@@ -2,7 +2,7 @@ import { Fragment, type VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { reachable } from '../api/client.js';
 import { useResource } from '../api/use-resource.js';
-import type { PageDescription } from '../pages/extension/description.js';
+import type { PageDescription } from '../pages/extension/page.js';
 import { Loaded, Page, Problem } from '../parts/layout.js';
 import { notice } from '../state/notice.js';
 import { href, route } from '../state/route.js';

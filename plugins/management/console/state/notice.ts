@@ -2,7 +2,7 @@ import { Store } from './store.js';
 
 export interface Notice {
   readonly text: string;
-  readonly tone: 'good' | 'warn' | 'bad';
+  readonly tone: 'good' | 'bad';
 }
 
 const SHOWN_FOR_MS = 6000;
@@ -15,7 +15,7 @@ let timer: number | undefined;
 export function notify(text: string, tone: Notice['tone'] = 'good'): void {
   notice.set({ text, tone });
   clearTimeout(timer);
-  timer = setTimeout(() => notice.set(undefined), SHOWN_FOR_MS);
+  timer = window.setTimeout(() => notice.set(undefined), SHOWN_FOR_MS);
 }
 
 export function notifyFailure(error: Error): void {

@@ -1,8 +1,8 @@
+import type { UserRow } from 'warrenmq';
 import { read } from '../../api/client.js';
-import type { User } from '../../api/types.js';
 import { session } from '../../state/session.js';
 
-function canAdminister({ tags, password_hash }: User): boolean {
+function canAdminister({ tags, password_hash }: UserRow): boolean {
   return tags.includes('administrator') && Boolean(password_hash);
 }
 
@@ -10,8 +10,10 @@ function canAdminister({ tags, password_hash }: User): boolean {
  * Throws if a change takes the rights of the administrator who is logged in, and leaves no other
  * who can log in. `changed` gives a user as it will be, or nothing for one that will be deleted.
  */
-export async function assertNoLockOut(changed: (user: User) => User | undefined): Promise<void> {
-  const users = await read<User[]>('users');
+export async function assertNoLockOut(
+  changed: (user: UserRow) => UserRow | undefined,
+): Promise<void> {
+  const users = await read<UserRow[]>('users');
   // A user who logs in through another backend can still do so.
   if (!users.some((user) => user.name === session.value?.user && canAdminister(user))) return;
   if (users.map(changed).some((user) => user && canAdminister(user))) return;

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
+import type { PermissionRow, TopicPermissionRow } from 'warrenmq';
 import { change, find, path } from '../../api/client.js';
 import { changedMeanwhile, deletedMeanwhile, withEdits } from '../../api/edits.js';
-import type { Permission, TopicPermission } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { Edit } from '../../parts/edit.js';
 import { AsTyped, type Entries } from '../../parts/form.js';
@@ -11,7 +11,7 @@ import { Card, Loaded } from '../../parts/layout.js';
 import { Removal } from '../../parts/removal.js';
 import { type Column, ShortTable } from '../../parts/table.js';
 
-type Grant = Pick<Permission, 'user' | 'vhost'> & Partial<Permission & TopicPermission>;
+type Grant = Pick<PermissionRow, 'user' | 'vhost'> & Partial<PermissionRow & TopicPermissionRow>;
 type Setting = 'exchange' | 'configure' | 'write' | 'read';
 
 const LABELS = { exchange: 'Exchange', configure: 'Configure', write: 'Write', read: 'Read' };
@@ -52,12 +52,8 @@ interface GrantsProps {
   holder: Partial<Grant>;
 }
 
-export function Permissions(props: GrantsProps): VNode {
-  return <Grants kind={ACCESS} {...props} />;
-}
-
-export function TopicPermissions(props: GrantsProps): VNode {
-  return <Grants kind={TOPICS} {...props} />;
+export function Permissions(props: GrantsProps): VNode[] {
+  return [ACCESS, TOPICS].map((kind) => <Grants key={kind.noun} kind={kind} {...props} />);
 }
 
 function pathOf(kind: Kind, { vhost, user }: Grant): string {

@@ -44,7 +44,7 @@ export function PluginList(): VNode {
 function Plugins({ title, plugins }: { title: string; plugins: Plugin[] }): VNode {
   return (
     <Card title={title}>
-      <Table columns={COLUMNS} rows={plugins} identify={({ name }) => [name]} empty="None." />
+      <Table columns={COLUMNS} rows={plugins} empty="None." />
     </Card>
   );
 }

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
+import type { PolicyRow } from 'warrenmq';
 import { change, create, find, path } from '../../api/client.js';
 import { changedMeanwhile, deletedMeanwhile, isSame } from '../../api/edits.js';
 import { numberOf } from '../../api/json.js';
-import type { Policy } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { VHOST } from '../../parts/columns.js';
 import { Edit } from '../../parts/edit.js';
@@ -58,13 +58,13 @@ const POLICIES: Kind = {
   },
 };
 
-const COLUMNS: Column<Policy>[] = [
+const COLUMNS: Column<PolicyRow>[] = [
   { title: 'Name', kind: 'name', cell: (policy) => policy.name },
   VHOST,
   { title: 'Pattern', cell: (policy) => <code>{policy.pattern}</code> },
   { title: 'Applies to', cell: (policy) => policy['apply-to'] },
   { title: 'Definition', cell: (policy) => <FieldList of={policy.definition} /> },
-  { title: 'Priority', kind: 'number', cell: (policy) => policy.priority },
+  { title: 'Priority', kind: 'number', cell: (policy) => `${policy.priority}` },
 ];
 
 export function PolicyList(): VNode {
@@ -78,21 +78,20 @@ export function PolicyList(): VNode {
 
 function Policies({ kind }: { kind: Kind }): VNode {
   const editable = hasRole(kind.editedBy);
-  const buttons = (policy: Policy): VNode => (
+  const buttons = (policy: PolicyRow): VNode => (
     <>
       <Editor kind={kind} policy={policy} />
       <Delete kind={kind} policy={policy} />
     </>
   );
-  const actions: Column<Policy> = { title: 'Actions', kind: 'buttons', cell: buttons };
+  const actions: Column<PolicyRow> = { title: 'Actions', kind: 'buttons', cell: buttons };
   return (
     <Card title={kind.title} actions={editable && <Editor kind={kind} />}>
-      <Loaded resource={useResource<Policy[]>(useListPath(kind.collection))}>
+      <Loaded resource={useResource<PolicyRow[]>(useListPath(kind.collection))}>
         {(policies) => (
           <ShortTable
             columns={editable ? [...COLUMNS, actions] : COLUMNS}
             rows={policies}
-            identify={(policy) => [policy.vhost, policy.name]}
             empty={`There is no ${kind.noun}.`}
           />
         )}
@@ -104,7 +103,7 @@ function Policies({ kind }: { kind: Kind }): VNode {
 /** A pattern that no name matches. To delete a policy has the effect of giving it this one. */
 const NO_NAME = '(?!)';
 
-function Delete({ kind, policy }: { kind: Kind; policy: Policy }): VNode {
+function Delete({ kind, policy }: { kind: Kind; policy: PolicyRow }): VNode {
   const { vhost, name, ...body } = policy;
   const target = path`${kind.collection}/${vhost}/${name}`;
   const proposal = { vhost, target, body: { ...body, pattern: NO_NAME } };
@@ -121,7 +120,7 @@ function Delete({ kind, policy }: { kind: Kind; policy: Policy }): VNode {
   );
 }
 
-function proposalIn(entries: Entries, kind: Kind, policy?: Policy): Proposal {
+function proposalIn(entries: Entries, kind: Kind, policy?: PolicyRow): Proposal {
   const pattern = entries.text('pattern');
   // The broker takes an empty pattern to match every name, as RabbitMQ does.
   if (pattern.trim() === '') throw new Error('Give a pattern. For every name, that is .*');
@@ -136,13 +135,13 @@ function proposalIn(entries: Entries, kind: Kind, policy?: Policy): Proposal {
   return { vhost, target: path`${kind.collection}/${vhost}/${name}`, body };
 }
 
-function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
-  async function save(entries: Entries, shown?: Policy): Promise<string> {
+function Editor({ kind, policy }: { kind: Kind; policy?: PolicyRow }): VNode {
+  async function save(entries: Entries, shown?: PolicyRow): Promise<string> {
     const proposal = proposalIn(entries, kind, shown);
     const { target, body } = proposal;
     await assertConsent(proposal, entries);
     if (shown) {
-      const current = await find<Policy>(target);
+      const current = await find<PolicyRow>(target);
       if (!current) throw deletedMeanwhile();
       if (!isSame(current, shown)) throw changedMeanwhile('this policy');
     }
@@ -150,7 +149,7 @@ function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
     return `Policy ${shown?.name ?? entries.text('name')} saved.`;
   }
 
-  function preview(entries: Entries, shown?: Policy): VNode {
+  function preview(entries: Entries, shown?: PolicyRow): VNode {
     try {
       return <PolicyPreview proposal={proposalIn(entries, kind, shown)} />;
     } catch (error) {
@@ -175,7 +174,7 @@ function Editor({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
   );
 }
 
-function Inputs({ kind, policy }: { kind: Kind; policy?: Policy }): VNode {
+function Inputs({ kind, policy }: { kind: Kind; policy?: PolicyRow }): VNode {
   return (
     <>
       {!policy && (

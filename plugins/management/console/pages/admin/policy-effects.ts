@@ -1,5 +1,6 @@
 // What a change of policy does to the queues and exchanges that exist.
 
+import type { PolicyPreviewRow } from 'warrenmq';
 import { path, post, read, withQuery } from '../../api/client.js';
 import type { Exchange, Fields, Queue } from '../../api/types.js';
 import { bytes, duration, plural } from '../../format.js';
@@ -11,16 +12,7 @@ export interface Proposal {
   readonly body: Fields;
 }
 
-interface PreviewRow {
-  kind: 'queue' | 'exchange';
-  name: string;
-  policy: string | null;
-  operator_policy: string | null;
-  effective_policy_definition: Fields;
-  takes_effect: boolean;
-}
-
-export interface Effect extends PreviewRow {
+export interface Effect extends PolicyPreviewRow {
   /** The messages that are ready in a queue. */
   readonly ready?: number;
   /** What is lost at once, or as time passes. The operator has to agree to it. */
@@ -32,7 +24,7 @@ export interface Effect extends PreviewRow {
 type Consequences = Pick<Effect, 'losses' | 'risks'>;
 
 /** A queue's settings under a policy. As in the queue, the lower of two limits holds. */
-function settingsOf(queue: Queue, definition: Fields = {}) {
+function settingsOf(queue: Queue, definition: Fields) {
   const given = (key: string): unknown[] =>
     [queue.arguments[`x-${key}`], definition[key]].filter((value) => value !== undefined);
   const limit = (key: string): number =>
@@ -58,9 +50,9 @@ function span(milliseconds: number): string {
   return milliseconds < 10_000 ? `${milliseconds} ms` : duration(milliseconds);
 }
 
-/** How many ready messages do not fit. Under a byte limit, that is reckoned from their mean size. */
+/** How many ready messages do not fit. Under a byte limit, that is estimated from their mean size. */
 function excessOf(queue: Queue, maxLength: number, maxBytes: number): string | undefined {
-  const { messages_ready: ready = 0, message_bytes_ready: size = 0 } = queue;
+  const { messages_ready: ready, message_bytes_ready: size } = queue;
   if (queue.state === 'down') {
     return Math.min(maxLength, maxBytes) < Infinity ? 'an unknown number of messages' : undefined;
   }
@@ -100,7 +92,7 @@ function forQueue(queue: Queue, definition: Fields): Consequences {
 
 function forExchange(exchange: Exchange, definition: Fields): Consequences {
   const key = 'alternate-exchange';
-  const had = key in (exchange.effective_policy_definition ?? {});
+  const had = key in exchange.effective_policy_definition;
   const lost = had && !(key in definition) && !(key in exchange.arguments);
   return { losses: [], risks: lost ? ['Drops what went to its alternate exchange.'] : [] };
 }
@@ -119,7 +111,7 @@ async function byName<Row extends { name: string }>(
 /** What the proposal would start or stop applying to. Queues that lose messages come first. */
 export async function effectsOf(proposal: Proposal, signal?: AbortSignal): Promise<Effect[]> {
   const { vhost, target, body } = proposal;
-  const rows = await post<PreviewRow[]>(`${target}/preview`, body, signal);
+  const rows = await post<PolicyPreviewRow[]>(`${target}/preview`, body, signal);
   const has = (kind: string): boolean => rows.some((row) => row.kind === kind);
   const [queues, exchanges] = await Promise.all([
     has('queue') ? byName<Queue>(path`queues/${vhost}`, signal) : undefined,

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
+import type { UserRow } from 'warrenmq';
 import { change, create, find, path } from '../../api/client.js';
 import { deletedMeanwhile } from '../../api/edits.js';
-import type { User } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { Edit } from '../../parts/edit.js';
 import { Action, type Entries } from '../../parts/form.js';
@@ -15,17 +15,17 @@ import { go, href } from '../../state/route.js';
 import { basicAuthorization, session } from '../../state/session.js';
 import { Limits } from './limits.js';
 import { assertNoLockOut } from './lock-out.js';
-import { Permissions, TopicPermissions } from './permissions.js';
+import { Permissions } from './permissions.js';
 
 const TAGS = ['management', 'policymaker', 'monitoring', 'administrator'];
 
-const COLUMNS: Column<User>[] = [
+const COLUMNS: Column<UserRow>[] = [
   { title: 'Name', sort: 'name', kind: 'name', cell: (user) => <Link to="users" {...user} /> },
   { title: 'Tags', cell: (user) => <Tags of={user.tags} /> },
   { title: 'Password', cell: (user) => (user.password_hash ? 'set' : <Badge>none</Badge>) },
 ];
 
-function TagChecks({ initial = [] }: { initial?: string[] }): VNode {
+function TagChecks({ initial = [] }: { initial?: readonly string[] }): VNode {
   return (
     <fieldset>
       <legend>Tags, for the console and the HTTP API</legend>
@@ -58,14 +58,14 @@ export function UserList(): VNode {
   );
   return (
     <Page title="Users" actions={actions}>
-      <PagedList source="users" noun="user" columns={COLUMNS} identify={(user) => [user.name]} />
+      <PagedList source="users" noun="user" columns={COLUMNS} />
     </Page>
   );
 }
 
 export function UserDetail({ name }: { name: string }): VNode {
   const target = path`users/${name}`;
-  const resource = useResource<User>(target, false);
+  const resource = useResource<UserRow>(target, false);
   const { data } = resource;
   return (
     <Page
@@ -78,7 +78,6 @@ export function UserDetail({ name }: { name: string }): VNode {
         {() => (
           <>
             <Permissions of={target} holder={{ user: name }} />
-            <TopicPermissions of={target} holder={{ user: name }} />
             <Limits of={path`user-limits/${name}`} names={['max-connections', 'max-channels']} />
           </>
         )}
@@ -88,16 +87,20 @@ export function UserDetail({ name }: { name: string }): VNode {
 }
 
 /** The tags that a user has now, with those that were ticked and without those that were cleared. */
-function editedTags(current: string[], shown: string[], ticked: string[]): string[] {
+function editedTags(
+  current: readonly string[],
+  shown: readonly string[],
+  ticked: string[],
+): string[] {
   const kept = current.filter((tag) => ticked.includes(tag) || !shown.includes(tag));
   return [...new Set([...kept, ...ticked.filter((tag) => !shown.includes(tag))])];
 }
 
-function Actions({ user, target }: { user: User; target: string }): VNode {
-  async function save(entries: Entries, shown: User): Promise<string> {
+function Actions({ user, target }: { user: UserRow; target: string }): VNode {
+  async function save(entries: Entries, shown: UserRow): Promise<string> {
     const { name } = user;
     const password = entries.text('password');
-    const current = await find<User>(target);
+    const current = await find<UserRow>(target);
     if (!current) throw deletedMeanwhile();
     const tags = editedTags(current.tags, shown.tags, entries.all('tags'));
     await assertNoLockOut((one) => (one.name === name ? { ...one, tags } : one));

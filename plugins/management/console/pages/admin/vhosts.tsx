@@ -2,8 +2,7 @@ import type { VNode } from 'preact';
 import { change, create, find, path } from '../../api/client.js';
 import { deletedMeanwhile, withEdits } from '../../api/edits.js';
 import type { Exchange, Fields, Vhost } from '../../api/types.js';
-import { useCharted } from '../../api/use-charted.js';
-import { useResource } from '../../api/use-resource.js';
+import { useCharted, useResource } from '../../api/use-resource.js';
 import { plural } from '../../format.js';
 import { DELIVER, PUBLISH, READY, UNACKED } from '../../parts/columns.js';
 import { DELAYED_TYPE, DelayedLoss } from '../../parts/delayed-loss.js';
@@ -18,7 +17,7 @@ import type { Column } from '../../parts/table.js';
 import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
 import { go, href } from '../../state/route.js';
 import { Limits } from './limits.js';
-import { Permissions, TopicPermissions } from './permissions.js';
+import { Permissions } from './permissions.js';
 
 const COLUMNS: Column<Vhost>[] = [
   { title: 'Name', sort: 'name', kind: 'name', cell: (vhost) => <Link to="vhosts" {...vhost} /> },
@@ -35,7 +34,7 @@ function Settings({ of }: { of?: Vhost }): VNode {
     <>
       <Text label="Description" name="description" initial={of?.description} />
       <div class="row">
-        <Text label="Tags" name="tags" initial={of?.tags?.join(', ')} hint="Separated by commas." />
+        <Text label="Tags" name="tags" initial={of?.tags.join(', ')} hint="Separated by commas." />
         <Select
           label="Default queue type"
           name="type"
@@ -60,10 +59,10 @@ function settingsIn(entries: Entries): Fields {
 /** What `settingsIn` gives for a form that is left as it was shown. */
 function settingsOf(vhost: Vhost): Fields {
   return {
-    description: vhost.description ?? '',
-    tags: vhost.tags?.join(', ') ?? '',
-    default_queue_type: vhost.default_queue_type ?? 'classic',
-    protected_from_deletion: vhost.protected_from_deletion ?? false,
+    description: vhost.description,
+    tags: vhost.tags.join(', '),
+    default_queue_type: vhost.default_queue_type,
+    protected_from_deletion: vhost.protected_from_deletion,
   };
 }
 
@@ -83,12 +82,7 @@ export function VhostList(): VNode {
   );
   return (
     <Page title="Virtual hosts" actions={actions}>
-      <PagedList
-        source="vhosts"
-        noun="virtual host"
-        columns={COLUMNS}
-        identify={(vhost) => [vhost.name]}
-      />
+      <PagedList source="vhosts" noun="virtual host" columns={COLUMNS} />
     </Page>
   );
 }
@@ -113,7 +107,6 @@ export function VhostDetail({ name }: { name: string }): VNode {
               <DepthChart of={vhost} />
             </div>
             <Permissions of={target} holder={{ vhost: name }} />
-            <TopicPermissions of={target} holder={{ vhost: name }} />
             <Limits of={path`vhost-limits/${name}`} names={['max-connections', 'max-queues']} />
           </>
         )}

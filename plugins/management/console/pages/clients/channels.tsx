@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { path } from '../../api/client.js';
 import type { Channel } from '../../api/types.js';
-import { useCharted } from '../../api/use-charted.js';
+import { useCharted } from '../../api/use-resource.js';
 import { count } from '../../format.js';
 import { countColumn, DELIVER, PUBLISH, STATE, UNACKED, VHOST } from '../../parts/columns.js';
 import { Consumers } from '../../parts/consumers.js';
@@ -38,12 +38,7 @@ export const CHANNEL_COLUMNS: Column<Channel>[] = [
 export function ChannelList(): VNode {
   return (
     <Page title="Channels">
-      <PagedList
-        source={useListPath('channels')}
-        noun="channel"
-        columns={CHANNEL_COLUMNS}
-        identify={(channel) => [channel.name]}
-      />
+      <PagedList source={useListPath('channels')} noun="channel" columns={CHANNEL_COLUMNS} />
     </Page>
   );
 }

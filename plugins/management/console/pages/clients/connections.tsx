@@ -62,7 +62,6 @@ export function ConnectionList(): VNode {
         source={useListPath('connections')}
         noun="connection"
         columns={useNodeColumn(COLUMNS)}
-        identify={(connection) => [connection.name]}
       />
     </Page>
   );
@@ -104,7 +103,6 @@ export function ConnectionDetail({ name }: { name: string }): VNode {
               <ShortTable
                 columns={CHANNEL_COLUMNS}
                 rows={channels.data ?? []}
-                identify={(channel) => [channel.name]}
                 empty="There are no channels."
               />
             </Card>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { path } from '../../api/client.js';
 import type { Exchange } from '../../api/types.js';
-import { useCharted } from '../../api/use-charted.js';
+import { useCharted } from '../../api/use-resource.js';
 import { plural } from '../../format.js';
 import { Bindings } from '../../parts/bindings.js';
 import { DELAYED_TYPE, DelayedLoss } from '../../parts/delayed-loss.js';

@@ -64,12 +64,7 @@ function Declare(): VNode {
 export function ExchangeList(): VNode {
   return (
     <Page title="Exchanges" actions={<Declare />}>
-      <PagedList
-        source={useListPath('exchanges')}
-        noun="exchange"
-        columns={COLUMNS}
-        identify={(exchange) => [exchange.vhost, exchange.name]}
-      />
+      <PagedList source={useListPath('exchanges')} noun="exchange" columns={COLUMNS} />
     </Page>
   );
 }

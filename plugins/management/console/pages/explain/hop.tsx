@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import type { BindingRow } from 'warrenmq';
 import { path } from '../../api/client.js';
 import { encodeJson } from '../../api/json.js';
-import type { Binding, Paged } from '../../api/types.js';
+import type { Paged } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
 import { count, plural } from '../../format.js';
 import { ARGUMENTS, KEY, TO } from '../../parts/bindings.js';
@@ -15,7 +16,7 @@ export interface Hop {
   type: string;
   from: string | null;
   bindings: number;
-  matched: Binding[];
+  matched: BindingRow[];
   alternate: string | null;
   error: string | null;
   notes: string[];
@@ -23,18 +24,18 @@ export interface Hop {
 
 const MAX_MISSES = 10;
 
-const identify = (binding: Binding): unknown[] => [
+const identify = (binding: BindingRow): unknown[] => [
   binding.destination_type,
   binding.destination,
   binding.routing_key,
   binding.arguments,
 ];
-const idOf = (binding: Binding): string => encodeJson(identify(binding));
+const idOf = (binding: BindingRow): string => encodeJson(identify(binding));
 
 /** Some bindings that do not match, since the cause is often a typing error in one of them. */
-function useMisses(vhost: string, { exchange, matched }: Hop): Binding[] {
+function useMisses(vhost: string, { exchange, matched }: Hop): BindingRow[] {
   const first = path`exchanges/${vhost}/${exchange}/bindings/source?page=1&page_size=${String(MAX_MISSES)}`;
-  const { data } = useResource<Paged<Binding>>(exchange === '' ? undefined : first, false);
+  const { data } = useResource<Paged<BindingRow>>(exchange === '' ? undefined : first, false);
   const hits = new Set(matched.map(idOf));
   return data?.items.filter((binding) => !hits.has(idOf(binding))) ?? [];
 }
@@ -42,7 +43,7 @@ function useMisses(vhost: string, { exchange, matched }: Hop): Binding[] {
 export function HopCard({ vhost, hop }: { vhost: string; hop: Hop }): VNode {
   const { exchange, matched, alternate } = hop;
   const misses = useMisses(vhost, hop);
-  const result: Column<Binding> = {
+  const result: Column<BindingRow> = {
     title: 'Result',
     cell: (binding) => <State of={misses.includes(binding) ? 'no match' : 'match'} />,
   };

@@ -39,7 +39,6 @@ export function Unroutable(): VNode {
           <Table
             columns={COLUMNS}
             rows={items.filter((exchange) => exchange.messages_unroutable > 0)}
-            identify={({ vhost, name }) => [vhost, name]}
             empty="Since the broker started, every message has reached a queue."
           />
         )}

@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import type { Page as PluginPage } from 'warrenmq';
 import { change } from '../../api/client.js';
 import type { Fields } from '../../api/types.js';
 import { useResource } from '../../api/use-resource.js';
@@ -6,15 +7,16 @@ import { moment, plural, valueText } from '../../format.js';
 import { Action } from '../../parts/form.js';
 import { Badge, FieldList } from '../../parts/labels.js';
 import { Loaded, Page } from '../../parts/layout.js';
-import { Filter } from '../../parts/paged-list.js';
+import { Filter, useFilterText } from '../../parts/paged-list.js';
 import { type Column, ShortTable } from '../../parts/table.js';
-import { useSettled } from '../../parts/use-settled.js';
 import { notifyFailure } from '../../state/notice.js';
-import { route } from '../../state/route.js';
-import { useStore } from '../../state/store.js';
 import { useOneVhost } from '../../state/vhosts.js';
-import { fill, type PageDescription, type RowAction, type Toggle } from './description.js';
 import { useRows } from './use-rows.js';
+
+/** A page that a plugin adds, as `GET /api/pages` gives it. It is data, and brings no code. */
+export type PageDescription = PluginPage & { name: string };
+type Toggle = NonNullable<PluginPage['toggle']>;
+type RowAction = NonNullable<PluginPage['rowActions']>[number];
 
 const ISO_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
 
@@ -32,6 +34,11 @@ export function ExtensionPage({ description }: { description: PageDescription })
   );
 }
 
+/** Puts a value in place of each `:name` of a path. */
+function fill(template: string, values: Fields): string {
+  return template.slice(1).replace(/:(\w+)/g, (_, name) => encodeURIComponent(`${values[name]}`));
+}
+
 function cellText(value: unknown): string {
   if (Array.isArray(value)) return value.map(valueText).join(', ');
   if (typeof value === 'string' && ISO_TIME.test(value)) return moment(value);
@@ -45,7 +52,7 @@ function columnOf(field: string): Column<Fields> {
 
 function Rows({ description, vhost }: { description: PageDescription; vhost: string }): VNode {
   const { source, search, follow, rowActions = [] } = description;
-  const filter = useSettled(useStore(route).query.get('filter') ?? '');
+  const filter = useFilterText();
   const query = search ? { [search.parameter]: filter } : {};
   const resource = useRows(fill(source, { vhost }), query, follow);
 

@@ -1,18 +1,21 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { path, reread } from '../../api/client.js';
+import { useMemo, useState } from 'preact/hooks';
+import { path, read, reread, withQuery } from '../../api/client.js';
 import type { Queue } from '../../api/types.js';
-import { useResource } from '../../api/use-resource.js';
+import { type Reader, type Resource, usePolled, useResource } from '../../api/use-resource.js';
 import { count } from '../../format.js';
 import { Badge } from '../../parts/labels.js';
 import { Loaded, Page } from '../../parts/layout.js';
+import { Filter } from '../../parts/paged-list.js';
 import { href } from '../../state/route.js';
-import { FilterInputs, filterText, type MessageFilter, useFilter } from './filter.js';
+import { filterText, type MessageFilter, useFilter } from './filter.js';
+import { JobButtons } from './job-buttons.js';
 import { Jobs } from './jobs.js';
-import { Orders } from './orders.js';
+import { SHOWN_BYTES } from './message.js';
 import { MessageTable } from './table.js';
-import type { QueueName } from './types.js';
-import { useListing } from './use-listing.js';
+import type { Listing, QueueName } from './types.js';
+
+const PAGE_SIZE = 25;
 
 export function BrowsePage(queue: QueueName): VNode {
   const { vhost, name } = queue;
@@ -35,13 +38,36 @@ export function BrowsePage(queue: QueueName): VNode {
       <Jobs queue={queue} />
       <section class="card" aria-label="Messages">
         <header class="toolbar">
-          <FilterInputs />
+          <Filter label="Routing key" parameter="key" />
+          <Filter label="Header, as name=value" parameter="header" />
           <output class="muted">Oldest first. Browsing consumes nothing.</output>
         </header>
         <Matches key={JSON.stringify(filter)} queue={queue} filter={filter} />
       </section>
     </Page>
   );
+}
+
+/** The page of messages after an id. Only a change reads it again, so its rows do not move. */
+function useListing(queue: QueueName, filter: MessageFilter, after: number): Resource<Listing> {
+  const target = withQuery(path`queues/${queue.vhost}/${queue.name}/messages`, {
+    routing_key: filter.routing_key ?? '',
+    headers: JSON.stringify(filter.headers ?? {}),
+    limit: PAGE_SIZE,
+    truncate: SHOWN_BYTES,
+  });
+  const reader = useMemo<Reader<Listing>>(
+    () => async (signal) => {
+      let listing: Listing = { messages: [], next: after };
+      // One request searches only for so long, and a first match may lie deep in a long queue.
+      while (listing.messages.length === 0 && listing.next !== null) {
+        listing = await read(`${target}&after=${listing.next}`, signal);
+      }
+      return listing;
+    },
+    [target, after],
+  );
+  return usePolled(reader, false);
 }
 
 function Matches({ queue, filter }: { queue: QueueName; filter: MessageFilter }): VNode {
@@ -56,7 +82,7 @@ function Matches({ queue, filter }: { queue: QueueName; filter: MessageFilter })
       {({ messages, next }) => (
         <>
           {(messages.length > 0 || chosen.size > 0) && (
-            <Orders
+            <JobButtons
               queue={queue}
               filter={filter}
               ids={[...chosen]}

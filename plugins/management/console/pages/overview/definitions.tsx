@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
+import type { UserRow } from 'warrenmq';
 import { change, request } from '../../api/client.js';
-import type { Fields, User } from '../../api/types.js';
+import type { Fields } from '../../api/types.js';
 import { Action, type Entries } from '../../parts/form.js';
 import { Text } from '../../parts/inputs.js';
 import { notifyFailure } from '../../state/notice.js';
@@ -25,7 +26,7 @@ async function usersIn(file: File): Promise<Fields[]> {
 }
 
 /** A user as it will be once the users of a file are imported. */
-function imported(user: User, users: readonly Fields[]): User {
+function imported(user: UserRow, users: readonly Fields[]): UserRow {
   const { tags, password, password_hash } = users.findLast(({ name }) => name === user.name) ?? {};
   return {
     ...user,

@@ -53,12 +53,7 @@ export function Nodes({ nodes, listeners }: { nodes: BrokerNode[]; listeners: Li
   ];
   return (
     <Card title="Nodes">
-      <Table
-        columns={columns}
-        rows={nodes}
-        identify={(node) => [node.name]}
-        empty="There are no nodes."
-      />
+      <Table columns={columns} rows={nodes} empty="There are no nodes." />
     </Card>
   );
 }

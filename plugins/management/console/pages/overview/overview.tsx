@@ -1,18 +1,39 @@
 import type { VNode } from 'preact';
 import { type BrokerNode, type Overview, rate } from '../../api/types.js';
-import { useCharted } from '../../api/use-charted.js';
-import { useResource } from '../../api/use-resource.js';
+import { useCharted, useResource } from '../../api/use-resource.js';
 import { count, perSecond } from '../../format.js';
 import { Badge } from '../../parts/labels.js';
 import { Loaded, Page, Tile } from '../../parts/layout.js';
 import { DepthChart, RateChart } from '../../parts/traffic-charts.js';
 import { href } from '../../state/route.js';
 import { hasRole } from '../../state/session.js';
-import { useStore } from '../../state/store.js';
+import { keptStore, useStore } from '../../state/store.js';
 import { Definitions } from './definitions.js';
 import { Alarms, Nodes } from './nodes.js';
-import { chartSpan, Span } from './span.js';
-import { BusiestQueues, LongestQueues } from './top-queues.js';
+import { TopQueues } from './top-queues.js';
+
+const SPANS = { '1 min': 60, '10 min': 600, '1 h': 3600 };
+
+/** How far back the charts go, in seconds. */
+const chartSpan = keptStore(localStorage, 'span', 600);
+
+function Span(): VNode {
+  const chosen = useStore(chartSpan);
+  return (
+    <fieldset class="segments" aria-label="Time span of the charts">
+      {Object.entries(SPANS).map(([label, seconds]) => (
+        <button
+          key={label}
+          type="button"
+          aria-pressed={seconds === chosen}
+          onClick={() => chartSpan.set(seconds)}
+        >
+          {label}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
 
 export function OverviewPage(): VNode {
   const resource = useCharted<Overview>('overview', useStore(chartSpan));
@@ -38,10 +59,7 @@ export function OverviewPage(): VNode {
               <RateChart of={broker} />
               <DepthChart of={broker.queue_totals} />
             </div>
-            <div class="pair">
-              <BusiestQueues />
-              <LongestQueues />
-            </div>
+            <TopQueues />
             {nodes && <Nodes nodes={nodes} listeners={broker.listeners ?? []} />}
           </>
         )}

@@ -18,7 +18,7 @@ const NAME: Column<Queue> = {
   ),
 };
 
-interface TopQueuesProps {
+interface RankingProps {
   title: string;
   /** They are ranked by the first. */
   figures: [Column<Queue>, Column<Queue>];
@@ -26,42 +26,34 @@ interface TopQueuesProps {
   empty: string;
 }
 
-function TopQueues({ title, figures, counts, empty }: TopQueuesProps): VNode {
+function Ranking({ title, figures, counts, empty }: RankingProps): VNode {
   const query = { page: 1, page_size: 5, sort: figures[0].sort ?? '', sort_reverse: 'true' };
   return (
     <Card title={title}>
       <Loaded resource={useResource<Paged<Queue>>(withQuery('queues', query))}>
         {({ items }) => (
-          <Table
-            columns={[NAME, ...figures]}
-            rows={items.filter(counts)}
-            identify={(queue) => [queue.vhost, queue.name]}
-            empty={empty}
-          />
+          <Table columns={[NAME, ...figures]} rows={items.filter(counts)} empty={empty} />
         )}
       </Loaded>
     </Card>
   );
 }
 
-export function BusiestQueues(): VNode {
+export function TopQueues(): VNode {
   return (
-    <TopQueues
-      title="Busiest queues"
-      figures={[PUBLISH, DELIVER]}
-      counts={(queue) => rate(queue, 'publish') > 0}
-      empty="Nothing is being published."
-    />
-  );
-}
-
-export function LongestQueues(): VNode {
-  return (
-    <TopQueues
-      title="Longest queues"
-      figures={[READY, UNACKED]}
-      counts={(queue) => Boolean(queue.messages_ready)}
-      empty="No message is waiting."
-    />
+    <div class="pair">
+      <Ranking
+        title="Busiest queues"
+        figures={[PUBLISH, DELIVER]}
+        counts={(queue) => rate(queue, 'publish') > 0}
+        empty="Nothing is being published."
+      />
+      <Ranking
+        title="Longest queues"
+        figures={[READY, UNACKED]}
+        counts={(queue) => Boolean(queue.messages_ready)}
+        empty="No message is waiting."
+      />
+    </div>
   );
 }

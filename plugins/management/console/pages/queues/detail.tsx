@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { path, withQuery } from '../../api/client.js';
 import { type Binding, type Queue, rate } from '../../api/types.js';
-import { useCharted } from '../../api/use-charted.js';
-import { useResource } from '../../api/use-resource.js';
+import { useCharted, useResource } from '../../api/use-resource.js';
 import { bytes, count, duration, perSecond, plural } from '../../format.js';
 import { Bindings } from '../../parts/bindings.js';
 import { Consumers } from '../../parts/consumers.js';
@@ -95,7 +94,7 @@ function useCounted(target: string): Queue | undefined {
 function PurgeLoss({ target }: { target: string }): VNode {
   const queue = useCounted(target);
   if (!queue) return <p>Every ready message will be lost.</p>;
-  return <p>{plural(queue.messages_ready ?? 0, 'ready message')} will be lost.</p>;
+  return <p>{plural(queue.messages_ready, 'ready message')} will be lost.</p>;
 }
 
 function DeletionLoss({ target }: { target: string }): VNode {
@@ -106,8 +105,8 @@ function DeletionLoss({ target }: { target: string }): VNode {
   return (
     <>
       <p>
-        {plural(queue.messages ?? 0, 'message')} will be lost, and{' '}
-        {plural(queue.consumers ?? 0, 'consumer')} cancelled.
+        {plural(queue.messages, 'message')} will be lost, and {plural(queue.consumers, 'consumer')}{' '}
+        cancelled.
       </p>
       {[...sources].map((source) => (
         <AutoDeleteLoss key={source} vhost={queue.vhost} exchange={source} />

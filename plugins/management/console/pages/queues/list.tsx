@@ -82,12 +82,7 @@ export function QueueList(): VNode {
   );
   return (
     <Page title="Queues" actions={actions}>
-      <PagedList
-        source={useListPath('queues')}
-        noun="queue"
-        columns={useNodeColumn(COLUMNS)}
-        identify={(queue) => [queue.vhost, queue.name]}
-      />
+      <PagedList source={useListPath('queues')} noun="queue" columns={useNodeColumn(COLUMNS)} />
     </Page>
   );
 }

@@ -8,7 +8,7 @@ export interface Place {
 /**
  * Places the nodes so that messages flow from left to right. A depth-first walk makes a forest, in
  * which each leaf has a row of its own and each parent is level with the middle of its children.
- * A link that closes a cycle is left out of the reckoning, and so is drawn backwards.
+ * A link that closes a cycle is ignored, and so is drawn backwards.
  */
 export function arrange({ nodes, links }: Graph): Place[] {
   const places: Place[] = [];

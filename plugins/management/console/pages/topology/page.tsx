@@ -4,10 +4,7 @@ import { useResource } from '../../api/use-resource.js';
 import { count } from '../../format.js';
 import { Badge } from '../../parts/labels.js';
 import { Empty, Loaded, Page } from '../../parts/layout.js';
-import { Filter } from '../../parts/paged-list.js';
-import { useSettled } from '../../parts/use-settled.js';
-import { route } from '../../state/route.js';
-import { useStore } from '../../state/store.js';
+import { Filter, useFilterText } from '../../parts/paged-list.js';
 import { useOneVhost } from '../../state/vhosts.js';
 import { Drawing } from './drawing.js';
 import type { Graph } from './graph.js';
@@ -22,7 +19,7 @@ export function TopologyPage(): VNode {
 }
 
 function Topology({ vhost }: { vhost: string }): VNode {
-  const name = useSettled(useStore(route).query.get('filter') ?? '');
+  const name = useFilterText();
   const resource = useResource<Graph>(withQuery(path`topology/${vhost}`, { name }));
   const omitted = resource.data?.omitted ?? 0;
   return (

@@ -1,8 +1,4 @@
-import type { VNode } from 'preact';
-import { Filter } from '../../parts/paged-list.js';
-import { useSettled } from '../../parts/use-settled.js';
-import { route } from '../../state/route.js';
-import { useStore } from '../../state/store.js';
+import { useFilterText } from '../../parts/paged-list.js';
 
 /** Which messages are meant, in the form that the API takes. */
 export interface MessageFilter {
@@ -10,19 +6,9 @@ export interface MessageFilter {
   headers?: Record<string, string>;
 }
 
-export function FilterInputs(): VNode {
-  return (
-    <>
-      <Filter label="Routing key" parameter="key" />
-      <Filter label="Header, as name=value" parameter="header" />
-    </>
-  );
-}
-
 export function useFilter(): MessageFilter {
-  const { query } = useStore(route);
-  const key = useSettled(query.get('key') ?? '');
-  const header = useSettled(query.get('header') ?? '');
+  const key = useFilterText('key');
+  const header = useFilterText('header');
   const [name = '', ...value] = header.split('=');
   return {
     ...(key && { routing_key: key }),

@@ -7,16 +7,21 @@ import { filterText, type MessageFilter } from './filter.js';
 import { outcome } from './jobs.js';
 import type { Job, Operation, QueueName } from './types.js';
 
-interface OrdersProps {
+interface JobButtonsProps {
   queue: QueueName;
   filter: MessageFilter;
-  /** The messages that are ticked. With none, an order is for all that match the filter. */
+  /** The messages that are ticked. With none, a job is for all that match the filter. */
   ids: readonly number[];
   onClear: () => void;
 }
 
 /** The buttons that move, replay and delete messages. */
-export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersProps): VNode {
+export function JobButtons({
+  queue: { vhost, name },
+  filter,
+  ids,
+  onClear,
+}: JobButtonsProps): VNode {
   const ticked = ids.length > 0;
   const condition = filterText(filter);
   const matching = condition ? `Every ready message with ${condition}` : 'Every ready message';
@@ -24,7 +29,7 @@ export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersP
   const label = (verb: string): string => (ticked ? verb : `${verb} all`);
   const choice = ticked ? { ids } : { ...filter, all: !condition };
 
-  const order =
+  const start =
     (operation: Operation) =>
     async (entries: Entries): Promise<string | undefined> => {
       const job = await change<Job>('POST', path`queues/${vhost}/${name}/messages/${operation}`, {
@@ -46,7 +51,7 @@ export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersP
   );
 
   return (
-    <div class="orders">
+    <div class="job-buttons">
       <span class={ticked ? '' : 'muted'}>{subject}</span>
       {ticked && (
         <button type="button" onClick={onClear}>
@@ -58,7 +63,7 @@ export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersP
           label={label('Move')}
           submit="Move"
           title={`Move from “${name}”`}
-          run={order('move')}
+          run={start('move')}
         >
           <p>{subject} will go to another queue.</p>
           <Lookup label="To queue" name="destination" source={path`queues/${vhost}`} required />
@@ -68,7 +73,7 @@ export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersP
           label={label('Replay')}
           submit="Replay"
           title={`Replay from “${name}”`}
-          run={order('replay')}
+          run={start('replay')}
         >
           <p>{subject} will return to the queue that it died in.</p>
           {limit}
@@ -78,7 +83,7 @@ export function Orders({ queue: { vhost, name }, filter, ids, onClear }: OrdersP
           submit="Delete"
           title={`Delete from “${name}”?`}
           kind="danger"
-          run={order('delete')}
+          run={start('delete')}
         >
           <p>{subject} will be lost.</p>
           {limit}
