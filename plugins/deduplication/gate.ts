@@ -1,15 +1,16 @@
-import type {
-  Exchange,
-  Gate,
-  GateServices,
-  Ledger,
-  Message,
-  Queue,
-  Receipt,
-  Services,
+import {
+  BrokerError,
+  type Exchange,
+  type Gate,
+  type GateServices,
+  type Ledger,
+  type Message,
+  type Queue,
+  type Receipt,
+  type Services,
 } from 'warrenmq';
 import type { IdCache } from './cache.js';
-import { InFlightIds } from './in-flight-ids.js';
+import { attemptIdOf } from './identity.js';
 import { QueuedIdCache } from './queued-id-cache.js';
 import { RecentIdCache, type StoredRecords } from './recent-id-cache.js';
 import { type Settings, settingsOf } from './settings.js';
@@ -74,5 +75,34 @@ export class DeduplicationGate implements Gate {
   close(forGood: boolean): void {
     this.cache.close(forGood);
     this.onClosed();
+  }
+}
+
+const FIRST_REFUSED = new BrokerError('unavailable', 'an earlier copy of the message was refused');
+
+/** The ids of messages on their way to queues. A duplicate gets the outcome of the original. */
+class InFlightIds {
+  private readonly duplicates = new Map<string, Receipt[]>();
+
+  begin(message: Message): ((taken: boolean) => void) | undefined {
+    const id = attemptIdOf(message);
+    if (id === undefined || this.duplicates.has(id)) return undefined;
+    const receipts: Receipt[] = [];
+    this.duplicates.set(id, receipts);
+    return (taken) => {
+      this.duplicates.delete(id);
+      for (const receipt of receipts) receipt.release(taken ? undefined : FIRST_REFUSED);
+    };
+  }
+
+  /** Returns whether the message is a duplicate, whose receipt it then holds. */
+  holdIfDuplicate(message: Message, receipt: Receipt | undefined): boolean {
+    const id = attemptIdOf(message);
+    const receipts = id === undefined ? undefined : this.duplicates.get(id);
+    if (receipts && receipt) {
+      receipt.hold();
+      receipts.push(receipt);
+    }
+    return receipts !== undefined;
   }
 }

@@ -1,8 +1,7 @@
 import type { Exchange, Plugin, Router, RoutingExchange } from 'warrenmq';
 import * as z from 'zod';
-import { atHolder } from './at-holder.js';
 import { Backlog } from './backlog.js';
-import { cancelCommand, listCommand } from './commands.js';
+import { atHolder, cancelCommand, listCommand } from './commands.js';
 import { delayOf } from './delay.js';
 import { addWeb } from './web.js';
 

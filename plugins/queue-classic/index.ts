@@ -1,13 +1,12 @@
 import type { Plugin, QueueType } from 'warrenmq';
 import * as z from 'zod';
-import { OWN_SETTINGS } from './arguments.js';
+import { CLASSIC, OWN_SETTINGS, QUORUM } from './arguments.js';
 import { BackgroundTasks } from './background-tasks.js';
 import { MemoryBudget } from './backlog/memory-budget.js';
 import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
 import { ClassicQueue } from './queue.js';
-import { CLASSIC, QUORUM } from './queue-types.js';
 
 const options = z.strictObject({
   /** The bytes that the waiting messages of all queues may take. The rest wait in the storage. */

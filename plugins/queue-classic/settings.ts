@@ -37,11 +37,8 @@ export interface Settings {
 
 const QUORUM_DELIVERY_LIMIT = 20;
 
-function read({
-  type,
-  arguments: args,
-  policy,
-}: Pick<Queue, 'type' | 'arguments' | 'policy'>): Settings {
+function read(queue: Pick<Queue, 'type' | 'arguments' | 'policy'>): Settings {
+  const { type, arguments: args, policy } = queue;
   const quorum = type === 'quorum';
   /** What the argument and the policy give for a key, in that order. */
   const given = (key: string): unknown[] =>

@@ -23,8 +23,6 @@ import type { StorageOptions } from './options.js';
 interface Loaded {
   readonly rows: Map<string, string>;
   readonly manifest: Manifest;
-  /** The path of the file that asks for messages without a queue to be kept, if it is there. */
-  readonly keepOrphans: string | undefined;
 }
 
 /** The storage in a data directory: one catalog, one manifest, and a folder for each log. */
@@ -69,7 +67,8 @@ export class FileStorage implements Storage {
 
   async openLog(name: string, events: LogEvents): Promise<Log> {
     const { folder, settings, quarantine, logger } = this;
-    const { manifest, keepOrphans } = await this.loadOnce();
+    const { manifest } = await this.loadOnce();
+    const keepOrphans = this.salvaged ? folder.pathOf(KEEP_ORPHANS) : undefined;
     const shared = { settings, quarantine, logger, manifest, keepOrphans };
     return SegmentedLog.open(folder.child(logFolderName(name)), events, shared);
   }
@@ -106,8 +105,7 @@ export class FileStorage implements Storage {
     // If the disk is full, a later start creates the marker.
     await markCreated(folder.parent).catch(() => {});
     this.salvaged = await folder.has(KEEP_ORPHANS);
-    const keepOrphans = this.salvaged ? folder.pathOf(KEEP_ORPHANS) : undefined;
-    return { rows: found.catalog.rows, manifest, keepOrphans };
+    return { rows: found.catalog.rows, manifest };
   }
 
   private refuseUnlessSalvaging(losses: readonly string[]): void {

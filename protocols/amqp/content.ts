@@ -16,6 +16,11 @@ const MANDATORY = 1;
 const IMMEDIATE = 2;
 /** A body larger than this counts against the connection's `unfinishedBytes`. */
 const LARGE_BODY = 128 * 1024;
+const EXPECTED = {
+  method: 'expected method frame, got non method frame instead',
+  header: 'expected content header for class 60, got non content header frame instead',
+  body: 'expected content body, got non content body frame instead',
+};
 
 /** The limits on what one connection publishes, and its count of unfinished large bodies. */
 export class ContentLimits {
@@ -156,17 +161,8 @@ export class ContentAssembler {
 
   /** The error for a frame other than the one that `expects` names. */
   unexpected(): AmqpError {
-    if (this.expects === 'method') {
-      return new AmqpError(
-        'UNEXPECTED_FRAME',
-        'expected method frame, got non method frame instead',
-      );
-    }
-    const reason =
-      this.expects === 'header'
-        ? 'expected content header for class 60, got non content header frame instead'
-        : 'expected content body, got non content body frame instead';
-    return new AmqpError('UNEXPECTED_FRAME', reason, PUBLISH);
+    const { expects } = this;
+    return new AmqpError('UNEXPECTED_FRAME', EXPECTED[expects], expects === 'method' ? 0 : PUBLISH);
   }
 
   private admit(size: number): boolean {

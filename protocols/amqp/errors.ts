@@ -62,11 +62,7 @@ export class AmqpError extends Error {
     const { message, method } = this;
     const { read } = new TextEncoder().encodeInto(message, new Uint8Array(252));
     const text = Buffer.byteLength(message) > 255 ? `${message.slice(0, read)}...` : message;
-    return {
-      code: replyCodes[this.reply],
-      text,
-      classId: method >>> 16,
-      methodId: method & 0xffff,
-    };
+    const code = replyCodes[this.reply];
+    return { code, text, classId: method >>> 16, methodId: method & 0xffff };
   }
 }

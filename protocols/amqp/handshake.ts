@@ -1,6 +1,8 @@
 import {
   type Client,
   type Connection,
+  type Credentials,
+  decodeTable,
   type Peer,
   type PluginContext,
   RABBITMQ_VERSION,
@@ -11,7 +13,6 @@ import { AmqpError } from './errors.js';
 import type { FrameWriter } from './frame-writer.js';
 import type { Fields, Method } from './methods.js';
 import { FRAME_MIN, type Options } from './options.js';
-import { credentialsOf, mechanismsFor } from './sasl.js';
 
 const capabilities = {
   publisher_confirms: true,
@@ -87,11 +88,8 @@ export class Handshake {
     return undefined;
   }
 
-  private async logIn({
-    properties,
-    mechanism,
-    response,
-  }: Fields<'connection.start-ok'>): Promise<void> {
+  private async logIn(fields: Fields<'connection.start-ok'>): Promise<void> {
+    const { properties, mechanism, response } = fields;
     const { ctx, peer } = this;
     this.properties = properties;
     this.mechanism = mechanism;
@@ -115,11 +113,8 @@ export class Handshake {
     const channelMax = asked.channelMax || offered.channelMax;
     const frameMax = asked.frameMax || offered.frameMax;
     const refuse = (name: string, value: number, how: string, limit: number): never => {
-      throw new AmqpError(
-        'NOT_ALLOWED',
-        `negotiated ${name} = ${value} is ${how} allowed value (${limit})`,
-        id,
-      );
+      const reason = `negotiated ${name} = ${value} is ${how} allowed value (${limit})`;
+      throw new AmqpError('NOT_ALLOWED', reason, id);
     };
     if (frameMax < FRAME_MIN) refuse('frame_max', frameMax, 'lower than the minimum', FRAME_MIN);
     if (frameMax > offered.frameMax)
@@ -129,4 +124,37 @@ export class Handshake {
     this.tuning = { channelMax, frameMax, heartbeat: asked.heartbeat };
     this.expected = 'connection.open';
   }
+}
+
+function mechanismsFor(peer: Peer, { mechanisms, anonymous }: Options): string[] {
+  return mechanisms.filter((mechanism) => {
+    if (mechanism === 'EXTERNAL') return peer.certificate !== undefined;
+    if (mechanism !== 'ANONYMOUS') return true;
+    return anonymous && (peer.loopback || anonymous.from === 'anywhere');
+  });
+}
+
+/** Who a client says it is, or `undefined` if its response makes no sense for the mechanism. */
+function credentialsOf(
+  mechanism: string,
+  response: Buffer,
+  peer: Peer,
+  options: Options,
+): Credentials | undefined {
+  if (mechanism === 'PLAIN') {
+    const [, username, password, extra] = response.toString().split('\0', 4);
+    if (username === undefined || password === undefined || extra !== undefined) return undefined;
+    return { username, password };
+  }
+  if (mechanism === 'AMQPLAIN') {
+    const { LOGIN: username, PASSWORD: password } = decodeTable(response);
+    if (typeof username !== 'string' || typeof password !== 'string') return undefined;
+    return { username, password };
+  }
+  if (mechanism === 'ANONYMOUS' && options.anonymous) {
+    const { username, password } = options.anonymous;
+    return { username, password };
+  }
+  const username = mechanism === 'EXTERNAL' && peer.certificateNames?.[options.certificateLogin];
+  return username ? { username } : undefined;
 }

@@ -42,10 +42,8 @@ export class Acknowledgements {
     const { idHeader, infix } = this;
     const id = headers.get(idHeader);
     if (id === undefined) {
-      throw new StompError(
-        'Missing header',
-        `"${command}" must include the "${idHeader}" header\n`,
-      );
+      const detail = `"${command}" must include the "${idHeader}" header\n`;
+      throw new StompError('Missing header', detail);
     }
     const tagAt = id.lastIndexOf(SEPARATOR) + SEPARATOR.length;
     const tag = wholeNumber(id.slice(tagAt));

@@ -1,5 +1,5 @@
 import { BrokerError } from 'warrenmq';
-import { encodeFrame, type Headers, VERSIONS, type Version } from './frame.js';
+import { encodeFrame, type ReplyHeaders, VERSIONS, type Version } from './frame.js';
 
 /** An ERROR frame's `message` header and its body. As on RabbitMQ, the connection stays open. */
 export class StompError extends Error {
@@ -28,7 +28,7 @@ export function asStompError(thrown: unknown): StompError {
   return new FatalError(name, `${name.toUpperCase()} - ${message}`);
 }
 
-export function errorFrame(error: StompError, version: Version, extra?: Headers): string {
+export function errorFrame(error: StompError, version: Version, extra?: ReplyHeaders): string {
   const headers = {
     message: error.summary,
     'content-type': 'text/plain',

@@ -11,7 +11,9 @@ export interface Frame {
   readonly bodyEnd: number;
 }
 
-export type Headers = Readonly<Record<string, string | undefined>>;
+export type Headers = Frame['headers'];
+/** The headers of a frame to a client. Those without a value are left out. */
+export type ReplyHeaders = Readonly<Record<string, string | undefined>>;
 
 export const LF = 0x0a;
 export const CR = 0x0d;
@@ -50,7 +52,7 @@ export function headerLine(name: string, value: string, version: Version): strin
 /** A frame with a text body, and the line feed that RabbitMQ's clients are used to after it. */
 export function encodeFrame(
   command: string,
-  headers: Headers,
+  headers: ReplyHeaders,
   version: Version,
   body = '',
 ): string {

@@ -1,9 +1,7 @@
 // Reads the flags and numbers in headers, in the spellings that clients' languages give them.
 
 import { invalidHeader } from './errors.js';
-import { type Frame, wholeNumber } from './frame.js';
-
-type Headers = Frame['headers'];
+import { type Headers, wholeNumber } from './frame.js';
 
 const YES = ['1', 'yes', 'on'];
 const NO = ['0', 'no', 'off'];

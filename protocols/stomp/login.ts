@@ -1,10 +1,8 @@
 import type { Client, Connection, Credentials, Peer, PluginContext } from 'warrenmq';
 import { FatalError } from './errors.js';
-import { type Frame, VERSIONS, type Version } from './frame.js';
+import { type Headers, VERSIONS, type Version } from './frame.js';
 import { integerOf } from './header-values.js';
 import type { Options } from './options.js';
-
-type Headers = Frame['headers'];
 
 const MIN_HEARTBEAT_MS = 1000;
 

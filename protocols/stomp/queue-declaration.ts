@@ -1,10 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { FieldValue, Queue, QueueDeclaration, Session, Table } from 'warrenmq';
 import type { Destination } from './destination.js';
-import type { Frame } from './frame.js';
+import type { Frame, Headers } from './frame.js';
 import { flagHeader, keywordHeader, numberHeader } from './header-values.js';
 
-type Headers = Frame['headers'];
 type Reader = (headers: Headers, name: string) => FieldValue | undefined;
 
 const MAX_CACHED_QUEUES = 4096;

@@ -1,6 +1,6 @@
 import { type Outbox, Ring } from 'warrenmq';
 import { errorFrame, type StompError } from './errors.js';
-import { encodeFrame, type Version } from './frame.js';
+import { encodeFrame, type ReplyHeaders, type Version } from './frame.js';
 
 /** Reading pauses while a client leaves this many bytes of its replies unread. */
 const MAX_UNREAD_BYTES = 4 * 1024 * 1024;
@@ -27,7 +27,7 @@ export class Replies {
     if (id !== undefined) this.send(this.receiptFrame(id));
   }
 
-  error(error: StompError, headers?: Record<string, string | undefined>): void {
+  error(error: StompError, headers?: ReplyHeaders): void {
     this.send(errorFrame(error, this.version, headers));
   }
 

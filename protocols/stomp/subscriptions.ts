@@ -2,13 +2,12 @@ import type { ConsumeOptions, Session, Subscription } from 'warrenmq';
 import type { Acknowledgements } from './acknowledgements.js';
 import type { Destination } from './destination.js';
 import { FatalError, invalidHeader, StompError } from './errors.js';
-import type { Frame } from './frame.js';
+import type { Frame, Headers } from './frame.js';
 import { keywordHeader, numberHeader } from './header-values.js';
 import type { MessageWriter } from './message-writer.js';
 import { durability, type SharedQueues, subscriptionQueue } from './queue-declaration.js';
 import type { Replies } from './replies.js';
 
-type Headers = Frame['headers'];
 type AckMode = 'auto' | 'client' | 'client-individual';
 
 /** A subscription without an id, which 1.0 allows, is identified by its destination. */

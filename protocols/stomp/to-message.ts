@@ -1,7 +1,7 @@
 import { copyBytes, Message } from 'warrenmq';
 import type { Destination } from './destination.js';
 import { invalidHeader } from './errors.js';
-import type { Frame } from './frame.js';
+import type { Frame, Headers } from './frame.js';
 import { HEAD_LIMIT } from './frame-parser.js';
 import { flagHeader, integerOf } from './header-values.js';
 import { PROPERTY_HEADERS, PROPERTY_OF_HEADER } from './property-headers.js';
@@ -26,11 +26,7 @@ export function toMessage(frame: Frame, to: Destination, replyTo: string | undef
   return message;
 }
 
-function writeProperties(
-  headers: Frame['headers'],
-  replyTo: string | undefined,
-  start: number,
-): number {
+function writeProperties(headers: Headers, replyTo: string | undefined, start: number): number {
   let flags = 0x8000 >> HEADERS_SLOT;
   let at = start + 2;
   let tableWritten = false;
@@ -69,7 +65,7 @@ function writeProperty(header: string, value: string, at: number): number {
   }
 }
 
-function writeTable(headers: Frame['headers'], start: number): number {
+function writeTable(headers: Headers, start: number): number {
   let at = start + 4;
   for (const [name, value] of headers) {
     if (FRAME_HEADERS.has(name) || PROPERTY_OF_HEADER.has(name)) continue;

@@ -1,9 +1,10 @@
 import type { Entry } from './entry.js';
 import type { EntryList } from './entry-list.js';
-import type { ExpirySweep } from './expiry-sweep.js';
 import type { MessageStore } from './message-store.js';
 import type { Priorities } from './priorities.js';
-import type { Selection } from './selection.js';
+
+/** Entries that are kept together, such as an `EntryList`. */
+export type Searchable = Pick<EntryList, 'sweep' | 'select' | 'extract'>;
 
 /** Ready entries, as expiry, limits, purging and browsing see them. */
 export interface EntryCollection {
@@ -13,12 +14,8 @@ export interface EntryCollection {
   peek(): Entry | undefined;
   /** The collection must not be empty. */
   shift(): Entry;
-  /** Moves its expired entries to the sweep. */
-  sweep(sweep: ExpirySweep): void;
-  /** Offers its entries, or copies of them, and changes nothing. */
-  select(selection: Selection): void;
-  /** Moves the entries that the selection covers to `taken`. */
-  extract(selection: Selection, taken: Entry[]): void;
+  /** Visits each part of the collection. The visitor may take entries out. */
+  visit(visitor: (part: Searchable) => void): void;
   /** Empties the collection, and returns the lists that its entries are in. */
   clear(): EntryList[];
 }
@@ -55,22 +52,15 @@ export class Backlog implements EntryCollection {
   shift(): Entry {
     const entry = this.front.shift();
     this.priorities?.served?.(entry.level);
-    this.leave(entry);
+    this.length--;
+    this.bytes -= entry.size;
     return entry;
   }
 
-  sweep(sweep: ExpirySweep): void {
-    for (const list of this.lists) list?.sweep(sweep);
-    this.recount();
-  }
-
-  select(selection: Selection): void {
-    for (const list of this.lists) list?.select(selection);
-  }
-
-  extract(selection: Selection, taken: Entry[]): void {
-    for (const list of this.lists) list?.extract(selection, taken);
-    this.recount();
+  visit(visitor: (list: EntryList) => void): void {
+    for (const list of this.lists) if (list) visitor(list);
+    this.length = this.lists.reduce((sum, list) => sum + (list?.length ?? 0), 0);
+    this.bytes = this.lists.reduce((sum, list) => sum + (list?.bytes ?? 0), 0);
   }
 
   clear(): EntryList[] {
@@ -80,20 +70,10 @@ export class Backlog implements EntryCollection {
     return occupied;
   }
 
-  private recount(): void {
-    this.length = this.lists.reduce((sum, list) => sum + (list?.length ?? 0), 0);
-    this.bytes = this.lists.reduce((sum, list) => sum + (list?.bytes ?? 0), 0);
-  }
-
   private enter({ level, size }: Entry): EntryList {
     this.length++;
     this.bytes += size;
     this.lists[level] ??= this.store.newList(level);
     return this.lists[level];
-  }
-
-  private leave({ size }: Entry): void {
-    this.length--;
-    this.bytes -= size;
   }
 }

@@ -99,6 +99,7 @@ export class EntryList {
     else entry.damaged = true;
   }
 
+  /** Moves its expired entries to the sweep. */
   sweep(sweep: ExpirySweep): void {
     const { expired } = sweep;
     const before = expired.length;

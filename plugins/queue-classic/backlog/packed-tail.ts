@@ -19,10 +19,8 @@ export class PackedTail {
     let page = this.length > 0 ? this.pages.at(this.pages.length - 1) : undefined;
     if (!page || page.full) {
       // Pages grow with the tail, so that a short one stays small.
-      page = new Page(
-        Math.min(Math.max(MIN_PAGE_LENGTH, this.length), MAX_PAGE_LENGTH),
-        this.level,
-      );
+      const capacity = Math.min(Math.max(MIN_PAGE_LENGTH, this.length), MAX_PAGE_LENGTH);
+      page = new Page(capacity, this.level);
       this.pages.push(page);
     }
     page.push(entry);

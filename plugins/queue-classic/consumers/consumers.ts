@@ -1,7 +1,6 @@
-import { BrokerError, type Consumer, type Queue } from 'warrenmq';
+import { BrokerError, type Consumer, type Queue, Ring } from 'warrenmq';
 import { checkConsumerArguments } from '../arguments.js';
 import type { Settings } from '../settings.js';
-import { type ConsumerSelector, RoundRobin, SingleActive } from './consumer-selector.js';
 import type { Unsettled } from './unsettled.js';
 
 /** The consumers of a queue, and the rules for who may join them. */
@@ -48,4 +47,134 @@ export class Consumers {
       consumer.cancelled(reason);
     }
   }
+}
+
+/** Decides which consumer gets the next message. */
+export interface ConsumerSelector {
+  /** The consumer that gets everything, if the others only stand by. */
+  readonly active?: Consumer | undefined;
+  add(consumer: Consumer): void;
+  remove(consumer: Consumer): void;
+  /** The consumer has credit again. */
+  resume(consumer: Consumer): void;
+  /** The consumer whose turn it is, if any has credit. */
+  peek(): Consumer | undefined;
+  /** Ends the turn of the consumer that `peek` has just named. */
+  advance(): void;
+}
+
+/** The consumers of one priority. */
+interface Tier {
+  readonly priority: number;
+  readonly rotation: Ring<Member>;
+  size: number;
+}
+
+interface Member {
+  /** Absent once the consumer is cancelled. */
+  consumer: Consumer | undefined;
+  readonly tier: Tier;
+  inRotation: boolean;
+}
+
+const priorityOf = (consumer: Consumer): number => Number(consumer.arguments['x-priority'] ?? 0);
+
+/**
+ * Consumers take turns, and a lower priority gets what the higher ones have no credit for. One
+ * without credit leaves the rotation, so that idle consumers add no cost to a delivery.
+ */
+class RoundRobin implements ConsumerSelector {
+  private readonly members = new Map<Consumer, Member>();
+  /** The highest priority first. */
+  private readonly tiers: Tier[] = [];
+  private current: Ring<Member> | undefined;
+
+  add(consumer: Consumer): void {
+    const tier = this.tierOf(priorityOf(consumer));
+    tier.size++;
+    this.members.set(consumer, { consumer, tier, inRotation: false });
+    this.resume(consumer);
+  }
+
+  remove(consumer: Consumer): void {
+    const member = this.members.get(consumer)!;
+    const { tier } = member;
+    this.members.delete(consumer);
+    member.consumer = undefined;
+    if (--tier.size === 0) this.tiers.splice(this.tiers.indexOf(tier), 1);
+    else if (tier.rotation.length > 2 * tier.size) tier.rotation.retain((one) => !!one.consumer);
+  }
+
+  resume(consumer: Consumer): void {
+    const member = this.members.get(consumer);
+    if (!member || member.inRotation) return;
+    member.inRotation = true;
+    member.tier.rotation.push(member);
+  }
+
+  peek(): Consumer | undefined {
+    for (const { rotation } of this.tiers) {
+      while (rotation.length > 0) {
+        const { consumer } = rotation.at(0)!;
+        if (consumer && consumer.credit > 0) {
+          this.current = rotation;
+          return consumer;
+        }
+        rotation.shift()!.inRotation = false;
+      }
+    }
+    return undefined;
+  }
+
+  advance(): void {
+    const rotation = this.current!;
+    if (rotation.length > 1) rotation.push(rotation.shift()!);
+  }
+
+  private tierOf(priority: number): Tier {
+    const { tiers } = this;
+    let at = tiers.findIndex((tier) => tier.priority <= priority);
+    if (at < 0) at = tiers.length;
+    if (tiers[at]?.priority !== priority) {
+      tiers.splice(at, 0, { priority, rotation: new Ring(), size: 0 });
+    }
+    return tiers[at]!;
+  }
+}
+
+/** `x-single-active-consumer`: one consumer gets everything, and the rest stand by. */
+class SingleActive implements ConsumerSelector {
+  /** By priority, and then by arrival. */
+  private readonly candidates: Consumer[] = [];
+  active: Consumer | undefined;
+
+  /**
+   * With `unsettled`, a newcomer of higher priority takes over, as in a quorum queue. Deliveries
+   * pause until the earlier ones are settled, so that two consumers never work at once.
+   */
+  constructor(private readonly unsettled?: { readonly length: number }) {}
+
+  add(consumer: Consumer): void {
+    const priority = priorityOf(consumer);
+    const before = this.candidates.findLastIndex((other) => priorityOf(other) >= priority);
+    this.candidates.splice(before + 1, 0, consumer);
+    this.active ??= consumer;
+  }
+
+  remove(consumer: Consumer): void {
+    this.candidates.splice(this.candidates.indexOf(consumer), 1);
+    if (consumer === this.active) this.active = this.candidates[0];
+  }
+
+  resume(): void {}
+
+  peek(): Consumer | undefined {
+    if (this.unsettled && this.active !== this.candidates[0]) {
+      if (this.unsettled.length > 0) return undefined;
+      this.active = this.candidates[0];
+    }
+    return this.active && this.active.credit > 0 ? this.active : undefined;
+  }
+
+  advance(): void {}
 }

@@ -33,9 +33,7 @@ export class Browsing {
   async page(after: number, limit: number): Promise<BrowsedPage> {
     const { host, base } = this;
     const newest = base + host.lastSerial;
-    const selection = new Selection(after - base, Infinity, limit + 1);
-    host.ready.select(selection);
-    const found = selection.oldest();
+    const found = this.find(new Selection(after - base, Infinity, limit + 1));
     const entries = firstBatch(found.slice(0, limit));
     const next = entries.length < found.length ? base + entries.at(-1)!.serial : undefined;
     return { messages: await this.read(entries), next, newest };
@@ -53,6 +51,11 @@ export class Browsing {
     return report;
   }
 
+  private find(selection: Selection): Entry[] {
+    this.host.ready.visit((part) => part.select(selection));
+    return selection.oldest();
+  }
+
   private async read(entries: readonly Entry[]): Promise<Browsed[]> {
     const messages = await this.store.read(entries);
     return entries.flatMap(({ serial, deliveries, notBefore = 0 }, at) => {
@@ -65,14 +68,14 @@ export class Browsing {
     const { host, base } = this;
     // Lets the caller set `pending` first, in case a copy goes to this same queue.
     await undefined;
-    const selection = Selection.of(withdrawals.map(({ id }) => id - base));
-    host.ready.select(selection);
-    const present = new Set(selection.oldest().map(({ serial }) => base + serial));
+    const found = this.find(Selection.of(withdrawals.map(({ id }) => id - base)));
+    const present = new Set(found.map(({ serial }) => base + serial));
     const asked = withdrawals.filter(({ id }) => present.has(id));
     const refusals = new Map<string, string>();
     const safe = await this.copy(asked, refusals);
     const taken: Entry[] = [];
-    host.ready.extract(Selection.of(safe.map((id) => id - base)), taken);
+    const selection = Selection.of(safe.map((id) => id - base));
+    host.ready.visit((part) => part.extract(selection, taken));
     for (const entry of taken) this.store.remove(entry);
     return { withdrawn: safe.length, refused: asked.length - safe.length, refusals: [...refusals] };
   }

@@ -61,7 +61,7 @@ export class Expiry {
     const sweep = new ExpirySweep(clock.now());
     let pauseMs = 1;
     if (this.expireHeads(sweep.now)) {
-      this.host.ready.sweep(sweep);
+      this.host.ready.visit((part) => part.sweep(sweep));
       sweep.expired.sort((one, other) => one.deadline - other.deadline);
       for (const entry of sweep.expired) this.host.deadLetter(entry, 'expired');
       this.earliest = sweep.earliest;

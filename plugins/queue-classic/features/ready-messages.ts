@@ -1,12 +1,10 @@
-import type { Backlog, EntryCollection } from '../backlog/backlog.js';
+import type { Backlog, EntryCollection, Searchable } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
 import type { EntryList } from '../backlog/entry-list.js';
-import type { ExpirySweep } from '../backlog/expiry-sweep.js';
 import type { MessageStore } from '../backlog/message-store.js';
-import type { Selection } from '../backlog/selection.js';
 import type { Unsettled } from '../consumers/unsettled.js';
 import type { SharedServices } from './feature-host.js';
-import { Groups, type GroupsHost } from './groups/groups.js';
+import { Groups, type GroupsHost } from './groups.js';
 import { Retries } from './retry.js';
 
 /**
@@ -85,16 +83,8 @@ export class ReadyMessages implements EntryCollection {
     return this.partWithOldest().shift();
   }
 
-  sweep(sweep: ExpirySweep): void {
-    for (const part of this.parts) part.sweep(sweep);
-  }
-
-  select(selection: Selection): void {
-    for (const part of this.parts) part.select(selection);
-  }
-
-  extract(selection: Selection, taken: Entry[]): void {
-    for (const part of this.parts) part.extract(selection, taken);
+  visit(visitor: (part: Searchable) => void): void {
+    for (const part of this.parts) part.visit(visitor);
   }
 
   clear(): EntryList[] {

@@ -1,6 +1,6 @@
 import { type Clock, Heap, TimedJob } from 'warrenmq';
 import { TEN_YEARS_MS } from '../arguments.js';
-import type { Backlog, EntryCollection } from '../backlog/backlog.js';
+import type { Backlog, EntryCollection, Searchable } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
 import type { EntryList } from '../backlog/entry-list.js';
 import type { ExpirySweep } from '../backlog/expiry-sweep.js';
@@ -55,6 +55,10 @@ export class Retries implements EntryCollection {
 
   shift(): Entry {
     return this.leave(this.entries.pop()!);
+  }
+
+  visit(visitor: (part: Searchable) => void): void {
+    visitor(this);
   }
 
   sweep(sweep: ExpirySweep): void {

@@ -1,6 +1,5 @@
 import {
   BrokerError,
-  type Command,
   type CommandCall,
   type CommandResult,
   type PluginContext,
@@ -8,15 +7,23 @@ import {
 } from 'warrenmq';
 import { browse } from './browse.js';
 import { headersFrom } from './filter.js';
-import type { Progress } from './job.js';
-import type { Action } from './job-request.js';
-import { awaitProgress, type Jobs } from './jobs.js';
+import { ACTIONS } from './job-request.js';
+import { awaitProgress, type Jobs, type Progress } from './jobs.js';
 
 const UNAVAILABLE = 69;
 const FILTER = '[--routing-key KEY] [--header NAME=VALUE | --headers JSON] [--limit N]';
 const text = 'string' as const;
 const filterFlags = { 'routing-key': text, header: text, headers: text, limit: text };
 const verbs = { delete: 'Deleted', move: 'Moved', replay: 'Replayed' };
+/** `delete_messages`, `move_messages` and `replay_messages`. */
+const JOB_COMMANDS = {
+  delete: { queues: ['QUEUE'], description: 'Deletes chosen messages of a queue' },
+  move: { queues: ['QUEUE', 'DESTINATION'], description: 'Moves chosen messages to another queue' },
+  replay: {
+    queues: ['QUEUE'],
+    description: 'Returns dead letters to the queues that they died in',
+  },
+};
 
 const filterOf = ({ flags }: CommandCall): object => ({
   routing_key: flags['routing-key'],
@@ -63,35 +70,26 @@ export function addCommands(ctx: PluginContext, jobs: Jobs): void {
     },
   });
 
-  const jobCommand = (action: Action, queues: string[], description: string): Command => ({
-    usage: `[-p VHOST] ${FILTER} [--all] ${queues.join(' ')} [ID...]`,
-    description,
-    arity: [queues.length, Infinity],
-    flags: { ...filterFlags, all: 'boolean' },
-    async run(call) {
-      const [source, destination] = call.args;
-      const ids = call.args.slice(queues.length);
-      const job = await jobs.start(action, vhostOf(call).queue(source!), {
-        ...filterOf(call),
-        ...(action === 'move' && { destination }),
-        ids: ids.length > 0 ? ids : undefined,
-        all: call.flags.all,
-      });
-      return report(await awaitProgress(job));
-    },
-  });
-  ctx.command(
-    'delete_messages',
-    jobCommand('delete', ['QUEUE'], 'Deletes chosen messages of a queue'),
-  );
-  ctx.command(
-    'move_messages',
-    jobCommand('move', ['QUEUE', 'DESTINATION'], 'Moves chosen messages to another queue'),
-  );
-  ctx.command(
-    'replay_messages',
-    jobCommand('replay', ['QUEUE'], 'Returns dead letters to the queues that they died in'),
-  );
+  for (const action of ACTIONS) {
+    const { queues, description } = JOB_COMMANDS[action];
+    ctx.command(`${action}_messages`, {
+      usage: `[-p VHOST] ${FILTER} [--all] ${queues.join(' ')} [ID...]`,
+      description,
+      arity: [queues.length, Infinity],
+      flags: { ...filterFlags, all: 'boolean' },
+      async run(call) {
+        const [source, destination] = call.args;
+        const ids = call.args.slice(queues.length);
+        const job = await jobs.start(action, vhostOf(call).queue(source!), {
+          ...filterOf(call),
+          ...(action === 'move' && { destination }),
+          ids: ids.length > 0 ? ids : undefined,
+          all: call.flags.all,
+        });
+        return report(await awaitProgress(job));
+      },
+    });
+  }
 
   ctx.command('list_message_jobs', {
     usage: '[-p VHOST]',

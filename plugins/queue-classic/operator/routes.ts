@@ -1,9 +1,8 @@
 import { BrokerError, type PluginContext, type Queue, type RouteRequest } from 'warrenmq';
 import { browse } from './browse.js';
 import { headersFrom } from './filter.js';
-import type { Job, Progress } from './job.js';
 import { ACTIONS } from './job-request.js';
-import { awaitProgress, type Jobs } from './jobs.js';
+import { awaitProgress, type Job, type Jobs, type Progress } from './jobs.js';
 
 const tag = 'management';
 /** How long one request searches a queue. */

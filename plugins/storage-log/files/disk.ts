@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
 
+export type OpenMode = 'read' | 'update' | 'create';
+
 /** All that the storage asks of a file system, so that a test can put a faulty one in its place. */
 export interface Disk {
   /** The names in a directory; none if there is no such directory. */
@@ -10,7 +12,7 @@ export interface Disk {
   /** Makes durable the names that were created, changed or removed in a directory. */
   syncDirectory(directory: string): Promise<void>;
   /** Synchronous, so that a reader holds its file before anyone can delete it. */
-  open(path: string, mode: 'read' | 'update' | 'create'): File;
+  open(path: string, mode: OpenMode): File;
   rename(from: string, to: string): Promise<void>;
   /** Does nothing if the file is gone. */
   remove(path: string): Promise<void>;
@@ -51,13 +53,8 @@ class LocalFile implements File {
 
   async read(target: Buffer, offset: number): Promise<void> {
     for (let at = 0; at < target.length; ) {
-      const { bytesRead } = await read(
-        this.descriptor,
-        target,
-        at,
-        target.length - at,
-        offset + at,
-      );
+      const wanted = target.length - at;
+      const { bytesRead } = await read(this.descriptor, target, at, wanted, offset + at);
       if (bytesRead === 0) target.fill(0, at);
       at += bytesRead || target.length;
     }

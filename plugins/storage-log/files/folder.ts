@@ -1,5 +1,5 @@
 import { basename, dirname, join } from 'node:path';
-import { type Disk, type File, isOutOfSpace } from './disk.js';
+import { type Disk, type File, isOutOfSpace, type OpenMode } from './disk.js';
 import { WINDOW_SIZE } from './windows.js';
 
 /** Ends the name of a file that is not complete yet. One that a crash left is deleted. */
@@ -65,16 +65,12 @@ export class Folder {
     return this.using(name, 'create', async () => {});
   }
 
-  open(name: string, mode: 'read' | 'update' | 'create'): File {
+  open(name: string, mode: OpenMode): File {
     return this.disk.open(this.pathOf(name), mode);
   }
 
   /** Opens a file, runs `work`, and closes the file. */
-  async using<Result>(
-    name: string,
-    mode: 'read' | 'update' | 'create',
-    work: (file: File) => Promise<Result>,
-  ): Promise<Result> {
+  async using<T>(name: string, mode: OpenMode, work: (file: File) => Promise<T>): Promise<T> {
     const file = this.open(name, mode);
     try {
       return await work(file);
@@ -124,9 +120,7 @@ export class Folder {
     }
   }
 
-  /**
-   * Replaces a file by a copy, so that descriptors which are open on it can no longer change it.
-   */
+  /** Replaces a file by a copy, so that descriptors which are open on it cannot change it. */
   replaceByCopy(name: string): Promise<void> {
     return this.using(name, 'read', (source) =>
       this.replace(name, async (copy) => {

@@ -13,8 +13,7 @@ import {
   writeRemovals,
 } from './records.js';
 import type { Recovered } from './recovery.js';
-import { newSegmentName, Segment, Tail } from './segment.js';
-import type { Segments } from './segments.js';
+import { newSegmentName, Segment, type Segments, Tail } from './segment.js';
 
 /** Reading one entry checks its whole record, so targets may exceed the message by only this. */
 const TARGET_BYTES = 4096;

@@ -70,11 +70,8 @@ export class CompactionPlanner {
     const { live } = segment.entries;
     const liveBytes = segment.entries.liveBytes();
     const since = Math.min(known?.sparseSince ?? Infinity, this.round);
-    const measure = {
-      live,
-      liveBytes,
-      sparseSince: this.isSparse(segment, liveBytes) ? since : Infinity,
-    };
+    const sparseSince = this.isSparse(segment, liveBytes) ? since : Infinity;
+    const measure = { live, liveBytes, sparseSince };
     this.measures.set(segment, measure);
     return measure;
   }

@@ -4,8 +4,7 @@ import type { Quarantine } from '../files/quarantine.js';
 import { WINDOW_SIZE } from '../files/windows.js';
 import { messageOf } from './message-record.js';
 import { DAMAGED_MESSAGE } from './recovery.js';
-import type { Segment } from './segment.js';
-import type { Segments } from './segments.js';
+import type { Segment, Segments } from './segment.js';
 
 /** Records this close are fetched together: reading past a gap costs less than a second read. */
 const MAX_GAP = 16 * 1024;

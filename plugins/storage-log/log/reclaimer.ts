@@ -1,15 +1,15 @@
+import { setImmediate } from 'node:timers/promises';
 import { type Logger, SerialQueue } from 'warrenmq';
 import { isOutOfSpace } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
+import { RecordBuffer } from '../files/record-buffer.js';
 import type { Manifest } from '../manifest.js';
 import type { StorageOptions } from '../options.js';
 import type { Appender } from './appender.js';
 import { Compaction, CompactionPlanner } from './compaction.js';
 import type { Reader } from './reader.js';
-import type { Progress } from './records.js';
-import { replaceByTombstone, type Segment, TOMBSTONE } from './segment.js';
-import type { Segments } from './segments.js';
-import { summarise } from './summaries.js';
+import { type Progress, writeAnnotationsPaced, writeRemovals } from './records.js';
+import { replaceByTombstone, type Segment, type Segments, TOMBSTONE } from './segment.js';
 import type { Writer } from './writer.js';
 
 const isDead = (segment: Segment): boolean => segment.entries.live === 0;
@@ -192,4 +192,48 @@ export class Reclaimer {
   private sealed(): Segment[] {
     return this.segments.all.slice(0, -1);
   }
+}
+
+interface Summary {
+  readonly segment: Segment;
+  readonly bytes: Buffer;
+  readonly amendedIn: number;
+}
+
+/**
+ * Stores the removals and annotations of these segments in summary files, so that the later
+ * segments which hold them can be deleted. A summary may hold only durable changes, or half of an
+ * atomic change could survive. So `sync` runs between the snapshots and the writes.
+ */
+async function summarise(segments: readonly Segment[], sync: () => Promise<void>): Promise<void> {
+  const summaries: Summary[] = [];
+  try {
+    for (const segment of segments) {
+      summaries.push(await snapshot(segment));
+      await setImmediate();
+    }
+    await sync();
+    for (const { segment, bytes } of summaries) {
+      await segment.folder.replace(segment.summaryFile, (file) => file.write([bytes], 0));
+    }
+    await segments[0]?.folder.sync();
+    for (const { segment, bytes } of summaries) segment.summarised = bytes.length > 0;
+  } catch (error) {
+    for (const { segment, amendedIn } of summaries) {
+      segment.amendedIn = Math.min(segment.amendedIn, amendedIn);
+    }
+    throw error;
+  }
+}
+
+/** A change made during the snapshot counts as not summarised, even if the snapshot has it. */
+async function snapshot(segment: Segment): Promise<Summary> {
+  const { amendedIn } = segment;
+  segment.amendedIn = Infinity;
+  const out = new RecordBuffer(segment.name.salt);
+  writeRemovals(out, segment.entries.removedRanges());
+  await writeAnnotationsPaced(out, segment.entries.annotations.byPosition(segment.entries));
+  const bytes = Buffer.concat(out.slice(0));
+  out.release(out.size);
+  return { segment, bytes, amendedIn };
 }

@@ -147,11 +147,8 @@ export function readAnnotations(
 ): void {
   for (let at = start + HEADER; at < end; at += ANNOTATION) {
     const version = getUint32(data, at + 6);
-    const annotation = annotationOf(
-      version,
-      data.readDoubleLE(at + 10),
-      data.readDoubleLE(at + 18),
-    );
-    visit(getUint48(data, at), annotation);
+    const deliveries = data.readDoubleLE(at + 10);
+    const notBefore = data.readDoubleLE(at + 18);
+    visit(getUint48(data, at), annotationOf(version, deliveries, notBefore));
   }
 }

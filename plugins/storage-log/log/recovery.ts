@@ -24,8 +24,14 @@ import {
   readCheckpoint,
   readRemovals,
 } from './records.js';
-import { parseSegmentName, Segment, type SegmentName, supersedes, TOMBSTONE } from './segment.js';
-import { Segments } from './segments.js';
+import {
+  parseSegmentName,
+  Segment,
+  type SegmentName,
+  Segments,
+  supersedes,
+  TOMBSTONE,
+} from './segment.js';
 
 export const DAMAGED_MESSAGE = 'damaged; a message there is lost';
 const DAMAGED = `${DAMAGED_MESSAGE}, and one that was removed there comes back`;

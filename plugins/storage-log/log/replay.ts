@@ -13,8 +13,7 @@ import {
   priorityOf,
 } from './message-record.js';
 import type { Reader } from './reader.js';
-import { readWindow, type Segment, type Window } from './segment.js';
-import type { Segments } from './segments.js';
+import { readWindow, type Segment, type Segments, type Window } from './segment.js';
 
 export interface Replay {
   readonly visit: (owner: string, entry: StoredEntry) => void;

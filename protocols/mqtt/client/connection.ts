@@ -3,11 +3,17 @@ import type { Connection, Message, Session } from 'warrenmq';
 import type { MqttServer } from '../server.js';
 import type { ConnectedClient, MqttSession } from '../state/session.js';
 import type { SessionStore } from '../state/session-store.js';
-import type { Connect, Will } from '../wire/connect.js';
 import type { Framer } from '../wire/framer.js';
 import { Header, QOS, TYPE } from '../wire/header.js';
 import { MqttError, malformed, protocolError, Reason } from '../wire/reasons.js';
-import { readOutcome, readSubscribe, readUnsubscribe, unexpected } from '../wire/requests.js';
+import {
+  type Connect,
+  readOutcome,
+  readSubscribe,
+  readUnsubscribe,
+  unexpected,
+  type Will,
+} from '../wire/requests.js';
 import type { Permissions } from './permissions.js';
 import { Publisher } from './publisher.js';
 import { Subscriber } from './subscriber.js';

@@ -1,18 +1,14 @@
 import { isUtf8 } from 'node:buffer';
 import { copyBytes, Message, type PluginContext, type Properties } from 'warrenmq';
 import type { Cursor } from '../wire/cursor.js';
-import type { QoS } from '../wire/header.js';
 import { encodeForwarded, type PublishProperties } from '../wire/properties.js';
 import { MqttError, protocolError, Reason } from '../wire/reasons.js';
+import type { Will } from '../wire/requests.js';
 import { annotationOf, type MqttAnnotation } from './annotation.js';
 import { isTopic, keyOf, levelKeyOf } from './topics.js';
 
-export interface Publication {
-  readonly topic: string;
-  readonly qos: QoS;
-  readonly retain: boolean;
-  readonly payload: Buffer;
-  readonly properties: PublishProperties | undefined;
+/** A PUBLISH has the same fields as a will. */
+export interface Publication extends Will {
   /** See `MqttAnnotation`. */
   readonly publisher?: string | undefined;
 }

@@ -76,20 +76,11 @@ export const connackReason = (reason: number): number =>
   disconnectOnly.includes(reason) ? Reason.unavailable : reason;
 
 /** The CONNACK return code of MQTT 3. A bad packet has none, and only ends the connection. */
-export function returnCode(reason: number): number | undefined {
-  switch (reason) {
-    case Reason.unsupportedVersion:
-      return 1;
-    case Reason.invalidClientId:
-      return 2;
-    case Reason.unspecified:
-    case Reason.implementationSpecific:
-      return 3;
-    case Reason.badCredentials:
-      return 4;
-    case Reason.notAuthorized:
-      return 5;
-    default:
-      return undefined;
-  }
-}
+export const RETURN_CODES: Readonly<Record<number, number>> = {
+  [Reason.unsupportedVersion]: 1,
+  [Reason.invalidClientId]: 2,
+  [Reason.unspecified]: 3,
+  [Reason.implementationSpecific]: 3,
+  [Reason.badCredentials]: 4,
+  [Reason.notAuthorized]: 5,
+};

@@ -6,7 +6,7 @@ import mqttPacket, { type Packet } from 'mqtt-packet';
 import { copyBytes, type Message, type Outbox } from 'warrenmq';
 import { Header, type Version, varintSize, writeVarint } from './header.js';
 import { Property } from './properties.js';
-import { connackReason, type MqttError, returnCode } from './reasons.js';
+import { connackReason, type MqttError, RETURN_CODES } from './reasons.js';
 
 /** The largest packet that MQTT can frame. */
 export const MAX_PACKET_SIZE = 0x0fffffff;
@@ -41,7 +41,7 @@ export class Writer {
   /** Refuses a CONNECT. */
   refuse({ reason, message }: MqttError): void {
     const connack = { cmd: 'connack', sessionPresent: false } as const;
-    const code = returnCode(reason);
+    const code = RETURN_CODES[reason];
     if (this.version === 5) {
       this.writeWithReason({ ...connack, reasonCode: connackReason(reason) }, message);
     } else if (code) {
