@@ -359,7 +359,8 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
 
   private countFailedDelivery(entry: Entry): void {
     entry.deliveries++;
-    // A queue that does not count stores only the first, for `redelivered` after a restart.
+    // The first failed delivery is always stored, so that `redelivered` survives a restart. Later
+    // ones are stored only if the queue counts deliveries.
     if (!entry.stored || (entry.deliveries > 1 && !this.settings.countsDeliveries)) return;
     this.store.ledger.annotate(entry.position, entry.deliveries, entry.notBefore);
   }
