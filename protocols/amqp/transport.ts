@@ -31,7 +31,13 @@ const DIRECT_READS_PER_TURN = 8;
 const realTime: Clock = {
   now: () => Math.floor(performance.now()),
   at(time, task) {
-    const timeout = setTimeout(task, Math.max(1, time - realTime.now()));
+    // Node's timers can fire a millisecond early, and a `Clock` must not.
+    const fire = (): void => {
+      if (realTime.now() >= time) task();
+      else timeout = wait();
+    };
+    const wait = (): NodeJS.Timeout => setTimeout(fire, Math.max(1, time - realTime.now()));
+    let timeout = wait();
     return { cancel: () => clearTimeout(timeout) };
   },
 };

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { encodeTable } from 'warrenmq';
 import { brief, openRaw, RawClient } from '../../support/amqp.js';
 import { frame, GREETING } from '../../support/amqp-frames.js';
@@ -117,6 +117,17 @@ test('a client that sends heartbeats stays, and one that is silent loses what it
   expect(brief(await silent.next())).toBe('hang-up');
   expect(silent.heartbeats).toBeGreaterThan(1);
   expect(await lively.next()).toMatchObject({ is: 'basic.deliver', redelivered: true });
+});
+
+test('heartbeats go on, and a silent client is dropped, although timers fire early', async () => {
+  const broker = await startBroker();
+  const real = setTimeout;
+  const early = vi.spyOn(globalThis, 'setTimeout');
+  early.mockImplementation((task, delayMs, ...args) => real(task, delayMs * 0.8, ...args));
+  onTestFinished(() => early.mockRestore());
+  const silent = await openRaw(broker, { tune: { heartbeat: 1 } });
+  expect(brief(await silent.next())).toBe('hang-up');
+  expect(silent.heartbeats).toBeGreaterThan(1);
 });
 
 test('a new secret is acknowledged', async () => {
