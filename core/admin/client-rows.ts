@@ -1,6 +1,11 @@
-import type { Peer } from '../contracts/protocol.js';
-import type { ChannelRow, ConnectionRow, ConsumerRow, JsonObject } from '../contracts/rows.js';
-import type { NodeInfo } from '../contracts/services.js';
+import type {
+  ChannelRow,
+  ConnectionRow,
+  ConsumerRow,
+  JsonObject,
+  NodeInfo,
+  Peer,
+} from '../contracts/index.js';
 import { FlowControl } from '../kernel/runtime/flow-control.js';
 import { inject, NODE, perBroker } from '../kernel/runtime/injection.js';
 import { timeoutOf } from '../kernel/session/ack-timeout.js';

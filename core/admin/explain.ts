@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import type { Hop, RouteExplanation } from '../contracts/rows.js';
-import type { Binding } from '../contracts/topology.js';
-import type { Route } from '../contracts/web.js';
+import type { Binding, Hop, Route, RouteExplanation } from '../contracts/index.js';
 import { HookTable } from '../kernel/registry/hook-table.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
 import type { KernelBinding } from '../kernel/topology/binding.js';

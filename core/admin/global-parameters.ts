@@ -1,6 +1,9 @@
-import type { State } from '../contracts/ledger.js';
-import type { Created, GlobalParameterOperations } from '../contracts/operations.js';
-import type { GlobalParameterRow } from '../contracts/rows.js';
+import type {
+  Created,
+  GlobalParameterOperations,
+  GlobalParameterRow,
+  State,
+} from '../contracts/index.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
 import { Catalog } from '../kernel/store/catalog.js';
 import { BrokerError, invalid } from '../message/errors.js';

@@ -1,5 +1,5 @@
 import { decodeJsonExactly, mayHaveLargeInteger } from '../collections/json.js';
-import type { StandardSchema } from '../contracts/plugin.js';
+import type { StandardSchema } from '../contracts/index.js';
 import { invalid } from '../message/errors.js';
 
 /** What reads the JSON later, such as the encoder of tables, is recursive. */

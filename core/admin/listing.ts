@@ -1,5 +1,4 @@
-import type { Listing } from '../contracts/operations.js';
-import type { JsonObject } from '../contracts/rows.js';
+import type { JsonObject, Listing } from '../contracts/index.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';
 import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { type FieldValue, narrow, type Table } from '../message/field-table.js';

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { JsonObject } from '../contracts/rows.js';
+import type { JsonObject } from '../contracts/index.js';
 import type { Message } from '../message/message.js';
 import { jsonOf } from './listing.js';
 

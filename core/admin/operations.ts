@@ -1,6 +1,10 @@
 import type { DependencyContainer } from 'tsyringe';
-import type { DefinitionOperations, Operations, UserOperations } from '../contracts/operations.js';
-import type { NodeInfo } from '../contracts/services.js';
+import type {
+  DefinitionOperations,
+  NodeInfo,
+  Operations,
+  UserOperations,
+} from '../contracts/index.js';
 import { KernelPeers } from '../kernel/cluster/peers.js';
 import type { StoredOperations } from '../kernel/lifecycle/topology-loader.js';
 import { CONTAINER, inject, NODE, perBroker } from '../kernel/runtime/injection.js';

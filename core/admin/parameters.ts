@@ -2,13 +2,15 @@ import { encodeJson } from '../collections/json.js';
 import { forEachPaced } from '../collections/paced.js';
 import type {
   Created,
+  EffectivePolicy,
+  Exchange,
   LimitOperations,
   ParameterOperations,
+  ParameterRow,
   PolicyOperations,
-} from '../contracts/operations.js';
-import type { EffectivePolicy } from '../contracts/policy.js';
-import type { ParameterRow, PolicyPreviewRow } from '../contracts/rows.js';
-import type { Exchange, Queue } from '../contracts/topology.js';
+  PolicyPreviewRow,
+  Queue,
+} from '../contracts/index.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
 import type { KernelVhost } from '../kernel/topology/vhost.js';

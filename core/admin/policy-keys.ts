@@ -1,4 +1,4 @@
-import type { PolicyDefinition, PolicyKey } from '../contracts/policy.js';
+import type { PolicyDefinition, PolicyKey } from '../contracts/index.js';
 import type { Registry } from '../kernel/registry/registries.js';
 
 type Check = PolicyKey['check'];

@@ -1,7 +1,11 @@
-import type { EffectivePolicy, PolicyDefinition } from '../contracts/policy.js';
-import type { QueueType } from '../contracts/queue-type.js';
-import type { Logger } from '../contracts/services.js';
-import type { Exchange, Queue } from '../contracts/topology.js';
+import type {
+  EffectivePolicy,
+  Exchange,
+  Logger,
+  PolicyDefinition,
+  Queue,
+  QueueType,
+} from '../contracts/index.js';
 import type { Registry } from '../kernel/registry/registries.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import type { Pattern } from '../toolkit/pattern.js';

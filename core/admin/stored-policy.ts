@@ -1,5 +1,5 @@
 import { createContext, Script } from 'node:vm';
-import type { Logger } from '../contracts/services.js';
+import type { Logger } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import { compilePattern, type Pattern } from '../toolkit/pattern.js';
 import type { PolicyValue } from './schemas.js';

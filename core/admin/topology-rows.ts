@@ -1,12 +1,14 @@
-import type { BrowsedPage, QueueStats } from '../contracts/queue-type.js';
 import type {
+  Binding,
   BindingRow,
+  BrowsedPage,
   ExchangeRow,
   JsonObject,
+  Queue,
   QueueRow,
+  QueueStats,
   UnroutableCounts,
-} from '../contracts/rows.js';
-import type { Binding, Queue } from '../contracts/topology.js';
+} from '../contracts/index.js';
 import type { KernelExchange } from '../kernel/topology/exchange.js';
 import type { KernelQueue } from '../kernel/topology/queue.js';
 import { NO_ARGUMENTS } from '../kernel/topology/records.js';

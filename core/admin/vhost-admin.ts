@@ -1,5 +1,4 @@
-import type { Created, VhostOperations } from '../contracts/operations.js';
-import type { VhostRow } from '../contracts/rows.js';
+import type { Created, VhostOperations, VhostRow } from '../contracts/index.js';
 import { KernelPeers } from '../kernel/cluster/peers.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';

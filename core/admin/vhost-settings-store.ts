@@ -1,6 +1,5 @@
 import { forEachPaced } from '../collections/paced.js';
-import type { Logger } from '../contracts/services.js';
-import type { CatalogChange } from '../contracts/storage.js';
+import type { CatalogChange, Logger } from '../contracts/index.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { inject, LOGGER, perBroker } from '../kernel/runtime/injection.js';
 import { Catalog, type ChangedRows, change } from '../kernel/store/catalog.js';

@@ -1,8 +1,11 @@
-import type { EffectivePolicy } from '../contracts/policy.js';
-import type { QueueType } from '../contracts/queue-type.js';
-import type { LimitValues } from '../contracts/rows.js';
-import type { Logger } from '../contracts/services.js';
-import type { Exchange, Queue } from '../contracts/topology.js';
+import type {
+  EffectivePolicy,
+  Exchange,
+  LimitValues,
+  Logger,
+  Queue,
+  QueueType,
+} from '../contracts/index.js';
 import type { Registry } from '../kernel/registry/registries.js';
 import type { VhostRules } from '../kernel/topology/vhost.js';
 import type { Pattern } from '../toolkit/pattern.js';

@@ -2,7 +2,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { encodeJson } from '../collections/json.js';
-import type { Plugin } from '../contracts/plugin.js';
+import type { Plugin } from '../contracts/index.js';
 import { Assembly, namesOf } from '../host/assembly/assembly.js';
 import { compile, requireBanner } from '../host/assembly/import-file.js';
 import { entryPoint } from '../host/assembly/plugin-finder.js';

@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeJson } from '../collections/json.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 import { decrypt, encrypt, readPassphrase } from '../host/config/encryption.js';
 import { type Commands, wordsOf } from '../host/control/commands.js';
 import { readText } from '../host/text-file.js';

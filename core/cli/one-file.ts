@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { Plugin } from '../contracts/plugin.js';
+import type { Plugin } from '../contracts/index.js';
 import { asPlugin } from '../host/assembly/plugin-finder.js';
 import { addBrokerCommands } from './broker-commands.js';
 import { createProgram, run } from './program.js';

@@ -1,6 +1,6 @@
 import { printable } from '../admin/printable.js';
 import { encodeJson } from '../collections/json.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 
 export const FORMATTERS = ['table', 'pretty_table', 'csv', 'json'] as const;
 

@@ -1,4 +1,4 @@
-import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
+import type { PluginStatus, SwitchOutcome } from '../contracts/index.js';
 import { Assembly } from '../host/assembly/assembly.js';
 import { readSwitched } from '../host/assembly/plugin-files.js';
 import { type PluginChange, PluginSwitch } from '../host/assembly/plugin-switch.js';

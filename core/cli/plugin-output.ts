@@ -1,5 +1,4 @@
-import type { CommandResult } from '../contracts/commands.js';
-import type { PluginStatus, SwitchOutcome } from '../contracts/host.js';
+import type { CommandResult, PluginStatus, SwitchOutcome } from '../contracts/index.js';
 import { PluginFinder } from '../host/assembly/plugin-finder.js';
 import { aliases } from '../host/built-ins.js';
 import { BrokerError } from '../message/errors.js';

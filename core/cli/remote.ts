@@ -1,7 +1,7 @@
 import { unescape as decode } from 'node:querystring';
 import { type Command, Option } from 'commander';
 import { decodeJson } from '../collections/json.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 
 export interface RemoteFlags {

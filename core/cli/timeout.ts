@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidArgumentError } from 'commander';
 import { TEMPORARY_FAILURE } from '../admin/exit-statuses.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 
 /** `rabbitmqctl list_queues` waits this long, and says so in a line that scripts count on. */
 const QUEUE_LISTING_SECONDS = 60;

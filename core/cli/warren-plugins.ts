@@ -3,7 +3,7 @@ import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Option } from 'commander';
 import { SOFTWARE } from '../admin/exit-statuses.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 import { enabledPluginsFile } from '../host/assembly/plugin-files.js';
 import type { PluginChange } from '../host/assembly/plugin-switch.js';
 import { builtInFolders, canonical } from '../host/built-ins.js';

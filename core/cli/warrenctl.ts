@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { Option } from 'commander';
 import { UNAVAILABLE, USAGE } from '../admin/exit-statuses.js';
 import { printable } from '../admin/printable.js';
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 import { commandName, help, runCommand, wordsOf } from '../host/control/commands.js';
 import { askNode } from '../host/control/control.js';
 import { BrokerError } from '../message/errors.js';

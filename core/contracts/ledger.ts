@@ -21,6 +21,8 @@ export interface Ledger {
   append(message: Message, durable: boolean, deadline?: number): number;
   /** Holds the receipt, and so delays the confirm, until all changes so far are durable. */
   secure(receipt: Receipt): void;
+  /** The same as a promise. It rejects if the storage fails. */
+  sync(): Promise<void>;
   /** Reads the messages at these positions. A damaged one is logged, and read as `undefined`. */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
   /** Records an entry's delivery count, and the earliest time of its next delivery. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Address } from '../contracts/protocol.js';
+import type { Address } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import type { BrokerConfig } from './config/config.js';
 import { BrokerNode } from './node.js';

@@ -1,8 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { parseJson } from '../admin/input.js';
-import type { Operations } from '../contracts/operations.js';
-import type { Logger } from '../contracts/services.js';
+import type { Logger, Operations } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import type { Config } from './config/config.js';
 import { mistake } from './config/validation.js';

@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Plugin } from '../contracts/plugin.js';
+import type { Plugin } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import type { PluginFinder } from './assembly/plugin-finder.js';
 import { readText, unlessMissing, writeText } from './text-file.js';

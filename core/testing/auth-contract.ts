@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
-import type { AccessRequest, Credentials, Permission, User } from '../contracts/auth.js';
-import type { Peer } from '../contracts/protocol.js';
+import type { AccessRequest, Credentials, Peer, Permission, User } from '../contracts/index.js';
 import { ContractBroker } from './contract-broker.js';
 import type { DefineTest, Subject } from './subject.js';
 

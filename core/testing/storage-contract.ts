@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Log, StoredEntry } from '../contracts/storage.js';
+import type { Log, StoredEntry } from '../contracts/index.js';
 import { Message } from '../message/message.js';
 import { ContractBroker } from './contract-broker.js';
 import type { DefineTest, Subject } from './subject.js';

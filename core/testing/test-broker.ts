@@ -1,4 +1,4 @@
-import type { CommandResult } from '../contracts/commands.js';
+import type { CommandResult } from '../contracts/index.js';
 import { type Broker, brokerOf } from '../host/broker.js';
 import type { BrokerConfig } from '../host/config/config.js';
 import { BrokerNode } from '../host/node.js';

@@ -1,4 +1,4 @@
-import type { BindingDeclaration } from '../contracts/topology.js';
+import type { BindingDeclaration } from '../contracts/index.js';
 import type { Table } from '../message/field-table.js';
 import { Message, type MessageFields } from '../message/message.js';
 import { ContractBroker } from './contract-broker.js';

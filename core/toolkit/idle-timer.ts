@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../contracts/services.js';
+import type { Clock, Timer } from '../contracts/index.js';
 
 /**
  * Calls back when nothing has happened for some time: to drop a silent client, or to send a

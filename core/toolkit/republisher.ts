@@ -1,5 +1,4 @@
-import type { Clock, Timer } from '../contracts/services.js';
-import type { Admit, Queue } from '../contracts/topology.js';
+import type { Admit, Clock, Queue, Timer } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import { Receipt } from '../message/receipt.js';
 

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../contracts/plugin.js';
+import type { PluginContext } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 
 /**

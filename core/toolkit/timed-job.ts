@@ -1,4 +1,4 @@
-import type { Clock, Logger, Timer } from '../contracts/services.js';
+import type { Clock, Logger, Timer } from '../contracts/index.js';
 
 const RETRY_DELAY_MS = 1000;
 

@@ -5,7 +5,7 @@ import {
   type Exchange,
   type Ledger,
   type Message,
-  Receipt,
+  type Receipt,
   Republisher,
   type RepublishSource,
   type Services,
@@ -108,11 +108,7 @@ export class Backlog implements RepublishSource<DueMessage> {
     });
     const count = before - this.length;
     this.schedule();
-    return new Promise((resolve, reject) => {
-      const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve(count)));
-      this.ledger.secure(receipt);
-      receipt.release();
-    });
+    return this.ledger.sync().then(() => count);
   }
 
   publish({ message, forward }: DueMessage, receipt: Receipt, admit: Admit): void {

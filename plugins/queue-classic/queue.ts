@@ -378,7 +378,8 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
     if (this.requeues?.pending) await this.requeues.pending;
     const count = this.countReady();
     await this.store.discard(this.ready.clear());
-    if (count > 0) await this.store.synced();
+    // A failure is logged by the storage, and the messages are gone from the queue all the same.
+    if (count > 0) await this.store.ledger.sync().catch(() => {});
     return count;
   }
 

@@ -1,7 +1,5 @@
 import { mapPaced } from '../../collections/paced.js';
-import type { CommandResult } from '../../contracts/commands.js';
-import type { Listing } from '../../contracts/operations.js';
-import type { JsonObject } from '../../contracts/rows.js';
+import type { CommandResult, JsonObject, Listing } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 
 /** What `rabbitmqctl` can show of one kind of row. */

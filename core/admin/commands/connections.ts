@@ -1,7 +1,5 @@
 import { forEachPaced } from '../../collections/paced.js';
-import type { Peers } from '../../contracts/cluster.js';
-import type { Command } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
+import type { Command, Operations, Peers } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { pidOf } from './columns.js';
 

@@ -1,5 +1,4 @@
-import type { Command, CommandCall } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
+import type { Command, CommandCall, Operations } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { DATA_ERROR } from '../exit-statuses.js';
 import { parseJson } from '../input.js';

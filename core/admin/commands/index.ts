@@ -1,6 +1,4 @@
-import type { Command } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
-import type { NodeInfo } from '../../contracts/services.js';
+import type { Command, NodeInfo, Operations } from '../../contracts/index.js';
 import { KernelPeers } from '../../kernel/cluster/peers.js';
 import { Registries } from '../../kernel/registry/registries.js';
 import { inject, NODE, OPERATIONS, perBroker } from '../../kernel/runtime/injection.js';

@@ -1,16 +1,18 @@
-import type { Peers } from '../../contracts/cluster.js';
-import type { Command, CommandCall, CommandResult } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
 import type {
   BindingRow,
   ChannelRow,
+  Command,
+  CommandCall,
+  CommandResult,
+  Connection,
   ConnectionRow,
   ConsumerRow,
   ExchangeRow,
   JsonObject,
-} from '../../contracts/rows.js';
-import type { Connection } from '../../contracts/session.js';
-import type { Queue } from '../../contracts/topology.js';
+  Operations,
+  Peers,
+  Queue,
+} from '../../contracts/index.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';
 import { tabulateQueues } from './queues.js';
 

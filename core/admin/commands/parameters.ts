@@ -1,6 +1,10 @@
 import { encodeJson } from '../../collections/json.js';
-import type { Command, CommandResult } from '../../contracts/commands.js';
-import type { Operations, PolicyOperations } from '../../contracts/operations.js';
+import type {
+  Command,
+  CommandResult,
+  Operations,
+  PolicyOperations,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { UNAVAILABLE } from '../exit-statuses.js';
 import { parseJson } from '../input.js';

@@ -1,7 +1,12 @@
-import type { Command, CommandCall, CommandResult } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
-import type { JsonObject, QueueRow } from '../../contracts/rows.js';
-import type { Queue } from '../../contracts/topology.js';
+import type {
+  Command,
+  CommandCall,
+  CommandResult,
+  JsonObject,
+  Operations,
+  Queue,
+  QueueRow,
+} from '../../contracts/index.js';
 import { USAGE } from '../exit-statuses.js';
 import type { VhostSettingsStore } from '../vhost-settings-store.js';
 import { type Columns, pidOf, tabulate, triples } from './columns.js';

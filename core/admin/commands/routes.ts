@@ -1,6 +1,5 @@
 import { encodeJson } from '../../collections/json.js';
-import type { Command } from '../../contracts/commands.js';
-import type { BindingRow, Hop } from '../../contracts/rows.js';
+import type { BindingRow, Command, Hop } from '../../contracts/index.js';
 import type { RouteExplainer } from '../explain.js';
 import { parseJson } from '../input.js';
 import { printable } from '../printable.js';

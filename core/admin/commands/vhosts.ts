@@ -1,7 +1,11 @@
 import { encodeJson } from '../../collections/json.js';
-import type { Command, CommandCall } from '../../contracts/commands.js';
-import type { Operations } from '../../contracts/operations.js';
-import type { JsonObject, VhostRow } from '../../contracts/rows.js';
+import type {
+  Command,
+  CommandCall,
+  JsonObject,
+  Operations,
+  VhostRow,
+} from '../../contracts/index.js';
 import { parseJson } from '../input.js';
 import { type Columns, tabulate } from './columns.js';
 

@@ -1,8 +1,12 @@
 import { forEachPaced, mapPaced } from '../../collections/paced.js';
-import type { Operations, UserOperations } from '../../contracts/operations.js';
-import type { JsonObject } from '../../contracts/rows.js';
-import type { NodeInfo } from '../../contracts/services.js';
-import type { Exchange, Queue } from '../../contracts/topology.js';
+import type {
+  Exchange,
+  JsonObject,
+  NodeInfo,
+  Operations,
+  Queue,
+  UserOperations,
+} from '../../contracts/index.js';
 import { RABBITMQ_VERSION } from '../compatibility.js';
 import { jsonOf } from '../listing.js';
 import { bindingRow, queueArguments } from '../topology-rows.js';

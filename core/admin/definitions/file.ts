@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { mapPaced } from '../../collections/paced.js';
-import type { JsonObject } from '../../contracts/rows.js';
+import type { JsonObject } from '../../contracts/index.js';
 import { BrokerError, invalid } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import { parseInput } from '../input.js';

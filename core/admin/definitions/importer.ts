@@ -1,6 +1,5 @@
 import { forEachPaced } from '../../collections/paced.js';
-import type { QueueType } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, QueueType } from '../../contracts/index.js';
 import { Registries, type Registry } from '../../kernel/registry/registries.js';
 import { inject, LOGGER, perBroker } from '../../kernel/runtime/injection.js';
 import { Catalog } from '../../kernel/store/catalog.js';

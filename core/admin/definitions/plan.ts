@@ -1,4 +1,4 @@
-import type { GlobalParameterRow } from '../../contracts/rows.js';
+import type { GlobalParameterRow } from '../../contracts/index.js';
 import { Registries } from '../../kernel/registry/registries.js';
 import { inject, perBroker } from '../../kernel/runtime/injection.js';
 import { AuthChain } from '../../kernel/session/auth-chain.js';

@@ -1,5 +1,4 @@
-import type { Command } from '../../contracts/commands.js';
-import type { Clock, Logger } from '../../contracts/services.js';
+import type { Clock, Command, Logger } from '../../contracts/index.js';
 import type { FlowControl } from '../../kernel/runtime/flow-control.js';
 import { TimerQueue } from '../../kernel/runtime/timer-queue.js';
 import { BrokerError } from '../../message/errors.js';

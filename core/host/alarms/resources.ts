@@ -4,7 +4,7 @@ import { readdir, statfs } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import type { Resources } from '../../contracts/host.js';
+import type { Resources } from '../../contracts/index.js';
 
 /** Allows for what the allocator wastes, and for native memory such as that of TLS. */
 const OVERHEAD = 1.25;

@@ -1,4 +1,4 @@
-import type { Plugin } from '../../contracts/plugin.js';
+import type { Plugin } from '../../contracts/index.js';
 import type { ConfiguredPlugin } from '../../kernel/lifecycle/lifecycle.js';
 import { BrokerError } from '../../message/errors.js';
 import { builtIns, canonical, needless, presets, restricting } from '../built-ins.js';

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
-import type { Plugin } from '../../contracts/plugin.js';
+import type { Plugin } from '../../contracts/index.js';
 import { withTimeLimit } from '../../kernel/lifecycle/time-limit.js';
 import { BrokerError } from '../../message/errors.js';
 import { aliases, builtIns, canonical, publicApiUrl } from '../built-ins.js';

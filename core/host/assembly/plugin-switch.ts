@@ -1,5 +1,5 @@
 import { SerialQueue } from '../../collections/serial-queue.js';
-import type { PluginStatus, SwitchOutcome } from '../../contracts/host.js';
+import type { PluginStatus, SwitchOutcome } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { canonical, needless } from '../built-ins.js';
 import { type Assembly, namesOf, type Part } from './assembly.js';

@@ -1,7 +1,6 @@
 import { dirname, extname, resolve } from 'node:path';
 import * as z from 'zod';
-import type { Plugin } from '../../contracts/plugin.js';
-import type { Limits } from '../../contracts/services.js';
+import type { Limits, Plugin } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { narrow } from '../../message/field-table.js';
 import { importFile } from '../assembly/import-file.js';

@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import type { SchemaIssue, StandardSchema } from '../../contracts/plugin.js';
+import type { SchemaIssue, StandardSchema } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 
 interface ZodIssue extends SchemaIssue {

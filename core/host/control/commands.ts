@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import type { Command, CommandResult } from '../../contracts/commands.js';
+import type { Command, CommandResult } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { suggestion } from '../config/validation.js';
 

@@ -1,4 +1,4 @@
-import type { Command } from '../../contracts/commands.js';
+import type { Command } from '../../contracts/index.js';
 import type { Commands } from './commands.js';
 
 type AppControl = Record<'startApp' | 'stopApp' | 'reset' | 'halt', () => Promise<void>>;

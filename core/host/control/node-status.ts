@@ -1,9 +1,7 @@
 import { type } from 'node:os';
 import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
 import { GlobalParameters } from '../../admin/global-parameters.js';
-import type { NodeState, Peers } from '../../contracts/cluster.js';
-import type { Host } from '../../contracts/host.js';
-import type { NodeInfo } from '../../contracts/services.js';
+import type { Host, NodeInfo, NodeState, Peers } from '../../contracts/index.js';
 import { KernelPeers } from '../../kernel/cluster/peers.js';
 import { Lifecycle } from '../../kernel/lifecycle/lifecycle.js';
 import { Registries } from '../../kernel/registry/registries.js';

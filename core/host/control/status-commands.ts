@@ -3,7 +3,7 @@
 import { RABBITMQ_VERSION } from '../../admin/compatibility.js';
 import { UNAVAILABLE } from '../../admin/exit-statuses.js';
 import { printable } from '../../admin/printable.js';
-import type { NodeState } from '../../contracts/cluster.js';
+import type { NodeState } from '../../contracts/index.js';
 import type { Config } from '../config/config.js';
 import type { Commands } from './commands.js';
 import { ping } from './life-commands.js';

@@ -1,5 +1,5 @@
 import type { Server, Socket } from 'node:net';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger } from '../../contracts/index.js';
 import { descriptorLimit } from '../alarms/resources.js';
 
 const MIN_RESERVE = 48;

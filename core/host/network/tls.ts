@@ -12,8 +12,7 @@ import {
   type Server,
   type TLSSocket,
 } from 'node:tls';
-import type { TlsOptions } from '../../contracts/protocol.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, TlsOptions } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Config } from '../config/config.js';
 

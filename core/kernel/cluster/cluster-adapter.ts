@@ -1,5 +1,4 @@
-import type { Member, SharedCatalog } from '../../contracts/cluster.js';
-import type { Storage } from '../../contracts/storage.js';
+import type { Member, SharedCatalog, Storage } from '../../contracts/index.js';
 import { Registries } from '../registry/registries.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { inject, perBroker } from '../runtime/injection.js';

@@ -1,6 +1,4 @@
-import type { NodeState, SharedCatalog } from '../../contracts/cluster.js';
-import type { NodeInfo } from '../../contracts/services.js';
-import type { Storage } from '../../contracts/storage.js';
+import type { NodeInfo, NodeState, SharedCatalog, Storage } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { inject, NODE, perBroker } from '../runtime/injection.js';

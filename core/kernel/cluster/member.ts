@@ -1,6 +1,4 @@
-import type { Member } from '../../contracts/cluster.js';
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange, Member, QueueBackend } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import { HookTable } from '../registry/hook-table.js';

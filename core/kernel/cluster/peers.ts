@@ -1,6 +1,4 @@
-import type { NodeState, Peers } from '../../contracts/cluster.js';
-import type { NodeInfo } from '../../contracts/services.js';
-import type { Exchange, Queue, Vhost } from '../../contracts/topology.js';
+import type { Exchange, NodeInfo, NodeState, Peers, Queue, Vhost } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { Registries } from '../registry/registries.js';
 import type { ClusterView } from '../runtime/cluster-view.js';

@@ -1,4 +1,4 @@
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange } from '../../contracts/index.js';
 import { HookTable } from '../registry/hook-table.js';
 import { inject, perBroker } from '../runtime/injection.js';
 import { Catalog, type ChangedRows, change } from '../store/catalog.js';

@@ -1,7 +1,12 @@
-import type { Host } from '../../contracts/host.js';
-import type { Operations } from '../../contracts/operations.js';
-import type { PluginContext, Registrar, Services } from '../../contracts/plugin.js';
-import type { Clock, NodeInfo } from '../../contracts/services.js';
+import type {
+  Clock,
+  Host,
+  NodeInfo,
+  Operations,
+  PluginContext,
+  Registrar,
+  Services,
+} from '../../contracts/index.js';
 import { Message } from '../../message/message.js';
 import { KernelPeers } from '../cluster/peers.js';
 import { HookTable, hookNames } from '../registry/hook-table.js';

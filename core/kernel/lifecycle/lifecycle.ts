@@ -1,6 +1,4 @@
-import type { Plugin } from '../../contracts/plugin.js';
-import type { Protocol } from '../../contracts/protocol.js';
-import type { Logger, NodeInfo } from '../../contracts/services.js';
+import type { Logger, NodeInfo, Plugin, Protocol } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { Registries } from '../registry/registries.js';
 import { Clocks } from '../runtime/clocks.js';

@@ -1,5 +1,4 @@
-import type { Protocol } from '../../contracts/protocol.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, Protocol } from '../../contracts/index.js';
 import { withTimeLimit } from './time-limit.js';
 
 type Undo = () => void;

@@ -1,4 +1,4 @@
-import type { Operations } from '../../contracts/operations.js';
+import type { Operations } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { ClusterMember } from '../cluster/member.js';
 import { TopologyFollower } from '../cluster/topology-follower.js';

@@ -1,6 +1,5 @@
 import { AsyncSeriesHook, SyncHook, SyncWaterfallHook } from 'tapable';
-import type { Hooks } from '../../contracts/hooks.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Hooks, Logger } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { inject, LOGGER, perBroker } from '../runtime/injection.js';

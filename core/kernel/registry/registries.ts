@@ -1,14 +1,18 @@
-import type { AuthBackend } from '../../contracts/auth.js';
-import type { Cluster } from '../../contracts/cluster.js';
-import type { Command } from '../../contracts/commands.js';
-import type { ExchangeType, ExchangeTypeOptions } from '../../contracts/exchange-type.js';
-import type { GateType } from '../../contracts/gate.js';
-import type { VhostSwitch } from '../../contracts/operations.js';
-import type { PolicyKey } from '../../contracts/policy.js';
-import type { Protocol } from '../../contracts/protocol.js';
-import type { QueueType } from '../../contracts/queue-type.js';
-import type { Storage } from '../../contracts/storage.js';
-import type { Page, Route } from '../../contracts/web.js';
+import type {
+  AuthBackend,
+  Cluster,
+  Command,
+  ExchangeType,
+  ExchangeTypeOptions,
+  GateType,
+  Page,
+  PolicyKey,
+  Protocol,
+  QueueType,
+  Route,
+  Storage,
+  VhostSwitch,
+} from '../../contracts/index.js';
 import { invalid } from '../../message/errors.js';
 import { perBroker } from '../runtime/injection.js';
 

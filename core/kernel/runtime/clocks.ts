@@ -1,4 +1,4 @@
-import type { Logger } from '../../contracts/services.js';
+import type { Logger } from '../../contracts/index.js';
 import { inject, LOGGER, perBroker } from './injection.js';
 import { TimerQueue } from './timer-queue.js';
 

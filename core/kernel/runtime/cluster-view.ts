@@ -1,6 +1,4 @@
-import type { Cluster } from '../../contracts/cluster.js';
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { Exchange, Queue } from '../../contracts/topology.js';
+import type { Cluster, Exchange, Queue, QueueBackend } from '../../contracts/index.js';
 
 /** All that the kernel knows of other nodes. The implementations are in `kernel/cluster`. */
 export interface ClusterView extends Omit<Cluster, 'reference'> {

@@ -1,6 +1,4 @@
-import type { Session } from '../../contracts/session.js';
-import type { Churn, Statistics } from '../../contracts/statistics.js';
-import type { Vhost } from '../../contracts/topology.js';
+import type { Churn, Session, Statistics, Vhost } from '../../contracts/index.js';
 import { Traffic } from '../../message/traffic.js';
 import { perBroker } from './injection.js';
 

@@ -1,5 +1,5 @@
 import { Heap } from '../../collections/heap.js';
-import type { Clock, Logger, Timer } from '../../contracts/services.js';
+import type { Clock, Logger, Timer } from '../../contracts/index.js';
 
 interface Deadline {
   readonly time: number;

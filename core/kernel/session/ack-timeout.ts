@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../../contracts/services.js';
+import type { Clock, Timer } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { OpenDelivery } from './delivery.js';
 import { HeldMessageCopier } from './held-message-copier.js';

@@ -1,5 +1,4 @@
-import type { User } from '../../contracts/auth.js';
-import type { Limits } from '../../contracts/services.js';
+import type { Limits, User } from '../../contracts/index.js';
 import { invalid } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { findProperty, slots } from '../../message/properties.js';

@@ -3,13 +3,13 @@ import type {
   AccessRequest,
   AuthBackend,
   Credentials,
+  Logger,
+  Peer,
   TopicFilter,
   TopicRequest,
   User,
-} from '../../contracts/auth.js';
-import type { UserOperations } from '../../contracts/operations.js';
-import type { Peer } from '../../contracts/protocol.js';
-import type { Logger } from '../../contracts/services.js';
+  UserOperations,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { Registries } from '../registry/registries.js';
 import { inject, LOGGER, LOGIN_RULES, perBroker } from '../runtime/injection.js';

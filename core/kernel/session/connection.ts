@@ -1,7 +1,11 @@
-import type { User } from '../../contracts/auth.js';
-import type { Peer } from '../../contracts/protocol.js';
-import type { Logger } from '../../contracts/services.js';
-import type { Client, Connection, ConnectRequest } from '../../contracts/session.js';
+import type {
+  Client,
+  Connection,
+  ConnectRequest,
+  Logger,
+  Peer,
+  User,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import type { FlowControl } from '../runtime/flow-control.js';

@@ -1,5 +1,10 @@
-import type { Logger, NodeInfo } from '../../contracts/services.js';
-import type { ConnectRequest, Declarations, Visit } from '../../contracts/session.js';
+import type {
+  ConnectRequest,
+  Declarations,
+  Logger,
+  NodeInfo,
+  Visit,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { HookTable } from '../registry/hook-table.js';
 import { FlowControl } from '../runtime/flow-control.js';

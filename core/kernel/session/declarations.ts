@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import type { Declarations, QueueSummary } from '../../contracts/session.js';
 import type {
   BindingDeclaration,
+  Declarations,
   DeleteConditions,
   ExchangeDeclaration,
   QueueDeclaration,
-} from '../../contracts/topology.js';
+  QueueSummary,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { ALTERNATE } from '../topology/exchange.js';
 import type { KernelQueue } from '../topology/queue.js';

@@ -1,5 +1,4 @@
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { Delivery } from '../../contracts/session.js';
+import type { Delivery, QueueBackend } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { KernelSubscription } from './subscription.js';

@@ -1,4 +1,4 @@
-import type { Permission, TopicFilter, User } from '../../contracts/auth.js';
+import type { Permission, TopicFilter, User } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { KernelExchange } from '../topology/exchange.js';
 import type { KernelVhost } from '../topology/vhost.js';

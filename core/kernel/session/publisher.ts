@@ -1,7 +1,6 @@
 import { forEachPaced } from '../../collections/paced.js';
 import { Ring } from '../../collections/ring.js';
-import type { Limits, Logger } from '../../contracts/services.js';
-import type { PublishOptions } from '../../contracts/session.js';
+import type { Limits, Logger, PublishOptions } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';

@@ -1,5 +1,4 @@
-import type { Logger, NodeInfo } from '../../contracts/services.js';
-import type { TransactionOptions } from '../../contracts/session.js';
+import type { Logger, NodeInfo, TransactionOptions } from '../../contracts/index.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Clocks } from '../runtime/clocks.js';
 import type { ClusterView } from '../runtime/cluster-view.js';

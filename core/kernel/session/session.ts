@@ -1,13 +1,13 @@
 import { giveWay } from '../../collections/paced.js';
-import type { Outcome } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
 import type {
   ConsumeOptions,
   Delivery,
+  Logger,
+  Outcome,
   PublishOptions,
   Session,
   TransactionOptions,
-} from '../../contracts/session.js';
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Traffic } from '../../message/traffic.js';

@@ -1,5 +1,10 @@
-import type { Consumer, QueueBackend } from '../../contracts/queue-type.js';
-import type { Client, ConsumeOptions, Subscription } from '../../contracts/session.js';
+import type {
+  Client,
+  ConsumeOptions,
+  Consumer,
+  QueueBackend,
+  Subscription,
+} from '../../contracts/index.js';
 import type { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import type { Message } from '../../message/message.js';

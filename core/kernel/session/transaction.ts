@@ -1,6 +1,10 @@
-import type { Outcome } from '../../contracts/queue-type.js';
-import type { Limits } from '../../contracts/services.js';
-import type { PublishOptions, Transaction, TransactionOptions } from '../../contracts/session.js';
+import type {
+  Limits,
+  Outcome,
+  PublishOptions,
+  Transaction,
+  TransactionOptions,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';

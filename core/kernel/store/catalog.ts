@@ -1,6 +1,4 @@
-import type { SharedCatalog } from '../../contracts/cluster.js';
-import type { Logger } from '../../contracts/services.js';
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange, Logger, SharedCatalog } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { CLUSTER, inject, LOGGER, perBroker } from '../runtime/injection.js';

@@ -1,8 +1,7 @@
-import type { Ledger } from '../../contracts/ledger.js';
-import type { StoredEntry } from '../../contracts/storage.js';
+import type { Ledger, StoredEntry } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
-import type { Receipt } from '../../message/receipt.js';
+import { Receipt } from '../../message/receipt.js';
 import type { OpenLog } from './open-log.js';
 
 /** Receives the entries that a ledger had before it was opened. */
@@ -66,6 +65,14 @@ export class KernelLedger implements Ledger {
       },
       (error) => receipt.release(error),
     );
+  }
+
+  sync(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const receipt = new Receipt(({ error }) => (error ? reject(error) : resolve()));
+      this.secure(receipt);
+      receipt.release();
+    });
   }
 
   async read(positions: readonly number[]): Promise<(Message | undefined)[]> {

@@ -1,5 +1,5 @@
 import { SerialQueue } from '../../collections/serial-queue.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger } from '../../contracts/index.js';
 import type { KernelLedger } from './ledger.js';
 import type { OpenLog } from './open-log.js';
 

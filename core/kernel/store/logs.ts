@@ -1,4 +1,4 @@
-import type { Logger } from '../../contracts/services.js';
+import type { Logger } from '../../contracts/index.js';
 import type { Receipt } from '../../message/receipt.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Registries } from '../registry/registries.js';

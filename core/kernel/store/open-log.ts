@@ -1,6 +1,5 @@
 import { Deferred } from '../../collections/deferred.js';
-import type { Logger } from '../../contracts/services.js';
-import type { Log, Storage } from '../../contracts/storage.js';
+import type { Log, Logger, Storage } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';

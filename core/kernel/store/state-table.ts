@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { State } from '../../contracts/ledger.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, State } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 
 type Watcher<Value> = (key: string, value: Value | undefined) => void;

@@ -1,4 +1,4 @@
-import type { Binding } from '../../contracts/topology.js';
+import type { Binding } from '../../contracts/index.js';
 import { fieldIdentity } from '../../message/field-encoding.js';
 import type { Table } from '../../message/field-table.js';
 import type { KernelExchange } from './exchange.js';

@@ -1,4 +1,4 @@
-import type { ExchangeDeclaration, QueueDeclaration } from '../../contracts/topology.js';
+import type { ExchangeDeclaration, QueueDeclaration } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { fieldIdentity, fieldType } from '../../message/field-encoding.js';
 import type { FieldValue, Table } from '../../message/field-table.js';

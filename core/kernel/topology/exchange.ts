@@ -1,7 +1,11 @@
-import type { Router, RoutingExchange } from '../../contracts/exchange-type.js';
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
-import type { Admit, Binding } from '../../contracts/topology.js';
+import type {
+  Admit,
+  Binding,
+  Logger,
+  QueueBackend,
+  Router,
+  RoutingExchange,
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';

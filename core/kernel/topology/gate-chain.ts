@@ -1,5 +1,4 @@
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, QueueBackend } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import type { FlowControl } from '../runtime/flow-control.js';

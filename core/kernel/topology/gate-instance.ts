@@ -1,8 +1,13 @@
-import type { Gate, GateServices, GateType } from '../../contracts/gate.js';
-import type { Ledger } from '../../contracts/ledger.js';
-import type { Watch, Watcher } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
-import type { StoredEntry } from '../../contracts/storage.js';
+import type {
+  Gate,
+  GateServices,
+  GateType,
+  Ledger,
+  Logger,
+  StoredEntry,
+  Watch,
+  Watcher,
+} from '../../contracts/index.js';
 import type { KernelLedger } from '../store/ledger.js';
 import type { Logs } from '../store/logs.js';
 import type { QueueOrExchange } from './binding.js';

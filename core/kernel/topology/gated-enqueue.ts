@@ -1,7 +1,4 @@
-import type { Gate } from '../../contracts/gate.js';
-import type { Ledger } from '../../contracts/ledger.js';
-import type { QueueBackend } from '../../contracts/queue-type.js';
-import type { Admit } from '../../contracts/topology.js';
+import type { Admit, Gate, Ledger, QueueBackend } from '../../contracts/index.js';
 import type { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';

@@ -1,6 +1,4 @@
-import type { QueueBackend, QueueType } from '../../contracts/queue-type.js';
-import type { Connection } from '../../contracts/session.js';
-import type { Binding, Queue } from '../../contracts/topology.js';
+import type { Binding, Connection, Queue, QueueBackend, QueueType } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';

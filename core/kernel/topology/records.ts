@@ -1,7 +1,7 @@
 // The catalog's rows for the topology. They are a stored format: a later version may only add fields.
 
 import { randomBytes } from 'node:crypto';
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange } from '../../contracts/index.js';
 import { encodeTable } from '../../message/field-encoding.js';
 import { decodeTable, type Table } from '../../message/field-table.js';
 import { change } from '../store/catalog.js';

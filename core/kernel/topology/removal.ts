@@ -1,4 +1,4 @@
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange } from '../../contracts/index.js';
 import type { StatisticsCollector } from '../runtime/statistics.js';
 import type { Catalog } from '../store/catalog.js';
 import type { Logs } from '../store/logs.js';

@@ -1,5 +1,4 @@
-import type { QueueBackend, QueueServices, QueueType } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
+import type { Logger, QueueBackend, QueueServices, QueueType } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Registries } from '../registry/registries.js';

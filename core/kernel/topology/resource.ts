@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import type { EffectivePolicy } from '../../contracts/policy.js';
+import type { EffectivePolicy } from '../../contracts/index.js';
 import { BrokerError, type ErrorCode } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import { Traffic } from '../../message/traffic.js';

@@ -1,4 +1,4 @@
-import type { Binding } from '../../contracts/topology.js';
+import type { Binding } from '../../contracts/index.js';
 import { CopyKeys } from '../../message/copy-keys.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';

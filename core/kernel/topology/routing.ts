@@ -1,5 +1,4 @@
-import type { Session } from '../../contracts/session.js';
-import type { Admit } from '../../contracts/topology.js';
+import type { Admit, Session } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
 import type { Traffic } from '../../message/traffic.js';

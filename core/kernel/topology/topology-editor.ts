@@ -1,12 +1,12 @@
-import type { QueueType } from '../../contracts/queue-type.js';
-import type { Logger } from '../../contracts/services.js';
-import type { Connection } from '../../contracts/session.js';
 import type {
   BindingDeclaration,
+  Connection,
   DeleteConditions,
   ExchangeDeclaration,
+  Logger,
   QueueDeclaration,
-} from '../../contracts/topology.js';
+  QueueType,
+} from '../../contracts/index.js';
 import { BrokerError, invalid } from '../../message/errors.js';
 import { fieldType, shortString } from '../../message/field-encoding.js';
 import { Registries } from '../registry/registries.js';

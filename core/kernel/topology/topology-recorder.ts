@@ -1,5 +1,4 @@
-import type { TopologyChange } from '../../contracts/hooks.js';
-import type { CatalogChange } from '../../contracts/storage.js';
+import type { CatalogChange, TopologyChange } from '../../contracts/index.js';
 import { HookTable } from '../registry/hook-table.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { CLUSTER, inject, perBroker } from '../runtime/injection.js';

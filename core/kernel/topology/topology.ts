@@ -1,5 +1,4 @@
-import type { Logger } from '../../contracts/services.js';
-import type { Vhosts } from '../../contracts/topology.js';
+import type { Logger, Vhosts } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { shortString } from '../../message/field-encoding.js';
 import { HookTable } from '../registry/hook-table.js';

@@ -1,15 +1,15 @@
-import type { EffectivePolicy } from '../../contracts/policy.js';
-import type { Connection } from '../../contracts/session.js';
 import type {
   Admit,
   BindingDeclaration,
+  Connection,
   DeleteConditions,
+  EffectivePolicy,
   Exchange,
   ExchangeDeclaration,
   Queue,
   QueueDeclaration,
   Vhost,
-} from '../../contracts/topology.js';
+} from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { copyBytes, type Ledger, Message, Receipt } from 'warrenmq';
+import { copyBytes, type Ledger, Message, type Receipt } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { Entry } from './entry.js';
 import { EntryList, type Quota } from './entry-list.js';
@@ -75,15 +75,6 @@ export class MessageStore {
     entry.position = ledger.append(entry.message!, true, entry.deadline);
     if (receipt) ledger.secure(receipt);
     return true;
-  }
-
-  /** Resolves once the changes so far are durable, or the storage has reported that it failed. */
-  synced(): Promise<void> {
-    return new Promise((resolve) => {
-      const receipt = new Receipt(() => resolve());
-      this.ledger.secure(receipt);
-      receipt.release();
-    });
   }
 
   /** Adds an entry to a list: with its message if there is room, and else by its position. */

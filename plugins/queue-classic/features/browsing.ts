@@ -47,7 +47,7 @@ export class Browsing {
     });
     this.pending = work.catch(() => {});
     const report = await work;
-    await this.store.synced();
+    await this.store.ledger.sync().catch(() => {});
     return report;
   }
 

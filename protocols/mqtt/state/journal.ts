@@ -52,9 +52,7 @@ export class Journal {
   }
 
   sync(): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.whenDurable((error) => (error ? reject(error) : resolve()));
-    });
+    return this.ledger.sync();
   }
 
   logFailure(err: unknown): void {

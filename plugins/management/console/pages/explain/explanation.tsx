@@ -1,23 +1,19 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import type { RouteExplanation } from 'warrenmq';
 import { path, post } from '../../api/client.js';
 import type { Queue } from '../../api/types.js';
 import { type Reader, usePolled, useResource } from '../../api/use-resource.js';
 import { count, plural } from '../../format.js';
 import { Badge, exchangeId, QueueLink } from '../../parts/labels.js';
 import { Loaded, Problem } from '../../parts/layout.js';
-import { type Hop, HopCard } from './hop.js';
+import { HopCard } from './hop.js';
 import type { Probe } from './probe.js';
-
-interface Answer {
-  queues: string[];
-  hops: Hop[];
-}
 
 const MAX_QUEUES = 8;
 
 export function Explanation({ probe: { vhost, exchange, key, headers } }: { probe: Probe }): VNode {
-  const reader = useMemo<Reader<Answer>>(
+  const reader = useMemo<Reader<RouteExplanation>>(
     () => async (signal) => {
       const target = path`exchanges/${vhost}/${exchangeId(exchange)}/explain`;
       const body = { routing_key: key, headers };

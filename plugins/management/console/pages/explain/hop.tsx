@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { BindingRow } from 'warrenmq';
+import type { BindingRow, Hop } from 'warrenmq';
 import { path } from '../../api/client.js';
 import { encodeJson } from '../../api/json.js';
 import type { Paged } from '../../api/types.js';
@@ -9,18 +9,6 @@ import { ARGUMENTS, KEY, TO } from '../../parts/bindings.js';
 import { Badge, ExchangeLink, exchangeTitle, State } from '../../parts/labels.js';
 import { Problem } from '../../parts/layout.js';
 import { type Column, ShortTable } from '../../parts/table.js';
-
-/** What one exchange would do with the message. */
-export interface Hop {
-  exchange: string;
-  type: string;
-  from: string | null;
-  bindings: number;
-  matched: BindingRow[];
-  alternate: string | null;
-  error: string | null;
-  notes: string[];
-}
 
 const MAX_MISSES = 10;
 
