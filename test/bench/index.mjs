@@ -18,6 +18,7 @@ const published = [
   'backlog',
   'scale',
   'stalls',
+  'bounds',
   'management',
   'cluster',
   'soak',

@@ -1,7 +1,7 @@
 // Measures steps of work on a broker, while a bystander notes the longest that it is kept waiting.
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
@@ -11,6 +11,12 @@ import { resident, root } from './bench.mjs';
 import { startWarren } from './brokers.mjs';
 
 const run = promisify(execFile);
+
+const MAX_GROWTH_MB = 250;
+const MAX_WAIT_MS = 100;
+/** Past these, a bounded step's broker is killed, so that it cannot take the machine with it. */
+const CAP_MB = 4000;
+const CAP_MS = 300_000;
 
 /** Reads the command line: the jobs that it names or else all, and how much of each to do. */
 function readArguments(jobs, shares) {
@@ -115,7 +121,32 @@ export class Steps {
     const [began, cpu] = [performance.now(), cpuSeconds(this.broker)];
     await work();
     const seconds = (performance.now() - began) / 1000;
-    this.note(name, seconds, cpuSeconds(this.broker) - cpu, Math.round(await this.longestWait()));
+    const used = cpuSeconds(this.broker) - cpu;
+    const wait = Math.round(await this.longestWait());
+    this.note(name, seconds, used, wait);
+    return wait;
+  }
+
+  /**
+   * Measures a step, and fails the run if it passes a bound. `allowanceMb` is what the bound leaves
+   * out: new topology, new connections, and messages that are still arriving.
+   */
+  async bounded(name, work, { allowanceMb = 0 } = {}) {
+    const { pid } = this.broker;
+    // This sets the process's peak back to its present size.
+    writeFileSync(`/proc/${pid}/clear_refs`, '5');
+    const [before, began] = [resident(pid), performance.now()];
+    const cap = setInterval(() => {
+      if (resident(pid) < CAP_MB && performance.now() - began < CAP_MS) return;
+      console.log(`${name}: stopped at the cap of ${CAP_MB} MB or ${CAP_MS / 1000} s`);
+      process.exit(1);
+    }, 100);
+    const wait = await this.measure(name, work).finally(() => clearInterval(cap));
+    const growth = Math.round(resident(pid, 'VmHWM') - before);
+    const within = growth - allowanceMb < MAX_GROWTH_MB && wait <= MAX_WAIT_MS;
+    const allowed = allowanceMb > 0 ? `, of which ${Math.round(allowanceMb)} are allowed for` : '';
+    console.log(`  grew by ${growth} MB${allowed}${within ? '' : ': OUT OF BOUNDS'}`);
+    if (!within) process.exitCode = 1;
   }
 
   note(name, seconds, cpu = cpuSeconds(this.broker), wait = '') {
