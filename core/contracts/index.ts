@@ -6,6 +6,7 @@ export type * from './gate.js';
 export type * from './hooks.js';
 export type * from './host.js';
 export type * from './ledger.js';
+export type * from './memory.js';
 export type * from './operations.js';
 export type * from './plugin.js';
 export type * from './policy.js';

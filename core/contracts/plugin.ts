@@ -7,6 +7,7 @@ import type { GateType } from './gate.js';
 import type { Hooks } from './hooks.js';
 import type { Host } from './host.js';
 import type { Ledger, State } from './ledger.js';
+import type { Memory } from './memory.js';
 import type { Operations, VhostSwitch } from './operations.js';
 import type { PolicyKey } from './policy.js';
 import type { Protocol } from './protocol.js';
@@ -111,6 +112,8 @@ export interface Services {
    * this process, so do not store them. Its timers are also cancelled when the plugin is disabled.
    */
   readonly monotonicClock: Clock;
+  /** The node's budget for messages in memory. */
+  readonly memory: Memory;
   readonly peers: Peers;
   readonly vhosts: Vhosts;
   readonly access: AccessControl;

@@ -42,6 +42,8 @@ export interface Limits {
   readonly messageSize: number;
   /** The maximum size of one open transaction, in bytes. */
   readonly transactionSize: number;
+  /** The budget for messages in memory, in bytes. */
+  readonly memory: number;
   /** The maximum number of connections, over all protocols. */
   readonly connections: number;
   /** How long a client may take to log in, in milliseconds. */

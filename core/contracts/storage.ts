@@ -80,6 +80,11 @@ export interface Log {
   sync(): Promise<void>;
   /** Reads messages. An entry that is removed, or damaged (log that), reads as `undefined`. */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
+  /**
+   * Like `read`, for as many of the first positions as fit in about `maxBytes` of memory, headers
+   * included, and at least one. Without it, the kernel reads a few positions at a time.
+   */
+  readUpTo?(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]>;
   /** Visits, in order, each entry that existed at the call and has not been removed since. */
   replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void>;
   /** Makes every change durable, and records that the log was closed cleanly. */

@@ -8,6 +8,7 @@ import { ClusterAdapter } from '../kernel/cluster/cluster-adapter.js';
 import type { RootLogger, Transport } from '../kernel/lifecycle/lifecycle.js';
 import { Registries } from '../kernel/registry/registries.js';
 import * as di from '../kernel/runtime/injection.js';
+import { MemoryBudget } from '../kernel/runtime/memory-budget.js';
 import type { LoginRules } from '../kernel/session/auth-chain.js';
 import { canonical } from './built-ins.js';
 import type { Config } from './config/config.js';
@@ -41,6 +42,7 @@ export function createContainer(
   container
     .registerInstance(di.CONTAINER, container)
     .registerInstance(di.NODE, node)
+    .registerInstance(MemoryBudget, new MemoryBudget(config.limits.memory))
     .registerInstance(di.HOST, host)
     .registerInstance(di.LOGGER, log)
     .registerInstance(di.TRANSPORT, transport)

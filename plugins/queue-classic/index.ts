@@ -1,4 +1,4 @@
-import type { Plugin, QueueType } from 'warrenmq';
+import { type Plugin, type QueueType, MemoryBudget as SeparateBudget } from 'warrenmq';
 import * as z from 'zod';
 import { CLASSIC, OWN_SETTINGS, QUORUM } from './arguments.js';
 import { BackgroundTasks } from './background-tasks.js';
@@ -9,11 +9,8 @@ import { addRoutes } from './operator/routes.js';
 import { ClassicQueue } from './queue.js';
 
 const options = z.strictObject({
-  /** The bytes that the waiting messages of all queues may take. The rest wait in the storage. */
-  memoryBudget: z
-    .int()
-    .nonnegative()
-    .default(128 * 1024 * 1024),
+  /** Gives the queues a budget of their own, in bytes. Without it they draw on the node's. */
+  memoryBudget: z.int().nonnegative().optional(),
 });
 
 export default {
@@ -24,7 +21,8 @@ export default {
   setup(ctx, { memoryBudget }) {
     const { clock, monotonicClock, log } = ctx;
     const tasks = new BackgroundTasks(monotonicClock, log);
-    const shared = { clock, monotonicClock, log, memory: new MemoryBudget(memoryBudget), tasks };
+    const budget = memoryBudget === undefined ? ctx.memory : new SeparateBudget(memoryBudget);
+    const shared = { clock, monotonicClock, log, memory: new MemoryBudget(budget), tasks };
     const open: QueueType['open'] = (queue, services) => new ClassicQueue(queue, services, shared);
     ctx.queueType('classic', { ...CLASSIC, open });
     ctx.queueType('quorum', { ...QUORUM, open });

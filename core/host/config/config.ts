@@ -79,6 +79,10 @@ export const configSchema = z.strictObject({
         .min(1)
         .max(1024 * MiB)
         .default(512 * MiB),
+      memory: z
+        .int()
+        .min(0)
+        .default(96 * MiB),
       connections: z.int().min(0).default(Infinity),
       handshakeTimeout: milliseconds.default(10_000),
       consumerTimeout: z.int().min(0).default(1_800_000),

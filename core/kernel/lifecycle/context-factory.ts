@@ -14,6 +14,7 @@ import { Registries, type Registry } from '../registry/registries.js';
 import { Clocks } from '../runtime/clocks.js';
 import { FlowControl } from '../runtime/flow-control.js';
 import { HOST, inject, NODE, OPERATIONS, perBroker } from '../runtime/injection.js';
+import { MemoryBudget } from '../runtime/memory-budget.js';
 import { StatisticsCollector } from '../runtime/statistics.js';
 import { AuthChain } from '../session/auth-chain.js';
 import { Connections } from '../session/connections.js';
@@ -30,6 +31,7 @@ export class ContextFactory {
     @inject(HookTable) private readonly hooks: HookTable,
     @inject(Clocks) private readonly clocks: Clocks,
     @inject(FlowControl) private readonly flow: FlowControl,
+    @inject(MemoryBudget) private readonly memory: MemoryBudget,
     @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
     @inject(Catalog) private readonly catalog: Catalog,
     @inject(Logs) private readonly logs: Logs,
@@ -91,6 +93,7 @@ export class ContextFactory {
       log: scope.log,
       clock: scopedClock(this.clocks.wall, scope),
       monotonicClock: scopedClock(this.clocks.monotonic, scope),
+      memory: this.memory,
       peers: this.peers.for(scope.plugin, (add) => scope.register(add)),
       vhosts: this.topology,
       access: this.auth,

@@ -43,7 +43,8 @@ export class ReadAhead {
     const entries = list.unread(this.window);
     const bytes = entries.reduce((sum, entry) => sum + entry.size, 0);
     // Reserved, or a thousand queues that start together would each spend the whole budget.
-    const unreserve = this.memory.reserve(entries.length, bytes);
+    this.memory.node.charge(bytes);
+    const unreserve = (): void => this.memory.node.release(bytes);
     const reading = this.ledger.read(entries.map((entry) => entry.position));
     // A storage may answer from memory, and a long backlog must not block the event loop.
     const [messages] = await Promise.all([reading, nextTurn()]).finally(unreserve);
