@@ -33,5 +33,6 @@ export { Inbox, type InboxReader } from './toolkit/inbox.js';
 export { Outbox } from './toolkit/outbox.js';
 export { compilePattern, type Pattern } from './toolkit/pattern.js';
 export { Republisher, type RepublishSource } from './toolkit/republisher.js';
+export { SendWindow } from './toolkit/send-window.js';
 export { stopServing } from './toolkit/stop-serving.js';
 export { TimedJob } from './toolkit/timed-job.js';

@@ -13,6 +13,8 @@ export interface Ledger {
   readonly movable: boolean;
   /** Set while the storage cannot write. Messages that are appended meanwhile wait in memory. */
   readonly failure: BrokerError | undefined;
+  /** Set while too much waits to be written. Work in the background should wait for it. */
+  readonly congestion: Promise<void> | undefined;
   /**
    * Stores a message and returns its position. The entry survives a restart if `durable` is true
    * and the resource is durable. The ledger does not act on `deadline`; it only returns it with the
@@ -25,6 +27,11 @@ export interface Ledger {
   sync(): Promise<void>;
   /** Reads the messages at these positions. A damaged one is logged, and read as `undefined`. */
   read(positions: readonly number[]): Promise<(Message | undefined)[]>;
+  /**
+   * Like `read`, for as many of the first positions as fit in about `maxBytes`, headers included,
+   * and at least one. A restored entry tells only its body size, so use this for batches.
+   */
+  readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]>;
   /** Records an entry's delivery count, and the earliest time of its next delivery. */
   annotate(position: number, deliveries: number, notBefore?: number): void;
   remove(position: number): void;

@@ -146,6 +146,20 @@ const whileRunning: Record<string, Case> = {
     assert.deepEqual(await log.read([]), []);
   },
 
+  async 'reads no more than fits, headers included, if it has readUpTo'(log) {
+    if (!log.readUpTo) return;
+    const properties = { headers: { padding: 'x'.repeat(100_000) } };
+    const positions = [...'abcdefgh'].map((body) =>
+      log.append('owner', Message.create({ properties, body }), true, Infinity),
+    );
+    await log.sync();
+    const bodiesUpTo = async (maxBytes: number): Promise<string> =>
+      (await log.readUpTo!(positions, maxBytes)).map((message) => message?.body).join('');
+    assert.equal(await bodiesUpTo(1), 'a');
+    assert.match(await bodiesUpTo(250_000), /^abc?$/);
+    assert.equal(await bodiesUpTo(10_000_000), 'abcdefgh');
+  },
+
   async 'replays only what was there at the call'(log) {
     const positions = [add(log, 'a'), add(log, 'b')];
     await log.sync();

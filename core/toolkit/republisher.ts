@@ -15,6 +15,11 @@ export interface RepublishSource<Item> {
   /** Return true to keep the item in memory, and have it tried again within a second. */
   shouldRetry?(item: Item, error: BrokerError): boolean;
   /**
+   * Called before a retry, which waits for the promise if there is one. Use it to read back a
+   * message that was dropped from memory. It must not reject.
+   */
+  beforeRetry?(item: Item): Promise<void> | undefined;
+  /**
    * The republisher is done with the item. Without an error the message is safe, and its original
    * can be removed. To try again later, give `served` back to `send`.
    */
@@ -38,6 +43,7 @@ export class Republisher<Item> {
   bytes = 0;
   private readonly failed: Pending<Item>[] = [];
   private timer: Timer | undefined;
+  private retrying = false;
   private stopped = false;
 
   constructor(
@@ -55,13 +61,29 @@ export class Republisher<Item> {
   retryNow(): void {
     this.timer?.cancel();
     this.timer = undefined;
-    for (const pending of this.failed.splice(0)) this.attempt(pending);
+    if (!this.retrying) void this.retry();
   }
 
   /** Ends the retries. Attempts in flight still finish; items that wait for a retry never do. */
   stop(): void {
     this.stopped = true;
     this.timer?.cancel();
+  }
+
+  private async retry(): Promise<void> {
+    this.retrying = true;
+    for (const pending of this.failed.splice(0)) {
+      const preparing = this.source.beforeRetry?.(pending.item);
+      if (preparing) await preparing;
+      if (!this.stopped) this.attempt(pending);
+    }
+    this.retrying = false;
+    this.scheduleRetry();
+  }
+
+  private scheduleRetry(): void {
+    if (this.failed.length === 0 || this.retrying || this.stopped) return;
+    this.timer ??= this.clock.at(this.clock.now() + RETRY_DELAY_MS, () => this.retryNow());
   }
 
   private attempt(pending: Pending<Item>): void {
@@ -95,10 +117,10 @@ export class Republisher<Item> {
   }
 
   private conclude(pending: Pending<Item>, error: BrokerError | undefined): void {
-    const { source, clock } = this;
+    const { source } = this;
     if (error && !this.stopped && source.shouldRetry?.(pending.item, error)) {
       this.failed.push(pending);
-      this.timer ??= clock.at(clock.now() + RETRY_DELAY_MS, () => this.retryNow());
+      this.scheduleRetry();
       return;
     }
     this.length--;

@@ -26,7 +26,7 @@ export class DeduplicationGate implements Gate {
   constructor(
     readonly resource: Queue | Exchange,
     services: GateServices,
-    timing: Pick<Services, 'clock' | 'monotonicClock' | 'log'>,
+    timing: Pick<Services, 'clock' | 'monotonicClock' | 'log' | 'memory'>,
     private readonly settings: Settings,
     private readonly onClosed: () => void,
   ) {

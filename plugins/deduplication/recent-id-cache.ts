@@ -7,6 +7,8 @@ import type { Settings } from './settings.js';
 
 const UNSTORED = -1;
 const READ_BATCH = 8192;
+/** Roughly what a record takes while it is read. Ids are short. */
+const RECORD_BYTES = 512;
 const EXPIRY_INTERVAL_MS = 1000;
 
 // A record is the message that stores an id in a ledger. Its routing key is the format version,
@@ -44,7 +46,7 @@ export class RecentIdCache implements IdCache {
   constructor(
     private readonly ledger: Ledger,
     stored: StoredRecords,
-    private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log'>,
+    private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log' | 'memory'>,
     private readonly storesAll: boolean,
     private settings: Settings,
   ) {
@@ -130,7 +132,9 @@ export class RecentIdCache implements IdCache {
     }
     for (; !this.closed && from < positions.length; from += READ_BATCH) {
       const batch = positions.slice(from, from + READ_BATCH);
-      const [records] = await Promise.all([ledger.read(batch), nextTurn()]);
+      const [records] = await this.services.memory.withRoom(batch.length * RECORD_BYTES, () =>
+        Promise.all([ledger.read(batch), nextTurn()]),
+      );
       for (const [at, position] of this.closed ? [] : batch.entries()) {
         const id = idIn(records[at]);
         if (id === undefined) ledger.remove(position);

@@ -8,15 +8,14 @@ import {
   type Receipt,
   Republisher,
   type RepublishSource,
+  type SendWindow,
   type Services,
   TimedJob,
 } from 'warrenmq';
 import { withDelayElapsed } from './delay.js';
-import { ReadAhead, type Staged, weightOf } from './read-ahead.js';
+import { ReadAhead, type Staged } from './read-ahead.js';
 import type { Entry, Schedule } from './schedule.js';
 
-/** The most weight that may be on its way to queues, so that a burst cannot outrun the disk. */
-const MAX_IN_FLIGHT_WEIGHT = 16 * 1024 * 1024;
 const FIRST_RETRY_MS = 1000;
 const MAX_RETRY_MS = 60_000;
 
@@ -26,18 +25,20 @@ type Forward = (message: Message, receipt: Receipt, admit: Admit) => unknown;
 interface DueMessage {
   readonly entry: Entry;
   readonly message: Message;
+  readonly bytes: number;
   readonly forward: Forward;
 }
 
 /** The messages that wait in one exchange. Each stays in the ledger until its queues have it. */
 export class Backlog implements RepublishSource<DueMessage> {
   readonly ledger: Ledger;
-  private readonly waiting = new ReadAhead(() => this.schedule());
+  private readonly waiting: ReadAhead;
   /** By position, the queues that took a message which others refused. */
   private readonly served = new Map<number, string[]>();
   /** Absent while the exchange is out of service. */
   private forward: Forward | undefined;
   private restored = false;
+  private congested = false;
   private readonly republisher: Republisher<DueMessage>;
   private becameIdle: Deferred | undefined;
   private readonly job: TimedJob;
@@ -46,8 +47,10 @@ export class Backlog implements RepublishSource<DueMessage> {
 
   constructor(
     private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log' | 'ledger'>,
+    private readonly window: SendWindow,
     readonly exchange: Exchange,
   ) {
+    this.waiting = new ReadAhead(window, services.clock, () => this.schedule());
     this.republisher = new Republisher(this, services.monotonicClock);
     this.job = new TimedJob('the release of delayed messages', services.clock, services.log, () =>
       this.work(),
@@ -83,6 +86,7 @@ export class Backlog implements RepublishSource<DueMessage> {
 
   pause(): void {
     this.forward = undefined;
+    this.waiting.unload();
     this.job.cancel();
     this.wakeAt = Infinity;
   }
@@ -115,18 +119,19 @@ export class Backlog implements RepublishSource<DueMessage> {
     forward(withDelayElapsed(message), receipt, admit);
   }
 
-  finished({ entry }: DueMessage, error: BrokerError | undefined, served: string[]): void {
+  finished({ entry, bytes }: DueMessage, error: BrokerError | undefined, served: string[]): void {
     if (error) {
       if (served.length > 0) this.served.set(entry.position, served);
       this.retry(entry, error);
     } else this.remove(entry.position);
+    this.window.release(bytes);
     if (this.republisher.length === 0) this.becameIdle?.resolve();
     this.schedule();
   }
 
-  /** Sets the timer for the next work. If the window is full, `finished` calls this again. */
+  /** Sets the timer for the next work. */
   private schedule(): void {
-    if (!this.forward || !this.restored || this.republisher.bytes >= MAX_IN_FLIGHT_WEIGHT) return;
+    if (!this.forward || !this.restored || this.congested) return;
     const { clock } = this.services;
     const next = this.waiting.nextWork;
     const time = this.ledger.failure ? Math.max(next, clock.now() + FIRST_RETRY_MS) : next;
@@ -139,21 +144,30 @@ export class Backlog implements RepublishSource<DueMessage> {
     const { forward, ledger, waiting } = this;
     const now = this.services.clock.now();
     // While the storage fails, queues could not confirm what they took, and would get it twice.
-    if (forward && !ledger.failure) {
-      const room = MAX_IN_FLIGHT_WEIGHT - this.republisher.bytes;
-      for (const due of waiting.take(now, room)) this.release(due, forward);
-      waiting.fetch(ledger, now);
+    if (!forward || ledger.failure) waiting.unload();
+    else if (ledger.congestion) void this.waitFor(ledger.congestion);
+    else {
+      for (const due of waiting.take(now)) this.release(due, forward);
+      waiting.fetch(ledger);
     }
     this.wakeAt = Infinity;
     this.schedule();
   }
 
-  private release({ entry, message, error }: Staged, forward: Forward): void {
+  /** Queues confirm transient messages at once, so the window alone would let them outrun the disk. */
+  private async waitFor(congestion: Promise<void>): Promise<void> {
+    this.congested = true;
+    await congestion;
+    this.congested = false;
+    this.schedule();
+  }
+
+  private release({ entry, message, bytes, error }: Staged, forward: Forward): void {
     if (error) this.retry(entry, BrokerError.from(error));
     else if (!message) this.remove(entry.position);
     else {
       const served = this.served.get(entry.position);
-      this.republisher.send({ entry, message, forward }, weightOf(entry), served);
+      this.republisher.send({ entry, message, bytes, forward }, bytes, served);
     }
   }
 

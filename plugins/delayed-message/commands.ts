@@ -97,10 +97,15 @@ async function* scan(backlog: Backlog, limit: number): AsyncGenerator<[Entry, Me
       batch.push(schedule.pop()!);
       weight += weightOf(batch.at(-1)!);
     }
-    const messages = await backlog.ledger.read(batch.map(({ position }) => position));
-    for (const [index, message] of messages.entries()) if (message) yield [batch[index]!, message];
-    // A storage that answers from memory would never let the clients have a turn.
-    await setImmediate();
+    while (batch.length > 0) {
+      const positions = batch.map(({ position }) => position);
+      const messages = await backlog.ledger.readUpTo(positions, BATCH_WEIGHT);
+      for (const [index, entry] of batch.splice(0, messages.length).entries()) {
+        if (messages[index]) yield [entry, messages[index]];
+      }
+      // A storage that answers from memory would never let the clients have a turn.
+      await setImmediate();
+    }
   }
 }
 

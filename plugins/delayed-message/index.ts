@@ -1,4 +1,10 @@
-import type { Exchange, Plugin, Router, RoutingExchange } from 'warrenmq';
+import {
+  type Exchange,
+  type Plugin,
+  type Router,
+  type RoutingExchange,
+  SendWindow,
+} from 'warrenmq';
 import * as z from 'zod';
 import { Backlog } from './backlog.js';
 import { atHolder, cancelCommand, listCommand } from './commands.js';
@@ -6,6 +12,8 @@ import { delayOf } from './delay.js';
 import { addWeb } from './web.js';
 
 const TYPE = 'x-delayed-message';
+/** What all exchanges together may have read ahead, or on its way to queues. */
+const WINDOW_BYTES = 32 * 1024 * 1024;
 
 export default {
   name: 'delayed-message',
@@ -14,10 +22,11 @@ export default {
   setup(ctx): void {
     // A backlog outlives its router, which is recreated whenever the inner type is enabled again.
     const backlogs = new Map<Exchange, Backlog>();
+    const window = new SendWindow(ctx.memory, WINDOW_BYTES);
 
     ctx.exchangeType(TYPE, (exchange) => {
       const inner = innerRouter(exchange);
-      const backlog = backlogs.get(exchange) ?? new Backlog(ctx, exchange);
+      const backlog = backlogs.get(exchange) ?? new Backlog(ctx, window, exchange);
       backlogs.set(exchange, backlog);
       backlog.resume(
         (message, receipt, admit) =>

@@ -1,35 +1,47 @@
-import type { Ledger, Message } from 'warrenmq';
+import type { Clock, Ledger, Message, SendWindow } from 'warrenmq';
 import { type Entry, precedes, Schedule } from './schedule.js';
 
-/** Reading starts this long before a message is due, and looks twice as far ahead. */
+/** While memory allows, reading starts this long before a message is due, and looks twice as far. */
 const LEAD_MS = 500;
-const MAX_STAGED_WEIGHT = 32 * 1024 * 1024;
 /** A batch of reads is large, so that messages that are adjacent on disk share one read. */
 const READ_BATCH = 2048;
+const READ_BYTES = 2 * 1024 * 1024;
 /** A batch of releases is small, as clients wait while it is routed. */
 const RELEASE_BATCH = 256;
+/** Roughly what the objects of a message take, on its way to its queues. */
+const OVERHEAD_BYTES = 1024;
 
-/** The estimated memory of a message. The constant covers its properties and its objects. */
-export const weightOf = ({ bodySize }: Entry): number => bodySize + 2048;
+/** The estimated memory of a message that has not been read, whose headers are unknown. */
+export const weightOf = ({ bodySize }: Entry): number => bodySize + 2 * OVERHEAD_BYTES;
 
 /** An entry that is nearly due. Once it is `read`, a missing message is an unreadable one. */
 export interface Staged {
   readonly entry: Entry;
-  read: boolean;
+  state: 'reading' | 'read' | 'dropped';
   message: Message | undefined;
+  /** What it holds of the window. Whoever takes the entry releases this. */
+  bytes: number;
   /** Why the read failed as a whole. Without it, a missing message is damaged for good. */
   error: unknown;
 }
 
-/** Yields entries in their order, with messages that it has fetched shortly before their time. */
+/**
+ * Yields entries in their order, with messages that it has fetched shortly before their time. All
+ * exchanges share the window, and only its first half is for messages that are not due yet.
+ */
 export class ReadAhead {
   private readonly unstaged = new Schedule();
   /** In order. An entry that is added to `unstaged` later may still precede these. */
   private staged: Staged[] = [];
-  private weight = 0;
-  private reading = false;
+  private state: 'idle' | 'waiting' | 'reading' = 'idle';
+  /** Shrinks when headers are so large that a batch does not fit in one read. */
+  private batchLength = READ_BATCH;
 
-  constructor(private readonly onRead: () => void) {}
+  constructor(
+    private readonly window: SendWindow,
+    private readonly clock: Clock,
+    private readonly onRead: () => void,
+  ) {}
 
   get length(): number {
     return this.unstaged.length + this.staged.length;
@@ -37,45 +49,52 @@ export class ReadAhead {
 
   /** When `fetch` or `take` will next have work, unless the end of a read comes first. */
   get nextWork(): number {
-    const fetchAt = this.reading || !this.hasRoom() ? Infinity : this.unstaged.nextDue - LEAD_MS;
+    const fetchAt = this.state === 'idle' ? this.unstaged.nextDue - this.leadMs : Infinity;
     const [first] = this.staged;
     return Math.min(fetchAt, first && this.isNext(first) ? first.entry.due : Infinity);
   }
 
+  private get leadMs(): number {
+    return this.window.halfFull ? 0 : LEAD_MS;
+  }
+
   add(due: number, position: number, bodySize: number, failures?: number): void {
     this.unstaged.push(due, position, bodySize, failures);
+    if (this.state === 'waiting') this.unstageOvertaken();
   }
 
-  /** Starts to read one batch of what is nearly due. */
-  fetch(ledger: Ledger, now: number): void {
-    const { unstaged } = this;
-    if (this.reading || unstaged.nextDue > now + LEAD_MS) return;
-    const batch: Staged[] = [];
-    while (batch.length < READ_BATCH && unstaged.nextDue <= now + 2 * LEAD_MS && this.makeRoom()) {
-      batch.push(this.stage(unstaged.pop()!));
-    }
-    batch.sort((a, b) => a.entry.position - b.entry.position);
-    if (batch.length > 0) void this.read(ledger, batch);
+  /** Starts to read one batch of what is nearly due, as soon as the window has room. */
+  fetch(ledger: Ledger): void {
+    const { unstaged, leadMs } = this;
+    if (this.state !== 'idle' || unstaged.nextDue > this.clock.now() + leadMs) return;
+    const bytes = Math.max(READ_BYTES, weightOf(unstaged.peek()!));
+    this.state = 'waiting';
+    this.window.request(bytes, () => {
+      if (this.state === 'waiting') void this.read(ledger, bytes, leadMs);
+      else this.window.release(bytes);
+    });
+    if (this.state === 'waiting') this.unstageOvertaken();
   }
 
-  /** Takes the first entries that are due and read, until they weigh `room` or fill a batch. */
-  take(now: number, room: number): Staged[] {
+  /** Takes a batch of the first entries that are due and read. */
+  take(now: number): Staged[] {
     let count = 0;
-    let weight = 0;
     for (const one of this.staged) {
-      if (count === RELEASE_BATCH || weight >= room) break;
-      if (one.entry.due > now || !this.isNext(one)) break;
-      weight += weightOf(one.entry);
+      if (count === RELEASE_BATCH || one.entry.due > now || !this.isNext(one)) break;
       count++;
     }
-    this.weight -= weight;
     return this.staged.splice(0, count);
   }
 
   retain(test: (position: number) => boolean): void {
     this.unstaged.retain(test);
-    this.staged = this.staged.filter(({ entry }) => test(entry.position));
-    this.weight = this.staged.reduce((sum, { entry }) => sum + weightOf(entry), 0);
+    this.drop(({ entry }) => !test(entry.position));
+  }
+
+  /** Gives back all that it holds of the window. The messages are read again when needed. */
+  unload(): void {
+    if (this.state === 'waiting') this.state = 'idle';
+    this.unstage(() => true);
   }
 
   /** All of the entries, in a schedule that the caller may use up. */
@@ -87,48 +106,89 @@ export class ReadAhead {
     return copy;
   }
 
-  private isNext({ entry, read }: Staged): boolean {
-    return read && !this.isOvertaken(entry);
+  private isNext({ entry, state }: Staged): boolean {
+    return state === 'read' && !this.isOvertaken(entry);
   }
 
   private isOvertaken(entry: Entry): boolean {
     return this.unstaged.nextDue <= entry.due && precedes(this.unstaged.peek()!, entry);
   }
 
-  /** Over budget, the latest staged entries go back to make way for one that precedes them. */
-  private makeRoom(): boolean {
-    while (this.weight >= MAX_STAGED_WEIGHT && this.hasRoom()) {
-      const { entry } = this.staged.pop()!;
-      this.weight -= weightOf(entry);
-      this.add(entry.due, entry.position, entry.bodySize, entry.failures);
+  /** These cannot leave before an earlier entry is read, so they must not keep it from the window. */
+  private unstageOvertaken(): void {
+    const last = this.staged.at(-1);
+    if (last && this.isOvertaken(last.entry)) this.unstage(({ entry }) => this.isOvertaken(entry));
+  }
+
+  private unstage(test: (one: Staged) => boolean): void {
+    this.drop((one) => {
+      if (!test(one)) return false;
+      const { due, position, bodySize, failures } = one.entry;
+      this.unstaged.push(due, position, bodySize, failures);
+      return true;
+    });
+  }
+
+  private drop(test: (one: Staged) => boolean): void {
+    let bytes = 0;
+    this.staged = this.staged.filter((one) => {
+      if (!test(one)) return true;
+      one.state = 'dropped';
+      bytes += one.bytes;
+      return false;
+    });
+    this.window.release(bytes);
+  }
+
+  private stageBatch(maxBytes: number, until: number): Staged[] {
+    const { staged, unstaged } = this;
+    const batch: Staged[] = [];
+    let bytes = 0;
+    while (batch.length < this.batchLength && unstaged.nextDue <= until) {
+      bytes += weightOf(unstaged.peek()!);
+      if (bytes > maxBytes && batch.length > 0) break;
+      const entry = unstaged.pop()!;
+      const one: Staged = {
+        entry,
+        state: 'reading',
+        message: undefined,
+        bytes: 0,
+        error: undefined,
+      };
+      const before = staged.findLastIndex((other) => precedes(other.entry, entry));
+      if (before === staged.length - 1) staged.push(one);
+      else staged.splice(before + 1, 0, one);
+      batch.push(one);
     }
-    return this.weight < MAX_STAGED_WEIGHT;
+    return batch.sort((a, b) => a.entry.position - b.entry.position);
   }
 
-  private hasRoom(): boolean {
-    return this.weight < MAX_STAGED_WEIGHT || this.isOvertaken(this.staged.at(-1)!.entry);
-  }
-
-  private stage(entry: Entry): Staged {
-    const { staged } = this;
-    const one: Staged = { entry, read: false, message: undefined, error: undefined };
-    const before = staged.findLastIndex((other) => precedes(other.entry, entry));
-    if (before === staged.length - 1) staged.push(one);
-    else staged.splice(before + 1, 0, one);
-    this.weight += weightOf(entry);
-    return one;
-  }
-
-  private async read(ledger: Ledger, batch: readonly Staged[]): Promise<void> {
-    this.reading = true;
+  private async read(ledger: Ledger, granted: number, leadMs: number): Promise<void> {
+    this.state = 'reading';
+    const batch = this.stageBatch(granted, this.clock.now() + 2 * leadMs);
     try {
-      const messages = await ledger.read(batch.map(({ entry }) => entry.position));
-      for (const [index, one] of batch.entries()) one.message = messages[index];
+      const positions = batch.map(({ entry }) => entry.position);
+      const messages = await ledger.readUpTo(positions, granted);
+      for (const [index, message] of messages.entries()) this.fill(batch[index]!, message);
+      const complete = messages.length === batch.length;
+      this.batchLength = complete ? Math.min(this.batchLength * 2, READ_BATCH) : messages.length;
+      if (!complete) this.unstage(({ state }) => state === 'reading');
     } catch (error) {
-      for (const one of batch) one.error = error;
+      for (const one of batch) {
+        one.error = error;
+        this.fill(one, undefined);
+      }
     }
-    for (const one of batch) one.read = true;
-    this.reading = false;
+    this.state = 'idle';
+    this.window.release(granted);
     this.onRead();
+  }
+
+  private fill(one: Staged, message: Message | undefined): void {
+    if (one.state === 'dropped') return;
+    one.state = 'read';
+    one.message = message;
+    one.bytes = message ? message.end - message.start + OVERHEAD_BYTES : 0;
+    this.window.charge(one.bytes);
   }
 }

@@ -1,4 +1,4 @@
-import { type Plugin, type QueueType, MemoryBudget as SeparateBudget } from 'warrenmq';
+import { type Plugin, type QueueType, SendWindow, MemoryBudget as SeparateBudget } from 'warrenmq';
 import * as z from 'zod';
 import { CLASSIC, OWN_SETTINGS, QUORUM } from './arguments.js';
 import { BackgroundTasks } from './background-tasks.js';
@@ -7,6 +7,8 @@ import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
 import { ClassicQueue } from './queue.js';
+
+const SEND_WINDOW_BYTES = 24 * 1024 * 1024;
 
 const options = z.strictObject({
   /** Gives the queues a budget of their own, in bytes. Without it they draw on the node's. */
@@ -22,12 +24,14 @@ export default {
     const { clock, monotonicClock, log } = ctx;
     const tasks = new BackgroundTasks(monotonicClock, log);
     const budget = memoryBudget === undefined ? ctx.memory : new SeparateBudget(memoryBudget);
-    const shared = { clock, monotonicClock, log, memory: new MemoryBudget(budget), tasks };
+    const memory = new MemoryBudget(budget);
+    const sendWindow = new SendWindow(budget, SEND_WINDOW_BYTES);
+    const shared = { clock, monotonicClock, log, memory, sendWindow, tasks };
     const open: QueueType['open'] = (queue, services) => new ClassicQueue(queue, services, shared);
     ctx.queueType('classic', { ...CLASSIC, open });
     ctx.queueType('quorum', { ...QUORUM, open });
     for (const [key, check] of Object.entries(OWN_SETTINGS)) ctx.policyKey(key, { check });
-    const jobs = new Jobs(log);
+    const jobs = new Jobs(log, sendWindow);
     addCommands(ctx, jobs);
     addRoutes(ctx, jobs);
     ctx.defer(() => jobs.stop());

@@ -39,7 +39,14 @@ export default {
     const lock = await DirectoryLock.acquire(storageFolder(localDisk, dataDirectory).path);
     ctx.defer(() => lock.release());
     const disk = fencedDisk(localDisk, () => lock.verify());
-    const storage = await FileStorage.open(disk, dataDirectory, options, ctx.log, lock.tookOver);
+    const storage = await FileStorage.open(
+      disk,
+      dataDirectory,
+      options,
+      ctx.log,
+      ctx.memory,
+      lock.tookOver,
+    );
     ctx.storage(storage);
     void lock.lost.promise.then(({ message }) => {
       storage.failure = `${message}; this node serves no clients until it is restarted`;

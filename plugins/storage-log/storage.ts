@@ -1,4 +1,4 @@
-import type { Log, LogEvents, Logger, Storage } from 'warrenmq';
+import type { Log, LogEvents, Logger, Memory, Storage } from 'warrenmq';
 import { audit, isUsed, lossOfFolder } from './audit.js';
 import { FileCatalog } from './catalog/catalog.js';
 import { CATALOG, LAST_COMMIT } from './catalog/commits.js';
@@ -41,6 +41,7 @@ export class FileStorage implements Storage {
     private readonly folder: Folder,
     private readonly settings: StorageOptions,
     private readonly logger: Logger,
+    private readonly memory: Memory,
     private readonly tookOver: boolean,
   ) {
     this.quarantine = new Quarantine(folder.child('set-aside'), logger);
@@ -53,10 +54,11 @@ export class FileStorage implements Storage {
     dataDirectory: string,
     settings: StorageOptions,
     logger: Logger,
+    memory: Memory,
     tookOver = false,
   ): Promise<FileStorage> {
     const folder = storageFolder(disk, dataDirectory);
-    const storage = new FileStorage(folder, settings, logger, tookOver);
+    const storage = new FileStorage(folder, settings, logger, memory, tookOver);
     if (await isUsed(folder)) await readFormat(folder);
     else {
       storage.refuseUnlessSalvaging(await lossOfFolder(folder));
@@ -66,10 +68,10 @@ export class FileStorage implements Storage {
   }
 
   async openLog(name: string, events: LogEvents): Promise<Log> {
-    const { folder, settings, quarantine, logger } = this;
+    const { folder, settings, quarantine, logger, memory } = this;
     const { manifest } = await this.loadOnce();
     const keepOrphans = this.salvaged ? folder.pathOf(KEEP_ORPHANS) : undefined;
-    const shared = { settings, quarantine, logger, manifest, keepOrphans };
+    const shared = { settings, quarantine, logger, memory, manifest, keepOrphans };
     return SegmentedLog.open(folder.child(logFolderName(name)), events, shared);
   }
 

@@ -1,5 +1,5 @@
 import type { Ledger, StoredEntry } from '../../contracts/index.js';
-import { BrokerError } from '../../message/errors.js';
+import type { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { Receipt } from '../../message/receipt.js';
 import type { OpenLog } from './open-log.js';
@@ -45,6 +45,10 @@ export class KernelLedger implements Ledger {
     return this.openLog.failure;
   }
 
+  get congestion(): Promise<void> | undefined {
+    return this.openLog.congestion?.promise;
+  }
+
   append(message: Message, durable: boolean, deadline = Infinity): number {
     const position = this.openLog.append(this.owner, message, durable && this.durable, deadline);
     if (this.restorer) this.firstAppended = Math.min(this.firstAppended, position);
@@ -75,10 +79,12 @@ export class KernelLedger implements Ledger {
     });
   }
 
-  async read(positions: readonly number[]): Promise<(Message | undefined)[]> {
-    const { log } = this.openLog;
-    if (!log) throw new BrokerError('storage-failed', 'the storage is closed');
-    return log.read(positions);
+  read(positions: readonly number[]): Promise<(Message | undefined)[]> {
+    return this.openLog.read(positions);
+  }
+
+  readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]> {
+    return this.openLog.readUpTo(positions, maxBytes);
   }
 
   annotate(position: number, deliveries: number, notBefore = 0): void {

@@ -13,6 +13,9 @@ const storageFailure = (cause: unknown): BrokerError =>
     { cause },
   );
 
+/** For a log without `readUpTo`: the length of the first read, and how fast the next ones grow. */
+const READ_GROWTH = 4;
+
 const ON_ANOTHER_NODE = new BrokerError('unavailable', 'the messages are kept by another node');
 
 /**
@@ -25,10 +28,10 @@ export class OpenLog {
   failure: BrokerError | undefined = ON_ANOTHER_NODE;
   /** Counts appends, annotations and removals, so that a caller can tell if its work made any. */
   changes = 0;
+  /** Set while the log is congested, and resolved when it has caught up. */
+  congestion: Deferred | undefined;
   private syncing: Promise<void> | undefined;
   private waiting: Receipt[] = [];
-  /** Set while the log is congested, and resolved when it has caught up. */
-  private congestion: Deferred | undefined;
 
   constructor(
     readonly name: string,
@@ -55,6 +58,28 @@ export class OpenLog {
     this.changes++;
     if (this.congestion) this.flow.applyBackPressure(this.congestion.promise, message);
     return position;
+  }
+
+  async read(positions: readonly number[]): Promise<(Message | undefined)[]> {
+    if (!this.log) throw new BrokerError('storage-failed', 'the storage is closed');
+    return this.log.read(positions);
+  }
+
+  async readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]> {
+    if (this.log?.readUpTo) return this.log.readUpTo(positions, maxBytes);
+    // The messages that have been read are the only guide to the size of the next ones.
+    const messages: (Message | undefined)[] = [];
+    let bytes = 0;
+    for (let count = READ_GROWTH; count > 0 && messages.length < positions.length; ) {
+      const part = await this.read(positions.slice(messages.length, messages.length + count));
+      for (const message of part) {
+        messages.push(message);
+        if (message) bytes += message.end - message.start;
+      }
+      const fitting = Math.floor(((maxBytes - bytes) * messages.length) / Math.max(bytes, 1));
+      count = Math.min(count * READ_GROWTH, fitting);
+    }
+    return messages;
   }
 
   annotate(position: number, deliveries: number, notBefore: number): void {

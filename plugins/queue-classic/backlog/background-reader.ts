@@ -15,13 +15,15 @@ export class BackgroundReader {
     private readonly store: MessageStore,
     private readonly services: Pick<Services, 'monotonicClock' | 'log'>,
     private readonly onRead: () => void,
+    /** Whether the consumer could take a message now. A read may have waited long for room. */
+    private readonly isNeeded?: () => boolean,
   ) {}
 
   /** While a read is under way this does nothing: ask again in `onRead`. */
   request(list: EntryList): void {
     if (this.busy || this.stopped) return;
     this.busy = true;
-    this.store.readAhead.read(list).then(
+    this.store.readAhead.read(list, this.isNeeded).then(
       () => this.done(),
       (err) => this.failed(err),
     );

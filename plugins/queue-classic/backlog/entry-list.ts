@@ -20,6 +20,8 @@ const byArrival = (entry: Entry): number => entry.serial;
 export class EntryList {
   length = 0;
   bytes = 0;
+  /** Whether the budget has this among the lists that have read ahead. */
+  hasRead = false;
   private requeued: Heap<Entry> | undefined;
   private readonly unpacked = new Ring<Entry>();
   private packed: PackedTail | undefined;
@@ -99,6 +101,17 @@ export class EntryList {
     else entry.damaged = true;
   }
 
+  /** Drops the messages that can be read again. */
+  unload(): void {
+    const drop = (entry: Entry): void => {
+      if (!entry.stored) return;
+      this.memory.release(entry);
+      entry.message = undefined;
+    };
+    for (const entry of this.requeued?.values() ?? []) drop(entry);
+    for (let at = 0; at < this.unpacked.length; at++) drop(this.unpacked.at(at)!);
+  }
+
   /** Moves its expired entries to the sweep. */
   sweep(sweep: ExpirySweep): void {
     const { expired } = sweep;
@@ -130,6 +143,8 @@ export class EntryList {
   abandon(): void {
     this.packed = undefined;
     while (this.peek()) this.shift();
+    this.length = this.bytes = 0;
+    this.memory.forget(this);
   }
 
   private accountForTaken(taken: readonly Entry[], from: number): void {
@@ -161,5 +176,6 @@ export class EntryList {
     this.memory.release(entry);
     this.length--;
     this.bytes -= entry.size;
+    if (this.hasRead && this.length === 0) this.memory.forget(this);
   }
 }

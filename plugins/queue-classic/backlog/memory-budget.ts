@@ -1,8 +1,13 @@
 import type { Memory, Message } from 'warrenmq';
 import type { Entry } from './entry.js';
+import type { EntryList } from './entry-list.js';
 
 /** How the queues share the node's memory among the messages that they keep. */
 export class MemoryBudget {
+  /** The lists that have read ahead, the longest ago first, with the bytes of their last read. */
+  private readonly reads = new Map<EntryList, number>();
+  private readBytes = 0;
+
   constructor(readonly node: Memory) {}
 
   get exhausted(): boolean {
@@ -27,5 +32,28 @@ export class MemoryBudget {
     if (!entry.pin) return;
     this.node.unpin(entry.pin);
     entry.pin = undefined;
+  }
+
+  /**
+   * A list is about to keep the messages of a read. If memory is short, the lists that read longest
+   * ago drop theirs, as their consumers may have stopped. The latest reads are left to be used.
+   */
+  makeRoom(list: EntryList, bytes: number): void {
+    this.forget(list);
+    for (const oldest of this.reads.keys()) {
+      if (!this.nearlyExhausted || this.readBytes * 4 <= this.node.limit) break;
+      this.forget(oldest);
+      oldest.unload();
+    }
+    if (list.length === 0) return;
+    this.reads.set(list, bytes);
+    this.readBytes += bytes;
+    list.hasRead = true;
+  }
+
+  forget(list: EntryList): void {
+    this.readBytes -= this.reads.get(list) ?? 0;
+    this.reads.delete(list);
+    list.hasRead = false;
   }
 }

@@ -4,14 +4,14 @@ import type { BackgroundTasks } from '../background-tasks.js';
 import type { Entry } from './entry.js';
 import { EntryList, type Quota } from './entry-list.js';
 import type { MemoryBudget } from './memory-budget.js';
-import { ReadAhead } from './read-ahead.js';
+import { ReadAhead, sizeOfRead } from './read-ahead.js';
 
 const MIB = 1024 * 1024;
 /** What a list may keep in memory: the large quota if it is being consumed and memory allows. */
 const LARGE_QUOTA: Quota = { messages: 16_384, bytes: 32 * MIB };
 const SMALL_QUOTA: Quota = { messages: 2048, bytes: MIB };
 const REMOVALS_PER_STEP = 1024;
-const MAX_READ_BYTES = 8 * MIB;
+const MAX_READ_BYTES = 4 * MIB;
 
 /** As many of the entries as may be read at once, and at least one. */
 export function firstBatch(entries: readonly Entry[]): Entry[] {
@@ -55,12 +55,21 @@ export class MessageStore {
     return new EntryList(this.memory, level);
   }
 
-  /** Reads messages without keeping them. One that has gone, or is damaged, is `undefined`. */
+  /**
+   * Reads messages without keeping them: as many of the first as fit in one read, and at least one.
+   * One that has gone, or is damaged, is `undefined`.
+   */
   async read(entries: readonly Entry[]): Promise<(Message | undefined)[]> {
     const inMemory = entries.map(({ message }) => message);
-    const positions = entries.filter(({ message }) => !message).map(({ position }) => position);
+    const unread = entries.filter(({ message }) => !message);
+    const positions = unread.map(({ position }) => position);
+    const { maxBytes, room } = sizeOfRead(unread, MAX_READ_BYTES);
     // A long scan must not block the event loop, even if every message is in memory.
-    const [stored] = await Promise.all([this.ledger.read(positions), nextTurn()]);
+    const [stored] = await this.memory.node.withRoom(room, () =>
+      Promise.all([this.ledger.readUpTo(positions, maxBytes), nextTurn()]),
+    );
+    const firstLeft = unread[stored.length];
+    if (firstLeft) inMemory.length = entries.indexOf(firstLeft);
     let at = 0;
     return inMemory.map((message) => message ?? stored[at++]);
   }

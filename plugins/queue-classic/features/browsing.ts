@@ -35,8 +35,13 @@ export class Browsing {
     const newest = base + host.lastSerial;
     const found = this.find(new Selection(after - base, Infinity, limit + 1));
     const entries = firstBatch(found.slice(0, limit));
-    const next = entries.length < found.length ? base + entries.at(-1)!.serial : undefined;
-    return { messages: await this.read(entries), next, newest };
+    const read = await this.store.read(entries);
+    const messages = read.flatMap((message, at): Browsed | [] => {
+      const { serial, deliveries, notBefore = 0 } = entries[at]!;
+      return message ? { id: base + serial, message, deliveries, notBefore } : [];
+    });
+    const next = read.length < found.length ? base + entries[read.length - 1]!.serial : undefined;
+    return { messages, next, newest };
   }
 
   async withdraw(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
@@ -48,20 +53,14 @@ export class Browsing {
     this.pending = work.catch(() => {});
     const report = await work;
     await this.store.ledger.sync().catch(() => {});
+    // Nothing else keeps a move of transient messages from outrunning the disk.
+    await this.store.ledger.congestion;
     return report;
   }
 
   private find(selection: Selection): Entry[] {
     this.host.ready.visit((part) => part.select(selection));
     return selection.oldest();
-  }
-
-  private async read(entries: readonly Entry[]): Promise<Browsed[]> {
-    const messages = await this.store.read(entries);
-    return entries.flatMap(({ serial, deliveries, notBefore = 0 }, at) => {
-      const message = messages[at];
-      return message ? { id: this.base + serial, message, deliveries, notBefore } : [];
-    });
   }
 
   private async copyAndRemove(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {

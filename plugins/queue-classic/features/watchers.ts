@@ -45,10 +45,11 @@ export class Watchers {
       this.reads.add(present);
       const messages = await this.store.read(batch).finally(() => this.reads.delete(present));
       if (!this.watchers.includes(watcher)) return;
-      for (const [at, { serial }] of batch.entries()) {
-        if (messages[at] && present.has(serial)) watcher.entered(serial, messages[at]);
+      for (const [at, message] of messages.entries()) {
+        const { serial } = batch[at]!;
+        if (message && present.has(serial)) watcher.entered(serial, message);
       }
-      batch = this.batch(batch.at(-1)!.serial, last);
+      batch = this.batch(batch[messages.length - 1]!.serial, last);
     }
   }
 

@@ -4,6 +4,7 @@ import {
   type Browsed,
   type Logger,
   type Queue,
+  type SendWindow,
   type Vhost,
   type Withdrawal,
 } from 'warrenmq';
@@ -12,6 +13,8 @@ import { matcher } from './filter.js';
 import { type Action, destinationOf, type JobRequest, parseJobRequest } from './job-request.js';
 
 const MAX_RUNNING = 32;
+/** About what a batch takes in memory, with its copies. */
+const BATCH_BYTES = 8 * 1024 * 1024;
 const MAX_REMEMBERED = 100;
 /** How long a request waits for a job, before it is answered with the progress so far. */
 const PROGRESS_TIMEOUT_MS = 1000;
@@ -21,7 +24,10 @@ export class Jobs {
   private readonly jobs = new Map<number, Job>();
   private lastId = 0;
 
-  constructor(private readonly log: Logger) {}
+  constructor(
+    private readonly log: Logger,
+    private readonly window: SendWindow,
+  ) {}
 
   async start(action: Action, queue: Queue, input: unknown): Promise<Job> {
     const request = await parseJobRequest(action, queue, input);
@@ -31,7 +37,7 @@ export class Jobs {
       throw new BrokerError('unavailable', `${MAX_RUNNING} jobs are running; wait for one to end`);
     }
     if (this.jobs.size >= MAX_REMEMBERED) this.jobs.delete(ended[0]!.id);
-    const job = new Job(++this.lastId, queue, request);
+    const job = new Job(++this.lastId, queue, request, this.window);
     this.jobs.set(this.lastId, job);
     void job.ended.then(() => this.log.info(job.progress, 'a message job has ended'));
     return job;
@@ -90,6 +96,7 @@ export class Job {
     id: number,
     private readonly queue: Queue,
     private readonly request: JobRequest,
+    private readonly window: SendWindow,
   ) {
     const { action, destination = null } = request;
     const counts = { total: 0, examined: 0, removed: 0, skipped: 0 };
@@ -136,11 +143,16 @@ export class Job {
         after = ids.at(-1)! - 1;
       }
       const limit = Math.min(BATCH_SIZE, ids?.length ?? BATCH_SIZE);
-      const page = await browsable(this.queue).browse(after, limit);
-      // Newer messages are left out, or one that dies again would be replayed for ever.
-      newest ??= page.newest;
-      yield page.messages.filter(({ id }) => id <= newest! && (wanted?.has(id) ?? true));
-      after = page.next;
+      await new Promise<void>((granted) => this.window.request(BATCH_BYTES, granted));
+      try {
+        const page = await browsable(this.queue).browse(after, limit);
+        // Newer messages are left out, or one that dies again would be replayed for ever.
+        newest ??= page.newest;
+        yield page.messages.filter(({ id }) => id <= newest! && (wanted?.has(id) ?? true));
+        after = page.next;
+      } finally {
+        this.window.release(BATCH_BYTES);
+      }
     }
   }
 

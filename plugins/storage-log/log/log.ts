@@ -1,4 +1,4 @@
-import type { Log, LogEvents, Logger, Message, StoredEntry } from 'warrenmq';
+import type { Log, LogEvents, Logger, Memory, Message, StoredEntry } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
 import type { Manifest } from '../manifest.js';
@@ -15,6 +15,7 @@ export interface SharedByLogs {
   readonly settings: StorageOptions;
   readonly quarantine: Quarantine;
   readonly logger: Logger;
+  readonly memory: Memory;
   readonly manifest: Manifest;
   /** The path of the file that asks for entries without an owner to be kept, if it is there. */
   readonly keepOrphans: string | undefined;
@@ -34,7 +35,7 @@ export class SegmentedLog implements Log {
     folder: Folder,
     private readonly state: Recovered,
     events: LogEvents,
-    { settings, quarantine, logger, manifest, keepOrphans }: SharedByLogs,
+    { settings, quarantine, logger, memory, manifest, keepOrphans }: SharedByLogs,
   ) {
     const { segments, progress } = state;
     this.epoch = progress.epoch;
@@ -45,6 +46,7 @@ export class SegmentedLog implements Log {
       this.appender,
       settings,
       events,
+      memory,
       (error) => this.reclaimer.freeSpaceAfter(error),
       () => manifest.save(),
     );
@@ -104,6 +106,10 @@ export class SegmentedLog implements Log {
   read(positions: readonly number[]): Promise<(Message | undefined)[]> {
     this.appender.endRecord();
     return this.reader.read(positions);
+  }
+
+  readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]> {
+    return this.read(positions.slice(0, this.reader.countFitting(positions, maxBytes)));
   }
 
   replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {

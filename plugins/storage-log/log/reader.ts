@@ -5,6 +5,7 @@ import { WINDOW_SIZE } from '../files/windows.js';
 import { messageOf } from './message-record.js';
 import { DAMAGED_MESSAGE } from './recovery.js';
 import type { Segment, Segments } from './segment.js';
+import { SharedMessages } from './shared-messages.js';
 
 /** Records this close are fetched together: reading past a gap costs less than a second read. */
 const MAX_GAP = 16 * 1024;
@@ -25,6 +26,7 @@ interface Span {
 /** Fetches messages from the segments, and never one that is damaged. */
 export class Reader {
   private readonly readSlots = new Semaphore(MAX_CONCURRENT_READS);
+  private readonly shared = new SharedMessages();
 
   constructor(
     private readonly segments: Segments,
@@ -45,6 +47,18 @@ export class Reader {
     const workers = Math.min(MAX_CONCURRENT_READS, spans.length);
     await Promise.all(Array.from({ length: workers }, () => serve(queue)));
     return messages;
+  }
+
+  /** How many of the first positions have records that fit in `maxBytes`, and at least one. */
+  countFitting(positions: readonly number[], maxBytes: number): number {
+    let bytes = 0;
+    for (let index = 0; index < positions.length; index++) {
+      const entries = this.segments.covering(positions[index]!)?.entries;
+      const slot = entries ? entries.find(positions[index]!) : -1;
+      if (entries && slot >= 0) bytes += entries.limitAt(slot) - entries.offsetAt(slot);
+      if (bytes > maxBytes) return Math.max(index, 1);
+    }
+    return positions.length;
   }
 
   /** Reports the record of this entry as damaged, and removes every entry that shares it. */
@@ -87,14 +101,26 @@ export class Reader {
   private async fetch(span: Span, messages: (Message | undefined)[]): Promise<boolean> {
     const { segment, requests, slots } = span;
     if (segment.retired) return false;
+    const { shared } = this;
+    const isHeld = (slot: number, index: number): boolean => {
+      messages[requests[index]!] = shared.find(segment, slot);
+      return messages[requests[index]!] !== undefined;
+    };
+    if (slots.every(isHeld)) return true;
     const data = await segment.read(span.start, span.end);
     // A few messages should not pin the bytes of the many that lay between them.
     const sparse = span.useful * 2 < data.length;
     for (let index = 0; index < slots.length; index++) {
-      const start = segment.entries.offsetAt(slots[index]!) - span.start;
-      const message = isIntact(data, start, segment.name.salt) && messageOf(data, start);
-      if (message) messages[requests[index]!] = sparse ? message.retained() : message;
-      else await this.quarantineRecord(segment, slots[index]!);
+      const slot = slots[index]!;
+      // Another holder may have read it meanwhile.
+      if (isHeld(slot, index)) continue;
+      const start = segment.entries.offsetAt(slot) - span.start;
+      const found = isIntact(data, start, segment.name.salt) && messageOf(data, start);
+      if (found) {
+        const message = sparse ? found.retained() : found;
+        messages[requests[index]!] = message;
+        shared.add(segment, slot, message);
+      } else await this.quarantineRecord(segment, slot);
     }
     return true;
   }

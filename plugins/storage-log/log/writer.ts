@@ -1,4 +1,4 @@
-import { Deferred, type LogEvents } from 'warrenmq';
+import { Deferred, type LogEvents, type Memory } from 'warrenmq';
 import type { StorageOptions } from '../options.js';
 import type { Appender } from './appender.js';
 import { Ending } from './records.js';
@@ -34,12 +34,15 @@ export class Writer {
   /** The last batch that needs no later checkpoint to prove that it was durable. */
   private coveredBatch = 0;
   private congested = false;
+  /** The unsynced bytes that are counted in the node's budget. */
+  private charged = 0;
   private closed = false;
 
   constructor(
     private readonly appender: Appender,
     private readonly settings: StorageOptions,
     private readonly events: LogEvents,
+    private readonly memory: Memory,
     /** Runs after a failed flush, and before the next attempt. */
     private readonly afterFailure: (error: Error) => Promise<void>,
     /** Runs after the first sync of a segment, before that sync is reported. */
@@ -63,9 +66,13 @@ export class Writer {
     return this.waiting.promise;
   }
 
-  /** Tells the kernel when the bytes that wait in memory become too many, or few again. */
+  /** Counts the bytes that wait in memory, and tells the kernel when they are too many, or few again. */
   checkCongestion(): void {
-    const congested = this.unsyncedBytes() > CONGESTED_ABOVE / (this.congested ? 2 : 1);
+    const bytes = this.unsyncedBytes();
+    if (bytes > this.charged) this.memory.charge(bytes - this.charged);
+    else this.memory.release(this.charged - bytes);
+    this.charged = bytes;
+    const congested = bytes > CONGESTED_ABOVE / (this.congested ? 2 : 1);
     if (congested === this.congested) return;
     this.congested = congested;
     this.events.congested(congested);
@@ -86,6 +93,8 @@ export class Writer {
       throw error;
     } finally {
       for (const tail of this.appender.tails) tail.close();
+      this.memory.release(this.charged);
+      this.charged = 0;
     }
   }
 

@@ -1,4 +1,4 @@
-import { Message } from 'warrenmq';
+import { MemoryBudget, Message } from 'warrenmq';
 import { inspectStorage } from '../../../plugins/storage-log/audit.js';
 import { storageOptions } from '../../../plugins/storage-log/options.js';
 import { FileStorage } from '../../../plugins/storage-log/storage.js';
@@ -14,7 +14,8 @@ export const inspect = (disk) => inspectStorage(disk, '/data');
 export async function open(disk, options = SMALL, directory = '/data') {
   const said = { warn: [], error: [], failing: [], congested: [] };
   const logger = { warn: (line) => said.warn.push(line), error: (line) => said.error.push(line) };
-  const storage = await FileStorage.open(disk, directory, storageOptions.parse(options), logger);
+  const settings = storageOptions.parse(options);
+  const storage = await FileStorage.open(disk, directory, settings, logger, new MemoryBudget(0));
   const rows = new Map(await storage.catalog.load());
   const log = await storage.openLog('main', {
     failing: (error) => said.failing.push(error?.code),

@@ -13,7 +13,9 @@ export async function brokerOn(disk, config = {}, options = SMALL) {
     provides: 'storage',
     async setup(ctx) {
       context = ctx;
-      ctx.storage(await FileStorage.open(disk, '/data', storageOptions.parse(options), logger));
+      ctx.storage(
+        await FileStorage.open(disk, '/data', storageOptions.parse(options), logger, ctx.memory),
+      );
     },
   };
   const broker = await createTestBroker({ log: { level: 'silent' }, use: [storage], ...config });
