@@ -35,8 +35,7 @@ export function parseJson(given: string, what: string): unknown {
   const members = countMembers(value, MAX_LEVELS);
   if (members === Infinity) throw tooDeep();
   // `JSON.parse` keeps the last of two members with one name, and RabbitMQ the first.
-  const mayRepeatNames = countNames(text) !== members;
-  if (!mayRepeatNames && !mayHaveLargeInteger(text)) return value;
+  if (!mayHaveLargeInteger(text) && countNames(text) === members) return value;
   try {
     value = decodeJsonExactly(text);
   } catch (error) {

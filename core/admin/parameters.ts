@@ -3,16 +3,15 @@ import { forEachPaced } from '../collections/paced.js';
 import type {
   Created,
   EffectivePolicy,
-  Exchange,
   LimitOperations,
   ParameterOperations,
   ParameterRow,
   PolicyOperations,
   PolicyPreviewRow,
-  Queue,
 } from '../contracts/index.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { inject, perBroker } from '../kernel/runtime/injection.js';
+import type { QueueOrExchange } from '../kernel/topology/binding.js';
 import type { KernelVhost } from '../kernel/topology/vhost.js';
 import { BrokerError, invalid } from '../message/errors.js';
 import { compilePattern } from '../toolkit/pattern.js';
@@ -143,7 +142,7 @@ export class Parameters implements ParameterOperations {
     const includesProposed = (policy: EffectivePolicy | undefined): boolean =>
       (proposed.component === POLICY ? policy?.name : policy?.operatorName) === proposed.name;
     const rows: PolicyPreviewRow[] = [];
-    const visit = (resource: Exchange | Queue): void => {
+    const visit = (resource: QueueOrExchange): void => {
       // No policy applies to the default exchange.
       if (resource.name === '') return;
       const policy = policies.certainPolicyFor(resource);

@@ -28,7 +28,9 @@ export function* bindingsIn(vhost: KernelVhost): Iterable<Binding> {
   }
   for (const exchange of vhost.exchanges.values()) {
     for (const binding of exchange.outgoing.values()) {
-      if (binding.destination.kind === 'exchange' || !binding.destination.hidden) yield binding;
+      const { destination } = binding;
+      if (destination.deleted) continue;
+      if (destination.kind === 'exchange' || !destination.hidden) yield binding;
     }
   }
 }

@@ -1,12 +1,7 @@
-import type {
-  EffectivePolicy,
-  Exchange,
-  LimitValues,
-  Logger,
-  Queue,
-  QueueType,
-} from '../contracts/index.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { EffectivePolicy, LimitValues, Logger, QueueType } from '../contracts/index.js';
 import type { Registry } from '../kernel/registry/registries.js';
+import type { QueueOrExchange } from '../kernel/topology/binding.js';
 import type { VhostRules } from '../kernel/topology/vhost.js';
 import type { Pattern } from '../toolkit/pattern.js';
 import { RABBITMQ_QUEUE_TYPE } from './compatibility.js';
@@ -48,10 +43,19 @@ const keyOf = (component: string, name: string): string => JSON.stringify([compo
 
 const definedKeys = ({ definition }: PolicyValue): string => Object.keys(definition).sort().join();
 
+interface VersionedParameter extends Parameter {
+  /** The `policyVersion` once it was set. */
+  readonly version: number;
+}
+
+const isSame = (one: Parameter, other: Parameter): boolean =>
+  one.hasPluginKey === other.hasPluginKey && isDeepStrictEqual(one.value, other.value);
+
 /** The metadata and the parameters of one vhost, and the rules that follow from them. */
 export class VhostSettings implements VhostRules {
   metadata: Metadata = { description: '', tags: [], default_queue_type: RABBITMQ_QUEUE_TYPE };
-  private readonly byKey = new Map<string, Parameter>();
+  policyVersion = 0;
+  private readonly byKey = new Map<string, VersionedParameter>();
   private policySet: PolicySet | undefined;
 
   constructor(
@@ -84,8 +88,14 @@ export class VhostSettings implements VhostRules {
   }
 
   set(parameter: Parameter): void {
-    this.byKey.set(keyOf(parameter.component, parameter.name), parameter);
-    if (isPolicy(parameter.component)) this.policySet = undefined;
+    const { component, name } = parameter;
+    if (isPolicy(component)) {
+      const former = this.get(component, name);
+      if (former && isSame(former, parameter)) return;
+      this.policyVersion++;
+      this.policySet = undefined;
+    }
+    this.byKey.set(keyOf(component, name), { ...parameter, version: this.policyVersion });
   }
 
   delete(component: string, name: string): void {
@@ -105,11 +115,11 @@ export class VhostSettings implements VhostRules {
     return { ...given, value: marked ? { ...policy, legacy: true } : policy };
   }
 
-  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined {
+  policyFor(resource: QueueOrExchange): EffectivePolicy | undefined {
     return this.currentPolicies.policyFor(resource);
   }
 
-  checkName(resource: Exchange | Queue): void {
+  checkName(resource: QueueOrExchange): void {
     this.currentPolicies.certainPolicyFor(resource);
   }
 
@@ -117,25 +127,27 @@ export class VhostSettings implements VhostRules {
   policiesWith(proposed: Parameter): PolicySet {
     const replaced = this.get(proposed.component, proposed.name);
     return this.policySetOf([
-      ...this.parameters.filter((one) => one !== replaced),
-      this.withLegacyMark(proposed),
+      ...[...this.byKey.values()].filter((one) => one !== replaced),
+      // Newer than any resource, even if other policies are set while this one is tried out.
+      { ...this.withLegacyMark(proposed), version: Infinity },
     ]);
   }
 
   private get currentPolicies(): PolicySet {
-    this.policySet ??= this.policySetOf(this.parameters);
+    this.policySet ??= this.policySetOf([...this.byKey.values()]);
     return this.policySet;
   }
 
-  private policySetOf(parameters: readonly Parameter[]): PolicySet {
+  private policySetOf(parameters: readonly VersionedParameter[]): PolicySet {
     const ofKind = (kind: string): Policy[] =>
       parameters
         .filter(({ component }) => component === kind)
-        .map(({ name, value, matches, hasPluginKey = false }) => ({
+        .map(({ name, value, matches, version, hasPluginKey = false }) => ({
           ...(value as PolicyValue),
           name,
           matches: matches!,
           hasPluginKey,
+          version,
         }));
     return new PolicySet(ofKind(POLICY), ofKind(OPERATOR_POLICY), this.queueTypes, this.log);
   }

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SerialQueue } from './serial-queue.js';
 
 /** The milliseconds of work after which other clients get a turn. */
 const SLICE_MS = 5;
@@ -12,6 +13,9 @@ export async function giveWay(): Promise<void> {
   await nextTurn();
 }
 
+/** Long loops take turns, so that many at once hold up other clients no longer than one does. */
+const turns = new SerialQueue();
+
 /** Visits each item in order, and lets the event loop turn every few milliseconds. */
 export async function forEachPaced<Item>(
   items: Iterable<Item>,
@@ -22,9 +26,24 @@ export async function forEachPaced<Item>(
     const result = visit(item);
     if (result instanceof Promise) await result;
     if (performance.now() < yieldAt) continue;
-    await giveWay();
+    await turns.run(giveWay);
     yieldAt = performance.now() + SLICE_MS;
   }
+}
+
+/** Starts work for each item, at the pace of `forEachPaced`, and then waits for all of it. */
+export async function startEachPaced<Item>(
+  items: Iterable<Item>,
+  start: (item: Item) => Promise<unknown>,
+): Promise<void> {
+  const started = new Set<Promise<unknown>>();
+  await forEachPaced(items, (item) => {
+    const work = start(item);
+    // A failure is reported below, which may be some turns later.
+    work.catch(() => {});
+    started.add(work);
+  });
+  await Promise.all(started);
 }
 
 /** Maps any number of items without holding up other clients. */

@@ -22,17 +22,24 @@ export async function compilePattern(source: string, variables?: Variables): Pro
     throw invalid(`a pattern of ${source.length} characters is over the limit of ${MAX_LENGTH}`);
   }
   // JavaScript's own engine cannot be stopped, and gives much of PCRE's syntax another meaning.
-  const [{ parsePattern }, { compileExpression }, { search }] = await Promise.all([
-    import('./pcre/parser.js'),
-    import('./pcre/compiler.js'),
-    import('./pcre/matcher.js'),
-  ]);
-  const program = compileExpression(parsePattern(source, variables));
-  return remembering((text) => {
+  const [{ parsePattern }, { compileExpression }, { search }, { requiredText }] = await Promise.all(
+    [
+      import('./pcre/parser.js'),
+      import('./pcre/compiler.js'),
+      import('./pcre/matcher.js'),
+      import('./pcre/syntax.js'),
+    ],
+  );
+  const expression = parsePattern(source, variables);
+  const program = compileExpression(expression);
+  const matches = remembering((text) => {
     const verdict = search(program, Buffer.from(text));
     if (verdict !== undefined) return verdict;
     throw invalid(`the pattern '${source}' takes too many steps to match; simplify it`);
   });
+  // A name is tried against many patterns, and lacks the plain text of most.
+  const required = requiredText(expression);
+  return (text) => text.includes(required) && matches(text);
 }
 
 function remembering(matches: Pattern): Pattern {

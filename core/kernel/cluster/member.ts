@@ -1,3 +1,4 @@
+import { forEachPaced, startEachPaced } from '../../collections/paced.js';
 import type { CatalogChange, Member, QueueBackend } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { Receipt } from '../../message/receipt.js';
@@ -11,6 +12,7 @@ import type { KernelQueue } from '../topology/queue.js';
 import { ResourceActivator } from '../topology/resource-activator.js';
 import { Routing } from '../topology/routing.js';
 import { Topology } from '../topology/topology.js';
+import type { KernelVhost } from '../topology/vhost.js';
 import { KernelPeers } from './peers.js';
 import { TopologyFollower } from './topology-follower.js';
 
@@ -40,7 +42,15 @@ export class ClusterMember implements Member {
   }
 
   async openLog(name: string): Promise<void> {
-    await this.logs.openLog(name, () => this.reopenResourcesOf(name));
+    const queues: KernelQueue[] = [];
+    await this.logs.openLog(name, () => {
+      // Messages pass through exchanges all the time, but reach the queues only once this resolves.
+      for (const resource of this.resourcesOf(name)) {
+        if (resource.kind === 'queue') queues.push(resource);
+        else this.reopen(resource);
+      }
+    });
+    await forEachPaced(queues, (queue) => this.reopen(queue));
     await this.logs.restore(name);
     for (const { log, gates } of [...this.follower.resources.values()]) {
       if (log === name && gates) await gates.ready();
@@ -48,7 +58,9 @@ export class ClusterMember implements Member {
   }
 
   closeLog(name: string): Promise<void> {
-    return this.logs.closeLog(name, () => this.reopenResourcesOf(name));
+    return this.logs.closeLog(name, () => {
+      for (const resource of this.resourcesOf(name)) this.reopen(resource);
+    });
   }
 
   abandon(log: string): Promise<void> {
@@ -102,21 +114,23 @@ export class ClusterMember implements Member {
 
   private async deleteIf(test: (resource: QueueOrExchange) => boolean): Promise<void> {
     const chosen = [...this.follower.resources.values()].filter(test);
-    await Promise.all(chosen.map((one) => !one.deleted && this.follower.delete(one)));
+    await startEachPaced(chosen, (one) => this.follower.delete(one));
+  }
+
+  private resourcesOf(log: string): (QueueOrExchange | KernelVhost)[] {
+    return [...this.follower.resources.values(), ...this.topology].filter((one) => one.log === log);
   }
 
   /** A log has come to this node or left it, so all that has a ledger in it must start again. */
-  private reopenResourcesOf(log: string): void {
+  private reopen(resource: QueueOrExchange | KernelVhost): void {
     const { logs, activator } = this;
-    const all = [...this.follower.resources.values(), ...this.topology];
-    for (const resource of all.filter((one) => one.log === log)) {
-      if (resource.kind !== 'vhost') {
-        resource.gates?.close();
-        if (resource.kind === 'queue' || logs.hasLedgers(resource)) activator.deactivate(resource);
-      }
-      logs.closeLedgers(resource);
-      this.hooks.moved?.call(resource);
-      if (resource.kind !== 'vhost') activator.activate(resource);
+    if (resource.kind !== 'vhost') {
+      resource.gates?.close();
+      if (resource.kind === 'queue' || logs.hasLedgers(resource)) activator.deactivate(resource);
     }
+    logs.closeLedgers(resource);
+    if (resource.deleted) return;
+    this.hooks.moved?.call(resource);
+    if (resource.kind !== 'vhost') activator.activate(resource);
   }
 }

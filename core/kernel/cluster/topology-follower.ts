@@ -55,12 +55,10 @@ export class TopologyFollower {
   }
 
   /** Deletes a resource without asking the node that has its messages. */
-  delete(resource: QueueOrExchange): Promise<void> {
-    const removal = this.editor.removal();
+  delete(resource: QueueOrExchange, followed = false): Promise<void> {
+    const removal = this.editor.removal(followed);
     if (resource.kind === 'exchange') return removal.exchange(resource).commit();
-    const stored = removal.queue(resource).commit();
-    inBackground(resource.discard());
-    return stored;
+    return removal.queue(resource).commit();
   }
 
   private follow(rows: ChangedRows): void {
@@ -84,7 +82,7 @@ export class TopologyFollower {
       [...rows(table)].filter(([, row]) => !row).map(([key]) => key);
     for (const id of deleted('vhost')) {
       const vhost = this.vhosts.get(id);
-      if (vhost) inBackground(this.topology.delete(vhost, true));
+      if (vhost) inBackground(this.topology.delete(vhost, 'deleted'));
     }
     // These take no auto-delete exchange with them. The other node has said which exchanges go.
     const removal = this.editor.removal();
@@ -96,14 +94,14 @@ export class TopologyFollower {
     inBackground(removal.commit());
     for (const id of [...deleted('queue'), ...deleted('exchange')]) {
       const resource = this.resources.get(id);
-      if (resource) inBackground(this.delete(resource));
+      if (resource) inBackground(this.delete(resource, true));
     }
   }
 
   private addVhost(id: string, { name }: VhostRecord): void {
     if (this.vhosts.has(id)) return;
     const conflicting = this.topology.get(name);
-    if (conflicting) inBackground(this.topology.delete(conflicting, true));
+    if (conflicting) inBackground(this.topology.delete(conflicting, 'superseded'));
     this.topology.add(id, name);
   }
 
@@ -127,6 +125,7 @@ export class TopologyFollower {
     const source = this.resources.get(record.source);
     const destination = this.resources.get(record.destination);
     if (source?.kind !== 'exchange' || !destination) return false;
+    if (source.deleted || destination.deleted) return false;
     const args = decodeArguments(record.arguments);
     const binding = new KernelBinding(source, destination, record.key, args);
     if (source.outgoing.has(binding.identity)) return true;

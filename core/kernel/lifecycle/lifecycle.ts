@@ -1,3 +1,4 @@
+import { forEachPaced } from '../../collections/paced.js';
 import type { Logger, NodeInfo, Plugin, Protocol } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { Registries } from '../registry/registries.js';
@@ -10,6 +11,7 @@ import { Catalog } from '../store/catalog.js';
 import { Logs } from '../store/logs.js';
 import { ResourceActivator } from '../topology/resource-activator.js';
 import { Topology } from '../topology/topology.js';
+import { TopologyEditor } from '../topology/topology-editor.js';
 import { ContextFactory } from './context-factory.js';
 import { Scope } from './scope.js';
 import { withTimeLimit } from './time-limit.js';
@@ -60,6 +62,7 @@ export class Lifecycle {
     @inject(Connections) private readonly connections: Connections,
     @inject(AuthChain) private readonly auth: AuthChain,
     @inject(Topology) private readonly topology: Topology,
+    @inject(TopologyEditor) private readonly editor: TopologyEditor,
     @inject(ResourceActivator) private readonly activator: ResourceActivator,
     @inject(Catalog) private readonly catalog: Catalog,
     @inject(Logs) private readonly logs: Logs,
@@ -116,6 +119,7 @@ export class Lifecycle {
     this.running.clear();
     this.activator.stopping = true;
     await this.connections.closeAll("broker forced connection closure with reason 'shutdown'");
+    await this.editor.removalsFinished();
     await this.cluster.stop();
     // Queues go first, or one could still dead-letter to an exchange whose type has gone.
     for (const resource of this.topology.resources()) {
@@ -151,7 +155,7 @@ export class Lifecycle {
   /** Puts in service the exchanges and queues whose types are now there, and restores their messages. */
   private async activateResources(): Promise<void> {
     this.auth.changed();
-    this.topology.activateAll();
+    await this.topology.activateAll();
     await this.logs.restore();
     // On a full disk the broker must still start, so that consumers can drain it.
     await this.catalog.flush().catch(() => {});
@@ -168,7 +172,8 @@ export class Lifecycle {
     await this.connections.closeAll(reason, scope);
     scope.unregister();
     this.auth.changed();
-    for (const resource of this.topology.resources()) this.activator.dropDisabled(resource);
+    await forEachPaced(this.topology.resources(), (one) => this.activator.dropDisabled(one));
+    await this.editor.removalsFinished();
     await scope.dispose();
     await Promise.all(hangUps.map((hangUp) => hangUp()));
   }

@@ -49,7 +49,8 @@ export class TopologyLoader {
   }
 
   private async openAllLogs(): Promise<void> {
-    const names = new Set([MAIN_LOG, ...this.topology.resources().map(({ log }) => log)]);
+    const names = new Set([MAIN_LOG]);
+    for (const { log } of this.topology.resources()) names.add(log);
     for (const name of names) await this.logs.openLog(name);
   }
 }

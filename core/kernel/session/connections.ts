@@ -1,3 +1,4 @@
+import { startEachPaced } from '../../collections/paced.js';
 import type {
   ConnectRequest,
   Declarations,
@@ -11,6 +12,7 @@ import { FlowControl } from '../runtime/flow-control.js';
 import { inject, LOGGER, NODE, perBroker } from '../runtime/injection.js';
 import { StatisticsCollector } from '../runtime/statistics.js';
 import { Topology } from '../topology/topology.js';
+import { TopologyEditor } from '../topology/topology-editor.js';
 import { AuthChain } from './auth-chain.js';
 import { type ConnectionOwner, KernelConnection } from './connection.js';
 import { Permissions } from './permissions.js';
@@ -25,6 +27,7 @@ export class Connections {
 
   constructor(
     @inject(Topology) private readonly topology: Topology,
+    @inject(TopologyEditor) private readonly editor: TopologyEditor,
     @inject(AuthChain) private readonly auth: AuthChain,
     @inject(SessionFactory) private readonly factory: SessionFactory,
     @inject(HookTable) private readonly hooks: HookTable,
@@ -89,7 +92,7 @@ export class Connections {
     vhost.connections.delete(connection);
     const results = await Promise.allSettled([
       ...[...connection.sessions].map((session) => session.close()),
-      ...exclusiveQueues.map((queue) => (queue.deleted ? 0 : vhost.deleteQueue(queue.name))),
+      this.editor.removal().exclusiveQueues(exclusiveQueues).commit(),
     ]);
     for (const result of results) {
       if (result.status === 'rejected') this.log.error({ err: result.reason }, 'closing failed');
@@ -103,7 +106,7 @@ export class Connections {
     this.stopped ||= !owner;
     const error = new BrokerError('connection-forced', reason);
     const chosen = [...this.open].filter((connection) => !owner || connection.owner === owner);
-    await Promise.all(chosen.map((connection) => connection.close(error)));
+    await startEachPaced(chosen, (connection) => connection.close(error));
   }
 
   private of(username: string): KernelConnection[] {

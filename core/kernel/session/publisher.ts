@@ -8,6 +8,7 @@ import type { HookTable } from '../registry/hook-table.js';
 import type { FlowControl } from '../runtime/flow-control.js';
 import type { Logs } from '../store/logs.js';
 import type { KernelExchange } from '../topology/exchange.js';
+import type { PacedPublisher } from '../topology/publish-pacer.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { Origin, Routing } from '../topology/routing.js';
 import { checkPublished } from './admission.js';
@@ -22,9 +23,10 @@ export interface PublishTarget {
 
 /**
  * Takes a session's messages through the checks to routing, and confirms them in order. The methods
- * follow a message: submit, check, accept, route, send, confirm.
+ * follow a message: submit, check, pace, accept, route, send, confirm.
  */
-export class Publisher implements PublishTarget, Origin {
+export class Publisher implements PublishTarget, Origin, PacedPublisher {
+  costly: boolean | undefined = undefined;
   private readonly connection: KernelConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
@@ -74,13 +76,33 @@ export class Publisher implements PublishTarget, Origin {
   ): undefined | Promise<void> {
     const message = checkPublished(given, this.connection.user, this.limits, this.hooks);
     const checking = grant.filter && this.checkTopicPermission(grant, message);
-    if (checking) return checking.then(() => this.passOn(grant, message, options, to));
-    this.passOn(grant, message, options, to);
+    if (checking) return checking.then(() => this.pace(grant.exchange, message, options, to));
+    return this.pace(grant.exchange, message, options, to);
+  }
+
+  private pace(
+    exchange: KernelExchange,
+    message: Message,
+    options: PublishOptions,
+    to: PublishTarget,
+  ): undefined | Promise<void> {
+    if (exchange.untimed <= 0) return this.acceptTimed(exchange, message, options, to);
+    exchange.untimed--;
+    if (!this.session.closed) to.accept(exchange, message, options);
     return undefined;
   }
 
-  private passOn(grant: Grant, message: Message, options: PublishOptions, to: PublishTarget): void {
-    if (!this.session.closed) to.accept(grant.exchange, message, options);
+  private acceptTimed(
+    exchange: KernelExchange,
+    message: Message,
+    options: PublishOptions,
+    to: PublishTarget,
+  ): undefined | Promise<void> {
+    return this.routing.pacer.run(this, exchange, () => {
+      if (this.session.closed) return;
+      if (exchange.deleted) this.connection.vhost.missing('exchange', exchange.name);
+      to.accept(exchange, message, options);
+    });
   }
 
   /** Every key of the message is checked, or further keys would be a way round the permission. */

@@ -41,6 +41,8 @@ export class KernelExchange extends KernelResource implements RoutingExchange {
   hasRemoteLedger = false;
   /** The messages that have passed it and reached no queue, and their last keys, newest first. */
   unroutable: { count: number; readonly keys: string[] } | undefined;
+  /** How many more messages `PublishPacer` need not time. Below zero, how many more it must. */
+  untimed = 0;
   private reference: QueueBackend | undefined;
   private readonly accepted = new Set<KernelBinding>();
 
@@ -58,6 +60,12 @@ export class KernelExchange extends KernelResource implements RoutingExchange {
 
   get bindings(): Iterable<Binding> {
     return this.accepted;
+  }
+
+  /** Whether it has a binding, other than those of a deletion that is under way. */
+  get inUse(): boolean {
+    for (const { destination } of this.outgoing.values()) if (!destination.deleted) return true;
+    return false;
   }
 
   get alternate(): string | undefined {
@@ -91,6 +99,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange {
   }
 
   forward(message: Message, receipt?: Receipt, admit?: Admit): boolean {
+    if (this.deleted) return false;
     return this.routing.publish(this, message, receipt, { admit, released: true });
   }
 

@@ -36,6 +36,12 @@ export interface BindingRecord {
   readonly arguments: string;
 }
 
+/**
+ * The table that has a row for each deletion that is being stored in several commits. While it has
+ * any, a row whose vhost, queue or exchange is missing is no sign of damage.
+ */
+export const UNFINISHED_REMOVALS = 'unfinished-removal';
+
 export const NO_ARGUMENTS: Table = decodeTable(Buffer.alloc(0));
 
 /** Arguments are stored as an AMQP field table in base64, which keeps each value's type. */

@@ -1,32 +1,62 @@
+import { Ring } from '../../collections/ring.js';
+import type { TimeSlice } from '../../collections/time-slice.js';
 import type { CatalogChange } from '../../contracts/index.js';
 import type { StatisticsCollector } from '../runtime/statistics.js';
-import type { Catalog } from '../store/catalog.js';
+import { type Catalog, change } from '../store/catalog.js';
 import type { Logs } from '../store/logs.js';
 import type { KernelBinding, QueueOrExchange } from './binding.js';
 import type { KernelExchange } from './exchange.js';
 import type { KernelQueue } from './queue.js';
+import { newId, UNFINISHED_REMOVALS } from './records.js';
 import type { TopologyRecorder } from './topology-recorder.js';
+import type { KernelVhost } from './vhost.js';
+
+/** How many queues, exchanges and bindings are disposed of in one step. */
+const ITEMS_PER_STEP = 256;
+/** After this many steps it waits for the catalog, so that no commit gets large. */
+const STEPS_PER_COMMIT = 8;
+
+/** Yields after each item that it has disposed of. */
+type Disposal = Generator<void>;
 
 /**
- * A cascading deletion, which is stored as one commit. A queue or exchange takes its bindings with
- * it, and the last binding of an auto-delete exchange takes that exchange.
+ * A cascading deletion. A queue or exchange takes its bindings with it, and the last binding of an
+ * auto-delete exchange takes that exchange.
+ *
+ * What is named to it is gone at once: for clients, for routing, and with the first commit. What
+ * depends on that is disposed of in steps, which yield to other clients. Most removals need one step,
+ * and so are one commit. A longer one keeps a row in `UNFINISHED_REMOVALS`, by which a start after a
+ * crash knows to delete what is left.
  */
 export class Removal {
-  private readonly changes: CatalogChange[] = [];
+  /** The ready messages of its queues, once it is committed. */
+  discarded = 0;
+  private changes: CatalogChange[] = [];
   /** A work list in place of recursion, since a chain of auto-delete exchanges can be long. */
-  private readonly exchanges: KernelExchange[] = [];
+  private readonly disposals = new Ring<Disposal>();
+  private readonly discards: Promise<unknown>[] = [];
+  private discardFailure: unknown;
+  private stored: Promise<void> | undefined;
+  private storing = true;
+  /** The key of its row in `UNFINISHED_REMOVALS`. */
+  private id: string | undefined;
 
   constructor(
     private readonly catalog: Catalog,
     private readonly logs: Logs,
     private readonly recorder: TopologyRecorder,
     private readonly statistics: StatisticsCollector,
+    private readonly slice: TimeSlice,
+    /** The removals that take more than one step, until they end. */
+    private readonly unfinished: Set<Promise<void>>,
+    /** Another node has begun this removal, and stores its later steps. */
+    private readonly followed: boolean,
   ) {}
 
   binding(binding: KernelBinding): this {
     const { source } = binding;
     this.bindingOnly(binding);
-    if (source.autoDelete && source.outgoing.size === 0) this.exchange(source);
+    if (source.autoDelete && source.outgoing.size === 0 && this.storing) this.exchange(source);
     return this;
   }
 
@@ -34,44 +64,154 @@ export class Removal {
   bindingOnly(binding: KernelBinding): this {
     binding.unlink();
     binding.source.deactivateBinding(binding);
-    this.record(binding);
+    this.deleteRow(binding);
+    this.recorder.announce('deleted', binding);
     return this;
   }
 
   exchange(exchange: KernelExchange): this {
-    if (!exchange.deleted) this.exchanges.push(exchange);
-    exchange.deleted = true;
+    if (!hide(exchange)) return this;
+    this.deleteRow(exchange);
+    this.disposals.push(this.disposeOfExchange(exchange));
     return this;
   }
 
-  /** The caller must also `discard` the queue's messages. */
   queue(queue: KernelQueue): this {
-    queue.deleted = true;
-    queue.vhost.queues.delete(queue.name);
+    if (!hide(queue)) return this;
+    this.deleteRow(queue);
+    this.disposals.push(this.disposeOfQueue(queue));
+    return this;
+  }
+
+  /** No crash leaves an exclusive queue behind, so their rows need not be in the first commit. */
+  exclusiveQueues(queues: readonly KernelQueue[]): this {
+    if (queues.length > 0) this.disposals.push(this.disposeOfQueues(queues.filter(hide)));
+    return this;
+  }
+
+  /** The caller has taken the vhost out of the topology. */
+  vhost(vhost: KernelVhost): this {
+    this.changes.push(change('vhost', vhost.id));
+    this.disposals.push(this.disposeOfVhost(vhost));
+    return this;
+  }
+
+  /** Resolves when all of it is done, and durable. */
+  commit(): Promise<void> {
+    const waiting = this.disposals.length > 0 ? this.slice.run(this.step) : undefined;
+    this.store();
+    if (this.disposals.length === 0) return this.finish();
+    this.storing = !this.followed;
+    const finished = this.takeLaterSteps(waiting).finally(() => this.unfinished.delete(finished));
+    this.unfinished.add(finished);
+    return finished;
+  }
+
+  private readonly step = (): void => {
+    const { disposals } = this;
+    for (let left = ITEMS_PER_STEP; left > 0 && disposals.length > 0; left--) {
+      if (disposals.at(0)!.next().done) disposals.shift();
+    }
+    this.store();
+  };
+
+  private async takeLaterSteps(first: Promise<void> | undefined): Promise<void> {
+    // A catalog that fails repeats its commit by itself, and memory is freed all the same.
+    let failing = false;
+    await first;
+    for (let steps = 1; this.disposals.length > 0; steps++) {
+      if (steps % STEPS_PER_COMMIT === 0) {
+        await Promise.all(this.discards.splice(0));
+        if (!failing) await this.stored?.catch(() => (failing = true));
+      }
+      await this.slice.run(this.step);
+    }
+    await this.finish();
+  }
+
+  private async finish(): Promise<void> {
+    await Promise.all([this.stored, ...this.discards]);
+    if (this.discardFailure) throw this.discardFailure;
+  }
+
+  private store(): void {
+    const { changes } = this;
+    if (this.disposals.length === 0) {
+      if (this.id) changes.push(change(UNFINISHED_REMOVALS, this.id));
+      this.id = undefined;
+    } else if (changes.length > 0 && !this.id && !this.followed) {
+      this.id = newId();
+      changes.push(change(UNFINISHED_REMOVALS, this.id, true));
+    }
+    if (changes.length === 0) return;
+    this.changes = [];
+    this.stored = this.catalog.commit(changes);
+  }
+
+  private *disposeOfVhost(vhost: KernelVhost): Disposal {
+    for (const queue of vhost.queues.values()) {
+      hide(queue);
+      yield* this.disposeOfQueues([queue]);
+    }
+    for (const exchange of vhost.exchanges.values()) {
+      if (exchange.name) this.exchange(exchange);
+      yield;
+    }
+  }
+
+  private *disposeOfQueues(queues: readonly KernelQueue[]): Disposal {
+    for (const queue of queues) {
+      this.deleteRow(queue);
+      yield* this.disposeOfQueue(queue);
+      yield;
+    }
+  }
+
+  private *disposeOfQueue(queue: KernelQueue): Disposal {
     if (queue.owner) queue.vhost.connections.get(queue.owner)?.delete(queue);
-    for (const binding of queue.incoming) this.binding(binding);
     queue.gates?.close();
     this.logs.removeResource(queue);
+    this.discards.push(this.discard(queue));
+    yield* this.disposeOfBindings(queue.incoming);
     this.statistics.churn.queuesDeleted++;
-    this.record(queue);
-    return this;
+    this.recorder.announce('deleted', queue);
   }
 
-  /** Completes the removal in memory at once, and resolves when it is durable. */
-  commit(...further: CatalogChange[]): Promise<void> {
-    for (const exchange of this.exchanges) {
-      exchange.vhost.exchanges.delete(exchange.name);
-      for (const binding of exchange.outgoing.values()) this.binding(binding);
-      for (const binding of exchange.incoming) this.binding(binding);
-      exchange.closeRouter();
-      this.logs.removeResource(exchange);
-      this.record(exchange);
+  private *disposeOfExchange(exchange: KernelExchange): Disposal {
+    yield* this.disposeOfBindings(exchange.outgoing.values());
+    yield* this.disposeOfBindings(exchange.incoming);
+    exchange.closeRouter();
+    this.logs.removeResource(exchange);
+    this.recorder.announce('deleted', exchange);
+  }
+
+  private *disposeOfBindings(bindings: Iterable<KernelBinding>): Disposal {
+    for (const binding of bindings) {
+      this.binding(binding);
+      yield;
     }
-    return this.catalog.commit(this.changes.concat(further));
   }
 
-  private record(subject: QueueOrExchange | KernelBinding): void {
-    this.changes.push(...this.recorder.changesOf('deleted', subject));
-    this.recorder.announce('deleted', subject);
+  private async discard(queue: KernelQueue): Promise<void> {
+    try {
+      const ready = await queue.discard();
+      this.discarded += ready;
+    } catch (error) {
+      this.discardFailure ??= error;
+    }
   }
+
+  private deleteRow(subject: QueueOrExchange | KernelBinding): void {
+    if (this.storing) this.changes.push(...this.recorder.changesOf('deleted', subject));
+  }
+}
+
+/** Takes a resource from its vhost, which frees its name. Returns false if it is deleted already. */
+function hide(resource: QueueOrExchange): boolean {
+  if (resource.deleted) return false;
+  const { vhost, kind, name } = resource;
+  const byName = kind === 'queue' ? vhost.queues : vhost.exchanges;
+  resource.deleted = true;
+  if (byName.get(name) === resource) byName.delete(name);
+  return true;
 }

@@ -91,8 +91,9 @@ export class ResourceActivator {
   /** Looks up the resource's policy, and tells its backend and its gates of a change. */
   applyPolicy(resource: QueueOrExchange): void {
     const isQueue = resource.kind === 'queue';
-    const policy =
-      isQueue && resource.hidden ? undefined : resource.vhost.rules.policyFor(resource);
+    const { rules } = resource.vhost;
+    const policy = isQueue && resource.hidden ? undefined : rules.policyFor(resource);
+    resource.policyVersion = rules.policyVersion;
     if (isQueue && policy === resource.policy) return;
     resource.policy = policy;
     if (isQueue) resource.local?.policyChanged?.();
@@ -110,6 +111,8 @@ export class ResourceActivator {
   private openQueue(queue: KernelQueue, type: QueueType): void {
     const { logs } = this;
     queue.hidden = type.hidden ?? false;
+    // Which policies suit a queue depends on its type, which may have been missing until now.
+    queue.policyVersion = 0;
     this.applyPolicy(queue);
     const { id, log, stored: durable, policy } = queue;
     if (!logs.has(log)) return;

@@ -36,6 +36,8 @@ export abstract class KernelResource {
   /** Another node has stored one of the same name first, so the declaration must start again. */
   superseded = false;
   policy: EffectivePolicy | undefined = undefined;
+  /** The `policyVersion` of its vhost when `policy` was chosen. */
+  policyVersion = 0;
   /** Absent if it has no gate. */
   gates: GateChain | undefined = undefined;
   /** The number of the last route search that reached it. */

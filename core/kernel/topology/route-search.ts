@@ -121,6 +121,8 @@ export class RouteSearch {
     const { source, destination, active } = binding as KernelBinding;
     // A router with a stale index, or one that calls back late, must not misroute a message.
     if (source !== this.current || !active) return;
+    // The bindings of a large deletion outlast their destination for a while.
+    if (destination.deleted) return;
     this.matches++;
     if (destination.kind === 'queue') this.reachQueue(destination);
     else this.reachExchange(destination);

@@ -5,6 +5,7 @@ import type { Traffic } from '../../message/traffic.js';
 import { HookTable } from '../registry/hook-table.js';
 import { inject, perBroker } from '../runtime/injection.js';
 import type { KernelExchange } from './exchange.js';
+import { PublishPacer, WIDE_FAN_OUT } from './publish-pacer.js';
 import type { KernelQueue } from './queue.js';
 import { RouteSearch } from './route-search.js';
 
@@ -22,6 +23,7 @@ export interface Origin {
 /** Takes a message from its exchange to its queues, and counts and reports that. */
 @perBroker()
 export class Routing {
+  readonly pacer = new PublishPacer();
   private readonly search = new RouteSearch();
 
   constructor(@inject(HookTable) private readonly hooks: HookTable) {}
@@ -44,6 +46,7 @@ export class Routing {
       if (!released) exchange.traffic.published++;
       exchange.traffic.routed += last - first;
       if (session) session.traffic.routed += last - first;
+      if (last - first > WIDE_FAN_OUT) exchange.untimed = first - last;
       this.hooks.routed?.call(message, {
         exchange,
         queues: search.since(first),

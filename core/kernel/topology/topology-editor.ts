@@ -1,3 +1,4 @@
+import { TimeSlice } from '../../collections/time-slice.js';
 import type {
   BindingDeclaration,
   Connection,
@@ -38,6 +39,9 @@ import { assertNotDefault, type KernelVhost } from './vhost.js';
  */
 @perBroker()
 export class TopologyEditor {
+  private readonly removalSlice = new TimeSlice();
+  private readonly unfinishedRemovals = new Set<Promise<void>>();
+
   constructor(
     @inject(ResourceActivator) private readonly activator: ResourceActivator,
     @inject(TopologyRecorder) private readonly recorder: TopologyRecorder,
@@ -88,7 +92,7 @@ export class TopologyEditor {
     assertNotDefault(name);
     const exchange = vhost.exchanges.get(name);
     if (!exchange) return this.catalog.flush();
-    if (ifUnused && exchange.outgoing.size > 0) throw invalid(`${exchange.label} in use`);
+    if (ifUnused && exchange.inUse) throw invalid(`${exchange.label} in use`);
     return this.removal().exchange(exchange).commit();
   }
 
@@ -164,9 +168,9 @@ export class TopologyEditor {
     const conditional = conditions.ifEmpty || conditions.ifUnused;
     const deleted = conditional ? await queue.localBackend.delete(conditions) : 0;
     if (queue.deleted) return deleted;
-    const stored = this.removal().queue(queue).commit();
-    const [discarded] = await Promise.all([queue.discard(), stored]);
-    return deleted + discarded;
+    const removal = this.removal().queue(queue);
+    await removal.commit();
+    return deleted + removal.discarded;
   }
 
   assertSameQueue(queue: KernelQueue, declaration: QueueDeclaration): void {
@@ -207,8 +211,23 @@ export class TopologyEditor {
 
   // Any resource
 
-  removal(): Removal {
-    return new Removal(this.catalog, this.logs, this.recorder, this.statistics);
+  /** It is `followed` if another node has begun it. */
+  removal(followed = false): Removal {
+    const { catalog, logs, recorder, statistics, removalSlice, unfinishedRemovals } = this;
+    return new Removal(
+      catalog,
+      logs,
+      recorder,
+      statistics,
+      removalSlice,
+      unfinishedRemovals,
+      followed,
+    );
+  }
+
+  /** Resolves once all that has been deleted so far is closed. */
+  async removalsFinished(): Promise<void> {
+    await Promise.allSettled(this.unfinishedRemovals);
   }
 
   /** Adds a stored exchange or queue to its vhost. It is not in service yet. */

@@ -1,4 +1,5 @@
-import type { Logger, Vhosts } from '../../contracts/index.js';
+import { forEachPaced, startEachPaced } from '../../collections/paced.js';
+import type { CatalogChange, Logger, Vhosts } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import { shortString } from '../../message/field-encoding.js';
 import { HookTable } from '../registry/hook-table.js';
@@ -8,11 +9,13 @@ import { StatisticsCollector } from '../runtime/statistics.js';
 import { Catalog, change } from '../store/catalog.js';
 import { Logs } from '../store/logs.js';
 import { KernelBinding, type QueueOrExchange } from './binding.js';
+import type { KernelExchange } from './exchange.js';
 import {
   type BindingRecord,
   decodeArguments,
   newId,
   type ResourceRecord,
+  UNFINISHED_REMOVALS,
   type VhostRecord,
 } from './records.js';
 import { ResourceActivator } from './resource-activator.js';
@@ -45,8 +48,8 @@ export class Topology implements Vhosts {
     return this.vhosts.get(name);
   }
 
-  resources(): QueueOrExchange[] {
-    return [...this].flatMap((vhost) => vhost.resources());
+  *resources(): Iterable<QueueOrExchange> {
+    for (const vhost of this) yield* vhost.resources();
   }
 
   async declare(name: string): Promise<KernelVhost> {
@@ -76,22 +79,22 @@ export class Topology implements Vhosts {
     return vhost;
   }
 
-  /** Deletes a vhost with all that is in it. It is `remote` if another node has done so first. */
-  async delete(vhost: KernelVhost, remote = false): Promise<void> {
+  /**
+   * Deletes a vhost with all that is in it. The cause may be another node, which has `deleted` it, or
+   * has `superseded` it with one of the same name.
+   */
+  async delete(vhost: KernelVhost, byOtherNode?: 'deleted' | 'superseded'): Promise<void> {
     this.vhosts.delete(vhost.name);
     vhost.deleted = true;
     this.statistics.vhostDeleted(vhost);
     const reason = new BrokerError('connection-forced', `vhost '${vhost.name}' was deleted`);
-    const closed = [...vhost.connections.keys()].map((connection) => connection.close(reason));
-
-    const removal = this.editor.removal();
-    const queues = [...vhost.queues.values()];
-    for (const queue of queues) removal.queue(queue);
-    for (const exchange of vhost.exchanges.values()) if (exchange.name) removal.exchange(exchange);
-    const stored = removal.commit(change('vhost', vhost.id));
+    const closed = startEachPaced([...vhost.connections.keys()], (one) => one.close(reason));
+    const removal = this.editor.removal(byOtherNode === 'deleted');
+    const removed = removal.vhost(vhost).commit();
+    const remote = byOtherNode !== undefined;
     this.logs.removeResource(vhost);
     this.hooks.topology?.call({ action: 'deleted', kind: 'vhost', subject: vhost, remote });
-    await Promise.all([stored, ...closed, ...queues.map((queue) => queue.discard())]);
+    await Promise.all([removed, closed]);
   }
 
   /** Loads the stored topology. Nothing is in service until `activateAll`. */
@@ -99,8 +102,14 @@ export class Topology implements Vhosts {
     const { catalog } = this;
     const vhosts = new Map<string, KernelVhost>();
     const resources = new Map<string, QueueOrExchange>();
-    const skip = (kind: string, name: string): void =>
-      this.log.warn(`the stored ${kind} '${name}' is left out, as what it belongs to is missing`);
+    const interrupted = [...catalog.take(UNFINISHED_REMOVALS).keys()];
+    const leftOver: CatalogChange[] = [];
+    const unbound = new Set<KernelExchange>();
+    const skip = (kind: string, key: string, name: string): void => {
+      if (interrupted.length > 0) leftOver.push(change(kind, key));
+      else
+        this.log.warn(`the stored ${kind} '${name}' is left out, as what it belongs to is missing`);
+    };
 
     for (const [id, { name }] of catalog.take<VhostRecord>('vhost')) {
       const vhost = new KernelVhost(id, name, this.editor, this.routing);
@@ -111,24 +120,36 @@ export class Topology implements Vhosts {
     for (const kind of ['exchange', 'queue'] as const) {
       for (const [id, record] of catalog.take<ResourceRecord>(kind)) {
         const vhost = vhosts.get(record.vhost);
-        if (!vhost) skip(kind, record.name);
+        if (!vhost) skip(kind, id, record.name);
         else if (withTransient || !(record.transient || 'owner' in record)) {
           resources.set(id, this.editor.restore(vhost, kind, id, record));
         }
       }
     }
-    for (const record of catalog.take<BindingRecord>('binding').values()) {
+    for (const [key, record] of catalog.take<BindingRecord>('binding')) {
       const source = resources.get(record.source);
       const destination = resources.get(record.destination);
-      if (source?.kind !== 'exchange' || !destination) skip('binding', record.key);
-      else
-        new KernelBinding(
-          source,
-          destination,
-          record.key,
-          decodeArguments(record.arguments),
-        ).link();
+      if (source?.kind === 'exchange' && destination) {
+        const args = decodeArguments(record.arguments);
+        new KernelBinding(source, destination, record.key, args).link();
+        continue;
+      }
+      skip('binding', key, record.key);
+      if (source?.kind === 'exchange' && source.autoDelete) unbound.add(source);
     }
+    if (interrupted.length > 0) this.finishRemovals(interrupted, leftOver, unbound);
+  }
+
+  /** Completes the deletions that a crash has cut short. The catalog repeats a commit that fails. */
+  private finishRemovals(
+    ids: readonly string[],
+    leftOver: readonly CatalogChange[],
+    unbound: Iterable<KernelExchange>,
+  ): void {
+    const removal = this.editor.removal();
+    for (const exchange of unbound) if (!exchange.inUse) removal.exchange(exchange);
+    removal.commit().catch(() => {});
+    void this.catalog.commit([...leftOver, ...ids.map((id) => change(UNFINISHED_REMOVALS, id))]);
   }
 
   /** Gives a new broker the vhost `/`. If an operator deletes that later, it stays deleted. */
@@ -139,11 +160,9 @@ export class Topology implements Vhosts {
   }
 
   /** Puts in service whatever has its type now, and adds the standard exchanges of the types. */
-  activateAll(): void {
-    for (const vhost of this) {
-      for (const resource of vhost.resources()) this.activator.activate(resource);
-      this.addStandardExchanges(vhost);
-    }
+  async activateAll(): Promise<void> {
+    await forEachPaced(this.resources(), (resource) => this.activator.activate(resource));
+    await forEachPaced(this, (vhost) => this.addStandardExchanges(vhost));
   }
 
   private addStandardExchanges(vhost: KernelVhost): void {

@@ -4,9 +4,7 @@ import type {
   Connection,
   DeleteConditions,
   EffectivePolicy,
-  Exchange,
   ExchangeDeclaration,
-  Queue,
   QueueDeclaration,
   Vhost,
 } from '../../contracts/index.js';
@@ -26,15 +24,18 @@ export interface VhostRules {
   readonly defaultQueueType?: string;
   readonly maxQueues: number;
   readonly maxConnections: number;
-  /** Returns the same object for as long as the policies stay the same. */
-  policyFor(resource: Exchange | Queue): EffectivePolicy | undefined;
+  /** Rises whenever a policy is set. */
+  readonly policyVersion: number;
+  /** Returns the resource's present policy itself, if the change has left that as it was. */
+  policyFor(resource: QueueOrExchange): EffectivePolicy | undefined;
   /** Throws if a policy's pattern takes too many steps on the name of this new resource. */
-  checkName(resource: Exchange | Queue): void;
+  checkName(resource: QueueOrExchange): void;
 }
 
 const NO_RULES: VhostRules = {
   maxQueues: Infinity,
   maxConnections: Infinity,
+  policyVersion: 0,
   policyFor: () => undefined,
   checkName: () => {},
 };
@@ -78,9 +79,9 @@ export class KernelVhost implements Vhost {
   }
 
   /** The queues and exchanges, without the default exchange, which has no type and is not stored. */
-  resources(): QueueOrExchange[] {
-    const exchanges = [...this.exchanges.values()].filter(({ name }) => name !== '');
-    return [...exchanges, ...this.queues.values()];
+  *resources(): Iterable<QueueOrExchange> {
+    for (const exchange of this.exchanges.values()) if (exchange.name !== '') yield exchange;
+    yield* this.queues.values();
   }
 
   publish(message: Message, receipt?: Receipt, admit?: Admit): boolean {
@@ -129,7 +130,7 @@ export class KernelVhost implements Vhost {
     return new KernelBinding(from, to, key, copyArguments(declaration.arguments));
   }
 
-  private missing(kind: string, name: string): never {
+  missing(kind: string, name: string): never {
     throw new BrokerError('not-found', `no ${kind} '${name}' in vhost '${this.name}'`);
   }
 }

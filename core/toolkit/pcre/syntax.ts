@@ -24,6 +24,25 @@ export type Expression =
   | { kind: 'step-back'; length: number }
   | { kind: 'reference'; group: number; caseless: boolean };
 
+/** The parts that a match passes through, one after the other. */
+function partsOf(node: Expression): Expression[] {
+  if (node.kind === 'capture') return partsOf(node.body);
+  const single = node.kind === 'choice' && node.items.length === 1;
+  return single || node.kind === 'sequence' ? node.items.flatMap(partsOf) : [node];
+}
+
+/** The longest run of ASCII that every match is known to have. It may be empty. */
+export function requiredText(node: Expression): string {
+  let longest = '';
+  let run = '';
+  for (const part of partsOf(node)) {
+    const plain = part.kind === 'byte' && part.byte < 0x80 && part.byte === part.otherCase;
+    run = plain ? run + String.fromCharCode(part.byte) : '';
+    if (run.length > longest.length) longest = run;
+  }
+  return longest;
+}
+
 /** The fewest and the most bytes that an expression can match. */
 export function lengthRange(node: Expression): [min: number, max: number] {
   switch (node.kind) {
