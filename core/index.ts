@@ -14,6 +14,7 @@ export { jsonPieces } from './collections/json-pieces.js';
 export { forEachPaced, giveWay, mapPaced } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export { SerialQueue } from './collections/serial-queue.js';
+export { TimeSlice } from './collections/time-slice.js';
 export type * from './contracts/index.js';
 export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';

@@ -1,5 +1,6 @@
 import { Deferred } from '../../collections/deferred.js';
 import type { Message } from '../../message/message.js';
+import { ArrivingBodies } from './arriving-bodies.js';
 import { perBroker } from './injection.js';
 
 /** What a congested destination may still be given, before it stops every publisher. */
@@ -32,6 +33,7 @@ export class FlowControl {
    * afterwards. One field is enough: of two congested destinations, its next message meets the other.
    */
   backPressure: Promise<void> | undefined = undefined;
+  readonly arrivingBodies = new ArrivingBodies();
   private readonly overruns = new WeakMap<Promise<void>, Overrun>();
   private readonly pauses = new Set<Pause>();
   private readonly waiting = new Set<() => void>();
@@ -51,6 +53,11 @@ export class FlowControl {
 
   private get localPauses(): Pause[] {
     return [...this.pauses].filter(({ remote }) => !remote);
+  }
+
+  /** Whether there is any pause other than the alarms that `ignores` accepts. */
+  pausedDespite(ignores: (alarm: string) => boolean): boolean {
+    return [...this.pauses].some(({ alarm }) => alarm === undefined || !ignores(alarm));
   }
 
   /**
