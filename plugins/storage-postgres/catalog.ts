@@ -17,19 +17,31 @@ const LOAD = `
     from warren.catalog c where value is not null
   ) as rows from warren.meta`;
 
+const isFreeFor = (session: string): string =>
+  `(reserved_by is null or reserved_by = ${session} or reserved_until <= clock_timestamp())`;
+
+// A reservation only decides whose turn it is. The version alone keeps commits correct.
+const RESERVE = `
+  update warren.meta
+  set reserved_by = $1, reserved_until = clock_timestamp() + $2 * interval '1 millisecond'
+  where ${isFreeFor('$1')} returning version`;
+
 // A key can be longer than an index allows, so rows are indexed by its hash. A deleted row stays, with no
 // value, until every member has seen that.
 const COMMIT = statement(
   'commit',
   `with turn as (
-    update warren.meta set version = version + 1
-    where version = $1 and owner is not distinct from $5 returning version
+    update warren.meta set version = version + 1, reserved_by = null
+    where version = $1 and owner is not distinct from $5 and ${isFreeFor('$4')}
+    returning version
   ), stored as (
     insert into warren.catalog (id, key, value, version, ordinal, author)
     select sha256(convert_to(key, 'UTF8')), key, value, version, ordinal, $4
     from turn, unnest($2::text[], $3::text[]) with ordinality as change (key, value, ordinal)
     on conflict (id) do update set value = excluded.value, version = excluded.version,
       ordinal = excluded.ordinal, author = excluded.author
+    -- A commit that is repeated must not move a row behind the rows that refer to it.
+    where catalog.value is distinct from excluded.value
   ) select exists (select from turn) as stored, owner from warren.meta`,
 );
 
@@ -72,6 +84,10 @@ export class PostgresCatalog implements CatalogStore {
 
   async snapshot(): Promise<CatalogSnapshot> {
     return (await this.database.run<CatalogSnapshot>(LOAD, [], LARGE_CATALOG_BYTES))[0]!;
+  }
+
+  async reserve(durationMs: number): Promise<boolean> {
+    return (await this.database.run(RESERVE, [this.database.session, durationMs])).length > 0;
   }
 
   /** Stores the changes as the next version, unless the catalog has moved on from `version`. */

@@ -1,6 +1,7 @@
 import type { CatalogChange } from 'warrenmq';
 import { LARGE_CATALOG_BYTES, type PostgresCatalog } from './catalog.js';
 import { type Database, statement } from './database.js';
+import { STAGED } from './log/write.js';
 import { OWNER_LOCK, type Ownership } from './ownership.js';
 import type {
   CatalogSnapshot,
@@ -52,13 +53,15 @@ const CLAIM = `
 
 const DROP = `
   with dropped as (delete from warren.logs where name = $1 and holder is null returning name)
-  delete from warren.batches where log in (select name from dropped)`;
+  delete from warren.batches
+  where log = any(array(select unnest(array[name, name || '${STAGED}']) from dropped))`;
 
 export class PostgresClusterStore<Status> implements ClusterStore<Status> {
   memberId: number | null = null;
 
   constructor(
     private readonly database: Database,
+    private readonly lease: Database,
     private readonly ownership: Ownership,
     private readonly catalog: PostgresCatalog,
     private readonly fences: ReadonlyMap<string, Fence>,
@@ -73,7 +76,7 @@ export class PostgresClusterStore<Status> implements ClusterStore<Status> {
   }
 
   async renew(applied: number, status: Status): Promise<boolean> {
-    return (await this.database.run(RENEW, [this.memberId, applied, status])).length > 0;
+    return (await this.lease.run(RENEW, [this.memberId, applied, status])).length > 0;
   }
 
   async expel({ id, beat }: MemberRow<Status>): Promise<boolean> {
@@ -98,6 +101,10 @@ export class PostgresClusterStore<Status> implements ClusterStore<Status> {
 
   commitCatalog(version: number, changes: readonly CatalogChange[]): Promise<boolean> {
     return this.catalog.commitAfter(version, changes);
+  }
+
+  reserveCatalog(durationMs: number): Promise<boolean> {
+    return this.catalog.reserve(durationMs);
   }
 
   async createLogs(logs: readonly string[], holder: number | null = null): Promise<void> {

@@ -21,8 +21,8 @@ const options = z.strictObject({
 
 const MIB = 1024 * 1024;
 
-// A message is read as one string of hex, and a transaction is written as one value. A string in
-// Node must be under 512 MiB, and a value in PostgreSQL under 1 GiB.
+// Earlier releases, which may share the database, read a message as one string of hex and write a
+// transaction as one value. A string must be under 512 MiB, and a value under 1 GiB.
 const MAX_LIMITS = { messageSize: 255 * MIB, transactionSize: 512 * MIB };
 
 function checkLimits(limits: Limits): void {
@@ -40,8 +40,11 @@ export default {
   options,
   async setup(ctx, { url, ...settings }) {
     checkLimits(ctx.node.limits);
-    const storage = new PostgresStorage({ url: [url].flat(), ...settings }, ctx.log, (reason) =>
-      stopServing(ctx, reason),
+    const storage = new PostgresStorage(
+      { url: [url].flat(), ...settings },
+      ctx.log,
+      (reason) => stopServing(ctx, reason),
+      ctx.memory,
     );
     try {
       await storage.prepare();

@@ -28,7 +28,7 @@ const HOLDER = `
     and mode = 'ExclusiveLock' and granted and datname = current_database()`;
 
 // Taking a version makes any commit fail that an earlier owner still has under way.
-const CLAIM = 'update warren.meta set owner = $1, version = version + 1';
+const CLAIM = 'update warren.meta set owner = $1, version = version + 1, reserved_by = null';
 
 interface Heartbeat {
   readonly locked: boolean;

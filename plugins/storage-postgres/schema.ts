@@ -68,13 +68,16 @@ const CREATE = `do $$ begin
     alter data set storage external;
 end $$`;
 
-// Earlier releases do not look at this column, so adding it leaves the format as it is, and their
+// Earlier releases do not look at these columns, so adding them leaves the format as it is, and their
 // nodes can stay in a cluster during an upgrade. Altering locks the table, so it is done only once.
-const ADD_OWNER = `do $$ begin
-  if not exists (
-    select from pg_attribute where attrelid = 'warren.meta'::regclass and attname = 'owner'
-  ) then
-    alter table warren.meta add column if not exists owner text;
+const ADD_COLUMNS = `do $$ begin
+  if (
+    select count(*) from pg_attribute
+    where attrelid = 'warren.meta'::regclass and attname in ('owner', 'reserved_by')
+  ) < 2 then
+    alter table warren.meta add column if not exists owner text,
+      add column if not exists reserved_by text,
+      add column if not exists reserved_until timestamptz;
   end if;
 end $$`;
 
@@ -86,5 +89,5 @@ export async function prepareSchema(database: Database): Promise<void> {
     const reason = `the schema 'warren' has format ${meta?.format}, and this version reads ${FORMAT}`;
     throw new BrokerError('storage-failed', reason);
   }
-  await database.run(ADD_OWNER);
+  await database.run(ADD_COLUMNS);
 }

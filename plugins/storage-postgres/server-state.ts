@@ -44,6 +44,24 @@ export const SERVER_STATE = `
     ) as "asynchronousStandbys"
   from (select current_setting('synchronous_standby_names') <> '' as waits) as setting`;
 
+/** A server's process that serves one connection of this node. */
+export interface Backend {
+  readonly pid: number;
+  /** It runs a statement, and waits neither for this node nor for a standby that is away. */
+  readonly working: boolean;
+}
+
+// It also ends the processes in $2, except those that wait for a standby: that would show the other
+// nodes a commit which a failover can still undo.
+export const BACKENDS = `
+  select pid,
+    state = 'active' and wait_event_type is distinct from 'Client'
+      and (wait_event is distinct from 'SyncRep' or exists (select from pg_stat_replication))
+      as working,
+    case when pid = any($2::int[]) and wait_event is distinct from 'SyncRep'
+      then pg_terminate_backend(pid) end
+  from pg_stat_activity where starts_with(application_name, $1) and pid <> pg_backend_pid()`;
+
 /** SQL_ASCII converts nothing, so UTF-8 comes back from it as it went in. */
 const LOSSLESS_ENCODINGS = ['UTF8', 'SQL_ASCII'];
 

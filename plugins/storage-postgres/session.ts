@@ -19,7 +19,7 @@ export function sessionSql(applicationName: string, timeoutMs: number): string {
     -- Only later versions have these.
     select set_config(name, '0', false) from pg_settings
     where name in ('idle_session_timeout', 'transaction_timeout');
-    -- Without it, each attempt that we give up on would go on waiting, and use up a connection.
+    -- This node ends a statement that it gives up on. If the node dies first, the server does.
     set lock_timeout = ${Math.min(2 * timeoutMs, 2 ** 31 - 1)};
     -- Other nodes find this node's connections by it.
     set application_name = ${pg.escapeLiteral(applicationName)};

@@ -23,6 +23,11 @@ export interface ClusterStore<Status> {
   readCatalog(): Promise<CatalogSnapshot>;
   /** Stores the changes as the next version. Returns false if `version` is not the latest. */
   commitCatalog(version: number, changes: readonly CatalogChange[]): Promise<boolean>;
+  /**
+   * Makes the commits of other nodes fail until this node's next one, or for `durationMs` at most.
+   * Returns false if another node has done so first.
+   */
+  reserveCatalog?(durationMs: number): Promise<boolean>;
   /** Creates those of the logs that do not exist. */
   createLogs(logs: readonly string[], holder?: number | null): Promise<void>;
   /** Takes up to `limit` of these logs, from those that nobody holds. */

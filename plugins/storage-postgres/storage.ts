@@ -1,13 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { BrokerError, type LogEvents, type Logger } from 'warrenmq';
+import { BrokerError, type LogEvents, type Logger, type Memory, MemoryBudget } from 'warrenmq';
 import { PostgresCatalog } from './catalog.js';
 import { PostgresClusterStore } from './cluster-store.js';
 import { Database, type DatabaseSettings } from './database.js';
 import { PostgresLog } from './log/log.js';
+import { ReadLimiter } from './log/read-limiter.js';
 import { ServerMonitor } from './monitor.js';
 import { Ownership } from './ownership.js';
 import { prepareSchema } from './schema.js';
 import type { Fence, SharedStorage } from './shared-storage.js';
+
+/** For this many timeouts, messages wait for a database that is slow, and are not nacked. */
+const BUSY_TIMEOUTS = 12;
 
 /** Keeps the catalog and the logs in PostgreSQL, for a lone node or for a cluster. */
 export class PostgresStorage<Status = unknown> implements SharedStorage<Status> {
@@ -15,29 +19,48 @@ export class PostgresStorage<Status = unknown> implements SharedStorage<Status> 
   readonly clusterStore: PostgresClusterStore<Status>;
   private readonly fences = new Map<string, Fence>();
   private readonly messages: Database;
-  /** It has connections of its own, so that a lease never waits behind messages. */
+  private readonly reads: ReadLimiter;
+  /** The catalog, the lease and the monitor have connections of their own, so that none waits. */
   private readonly control: Database;
+  private readonly probes: Database;
   private readonly ownership: Ownership;
   private readonly monitor: ServerMonitor;
   private fenced: string | undefined;
 
   /** `onFenced` is called with the reason why a lone node must stop serving. */
-  constructor(settings: DatabaseSettings, log: Logger, onFenced: (reason: string) => void) {
+  constructor(
+    settings: DatabaseSettings,
+    log: Logger,
+    onFenced: (reason: string) => void,
+    private readonly memory: Memory = new MemoryBudget(Infinity),
+  ) {
     const session = `warrenmq ${randomBytes(9).toString('base64url')}`;
-    this.messages = new Database(settings, session);
-    this.control = new Database({ ...settings, connections: 4 }, session);
-    const lock = new Database({ ...settings, connections: 1 }, session);
-    this.ownership = new Ownership(this.control, lock, (cause) => {
+    const { timeout } = settings;
+    // Reads may take one connection in any case, and must leave one.
+    const connections = Math.max(2, settings.connections);
+    const busyTimeout = timeout * BUSY_TIMEOUTS;
+    this.messages = new Database({ ...settings, connections, busyTimeout }, session);
+    this.reads = new ReadLimiter(this.messages, connections);
+    this.control = new Database({ ...settings, connections: 3 }, session);
+    this.probes = new Database({ ...settings, connections: 1, unwatched: true }, session);
+    // A lone node holds its lock on this connection, and a member of a cluster renews its lease.
+    const lease = new Database({ ...settings, connections: 1 }, session);
+    this.ownership = new Ownership(this.control, lease, (cause) => {
       this.fenced = `this node has stopped serving: ${cause}; stop or restart this node`;
       this.monitor.stop();
       const refusal = new BrokerError('storage-failed', this.fenced);
       for (const database of [this.control, this.messages]) database.refuse(refusal);
       onFenced(this.fenced);
     });
-    this.monitor = new ServerMonitor([this.control, this.messages, lock], log);
+    this.monitor = new ServerMonitor(
+      this.probes,
+      [this.control, this.messages, lease],
+      timeout,
+      log,
+    );
     this.catalog = new PostgresCatalog(this.control, this.ownership);
     const { control, ownership, catalog, fences } = this;
-    this.clusterStore = new PostgresClusterStore(control, ownership, catalog, fences);
+    this.clusterStore = new PostgresClusterStore(control, lease, ownership, catalog, fences);
   }
 
   get failure(): string | undefined {
@@ -55,7 +78,8 @@ export class PostgresStorage<Status = unknown> implements SharedStorage<Status> 
 
   async openLog(name: string, events: LogEvents): Promise<PostgresLog> {
     const { memberId } = this.clusterStore;
-    const log: PostgresLog = await PostgresLog.open(this.messages, name, memberId, {
+    const { messages: database, reads, memory } = this;
+    const log: PostgresLog = await PostgresLog.open({ database, reads, memory }, name, memberId, {
       congested: (congested) => events.congested(congested),
       failing: (error) => {
         events.failing(error);
@@ -68,6 +92,8 @@ export class PostgresStorage<Status = unknown> implements SharedStorage<Status> 
 
   async close(): Promise<void> {
     this.monitor.stop();
-    await Promise.all([this.messages.close(), this.control.close(), this.ownership.close()]);
+    await Promise.all(
+      [this.messages, this.control, this.probes, this.ownership].map((one) => one.close()),
+    );
   }
 }

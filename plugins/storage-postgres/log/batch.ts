@@ -28,6 +28,13 @@ export interface BatchRow {
   readonly size: number;
 }
 
+/** A copy outside Node's buffer pool, where a few bytes would keep 8 KiB in memory. */
+function unpooled(source: Buffer, length = source.length): Buffer {
+  const copy = Buffer.alloc(length);
+  source.copy(copy, 0, 0, length);
+  return copy;
+}
+
 /** A run of entries that share a row. All but the messages stays in memory. */
 export class Batch {
   count = 0;
@@ -36,25 +43,35 @@ export class Batch {
   size = 0;
   owners: string[] = [];
   entries: Buffer = Buffer.allocUnsafe(4 * ENTRY_BYTES);
-  /** One bit for each entry. */
-  removed: Buffer = Buffer.alloc(MAX_ENTRIES / 8);
   /** By position. */
   notes: Notes | undefined;
   /** The message of each entry, until the row is known to be stored. */
   messages: Message[] | undefined = [];
+  /** One bit for each entry. Most batches of a backlog have lost none, and need no buffer. */
+  private removed: Buffer | undefined;
+  /** The index of each owner, until the batch is sealed. */
+  private ownerIndexes: Map<string, number> | undefined = new Map();
   /** The bytes of the messages that an entry still needs. */
   private liveSize = 0;
 
   constructor(readonly first: number) {}
 
   static of({ first, removed, notes, owners, entries, size }: BatchRow): Batch {
-    const batch = Object.assign(new Batch(first), { entries, size, messages: undefined });
+    const batch = new Batch(first);
+    batch.entries = unpooled(entries);
+    batch.size = size;
+    batch.messages = batch.ownerIndexes = undefined;
     batch.owners = JSON.parse(owners);
     if (notes) batch.notes = JSON.parse(notes);
-    batch.removed = removed;
+    if (removed.some((bits) => bits !== 0)) batch.removed = unpooled(removed);
     batch.count = entries.length / ENTRY_BYTES;
     for (let slot = 0; slot < batch.count; slot++) if (batch.isLive(slot)) batch.countAsLive(slot);
     return batch;
+  }
+
+  /** Whether its entries belong to a write already, so that no more can be added. */
+  get sealed(): boolean {
+    return this.ownerIndexes === undefined;
   }
 
   /** Whether rewriting it would free most of its row. */
@@ -70,14 +87,13 @@ export class Batch {
   add(position: number, owner: string, message: Message, durable: boolean, deadline: number): void {
     const at = this.count++ * ENTRY_BYTES;
     if (at === this.entries.length) this.entries = Buffer.concat([this.entries], 4 * at);
-    const { entries, owners } = this;
+    const { entries } = this;
     const messages = this.messages!;
     const length = message.end - message.start;
     if (message !== messages.at(-1)) this.size += length;
     messages.push(message);
-    const known = owners.lastIndexOf(owner);
     entries.writeUInt16LE(position - this.first, at);
-    entries.writeUInt16LE(known < 0 ? owners.push(owner) - 1 : known, at + OWNER);
+    entries.writeUInt16LE(this.indexOfOwner(owner), at + OWNER);
     entries.writeUInt16LE(message.priority ?? NO_PRIORITY, at + PRIORITY);
     entries[at + DURABLE] = durable ? 1 : 0;
     entries.writeUInt32LE(this.size - length, at + START);
@@ -89,8 +105,18 @@ export class Batch {
 
   /** Frees the room for further entries. */
   seal(): void {
-    this.entries = Buffer.from(this.entries.subarray(0, this.count * ENTRY_BYTES));
-    this.removed = Buffer.from(this.removed.subarray(0, Math.ceil(this.count / 8)));
+    this.entries = unpooled(this.entries, this.count * ENTRY_BYTES);
+    this.removed &&= unpooled(this.removed, Math.ceil(this.count / 8));
+    // An array that has been pushed to has spare room.
+    this.owners = [...this.owners];
+    this.ownerIndexes = undefined;
+  }
+
+  /** The bits of the entries that have been removed, as they are stored. */
+  copyRemoved(): Buffer {
+    const copy = Buffer.allocUnsafe(Math.ceil(this.count / 8)).fill(0);
+    this.removed?.copy(copy);
+    return copy;
   }
 
   /** Copies the messages to `target`, and returns where they end. */
@@ -116,6 +142,7 @@ export class Batch {
   }
 
   remove(slot: number): void {
+    this.removed ??= Buffer.alloc(Math.ceil((this.sealed ? this.count : MAX_ENTRIES) / 8));
     this.removed[slot >> 3]! |= 1 << (slot & 7);
     this.live--;
     if (!this.isShared(slot, 1) && !this.isShared(slot, -1)) this.liveSize -= this.lengthAt(slot);
@@ -123,7 +150,7 @@ export class Batch {
   }
 
   isLive(slot: number): boolean {
-    return (this.removed[slot >> 3]! & (1 << (slot & 7))) === 0;
+    return !this.removed || (this.removed[slot >> 3]! & (1 << (slot & 7))) === 0;
   }
 
   isDurable(slot: number): boolean {
@@ -160,6 +187,14 @@ export class Batch {
       notBefore,
       doubtful: position < doubtfulBelow,
     };
+  }
+
+  private indexOfOwner(owner: string): number {
+    const { owners } = this;
+    if (owner === owners.at(-1)) return owners.length - 1;
+    const index = this.ownerIndexes!.get(owner) ?? owners.push(owner) - 1;
+    this.ownerIndexes!.set(owner, index);
+    return index;
   }
 
   private countAsLive(slot: number): void {

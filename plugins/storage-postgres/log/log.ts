@@ -1,11 +1,21 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { BrokerError, type Log, type LogEvents, type Message, type StoredEntry } from 'warrenmq';
+import {
+  BrokerError,
+  forEachPaced,
+  type Log,
+  type LogEvents,
+  type Memory,
+  type Message,
+  type StoredEntry,
+} from 'warrenmq';
 import type { Database } from '../database.js';
 import type { Fence } from '../shared-storage.js';
 import { Batch, type BatchRow } from './batch.js';
 import { BatchIndex } from './batch-index.js';
 import { Compactor } from './compactor.js';
+import type { ReadLimiter } from './read-limiter.js';
 import { LogReader } from './reader.js';
+import { STAGED } from './write.js';
 import { LogWriter } from './writer.js';
 
 const ROWS_PER_PAGE = 1024;
@@ -19,11 +29,24 @@ const OPEN = `
   where logs.holder is not distinct from $2
   returning epoch, next, doubtful_below as "doubtfulBelow"`;
 
+// What an earlier holder has left of a write that it did not complete. The epoch is checked, since
+// a later holder may be staging rows by the time that this runs.
+const DROP_STAGED = `
+  delete from warren.batches
+  where log = (select name || '${STAGED}' from warren.logs where name = $1 and epoch = $2)`;
+
 const PAGE = `
   select first, removed, notes, owners, entries, octet_length(data) as size from warren.batches
   where log = $1 and first > $2 order by first limit ${ROWS_PER_PAGE}`;
 
 type Opened = Readonly<Record<'epoch' | 'next' | 'doubtfulBelow', number>>;
+
+/** What the logs of a node share. */
+export interface LogResources {
+  readonly database: Database;
+  readonly reads: ReadLimiter;
+  readonly memory: Memory;
+}
 
 /** A log whose entries are rows of batches. A row is deleted with its last entry. */
 export class PostgresLog implements Log {
@@ -34,7 +57,7 @@ export class PostgresLog implements Log {
   private readonly compactor: Compactor;
 
   private constructor(
-    database: Database,
+    { database, reads, memory }: LogResources,
     name: string,
     holder: number | null,
     events: LogEvents,
@@ -42,38 +65,41 @@ export class PostgresLog implements Log {
   ) {
     const { epoch, next } = opened;
     this.fence = { log: name, holder, epoch, lost: false };
-    this.reader = new LogReader(database, name, this.batches);
-    this.writer = new LogWriter(database, this.fence, events, next);
+    this.reader = new LogReader(reads, name, this.batches);
+    this.writer = new LogWriter(database, memory, this.fence, events, next);
     this.compactor = new Compactor(this.batches, this.reader, this.writer);
   }
 
   static async open(
-    database: Database,
+    resources: LogResources,
     name: string,
     holder: number | null,
     events: LogEvents,
   ): Promise<PostgresLog> {
+    const { database } = resources;
     const [opened] = await database.run<Opened>(OPEN, [name, holder]);
     if (!opened) throw new BrokerError('unavailable', `the log '${name}' is held by another node`);
+    await database.run(DROP_STAGED, [name, opened.epoch]);
     const loaded: Batch[] = [];
     for (let more = true; more; ) {
       const values = [name, loaded.at(-1)?.first ?? -1];
       const rows = await database.run<BatchRow>(PAGE, values, ROWS_PER_PAGE * 32 * 1024);
-      for (const row of rows) loaded.push(Batch.of(row));
+      await forEachPaced(rows, (row) => loaded.push(Batch.of(row)));
       more = rows.length === ROWS_PER_PAGE;
     }
-    const log = new PostgresLog(database, name, holder, events, opened);
-    for (const batch of loaded) log.recover(batch);
+    const log = new PostgresLog(resources, name, holder, events, opened);
+    await forEachPaced(loaded, (batch) => log.recover(batch));
     return log;
   }
 
   append(owner: string, message: Message, durable: boolean, deadline: number): number {
     const { writer } = this;
-    const position = writer.next++;
     if (!writer.openBatch?.live || !writer.openBatch.hasRoomFor(message)) {
-      writer.openBatch = new Batch(position);
+      writer.makeRoom();
+      writer.openBatch = new Batch(writer.next);
       this.batches.push(writer.openBatch);
     }
+    const position = writer.next++;
     const { openBatch } = writer;
     const { size } = openBatch;
     openBatch.add(position, owner, message, durable, deadline);
@@ -84,6 +110,7 @@ export class PostgresLog implements Log {
   annotate(position: number, deliveries: number, notBefore: number): void {
     const batch = this.batches.find(position);
     if (!batch || batch.slotOf(position) < 0) return;
+    this.writer.makeRoom();
     batch.notes ??= {};
     batch.notes[position] = [deliveries, notBefore];
     this.writer.markChanged(batch);
@@ -93,15 +120,15 @@ export class PostgresLog implements Log {
     const batch = this.batches.find(position);
     const slot = batch?.slotOf(position) ?? -1;
     if (!batch || slot < 0) return;
+    this.writer.makeRoom();
     batch.remove(slot);
     this.writer.markChanged(batch);
     this.compactor.consider(batch);
     if (batch.live === 0) this.batches.noteEmptied();
   }
 
-  /** One statement stores all the changes of a turn of the event loop. */
   atomically(work: () => void): void {
-    work();
+    this.writer.atomically(work);
   }
 
   sync(): Promise<void> {
@@ -110,6 +137,10 @@ export class PostgresLog implements Log {
 
   read(positions: readonly number[]): Promise<(Message | undefined)[]> {
     return this.reader.read(positions);
+  }
+
+  readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]> {
+    return this.reader.read(positions, maxBytes);
   }
 
   async replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {

@@ -1,150 +1,211 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { BrokerError, type LogEvents } from 'warrenmq';
-import { type Database, statement } from '../database.js';
+import { BrokerError, Deferred, type LogEvents, type Memory, Ring } from 'warrenmq';
+import type { Database } from '../database.js';
 import type { Fence } from '../shared-storage.js';
 import type { Batch } from './batch.js';
+import { FULL_WRITE_BYTES, Write, type WritePart } from './write.js';
 
 /** How long a change that nobody waits for may stay unwritten. */
 const FLUSH_DELAY_MS = 20;
 const RETRY_DELAY_MS = 200;
-const CONGESTED_BYTES = 8 * 1024 * 1024;
+/** The bytes that may wait behind the write that is under way. */
+const CONGESTED_BYTES = 2 * FULL_WRITE_BYTES;
+/** The same while the node is short of memory, as when many logs wait for a slow database. */
+const CONGESTED_BYTES_WITHOUT_MEMORY = 64 * 1024;
+/** What a changed batch costs a write besides its entries. */
+const ROW_BYTES = 512;
 
-// Every part depends on the update of the log's row, which checks the fence and locks out a takeover
-// until the commit. Writes are numbered, so one whose outcome is unknown can be repeated, and an
-// attempt that arrives after its successor does nothing.
-const WRITE = statement(
-  'write',
-  `with fence as (
-    update warren.logs set writes = $4, next = $5, open = $6
-    where name = $1 and holder is not distinct from $2 and epoch = $3
-      and writes between $4::bigint - 1 and $4
-    returning name
-  ), put as (
-    insert into warren.batches (log, first, removed, notes, owners, entries, data)
-    select name, first, removed, notes, owners,
-      substring($7::bytea from start for head), substring($7 from start + head for size)
-    from fence, unnest(
-      $8::bigint[], $9::bytea[], $10::text[], $11::text[], $12::int[], $13::int[], $14::int[]
-    ) as batch (first, removed, notes, owners, start, head, size)
-    on conflict (log, first) do update set removed = excluded.removed, notes = excluded.notes,
-      owners = excluded.owners, entries = excluded.entries, data = excluded.data
-  ), noted as (
-    -- These rows exist. Unlike a join, an upsert is sure to find each by the index.
-    insert into warren.batches (log, first, removed, notes, owners, entries, data)
-    select name, first, removed, notes, '[]', '', ''
-    from fence, unnest($15::bigint[], $16::bytea[], $17::text[]) as batch (first, removed, notes)
-    on conflict (log, first) do update set removed = excluded.removed, notes = excluded.notes
-  ), dropped as (
-    delete from warren.batches where log = (select name from fence) and first = any($18::bigint[])
-  ) select from fence`,
-);
+const DURABLE = Promise.resolve();
 
-/** The parameters of one write. A retry sends the same ones. */
-interface Write {
-  readonly values: unknown[];
-  readonly bytes: number;
-  /** The batches whose messages it stores. */
-  readonly stored: readonly Batch[];
-}
-
-/** Stores a log's changes, one statement at a time. Each has all changes since the last. */
+/** Stores a log's changes in order, in writes of a bounded size, one statement at a time. */
 export class LogWriter {
   /** The batch that new entries go to. */
   openBatch: Batch | undefined;
-  private changed = new Map<number, Batch>();
-  private bytes = 0;
+  /** The write that takes the changes, and those before it. The oldest may be under way. */
+  private open: Write;
+  private readonly sealed = new Ring<Write>();
+  /** The bytes of the writes that are not under way. */
+  private waitingBytes = 0;
   private congested = false;
-  private writes = 0;
-  /** The last write that has begun. It stays rejected until a repetition of it succeeds. */
-  private latest = Promise.resolve();
-  /** The next write, once it is requested. It fails if `latest` does. */
-  private queued: Promise<void> | undefined;
-  private retrying: Promise<void> | undefined;
+  private atomicSteps = 0;
+  private statements = 0;
+  private flushing = false;
+  /** Rejected. It is present from when a statement fails until a repetition of it succeeds. */
+  private failure: Promise<void> | undefined;
+  private stopped: Promise<void> = DURABLE;
   private timer: NodeJS.Timeout | undefined;
   private closing = false;
+  /** Nothing more will be written. */
+  private ended = false;
 
   /** `next` is the position of the next entry. */
   constructor(
     private readonly database: Database,
+    private readonly memory: Memory,
     private readonly fence: Fence,
     private readonly events: LogEvents,
     public next: number,
-  ) {}
+  ) {
+    this.open = new Write(next);
+  }
 
-  /** Schedules a write of a batch, which has grown by `bytes`. */
-  markChanged(batch: Batch, bytes = 0): void {
-    if (this.fence.lost) return;
-    this.changed.set(batch.first, batch);
-    this.bytes += bytes;
-    if (this.bytes > CONGESTED_BYTES && !this.congested) this.setCongested(true);
+  /** Call this before a change. It ends a write that is full, but never within an atomic step. */
+  makeRoom(): void {
+    if (!this.open.full || this.atomicSteps > 0) return;
+    this.seal();
+    this.startFlushing();
+  }
+
+  atomically(work: () => void): void {
+    this.makeRoom();
+    this.atomicSteps++;
+    try {
+      work();
+    } finally {
+      this.atomicSteps--;
+    }
+  }
+
+  /** Schedules a write of a batch, which has grown by `grownBy` bytes. */
+  markChanged(batch: Batch, grownBy = 0): void {
+    if (this.ended) return;
+    const { open, memory } = this;
+    const rows = open.changed.size;
+    const bytes = open.changed.set(batch.first, batch).size > rows ? grownBy + ROW_BYTES : grownBy;
+    if (batch.live === 0 && batch.sealed) open.droppedBytes += batch.size;
+    open.bytes += bytes;
+    this.waitingBytes += bytes;
+    memory.charge(bytes);
+    if (!this.congested && this.isBehind) this.setCongested(true);
     this.timer ??= setTimeout(() => this.sync(), FLUSH_DELAY_MS);
   }
 
   sync(): Promise<void> {
-    return this.retrying || this.changed.size === 0 ? this.latest : this.queueWrite();
+    if (this.failure) return this.failure;
+    const { open, sealed } = this;
+    const last = open.changed.size > 0 ? open : sealed.at(sealed.length - 1);
+    return last ? (last.done?.promise ?? this.waitFor(last)) : DURABLE;
   }
 
   /** Tries once to store what is left. */
   async close(): Promise<void> {
     this.closing = true;
-    await this.retrying;
-    clearTimeout(this.timer);
-    await this.queueWrite();
-  }
-
-  private queueWrite(): Promise<void> {
-    if (this.queued) return this.queued;
-    // The rest of this turn's messages join the write, and so does all of an atomic step.
-    this.queued = this.latest.then(nextTurn).then(() => this.write());
-    // A failure is reported as an event, so nobody has to be listening here.
-    this.queued.catch(() => {});
-    return this.queued;
-  }
-
-  private async write(): Promise<void> {
-    const { log, holder, epoch } = this.fence;
-    const head = [log, holder, epoch, ++this.writes, this.next, !this.closing];
-    const write = composeWrite(head, [...this.changed.values()]);
-    clearTimeout(this.timer);
-    this.latest = this.queued!;
-    this.timer = this.openBatch = this.queued = undefined;
-    this.changed = new Map();
-    this.bytes = 0;
-    if (this.congested) this.setCongested(false);
-    try {
-      await this.attempt(write);
-    } catch (error) {
-      if (!this.closing) this.events.failing(BrokerError.from(error));
-      this.retrying = this.retry(write);
-      throw error;
+    if (!this.ended) {
+      this.open.closes = true;
+      this.seal();
+      this.startFlushing();
     }
+    await this.stopped;
+    await this.failure;
   }
 
-  private async retry(write: Write): Promise<void> {
-    while (!this.fence.lost && !this.closing) {
-      await sleep(RETRY_DELAY_MS);
-      try {
-        await this.attempt(write);
-      } catch (error) {
-        if (this.fence.lost && !this.closing) this.events.failing(BrokerError.from(error));
-        continue;
+  private get isBehind(): boolean {
+    const { waitingBytes } = this;
+    if (waitingBytes <= CONGESTED_BYTES_WITHOUT_MEMORY) return false;
+    return waitingBytes > CONGESTED_BYTES || this.memory.exhausted;
+  }
+
+  private waitFor(write: Write): Promise<void> {
+    write.done = new Deferred();
+    // A failure is reported as an event, so nobody has to be listening here.
+    write.done.promise.catch(() => {});
+    this.startFlushing();
+    return write.done.promise;
+  }
+
+  private seal(): void {
+    clearTimeout(this.timer);
+    this.timer = this.openBatch = undefined;
+    this.open.seal(this.next);
+    this.sealed.push(this.open);
+    this.open = new Write(this.next);
+  }
+
+  private startFlushing(): void {
+    if (this.flushing) return;
+    this.flushing = true;
+    this.stopped = this.flush();
+  }
+
+  private async flush(): Promise<void> {
+    const { sealed } = this;
+    while (sealed.length > 0 || this.open.done) {
+      // The rest of this turn's messages join the write, and so does all of an atomic step.
+      await nextTurn();
+      if (sealed.length === 0) this.seal();
+      const write = sealed.at(0)!;
+      this.waitingBytes -= write.bytes;
+      if (this.congested && !this.isBehind) this.setCongested(false);
+      if (!(await this.store(write))) return this.end();
+      sealed.shift();
+      write.markStored();
+      this.memory.release(write.bytes);
+      write.done?.resolve();
+      if (write.closes) return this.end();
+    }
+    this.flushing = false;
+  }
+
+  /** Repeats each statement until it succeeds. Returns false if the log is lost or closed first. */
+  private async store(write: Write): Promise<boolean> {
+    const { log, holder, epoch } = this.fence;
+    for (const part of write.parts) {
+      const open = !write.closes || part !== write.parts.at(-1);
+      const head = [log, holder, epoch, ++this.statements, write.next, open];
+      while (!(await this.attempt(head, part))) {
+        if (this.fence.lost || this.closing) return false;
+        await sleep(RETRY_DELAY_MS);
       }
-      this.latest = Promise.resolve();
-      this.queued = this.retrying = undefined;
+    }
+    return true;
+  }
+
+  private async attempt(head: unknown[], part: WritePart): Promise<boolean> {
+    try {
+      const values = (): unknown[] => [...head, ...part.values()];
+      if ((await this.database.run(part.sql, values, part.bytes)).length === 0) {
+        this.fence.lost = true;
+        const reason = 'was opened by another node, or the database has lost writes to it';
+        throw new BrokerError('storage-failed', `the log '${this.fence.log}' ${reason}`);
+      }
+    } catch (error) {
+      this.fail(BrokerError.from(error));
+      return false;
+    }
+    if (this.failure) {
+      this.failure = undefined;
       this.events.failing();
       void this.sync();
-      return;
     }
+    return true;
   }
 
-  private async attempt({ values, bytes, stored }: Write): Promise<void> {
-    if ((await this.database.run(WRITE, values, bytes)).length === 0) {
-      this.fence.lost = true;
-      this.changed.clear();
-      const reason = 'was opened by another node, or the database has lost writes to it';
-      throw new BrokerError('storage-failed', `the log '${this.fence.log}' ${reason}`);
+  private fail(error: BrokerError): void {
+    const isNews = !this.failure || this.fence.lost;
+    this.failure = Promise.reject(error);
+    this.failure.catch(() => {});
+    for (const write of this.unstored()) {
+      write.done?.reject(error);
+      write.done = undefined;
     }
-    for (const batch of stored) batch.messages = undefined;
+    if (isNews && !this.closing) this.events.failing(error);
+  }
+
+  private end(): void {
+    this.ended = true;
+    clearTimeout(this.timer);
+    for (const write of this.unstored()) {
+      this.memory.release(write.bytes);
+      write.done?.reject(new BrokerError('storage-failed', 'the log is closed'));
+    }
+    this.sealed.retain(() => false);
+    this.open = new Write(this.next);
+    if (this.congested) this.setCongested(false);
+  }
+
+  private unstored(): Write[] {
+    const { sealed } = this;
+    return [...Array.from({ length: sealed.length }, (_, at) => sealed.at(at)!), this.open];
   }
 
   private setCongested(congested: boolean): void {
@@ -152,42 +213,4 @@ export class LogWriter {
     this.events.congested(congested);
     if (congested) void this.sync();
   }
-}
-
-const firstOf = ({ first }: Batch): number => first;
-const removedOf = ({ removed }: Batch): Buffer => Buffer.from(removed);
-const notesOf = ({ notes }: Batch): string => (notes ? JSON.stringify(notes) : '');
-
-/** Captures the state of the batches that have changed. `head` is the first six values. */
-function composeWrite(head: unknown[], changed: readonly Batch[]): Write {
-  const dropped = changed.filter(({ live }) => live === 0);
-  const noted = changed.filter(({ live, messages }) => live > 0 && !messages);
-  const stored = changed.filter(({ live, messages }) => live > 0 && messages);
-  for (const batch of stored) batch.seal();
-  // `pg` sends a lone Buffer as it is, but those in an array as hex.
-  const bytes = stored.reduce((sum, { entries, size }) => sum + entries.length + size, 0);
-  const blob = Buffer.allocUnsafe(bytes);
-  let at = 0;
-  const starts = stored.map((batch) => {
-    const start = at;
-    at = batch.copyData(blob, at + batch.entries.copy(blob, at));
-    return start + 1;
-  });
-  const values = [
-    ...head,
-    blob,
-    stored.map(firstOf),
-    stored.map(removedOf),
-    stored.map(notesOf),
-    stored.map(({ owners }) => JSON.stringify(owners)),
-    starts,
-    stored.map(({ entries }) => entries.length),
-    stored.map(({ size }) => size),
-    noted.map(firstOf),
-    noted.map(removedOf),
-    noted.map(notesOf),
-    dropped.map(firstOf),
-  ];
-  const touched = dropped.reduce((sum, { size }) => sum + size / 8, changed.length * 1024);
-  return { values, bytes: bytes + touched, stored };
 }
