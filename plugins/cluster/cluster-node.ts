@@ -34,7 +34,7 @@ import { Tunnels } from './transport/tunnels.js';
 
 type Services = Pick<
   PluginContext,
-  'node' | 'log' | 'host' | 'operations' | 'protocols' | 'connections' | 'alarms'
+  'node' | 'log' | 'host' | 'operations' | 'protocols' | 'connections' | 'alarms' | 'memory'
 >;
 
 /** This node's life in its cluster, from joining to leaving. `Cluster` documents most methods. */
@@ -62,7 +62,7 @@ export class ClusterNode {
     const { log } = ctx;
     const timeoutMs = options.lease * REQUEST_TIMEOUT_LEASES;
     this.conditions = new Conditions(timeoutMs);
-    this.pending = new PendingRequests(timeoutMs);
+    this.pending = new PendingRequests(timeoutMs, ctx.memory);
     this.membership = new Membership(ctx.node, log, store, options.lease);
     this.replica = new Replica(store, member, () => {
       this.mesh.replicaChanged();
@@ -252,7 +252,7 @@ export class ClusterNode {
     connection.answer('look', () => this.tasks.watch.trigger());
     connection.answer('plugin', ({ question, input }: Call) => member.answer(question, input));
     connection.open(
-      new PeerClient(connection, member, directory, hopCounter),
+      new PeerClient(connection, member, directory, hopCounter, this.ctx.memory),
       new PeerServer(connection, member, balancer.localLogs, directory, hopCounter),
     );
     this.ctx.log.info(`linked to node '${connection.node.name}'`);

@@ -5,6 +5,7 @@ import {
   encodeTable,
   type Fetched,
   type Member,
+  type Memory,
   Message,
   type Receipt,
   Ring,
@@ -20,6 +21,12 @@ const WINDOW_BYTES = 4 * 1024 * 1024;
 /** The most that may be on its way to one consumer. */
 const MAX_CREDIT_MESSAGES = 4096;
 const MAX_CREDIT_BYTES = 2 * 1024 * 1024;
+/** The same while the node is short of memory. A consumer that has no credit then gets none. */
+const MAX_CREDIT_BYTES_WITHOUT_MEMORY = 32 * 1024;
+/** What a buffered delivery costs besides its message. */
+const BUFFERED_OVERHEAD_BYTES = 256;
+
+const costOf = ({ start, end }: Message): number => BUFFERED_OVERHEAD_BYTES + end - start;
 
 /** How often the message that is being routed has been forwarded. A node has one such counter. */
 export interface HopCounter {
@@ -42,6 +49,8 @@ export class PeerClient implements LogHost, FrameHandler {
   private readonly subscriptions = new Map<number, RemoteSubscription>();
   private creditUpdates = new Set<RemoteSubscription>();
   private lastSubscriptionId = 0;
+  /** Memory ran short in this turn, so the credit of every consumer is to be cut. */
+  private cutsCredit = false;
   private readonly receipts = new Map<number, Receipt>();
   private lastReceiptId = 0;
   private selectedAddress = '';
@@ -58,6 +67,7 @@ export class PeerClient implements LogHost, FrameHandler {
     private readonly member: Pick<Member, 'applyBackPressure'>,
     private readonly directory: LogDirectory,
     private readonly hopCounter: HopCounter,
+    readonly memory: Memory,
   ) {
     this.nodeName = connection.node.name;
     connection.answer('serving', (logs: Epochs) => directory.set(this, logs));
@@ -94,6 +104,8 @@ export class PeerClient implements LogHost, FrameHandler {
 
   beforeFlush(): void {
     this.lastMessage = undefined;
+    if (this.cutsCredit) for (const one of this.subscriptions.values()) one.cutCredit();
+    this.cutsCredit = false;
     while (this.creditUpdates.size > 0) {
       const due = this.creditUpdates;
       this.creditUpdates = new Set();
@@ -117,6 +129,15 @@ export class PeerClient implements LogHost, FrameHandler {
   scheduleCreditUpdate(subscription: RemoteSubscription): void {
     this.creditUpdates.add(subscription);
     this.connection.outbox.schedule();
+  }
+
+  /**
+   * Counts a delivery that its consumer cannot take yet. Idle consumers keep their credit for ever, so
+   * no memory is set aside for it. Instead it is taken back when memory runs short.
+   */
+  chargeBuffered(message: Message): void {
+    this.memory.charge(costOf(message));
+    this.cutsCredit ||= this.memory.exhausted;
   }
 
   removeSubscription(id: number): void {
@@ -214,7 +235,8 @@ class RemoteSubscription implements Subscription {
   receive(message: Message, redelivered: boolean, token: number): void {
     const { buffered } = this;
     if (buffered.length > 0 || this.consumer.credit <= 0) {
-      buffered.push({ message, redelivered, token });
+      buffered.push({ message: message.retained(), redelivered, token });
+      this.client.chargeBuffered(message);
     } else this.deliver(message, redelivered, token);
     this.client.scheduleCreditUpdate(this);
   }
@@ -228,15 +250,19 @@ class RemoteSubscription implements Subscription {
   updateCredit(): void {
     const { consumer, buffered } = this;
     while (buffered.length > 0 && consumer.credit > 0) {
-      const { message, redelivered, token } = buffered.shift()!;
+      const { message, redelivered, token } = this.takeBuffered();
       this.deliver(message, redelivered, token);
     }
     const wanted = this.deliveredMessages + Math.min(consumer.credit, MAX_CREDIT_MESSAGES);
-    const bytesRunLow = this.grantedBytes - this.deliveredBytes < MAX_CREDIT_BYTES / 2;
-    if (wanted <= this.grantedMessages && !bytesRunLow) return;
-    this.grantedMessages = Math.max(this.grantedMessages, wanted);
-    this.grantedBytes = this.deliveredBytes + MAX_CREDIT_BYTES;
-    this.connection.send(FrameType.credit, this.id, this.grantedMessages, this.grantedBytes);
+    const maxBytes = this.maxCreditBytes;
+    const bytesRunLow = maxBytes > 0 && this.grantedBytes - this.deliveredBytes < maxBytes / 2;
+    if (wanted > this.grantedMessages || bytesRunLow) this.grant(wanted, maxBytes);
+  }
+
+  /** Takes back the credit that is more than the consumer would get now. */
+  cutCredit(): void {
+    const maxBytes = this.maxCreditBytes;
+    if (this.grantedBytes - this.deliveredBytes > maxBytes) this.grant(0, maxBytes);
   }
 
   async cancel(): Promise<void> {
@@ -250,10 +276,29 @@ class RemoteSubscription implements Subscription {
     this.consumer.cancelled(reason);
   }
 
+  private get maxCreditBytes(): number {
+    if (!this.client.memory.exhausted) return MAX_CREDIT_BYTES;
+    return this.consumer.credit > 0 ? MAX_CREDIT_BYTES_WITHOUT_MEMORY : 0;
+  }
+
+  /** The total of bytes may go down, which every release obeys. */
+  private grant(totalMessages: number, moreBytes: number): void {
+    this.grantedMessages = Math.max(this.grantedMessages, totalMessages);
+    this.grantedBytes = this.deliveredBytes + moreBytes;
+    this.connection.send(FrameType.credit, this.id, this.grantedMessages, this.grantedBytes);
+  }
+
+  private takeBuffered(): BufferedDelivery {
+    const delivery = this.buffered.shift()!;
+    this.client.memory.release(costOf(delivery.message));
+    return delivery;
+  }
+
   /** The queue no longer has the messages that need no ack, so those must be delivered. */
   private close(): void {
     this.client.removeSubscription(this.id);
-    for (let one = this.buffered.shift(); one; one = this.buffered.shift()) {
+    while (this.buffered.length > 0) {
+      const one = this.takeBuffered();
       if (this.consumer.noAck) this.deliver(one.message, one.redelivered, one.token);
       else this.target.settle(one.token, 'release');
     }

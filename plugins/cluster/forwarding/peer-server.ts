@@ -3,6 +3,7 @@ import {
   type Consumer,
   decodeTable,
   type Fetched,
+  forEachPaced,
   type Member,
   Message,
   Receipt,
@@ -104,8 +105,9 @@ export class PeerServer implements FrameHandler {
   }
 
   closed(): void {
-    for (const { target, token } of this.unsettled.values()) target.settle(token, 'release');
+    const unsettled = [...this.unsettled.values()];
     this.unsettled.clear();
+    void forEachPaced(unsettled, ({ target, token }) => target.settle(token, 'release'));
     for (const id of this.consumers.keys()) this.cancel(id).catch(() => {});
   }
 

@@ -1,9 +1,26 @@
-import { BrokerError, type CatalogChange, Deferred, type Member, SerialQueue } from 'warrenmq';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  BrokerError,
+  type CatalogChange,
+  Deferred,
+  giveWay,
+  type Member,
+  SerialQueue,
+} from 'warrenmq';
 import type { ClusterStore, Holders } from '../../storage-postgres/index.js';
 import type { NodeInfo, Status } from './status.js';
 
 const LOST_CHANGES =
   'the database has lost changes, as when an asynchronous standby is promoted; restart every node';
+
+/** A large commit would lose every race against a node that makes small ones all the time. */
+const MAX_LOST_RACES = 2;
+/** How long the catalog stays reserved for a node that dies before it commits. */
+const RESERVATION_MS = 2000;
+const RESERVATION_MS_PER_CHANGE = 0.02;
+const RESERVATION_POLL_MS = 5;
+
+const MAX_NEW_ROWS_PER_STEP = 250;
 
 /** This node's copy of what the database says: the catalog, the members, and who holds what. */
 export class Replica {
@@ -20,6 +37,7 @@ export class Replica {
   private readonly tasks = new SerialQueue();
   private readonly kernelReady = new Deferred();
   private nextRead: Promise<void> | undefined;
+  private lostRaces = 0;
 
   constructor(
     private readonly store: ClusterStore<Status>,
@@ -61,8 +79,20 @@ export class Replica {
     return this.nextRead;
   }
 
+  /** Returns false if another node has committed first. Its changes are then in force here. */
   async commit(changes: readonly CatalogChange[]): Promise<boolean> {
-    if (changes.length === 0) return true;
+    if (changes.length === 0) {
+      // What the catalog was reserved for has been replaced by the changes of another node.
+      if (this.lostRaces >= MAX_LOST_RACES) await this.store.reserveCatalog?.(0);
+    } else if (!(await this.tryCommit(changes))) {
+      if (++this.lostRaces >= MAX_LOST_RACES) await this.reserve(changes.length);
+      return false;
+    }
+    this.lostRaces = 0;
+    return true;
+  }
+
+  private tryCommit(changes: readonly CatalogChange[]): Promise<boolean> {
     const base = this.version;
     return this.tasks.run(async () => {
       if (this.version !== base) return false;
@@ -77,6 +107,15 @@ export class Replica {
     });
   }
 
+  /** Waits for this node's turn to commit, and catches up with the commits before it. */
+  private async reserve(changes: number): Promise<void> {
+    const durationMs = RESERVATION_MS + changes * RESERVATION_MS_PER_CHANGE;
+    while ((await this.store.reserveCatalog?.(durationMs)) === false) {
+      await sleep(RESERVATION_POLL_MS);
+    }
+    await this.refresh();
+  }
+
   private async read(expectMany: boolean): Promise<void> {
     const view = await this.store.readView(this.version, expectMany);
     this.diverged ||= view.version < this.version;
@@ -84,13 +123,25 @@ export class Replica {
     const present = view.keys && new Set(view.keys);
     const gone = present ? [...this.keys].filter((key) => !present.has(key)) : [];
     const changes = [...gone.map((key): CatalogChange => [key, null]), ...view.changes];
-    this.trackKeys(changes);
-    this.version = view.version;
-    this.members = view.members;
-    const applying = changes.length > 0 && this.member.apply(changes);
+    const steps = splitIntoSteps(changes);
+    const applying: Promise<void>[] = [];
+    for (const step of steps) {
+      if (applying.length > 0) await giveWay();
+      // Peers' frames, and this node's commits, wait for the version, and so for the last step.
+      if (step === steps.at(-1)) {
+        this.version = view.version;
+        this.members = view.members;
+      }
+      if (step.length === 0) continue;
+      this.trackKeys(step);
+      applying.push(this.member.apply(step));
+      applying.at(-1)!.catch(() => {});
+    }
     try {
-      if (applying) this.onChange();
-      await applying;
+      if (applying.length > 0) {
+        this.onChange();
+        await Promise.all(applying);
+      }
     } finally {
       this.holders = view.holders;
       this.applied = view.version;
@@ -104,4 +155,18 @@ export class Replica {
       else this.keys.add(key);
     }
   }
+}
+
+/**
+ * At least one step. The deletions go together, since the kernel would otherwise work out for itself
+ * what goes with each. The other rows keep their order, in which none refers to a later one.
+ */
+function splitIntoSteps(changes: CatalogChange[]): CatalogChange[][] {
+  const rows = changes.filter(([, value]) => value !== null);
+  if (rows.length <= MAX_NEW_ROWS_PER_STEP) return [changes];
+  const steps = [changes.filter(([, value]) => value === null)];
+  for (let at = 0; at < rows.length; at += MAX_NEW_ROWS_PER_STEP) {
+    steps.push(rows.slice(at, at + MAX_NEW_ROWS_PER_STEP));
+  }
+  return steps;
 }

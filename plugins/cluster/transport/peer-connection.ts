@@ -1,11 +1,13 @@
 import type { Duplex } from 'node:stream';
-import { BrokerError, Deferred, type Message, Outbox } from 'warrenmq';
+import { BrokerError, Deferred, Inbox, type Message, Outbox } from 'warrenmq';
 import type { Replica } from '../membership/replica.js';
 import type { NodeInfo } from '../membership/status.js';
 import { type Frame, FrameReader, FrameType, isForServer, writeFrame } from './frames.js';
 import { decode, decodeError, encode, encodeError } from './json.js';
 
 const MAX_SILENT_TICKS = 8;
+/** A tiny frame can be much work, as when it goes to an exchange, so each counts for this more. */
+const FRAME_WORK_BYTES = 256;
 
 /** Each end of a connection has two: a client of the peer's queues, and a server of its own. */
 export interface FrameHandler {
@@ -44,11 +46,13 @@ export class PeerConnection {
   failure: BrokerError | undefined;
   private client!: FrameHandler;
   private server!: Server;
+  private inbox: Inbox | undefined;
   private readonly reader = new FrameReader();
   private readonly answers = new Map<string, (input: never) => unknown>();
   private readonly calls = new Map<number, Deferred<unknown>>();
   private lastCallId = 0;
   private requiredVersion = 0;
+  private waitingForCatalog = false;
   /** The sum of the two versions that were last sent. It grows when either does. */
   private sentVersions = 0;
   private silentTicks = 0;
@@ -73,12 +77,15 @@ export class PeerConnection {
     const { stream } = this;
     this.client = client;
     this.server = server;
-    stream.on('end', () => this.close('it has hung up'));
-    stream.on('close', () => this.close(stream.errored?.message ?? 'it has hung up'));
-    stream.on('data', (chunk: Buffer) => {
-      this.silentTicks = 0;
-      this.reader.push(chunk);
-      this.read();
+    this.inbox = new Inbox(stream, {
+      push: (chunk) => {
+        this.silentTicks = 0;
+        this.reader.push(chunk);
+      },
+      read: () => this.read(),
+      failed: (error) =>
+        this.close(`a frame cannot be handled: ${BrokerError.from(error).message}`),
+      ended: () => this.close(stream.errored?.message ?? 'it has hung up'),
     });
     stream.resume();
     this.catalogChanged();
@@ -109,13 +116,16 @@ export class PeerConnection {
   catalogChanged(): void {
     const { version, applied } = this.replica;
     if (version + applied > this.sentVersions) this.sendVersion();
-    this.read();
+    // The end of a pause makes the inbox read again.
+    if (this.waitingForCatalog) this.inbox!.pause()();
   }
 
   /** The version frame is also the heartbeat. */
   tick(): void {
     this.sendVersion();
     this.server.tick();
+    // While this node is behind with reading, the peer's silence means nothing.
+    if (this.inbox?.paused) return;
     if (++this.silentTicks > MAX_SILENT_TICKS) this.close('it has been silent for too long');
   }
 
@@ -123,6 +133,7 @@ export class PeerConnection {
     if (this.failure) return;
     const reason = `node '${this.node.name}' cannot be reached: ${cause}`;
     this.failure = new BrokerError('unavailable', reason);
+    this.inbox?.stop();
     this.outbox.end();
     this.stream.destroy();
     this.client.closed(this.failure);
@@ -140,12 +151,13 @@ export class PeerConnection {
 
   private read(): void {
     const { reader, replica } = this;
-    try {
-      while (!this.failure && this.requiredVersion <= replica.version && reader.next()) {
-        this.handle(reader.frame);
-      }
-    } catch (error) {
-      this.close(`a frame cannot be handled: ${BrokerError.from(error).message}`);
+    const { frame } = reader;
+    const inbox = this.inbox!;
+    while (!inbox.paused) {
+      this.waitingForCatalog = this.requiredVersion > replica.version;
+      if (this.waitingForCatalog || !reader.next()) return;
+      this.handle(frame);
+      inbox.pace(FRAME_WORK_BYTES + frame.end - frame.start);
     }
   }
 

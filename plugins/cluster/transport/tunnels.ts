@@ -30,7 +30,12 @@ export class Tunnels {
     if (stream.destroyed) return void socket.destroy();
     this.sockets.set(socket, to.id);
     // Each side is ended rather than destroyed, so that its last packets get through.
-    stream.on('close', () => socket.end().resume()).pipe(socket);
+    stream.on('close', (failed?: boolean) => {
+      socket.end().resume();
+      // As a reset would, this tells a node that writes, but does not read, that the client is gone.
+      if (failed) socket.once('data', () => socket.destroy());
+    });
+    stream.pipe(socket);
     socket.pipe(stream);
     socket.on('close', () => {
       this.sockets.delete(socket);

@@ -8,6 +8,8 @@ export class FakeDatabase {
   catalog = new Map();
   members = new Map();
   logs = new Map();
+  /** The store whose turn it is to commit. It does not expire. */
+  reservedBy;
   /** While this is pending, no node gets a log that it claims. */
   claimsAllowed = Promise.resolve();
 
@@ -108,13 +110,22 @@ export class FakeStore implements ClusterStore<unknown> {
 
   commitCatalog(version, changes) {
     return this.run((database) => {
-      if (database.version !== version) return false;
+      if (database.version !== version || (database.reservedBy ?? this) !== this) return false;
+      database.reservedBy = undefined;
       database.version++;
       for (const [key, value] of changes) {
         // Rows are read in the order in which they last changed.
         database.catalog.delete(key);
         database.catalog.set(key, { value, version: database.version, author: this });
       }
+      return true;
+    });
+  }
+
+  reserveCatalog(durationMs) {
+    return this.run((database) => {
+      if ((database.reservedBy ?? this) !== this) return false;
+      database.reservedBy = durationMs > 0 ? this : undefined;
       return true;
     });
   }

@@ -1,0 +1,256 @@
+// Bounds on PostgreSQL, for a lone node and for a cluster. Each job starts a server of its own.
+import { randomBytes } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { Postgres } from '../../support/postgres.mjs';
+import { scratch } from '../bench.mjs';
+import { startWarren } from '../brokers.mjs';
+import { connect, until, warrenctl } from '../steps.mjs';
+
+const MIB = 1024 * 1024;
+const PERSISTENT = { persistent: true };
+/** What the broker's topology takes for each queue. */
+const QUEUE_MB = 0.004;
+
+const confirmChannel = async (broker) => (await connect(broker)).createConfirmChannel();
+const names = (length, prefix = 'q') => Array.from({ length }, (_, index) => prefix + index);
+
+/** Rejects if the message is nacked. */
+function send(channel, queue, body, options = PERSISTENT) {
+  channel.sendToQueue(queue, body, options);
+  return channel.waitForConfirms();
+}
+
+/** Repeats `action` for as long as `work` runs, and rejects if either does. */
+async function meanwhile(action, work) {
+  let working = true;
+  const repeat = async () => {
+    while (working) await action();
+  };
+  await Promise.all([repeat(), work().finally(() => (working = false))]);
+}
+
+/** Another client, whose every message must be confirmed. */
+async function publisherOn(broker) {
+  const channel = await confirmChannel(broker);
+  await channel.assertQueue('other');
+  return () => send(channel, 'other', Buffer.from('x')).then(() => sleep(10));
+}
+
+/**
+ * Runs a job on PostgreSQL in place of the default broker. With `cluster`, the watched node is the
+ * oldest of two, so it holds the shard if there is only one.
+ */
+function onPostgres(job, { cluster, config, watch = 'a', maxShare = Infinity, because } = {}) {
+  return async (steps, share) => {
+    if (share > maxShare) return console.log(`skipped at share ${share}: ${because}`);
+    const { offset, data } = steps.broker;
+    await steps.stop();
+    rmSync(data, { recursive: true });
+    const server = await Postgres.start();
+    const kill = () => {
+      server.kill();
+      rmSync(server.directory, { recursive: true, force: true, maxRetries: 5 });
+    };
+    process.on('exit', kill);
+    const plugins = { 'storage-postgres': { url: server.url() } };
+    if (cluster) plugins.cluster = { secret: 'bench', ...cluster };
+    const nodes = {};
+    for (const [at, node] of (cluster ? ['a', 'b'] : ['a']).entries()) {
+      const file = join(scratch, `${node}.json`);
+      writeFileSync(file, JSON.stringify({ node, plugins, ...config }));
+      nodes[node] = await startWarren({ offset: offset + 2 * at, flags: ['--config', file] });
+    }
+    await steps.watch(nodes[watch]);
+    const members = async () =>
+      JSON.stringify(await server.query('select id from warren.members order by 1'));
+    const before = await members();
+    await job(steps, share, { server, ...nodes });
+    if ((await members()) !== before) throw new Error('a node has lost its lease');
+    for (const [name, node] of Object.entries(nodes)) if (name !== watch) await node.stop();
+    process.off('exit', kill);
+    await server.remove();
+  };
+}
+
+export const postgresOneByOne = onPostgres(async (steps, share, { a }) => {
+  const channel = await confirmChannel(a);
+  await channel.assertQueue('q');
+  const [count, body] = [25_000 * share, randomBytes(3000)];
+  await steps.bounded(`${count} of 3 kB, each confirm awaited`, async () => {
+    for (let sent = 0; sent < count; sent++) await send(channel, 'q', body);
+  });
+});
+
+export const postgresHangUp = onPostgres(
+  async (steps, share, { a }) => {
+    const [channel, worker] = [await confirmChannel(a), await connect(a)];
+    await channel.assertQueue('q');
+    const [count, body] = [80 * share, randomBytes(15 * MIB)];
+    let received = 0;
+    await (await worker.createChannel()).consume('q', () => received++);
+    const other = await publisherOn(a);
+    await steps.bounded(`a worker hangs up with ${count} of 15 MiB`, () =>
+      meanwhile(other, async () => {
+        for (let sent = 0; sent < count; sent++) await send(channel, 'q', body, {});
+        await until(() => received === count);
+        await worker.close();
+        await until(async () => (await channel.checkQueue('q')).messageCount === count);
+        await send(channel, 'other', Buffer.from('last'));
+      }),
+    );
+  },
+  { maxShare: 4, because: 'the rows and their write-ahead log would take over 20 GB' },
+);
+
+export const postgresTransaction = onPostgres(
+  async (steps, share, { a }) => {
+    const channel = await (await connect(a)).createChannel();
+    await channel.assertQueue('q');
+    const [count, body] = [Math.floor(510 * share), randomBytes(MIB)];
+    const other = await publisherOn(a);
+    // amqplib has no transactions, but can send their methods.
+    const defs = await import('../../../node_modules/amqplib/lib/defs.js').then(
+      (one) => one.default,
+    );
+    await channel.rpc(defs.TxSelect, {}, defs.TxSelectOk);
+    for (let sent = 0; sent < count; sent++) {
+      channel.sendToQueue('q', body, PERSISTENT);
+      await channel.checkQueue('q');
+    }
+    await steps.bounded(`commit a transaction of ${count} MiB`, () =>
+      meanwhile(other, () => channel.rpc(defs.TxCommit, {}, defs.TxCommitOk)),
+    );
+  },
+  {
+    config: { limits: { transactionSize: 512 * MIB } },
+    maxShare: 1,
+    because: 'a transaction can be at most 512 MiB',
+  },
+);
+
+export const postgresLockedTable = onPostgres(
+  async (steps, share, { server, a }) => {
+    const body = randomBytes(64 * 1024);
+    const publishers = [];
+    for (const queue of names(24 * share)) {
+      const channel = await confirmChannel(a);
+      await channel.assertQueue(queue);
+      publishers.push(() => {
+        for (let sent = 1; sent < 240 / share; sent++) channel.sendToQueue(queue, body, PERSISTENT);
+        return send(channel, queue, body);
+      });
+    }
+    const locker = new pg.Client(server.url());
+    await locker.connect();
+    const count = "select count(*) from pg_stat_activity where application_name like 'warrenmq%'";
+    let most = 0;
+    const watchConnections = async () => {
+      most = Math.max(most, (await server.query(count))[0].count);
+      await sleep(500);
+    };
+    await locker.query('begin; lock table warren.batches');
+    const unlock = () => sleep(30_000).then(() => locker.end());
+    await steps.bounded(`table locked for 30 s, ${publishers.length} publishers`, () =>
+      meanwhile(watchConnections, () => Promise.all([unlock(), ...publishers.map((one) => one())])),
+    );
+    console.log(`  at most ${most} connections from two nodes`);
+    if (most > 26) throw new Error('connections have piled up');
+  },
+  { cluster: {} },
+);
+
+export const postgresManyReaders = onPostgres(async (steps, share, { a }) => {
+  const channel = await confirmChannel(a);
+  const [queues, body] = [names(300 * share), randomBytes(2 * MIB)];
+  for (const queue of queues) await channel.assertQueue(queue);
+  for (const queue of queues) await send(channel, queue, body);
+  const consumers = await (await connect(a)).createChannel();
+  const other = await publisherOn(a);
+  let received = 0;
+  await steps.bounded(`${queues.length} consumers start on 2 MiB each`, () =>
+    meanwhile(other, async () => {
+      const consume = (queue) => consumers.consume(queue, () => received++, { noAck: true });
+      await Promise.all(queues.map(consume));
+      await until(() => received === queues.length);
+    }),
+  );
+});
+
+export const postgresImportRace = onPostgres(
+  async (steps, share, { a, b }) => {
+    const queue = (name) => ({
+      name,
+      vhost: '/',
+      durable: true,
+      auto_delete: false,
+      arguments: {},
+    });
+    const queues = names(5000 * share).map(queue);
+    const file = join(scratch, 'definitions.json');
+    writeFileSync(file, JSON.stringify({ queues }));
+    const channel = await confirmChannel(b);
+    const useReplyQueue = async () =>
+      channel.deleteQueue((await channel.assertQueue('', { exclusive: true })).queue);
+    await steps.bounded(
+      `import ${queues.length} queues, against reply queues`,
+      () => meanwhile(useReplyQueue, () => warrenctl(a, '-n', 'a', 'import_definitions', file)),
+      { allowanceMb: queues.length * QUEUE_MB },
+    );
+  },
+  { cluster: {}, watch: 'b' },
+);
+
+export const clusterForwardedBurst = onPostgres(
+  async (steps, share, { b }) => {
+    const channel = await confirmChannel(b);
+    await channel.assertExchange('wide', 'fanout');
+    const file = join(scratch, 'definitions.json');
+    const queues = names(3000).map((name) => ({ name, vhost: '/', durable: true }));
+    const bindings = queues.map(({ name }) => ({
+      vhost: '/',
+      source: 'wide',
+      destination: name,
+      destination_type: 'queue',
+      routing_key: '',
+    }));
+    writeFileSync(file, JSON.stringify({ queues, bindings }));
+    await warrenctl(b, '-n', 'b', 'import_definitions', file);
+    const count = 1000 * share;
+    await steps.bounded(
+      `${count} messages forwarded into 3000 queues`,
+      () => {
+        for (let sent = 0; sent < count; sent++) channel.publish('wide', '', Buffer.from('x'));
+        return channel.waitForConfirms();
+      },
+      // The index of the log, and each queue's positions.
+      { allowanceMb: (count * queues.length * 50) / 1e6 },
+    );
+  },
+  { cluster: { shards: 1 }, maxShare: 3, because: '30 million entries take over two minutes' },
+);
+
+export const clusterStalledConsumers = onPostgres(
+  async (steps, share, { a, b }) => {
+    const channel = await confirmChannel(a);
+    await channel.assertExchange('wide', 'fanout');
+    const client = await connect(b);
+    const consumers = await client.createChannel();
+    for (const queue of names(200 * share)) {
+      await channel.assertQueue(queue);
+      await channel.bindQueue(queue, 'wide', '');
+      await consumers.consume(queue, () => {}, { noAck: true });
+    }
+    client.connection.stream.removeAllListeners('readable').pause();
+    await steps.bounded(`${200 * share} remote consumers stop reading`, async () => {
+      for (let sent = 0; sent < 48; sent++) {
+        channel.publish('wide', '', randomBytes(64 * 1024));
+        await channel.waitForConfirms();
+      }
+      await sleep(3000);
+    });
+  },
+  { cluster: { shards: 1 }, watch: 'b' },
+);
