@@ -1,8 +1,11 @@
+import { forEachPaced } from '../collections/paced.js';
 import type { Admit, Clock, Queue, Timer } from '../contracts/index.js';
 import { BrokerError } from '../message/errors.js';
 import { Receipt } from '../message/receipt.js';
 
 const RETRY_DELAY_MS = 1000;
+/** Roughly what is kept for each queue that has yet to confirm a message. */
+const PART_BYTES = 100;
 
 /** The owner of the messages that a `Republisher` sends. An item stands for one message. */
 export interface RepublishSource<Item> {
@@ -29,6 +32,8 @@ export interface RepublishSource<Item> {
 interface Pending<Item> {
   readonly item: Item;
   readonly size: number;
+  /** How many queues its last attempt went to. */
+  queues: number;
   /** The ids of the queues that need no further copy. */
   readonly served: string[];
 }
@@ -55,7 +60,7 @@ export class Republisher<Item> {
   send(item: Item, size: number, served: string[] = []): void {
     this.length++;
     this.bytes += size;
-    this.attempt({ item, size, served });
+    this.attempt({ item, size, served, queues: 0 });
   }
 
   retryNow(): void {
@@ -72,11 +77,11 @@ export class Republisher<Item> {
 
   private async retry(): Promise<void> {
     this.retrying = true;
-    for (const pending of this.failed.splice(0)) {
-      const preparing = this.source.beforeRetry?.(pending.item);
-      if (preparing) await preparing;
-      if (!this.stopped) this.attempt(pending);
-    }
+    await forEachPaced(this.failed.splice(0), (pending) => {
+      if (this.stopped) return undefined;
+      const attempt = (): unknown => this.stopped || this.attempt(pending);
+      return this.source.beforeRetry?.(pending.item)?.then(attempt) ?? attempt();
+    });
     this.retrying = false;
     this.scheduleRetry();
   }
@@ -112,6 +117,8 @@ export class Republisher<Item> {
       // If a queue threw, it is the last one that was admitted.
       parts.at(-1)?.refuse(failure);
     }
+    this.bytes += (parts.length - pending.queues) * PART_BYTES;
+    pending.queues = parts.length;
     for (const part of parts) part.release();
     whole.release();
   }
@@ -124,7 +131,7 @@ export class Republisher<Item> {
       return;
     }
     this.length--;
-    this.bytes -= pending.size;
+    this.bytes -= pending.size + pending.queues * PART_BYTES;
     source.finished(pending.item, error, pending.served);
   }
 }

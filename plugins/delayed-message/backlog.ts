@@ -16,6 +16,8 @@ import { withDelayElapsed } from './delay.js';
 import { ReadAhead, type Staged } from './read-ahead.js';
 import type { Entry, Schedule } from './schedule.js';
 
+/** A batch of releases is short, as clients wait while it is routed. */
+const RELEASE_MS = 2;
 const FIRST_RETRY_MS = 1000;
 const MAX_RETRY_MS = 60_000;
 
@@ -147,7 +149,11 @@ export class Backlog implements RepublishSource<DueMessage> {
     if (!forward || ledger.failure) waiting.unload();
     else if (ledger.congestion) void this.waitFor(ledger.congestion);
     else {
-      for (const due of waiting.take(now)) this.release(due, forward);
+      const until = performance.now() + RELEASE_MS;
+      for (let due = waiting.take(now); due; due = waiting.take(now)) {
+        this.release(due, forward);
+        if (performance.now() > until) break;
+      }
       waiting.fetch(ledger);
     }
     this.wakeAt = Infinity;

@@ -6,8 +6,6 @@ const LEAD_MS = 500;
 /** A batch of reads is large, so that messages that are adjacent on disk share one read. */
 const READ_BATCH = 2048;
 const READ_BYTES = 2 * 1024 * 1024;
-/** A batch of releases is small, as clients wait while it is routed. */
-const RELEASE_BATCH = 256;
 /** Roughly what the objects of a message take, on its way to its queues. */
 const OVERHEAD_BYTES = 1024;
 
@@ -76,14 +74,10 @@ export class ReadAhead {
     if (this.state === 'waiting') this.unstageOvertaken();
   }
 
-  /** Takes a batch of the first entries that are due and read. */
-  take(now: number): Staged[] {
-    let count = 0;
-    for (const one of this.staged) {
-      if (count === RELEASE_BATCH || one.entry.due > now || !this.isNext(one)) break;
-      count++;
-    }
-    return this.staged.splice(0, count);
+  /** Takes the first entry, if it is due and read. */
+  take(now: number): Staged | undefined {
+    const [first] = this.staged;
+    return first && first.entry.due <= now && this.isNext(first) ? this.staged.shift() : undefined;
   }
 
   retain(test: (position: number) => boolean): void {

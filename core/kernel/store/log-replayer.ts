@@ -10,6 +10,8 @@ export const resourceOf = (owner: string): string => owner.split('/', 1)[0]!;
 export class LogReplayer {
   /** Owners that have entries, but no open ledger. Unknown until the first replay. */
   private unclaimed: Set<string> | undefined;
+  /** How those owners end, after the id of their resource. */
+  private readonly plugins = new Set<string>();
   /** Owners that the catalog lacks, and whose entries the storage has asked to keep. */
   private readonly kept = new Set<string>();
   private waiting = new Map<string, KernelLedger>();
@@ -33,7 +35,7 @@ export class LogReplayer {
 
   closed(ledger: KernelLedger): void {
     this.waiting.delete(ledger.owner);
-    if (ledger.size > 0 || ledger.restorer) this.unclaimed?.add(ledger.owner);
+    if (ledger.size > 0 || ledger.restorer) this.leaveUnclaimed(ledger.owner);
   }
 
   /** A resource is gone. A queue removes its own entries, and a replay removes any others. */
@@ -57,7 +59,12 @@ export class LogReplayer {
   /** Whether a resource has entries whose queue type or plugin is disabled. */
   private hasUnclaimed(id: string): boolean {
     const { unclaimed = new Set<string>() } = this;
-    return unclaimed.has(id) || [...unclaimed].some((owner) => resourceOf(owner) === id);
+    return unclaimed.has(id) || [...this.plugins].some((plugin) => unclaimed.has(id + plugin));
+  }
+
+  private leaveUnclaimed(owner: string): void {
+    this.unclaimed?.add(owner);
+    this.plugins.add(owner.slice(resourceOf(owner).length));
   }
 
   private replaySoon(): void {
@@ -88,11 +95,14 @@ export class LogReplayer {
       const what = `${orphans} stored messages whose queue or exchange is gone`;
       this.logger.warn(log?.keepOrphans ? `kept ${what}: ${log.keepOrphans}` : `dropped ${what}`);
     }
-    this.unclaimed ??= found;
+    if (!this.unclaimed) {
+      this.unclaimed = new Set();
+      for (const owner of found) this.leaveUnclaimed(owner);
+    }
     for (const ledger of waiting.values()) {
       // If the ledger was closed meanwhile, its entries wait for it to be opened again.
       if (ledger.restorer) this.unclaimed.delete(ledger.owner);
-      else this.unclaimed.add(ledger.owner);
+      else this.leaveUnclaimed(ledger.owner);
       ledger.finishRestoring();
     }
     if (this.replayNeeded) await this.replay();

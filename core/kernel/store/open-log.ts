@@ -100,6 +100,8 @@ export class OpenLog {
     }
     const syncing = this.log.sync();
     if (syncing !== this.syncing) this.waitFor(syncing);
+    // A message for thousands of queues is secured by each of them in a row.
+    else if (this.waiting[this.waiting.length - 1] === receipt) return;
     receipt.hold();
     this.waiting.push(receipt);
   }

@@ -1,8 +1,9 @@
-import { Heap, type Message, Ring } from 'warrenmq';
+import { type Message, Ring } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { ExpirySweep } from './expiry-sweep.js';
 import type { MemoryBudget } from './memory-budget.js';
 import { PackedTail } from './packed-tail.js';
+import { Requeued } from './requeued.js';
 import type { Selection } from './selection.js';
 
 /** A limit on messages and on bytes. It is reached when either of them is. */
@@ -10,8 +11,6 @@ export interface Quota {
   readonly messages: number;
   readonly bytes: number;
 }
-
-const byArrival = (entry: Entry): number => entry.serial;
 
 /**
  * Entries in order of arrival, in three parts: those that have come back from a consumer,
@@ -22,7 +21,7 @@ export class EntryList {
   bytes = 0;
   /** Whether the budget has this among the lists that have read ahead. */
   hasRead = false;
-  private requeued: Heap<Entry> | undefined;
+  private requeued: Requeued | undefined;
   private readonly unpacked = new Ring<Entry>();
   private packed: PackedTail | undefined;
 
@@ -32,7 +31,7 @@ export class EntryList {
   ) {}
 
   get hasRequeued(): boolean {
-    return this.requeued !== undefined && this.requeued.length > 0;
+    return this.requeued?.peek() !== undefined;
   }
 
   /** Whether a new entry can keep its message in memory without exceeding the quota. */
@@ -62,8 +61,8 @@ export class EntryList {
   putBack(entry: Entry): void {
     this.length++;
     this.bytes += entry.size;
-    this.requeued ??= new Heap(byArrival);
-    this.requeued.push(this.enter(entry));
+    this.requeued ??= new Requeued(this.level, (unpacked) => this.enter(unpacked));
+    if (this.requeued.push(entry)) this.enter(entry);
   }
 
   peek(): Entry | undefined {
@@ -81,15 +80,14 @@ export class EntryList {
   unread(window: Quota): Entry[] {
     const ahead: Entry[] = [];
     let bytes = 0;
-    const extend = (entry: Entry | undefined): boolean => {
-      if (!entry) return false;
-      bytes += entry.size;
-      return ahead.push(entry) < window.messages && bytes < window.bytes;
-    };
     let room = true;
-    while (room && this.hasRequeued) room = extend(this.requeued!.pop());
-    for (const entry of ahead) this.requeued!.push(entry);
-    for (let at = 0; room; at++) room = extend(this.unpacked.at(at) ?? this.unpackNext());
+    const extend = (entry: Entry | undefined): boolean => {
+      bytes += entry?.size ?? 0;
+      room = !!entry && ahead.push(entry) < window.messages && bytes < window.bytes;
+      return room;
+    };
+    this.requeued?.visitFirst(extend);
+    for (let at = 0; room; at++) extend(this.unpacked.at(at) ?? this.unpackNext());
     return ahead.filter((entry) => !entry.message && !entry.damaged);
   }
 
@@ -108,7 +106,7 @@ export class EntryList {
       this.memory.release(entry);
       entry.message = undefined;
     };
-    for (const entry of this.requeued?.values() ?? []) drop(entry);
+    for (const entry of this.requeued?.objects() ?? []) drop(entry);
     for (let at = 0; at < this.unpacked.length; at++) drop(this.unpacked.at(at)!);
   }
 
@@ -116,6 +114,7 @@ export class EntryList {
   sweep(sweep: ExpirySweep): void {
     const { expired } = sweep;
     const before = expired.length;
+    for (const run of this.requeued?.packed() ?? []) run.sweep(sweep);
     this.requeued?.retain((entry) => sweep.keeps(entry));
     this.unpacked.retain((entry) => sweep.keeps(entry));
     this.packed?.sweep(sweep);
@@ -124,7 +123,8 @@ export class EntryList {
 
   /** Offers its entries, or copies of them, and changes nothing. */
   select(selection: Selection): void {
-    for (const entry of this.requeued?.values() ?? []) selection.offer(entry);
+    for (const entry of this.requeued?.objects() ?? []) selection.offer(entry);
+    for (const run of this.requeued?.packed() ?? []) run.select(selection);
     for (let at = 0; at < this.unpacked.length; at++) selection.offer(this.unpacked.at(at)!);
     this.packed?.select(selection);
   }
@@ -133,6 +133,7 @@ export class EntryList {
   extract(selection: Selection, taken: Entry[]): void {
     const before = taken.length;
     const stays = (entry: Entry): boolean => !(selection.covers(entry.serial) && taken.push(entry));
+    for (const run of this.requeued?.packed() ?? []) run.extract(selection, taken);
     this.requeued?.retain(stays);
     this.unpacked.retain(stays);
     this.packed?.extract(selection, taken);

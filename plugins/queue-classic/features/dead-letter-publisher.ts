@@ -21,6 +21,8 @@ import { closesCycle, deadLetterOf, historyWith } from './death-history.js';
 import type { FeatureHost, SharedServices } from './feature-host.js';
 
 const DEATHS_PER_STEP = 32;
+/** A dead letter may go to thousands of queues, so a step also ends by time. */
+const STEP_MS = 2;
 const MAX_IN_FLIGHT = 8192;
 const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
 /** What a queue asks of the shared window at a time, unless its next message is larger. */
@@ -160,12 +162,14 @@ export class DeadLetterPublisher implements RepublishSource<DeadLetter> {
   }
 
   private step(): boolean {
+    const until = performance.now() + STEP_MS;
     for (let left = DEATHS_PER_STEP; left > 0; left--) {
       if (!this.prepareNext()) {
         this.scheduled = false;
         return false;
       }
       this.send(this.waiting.shift(), this.nextReason());
+      if (performance.now() > until) break;
     }
     return true;
   }
