@@ -1,5 +1,6 @@
 // Many queues and exchanges that bring their messages back from the storage at the same time.
 import { once } from 'node:events';
+import { startWarren } from '../brokers.mjs';
 import { connect, openChannel, until } from '../steps.mjs';
 
 const KIB = 1024;
@@ -106,6 +107,9 @@ export const deadLetters = (steps, share) => deadLetterAtOnce(steps, share, true
 export const transientDeadLetters = (steps, share) => deadLetterAtOnce(steps, share, false);
 
 export async function delayedAtOnce(steps, share) {
+  const { offset, data } = steps.broker;
+  await steps.stop();
+  await steps.watch(await startWarren({ offset, data, enable: 'delayed-message' }));
   const exchanges = namesOf(100 * share, 'delayed');
   const channel = await confirming(steps.broker);
   await declare(channel, ['due']);
