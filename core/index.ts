@@ -29,6 +29,7 @@ export { readName } from './message/names.js';
 export type { Properties } from './message/properties.js';
 export { Receipt } from './message/receipt.js';
 export { Traffic } from './message/traffic.js';
+export { FrameAdmission } from './toolkit/frame-admission.js';
 export { IdleTimer } from './toolkit/idle-timer.js';
 export { Inbox, type InboxReader } from './toolkit/inbox.js';
 export { Outbox } from './toolkit/outbox.js';

@@ -62,10 +62,25 @@ export interface Connection {
   /** Call this when the client is no longer congested, to resume deliveries. */
   drained(): void;
   /**
+   * Call this when a client begins a large body, and before reading it. Otherwise the messages that
+   * an alarm has blocked could themselves keep the memory alarm raised.
+   */
+  admit(size: number): Admission;
+  /**
    * Closes the sessions and deletes the exclusive queues. With a `reason`, it also calls
    * `Client.closed`. Give no reason if the client has already disconnected.
    */
   close(reason?: BrokerError): Promise<void>;
+}
+
+/** Permission to read one large body. Once it is granted, no memory alarm blocks that message. */
+export interface Admission {
+  /** Present until the permission is granted. Read no more from the client until it resolves. */
+  readonly waiting: Promise<void> | undefined;
+  /** Grants it at once, for a body that is in memory already. */
+  grant(): void;
+  /** Call this once the message has been published, or dropped. */
+  end(): void;
 }
 
 /** The result of declaring a queue. */
@@ -105,6 +120,8 @@ export interface PublishOptions {
    * a ledger, and those entries survive a crash together with the message or not at all.
    */
   readonly routed?: ((message: Message) => void) | undefined;
+  /** No alarm blocks the message. This is for a client's last one, such as an MQTT will. */
+  readonly ignoreAlarms?: boolean | undefined;
 }
 
 /** A message that a session has handed to its client. */

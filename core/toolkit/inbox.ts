@@ -1,14 +1,30 @@
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { Deferred } from '../collections/deferred.js';
 
-/** How long one client's frames may keep the event loop from the other clients. */
-const SLICE_MS = 5;
+/** How long one client's frames may take in one turn of the event loop. */
+const MAX_SLICE_MS = 5;
+const MIN_SLICE_MS = 0.5;
+/** The clients that send in a turn share this much time, within those limits. */
+const TURN_MS = 30;
 /** Reading the time costs as much as a small frame, so it is read once in this many bytes. */
 const BYTES_PER_TIME_CHECK = 2048;
+/** How often a blocked client is checked for having hung up. */
+const HANG_UP_CHECK_MS = 1000;
+/** What is read from a blocked client, in case the end of its stream comes next. */
+const MAX_READ_AHEAD_BYTES = 64 * 1024;
 
 // Reading is synchronous, so all inboxes can share these.
-let sliceEndsAt = 0;
 let uncheckedBytes = 0;
+let turn = 0;
+let readersThisTurn = 0;
+let sliceMs = MAX_SLICE_MS;
+
+function endTurn(): void {
+  sliceMs = Math.min(MAX_SLICE_MS, Math.max(MIN_SLICE_MS, TURN_MS / readersThisTurn));
+  readersThisTurn = 0;
+  turn++;
+}
 
 /** The protocol's side of an `Inbox`. */
 export interface InboxReader {
@@ -20,6 +36,11 @@ export interface InboxReader {
   caughtUp?(): void;
   /** The inbox has stopped reading. Until `caughtUp`, the client's silence means nothing. */
   paused?(): void;
+  /**
+   * Send something that the client ignores, such as a heartbeat. While it is `blocked`, its hang-up
+   * can be stuck behind its unread bytes, and then only a write shows that it has gone.
+   */
+  probe?(): void;
   /** `read` has thrown, or a promise given to `waitFor` has rejected. The inbox has stopped. */
   failed(error: unknown): void;
   /** The client has stopped sending, and all that it sent has been handled. */
@@ -45,6 +66,11 @@ export class Inbox {
   private pauses = 0;
   private stopped = false;
   private streamEnded = false;
+  /** The turn in which the inbox last read. Its time runs on across chunks and promises. */
+  private lastTurn = -1;
+  private sliceEndsAt = 0;
+  private hangUpCheck: NodeJS.Timeout | undefined;
+  private readAheadBytes = 0;
 
   constructor(
     private readonly stream: Duplex,
@@ -65,6 +91,19 @@ export class Inbox {
   /** Whether the reader must leave its next frame for later. It stays true after `stop`. */
   get paused(): boolean {
     return this.pauses > 0;
+  }
+
+  /** Set it while an alarm blocks the client, so that the stream closes if the client hangs up. */
+  get blocked(): boolean {
+    return this.hangUpCheck !== undefined;
+  }
+
+  set blocked(blocked: boolean) {
+    clearInterval(this.hangUpCheck);
+    this.hangUpCheck = undefined;
+    this.readAheadBytes = 0;
+    if (!blocked || this.stream.destroyed) return;
+    this.hangUpCheck = setInterval(() => this.checkForHangUp(), HANG_UP_CHECK_MS).unref();
   }
 
   /** Pauses until `work` is done. Without a promise it does nothing, and costs nothing. */
@@ -98,13 +137,35 @@ export class Inbox {
     uncheckedBytes += bytes;
     if (uncheckedBytes < BYTES_PER_TIME_CHECK) return;
     uncheckedBytes = 0;
-    if (!this.paused && performance.now() > sliceEndsAt) setImmediate(this.pause());
+    if (!this.paused && performance.now() > this.sliceEndsAt) setImmediate(this.pause());
   }
 
   /** Discards whatever else arrives. The reader is not called again. */
   stop(): void {
     this.stopped = true;
     this.pauses++;
+  }
+
+  /** A client is probed only if reading on cannot show the end of its stream. */
+  private checkForHangUp(): void {
+    const { stream } = this;
+    if (stream.destroyed) this.blocked = false;
+    if (!this.paused) return;
+    const fits = this.readAheadBytes + stream.readableLength <= MAX_READ_AHEAD_BYTES;
+    if (fits) this.readAheadBytes += stream.read()?.length ?? 0;
+    if (fits && !this.streamEnded && stream instanceof Socket) return;
+    if (stream.writable && stream.writableLength === 0) this.reader.probe?.();
+  }
+
+  /** Starts the client's time in this turn, or pauses if it has used that up. */
+  private startSlice(): void {
+    if (this.lastTurn === turn) {
+      this.pace();
+      return;
+    }
+    if (readersThisTurn++ === 0) setImmediate(endTurn);
+    this.lastTurn = turn;
+    this.sliceEndsAt = performance.now() + sliceMs;
   }
 
   private addPause(): void {
@@ -119,7 +180,8 @@ export class Inbox {
 
   private drain(): void {
     if (this.paused) return;
-    sliceEndsAt = performance.now() + SLICE_MS;
+    this.startSlice();
+    if (this.paused) return;
     try {
       this.reader.read();
     } catch (error) {

@@ -14,6 +14,7 @@ import { Confirms } from './confirms.js';
 import { declareReplyQueue, isDirectReply, REPLY_TO } from './direct-reply.js';
 import { AmqpError } from './errors.js';
 import { type EncodedTag, encodeTag, type FrameWriter } from './frame-writer.js';
+import type { GetLimiter } from './get-limiter.js';
 import type { Fields, Method, MethodName } from './methods.js';
 
 /** Carries out an open channel's methods on the kernel's session, and sends their answers. */
@@ -42,6 +43,7 @@ export class ChannelSession {
   constructor(
     private readonly session: Session,
     private readonly writer: FrameWriter,
+    private readonly gets: GetLimiter,
     private readonly log: Logger,
     private readonly notifiesCancel: boolean,
   ) {
@@ -70,7 +72,7 @@ export class ChannelSession {
         // Some clients answer a cancel notification, although it asks them not to.
         break;
       case 'basic.get':
-        return this.get(fields);
+        return this.gets.run(() => this.get(fields));
       case 'basic.qos':
         this.setPrefetch(fields);
         break;

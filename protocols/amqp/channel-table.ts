@@ -25,7 +25,7 @@ export class ChannelTable implements ChannelOwner {
   constructor(
     private readonly owner: { fail(error: AmqpError): void },
     private readonly connection: Connection,
-    private readonly transport: Pick<Transport, 'inbox' | 'writer'>,
+    private readonly transport: Pick<Transport, 'gets' | 'inbox' | 'writer'>,
     private readonly handshake: Pick<Handshake, 'can' | 'tuning'>,
     private readonly limits: ContentLimits,
     private readonly log: Logger,
@@ -73,7 +73,8 @@ export class ChannelTable implements ChannelOwner {
   openSession(number: number): ChannelSession {
     const session = this.connection.openSession(number);
     const notifiesCancel = this.handshake.can('consumer_cancel_notify');
-    return new ChannelSession(session, this.transport.writer, this.log, notifiesCancel);
+    const { writer, gets } = this.transport;
+    return new ChannelSession(session, writer, gets, this.log, notifiesCancel);
   }
 
   channelFailed(number: number, error: AmqpError): void {
@@ -82,6 +83,8 @@ export class ChannelTable implements ChannelOwner {
   }
 
   backlogChanged(bytes: number): void {
+    // A command of a few bytes may be costly, so the time is checked for each.
+    if (bytes > 0) this.transport.inbox.pace();
     this.backlogBytes += bytes;
     if (this.backlogBytes > MAX_BACKLOG_BYTES) {
       this.resumeReading ??= this.transport.inbox.pause();

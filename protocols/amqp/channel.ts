@@ -89,6 +89,12 @@ export class Channel implements ContentSink {
     this.submit({ methodId: PUBLISH, bytes: 0, run });
   }
 
+  afterPublishing(done: () => void): void {
+    const run = (): undefined => void done();
+    if (this.busy) this.submit({ methodId: PUBLISH, bytes: 0, run });
+    else done();
+  }
+
   describe(): JsonObject | undefined {
     return this.session?.describe();
   }
@@ -109,6 +115,7 @@ export class Channel implements ContentSink {
   abandon(): void {
     this.closing = true;
     this.backlog.retain(() => false);
+    this.content.reset();
     void this.closeSession();
   }
 

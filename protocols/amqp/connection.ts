@@ -8,6 +8,7 @@ import type {
   PluginContext,
   Session,
 } from 'warrenmq';
+import { BodyAdmissions } from './body-admissions.js';
 import { ChannelTable } from './channel-table.js';
 import { type ContentAssembler, ContentLimits } from './content.js';
 import { AmqpError } from './errors.js';
@@ -21,6 +22,8 @@ import type { WholePublish } from './whole-publish.js';
 
 /** How long a close waits for the client's answer, or for commands that are stuck. */
 const CLOSE_TIMEOUT_MS = 3000;
+const HUNG_UP_WHILE_BLOCKED =
+  'the client hung up during an alarm; its blocked messages are dropped';
 
 /**
  * `header`: the protocol header has not arrived yet.
@@ -39,18 +42,19 @@ export class AmqpConnection implements Client, TransportEvents {
   private deadline: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly ctx: Pick<PluginContext, 'access' | 'connect' | 'log' | 'node'>,
+    private readonly ctx: Pick<PluginContext, 'access' | 'connect' | 'log' | 'memory' | 'node'>,
     private readonly options: Options,
     stream: Duplex,
     private readonly peer: Peer,
   ) {
-    const transport = new Transport(stream, options.frameMax, this);
+    const transport = new Transport(stream, options.frameMax, ctx.memory, this);
     this.transport = transport;
     this.handshake = new Handshake(ctx, options, transport.withDirectReads(peer), transport.writer);
     this.hangUpAfter(ctx.node.limits.handshakeTimeout, 'the handshake took too long');
     stream.once('close', () => {
       transport.disconnected();
-      if (this.state !== 'closed') this.hangUpAfter(CLOSE_TIMEOUT_MS);
+      if (transport.inbox.blocked) this.hangUp(HUNG_UP_WHILE_BLOCKED);
+      else if (this.state !== 'closed') this.hangUpAfter(CLOSE_TIMEOUT_MS);
     });
   }
 
@@ -80,8 +84,9 @@ export class AmqpConnection implements Client, TransportEvents {
   }
 
   blocked(reason?: string): void {
+    const { inbox, writer } = this.transport;
+    inbox.blocked = reason !== undefined;
     if (!this.handshake.can('connection.blocked')) return;
-    const { writer } = this.transport;
     if (reason === undefined) writer.method(0, 'connection.unblocked', {});
     else writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
   }
@@ -90,6 +95,10 @@ export class AmqpConnection implements Client, TransportEvents {
 
   get paused(): boolean {
     return this.transport.inbox.paused;
+  }
+
+  pace(): void {
+    this.transport.inbox.pace();
   }
 
   get receiver(): ContentAssembler | undefined {
@@ -204,7 +213,8 @@ export class AmqpConnection implements Client, TransportEvents {
   private open(connection: Connection): void {
     const { ctx, transport, handshake } = this;
     const { heartbeat } = handshake.tuning;
-    const limits = new ContentLimits(ctx.node.limits, this.options);
+    const admissions = new BodyAdmissions(connection, transport);
+    const limits = new ContentLimits(ctx.node.limits, this.options, admissions);
     this.connection = connection;
     this.channels = new ChannelTable(this, connection, transport, handshake, limits, ctx.log);
     this.state = 'open';

@@ -1,4 +1,5 @@
-import { assertMessageSize, copyBytes, type Limits, Message } from 'warrenmq';
+import { type Admission, assertMessageSize, copyBytes, type Limits, Message } from 'warrenmq';
+import type { BodyAdmissions } from './body-admissions.js';
 import { AmqpError } from './errors.js';
 import { CONTENT_HEAD, readLong } from './frames.js';
 import { undecodable } from './method-codec.js';
@@ -10,11 +11,13 @@ export interface ContentSink {
   published(message: Message, mandatory: boolean): void;
   /** The message will not be published. Its remaining frames are read and dropped. */
   refused(error: unknown): void;
+  /** Calls back once the messages so far have been published. */
+  afterPublishing(done: () => void): void;
 }
 
 const MANDATORY = 1;
 const IMMEDIATE = 2;
-/** A body larger than this counts against the connection's `unfinishedBytes`. */
+/** A body larger than this needs admission, and counts against `unfinishedBytes`. */
 const LARGE_BODY = 128 * 1024;
 const EXPECTED = {
   method: 'expected method frame, got non method frame instead',
@@ -31,6 +34,7 @@ export class ContentLimits {
   constructor(
     private readonly limits: Limits,
     options: Pick<Options, 'tableNesting' | 'unfinishedBytes'>,
+    readonly admissions: BodyAdmissions,
   ) {
     this.tableNesting = options.tableNesting;
     this.maxUnfinishedBytes = options.unfinishedBytes;
@@ -71,6 +75,9 @@ export class ContentAssembler {
   private message: Message | undefined;
   private missing = 0;
   private reserved = 0;
+  private admission: Admission | undefined;
+  /** Makes the message of a body that had to wait for admission, when its first frame comes. */
+  private allocate: (() => Message) | undefined;
 
   constructor(
     private readonly sink: ContentSink,
@@ -117,13 +124,17 @@ export class ContentAssembler {
     if (this.admit(size)) {
       const from = start + CONTENT_HEAD;
       const nesting = this.limits.tableNesting;
-      this.message = Message.fromWire(route!, routeAt, data, from, end, size, nesting);
+      const allocate = (): Message =>
+        Message.fromWire(route!, routeAt, data, from, end, size, nesting);
+      if (this.admission?.waiting) this.allocate = allocate;
+      else this.message = allocate();
     }
     this.bodyEnd();
   }
 
   bodyStart(size: number): void {
     if (this.expects !== 'body') throw this.unexpected();
+    this.message ??= this.allocate?.();
     if (size <= this.missing) return;
     const reason = 'the body is longer than its content header says';
     throw new AmqpError('FRAME_ERROR', reason, PUBLISH);
@@ -147,16 +158,16 @@ export class ContentAssembler {
 
   bodyEnd(): void {
     if (this.missing > 0 || this.expects !== 'body') return;
-    const { message } = this;
-    this.reset();
+    const { message, admission } = this;
+    this.clear();
     if (message) this.sink.published(message, (this.flags & MANDATORY) !== 0);
+    if (admission) this.sink.afterPublishing(() => admission.end());
   }
 
+  /** Drops the message that has begun. */
   reset(): void {
-    this.expects = 'method';
-    this.route = this.message = undefined;
-    this.limits.release(this.reserved);
-    this.reserved = 0;
+    this.admission?.end();
+    this.clear();
   }
 
   /** The error for a frame other than the one that `expects` names. */
@@ -165,9 +176,18 @@ export class ContentAssembler {
     return new AmqpError('UNEXPECTED_FRAME', EXPECTED[expects], expects === 'method' ? 0 : PUBLISH);
   }
 
+  private clear(): void {
+    if (this.admission) this.limits.admissions.finish(this.admission);
+    this.expects = 'method';
+    this.route = this.message = this.admission = this.allocate = undefined;
+    this.limits.release(this.reserved);
+    this.reserved = 0;
+  }
+
   private admit(size: number): boolean {
     try {
       this.reserved = this.limits.reserve(size);
+      if (this.reserved > 0) this.admission = this.limits.admissions.begin(size);
       return true;
     } catch (error) {
       this.sink.refused(error);

@@ -7,6 +7,8 @@ import { WholePublish } from './whole-publish.js';
 export interface FrameSink {
   /** While true, the reader stops after the frame that it is at. */
   readonly paused: boolean;
+  /** Called every few kilobytes, so that the sink can pause if it has taken too long. */
+  pace?(): void;
   frame(type: number, channel: number, data: Buffer, start: number, end: number): void;
   /** A body frame is passed on as it arrives, so that it is copied once, into its message. */
   bodyStart(channel: number, size: number): void;
@@ -20,6 +22,8 @@ export interface FrameSink {
 
 /** For fewer bytes, a direct read is no cheaper than the stream's next chunk. */
 const MIN_DIRECT_READ = 32 * 1024;
+/** Reading the time costs as much as a small frame, so it is not done for each. */
+const BYTES_PER_PACE = 2048;
 const whole = new WholePublish();
 
 /** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
@@ -39,12 +43,16 @@ export class FrameReader {
     const { length } = chunk;
     const view = new DataView(chunk.buffer, chunk.byteOffset, length);
     let at = from;
+    let paceAt = from + BYTES_PER_PACE;
     while (at < length && !this.sink.paused) {
       if (this.bodyLeft > 0) at = this.readBody(chunk, at);
       else if (this.partial) at = this.fill(this.partial, chunk, at);
       else if (length - at < FRAME_HEAD) this.partial = Buffer.allocUnsafe(FRAME_HEAD);
       else if (!whole.find(view, at, length, this.frameMax)) at = this.readFrame(chunk, at);
       else at = this.readPublish(chunk, at);
+      if (at < paceAt) continue;
+      paceAt = at + BYTES_PER_PACE;
+      this.sink.pace?.();
     }
     return at;
   }

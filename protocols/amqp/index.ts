@@ -10,7 +10,7 @@ export default {
   options,
   setup(ctx, options) {
     ctx.on('readHeaders', withCopyKeys);
-    ctx.queueType(REPLY_QUEUE_TYPE, replyQueueType);
+    ctx.queueType(REPLY_QUEUE_TYPE, replyQueueType(ctx.memory));
     ctx.protocol('amqp', {
       port: 5672,
       tlsPort: 5671,

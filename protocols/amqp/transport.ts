@@ -1,8 +1,17 @@
 import type { Duplex } from 'node:stream';
-import { type Clock, IdleTimer, Inbox, type InboxReader, Outbox, type Peer } from 'warrenmq';
+import {
+  type Clock,
+  IdleTimer,
+  Inbox,
+  type InboxReader,
+  type Memory,
+  Outbox,
+  type Peer,
+} from 'warrenmq';
 import { DirectReads } from './direct-reads.js';
 import { FrameReader, type FrameSink } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
+import { GetLimiter } from './get-limiter.js';
 
 const PROTOCOL_HEADER = Buffer.from('AMQP\x00\x00\x09\x01', 'latin1');
 
@@ -20,8 +29,6 @@ function refusalOf(header: Buffer): string | undefined {
     : `the AMQP version ${[...header.subarray(4)].join('.')} is not supported`;
 }
 
-/** Reading pauses while a client leaves this many bytes of its replies unread. */
-const MAX_UNSENT_BYTES = 64 * 1024 * 1024;
 /** The size of Node's reads. A full one suggests that more is waiting in the socket. */
 const FULL_CHUNK = 64 * 1024;
 /** After this many direct reads, other clients get a turn. */
@@ -58,6 +65,7 @@ export class Transport implements InboxReader {
   readonly inbox: Inbox;
   readonly outbox: Outbox;
   readonly writer: FrameWriter;
+  readonly gets: GetLimiter;
   private readonly reader: FrameReader;
   private readonly direct: DirectReads;
   /** The bytes of the protocol header so far, until it is whole. */
@@ -71,12 +79,14 @@ export class Transport implements InboxReader {
   private receiveTimeoutMs = 0;
 
   constructor(
-    private readonly stream: Duplex,
+    stream: Duplex,
     frameMax: number,
+    memory: Memory,
     private readonly events: TransportEvents,
   ) {
     this.inbox = new Inbox(stream, this);
-    this.outbox = new Outbox(stream, this);
+    this.outbox = new Outbox(stream, this, memory);
+    this.gets = new GetLimiter(this.outbox);
     this.writer = new FrameWriter(this.outbox, frameMax);
     this.reader = new FrameReader(events, frameMax);
     this.direct = new DirectReads(stream);
@@ -112,6 +122,7 @@ export class Transport implements InboxReader {
   /** The stream has closed: nothing more is delivered, and the outbox will never drain. */
   disconnected(): void {
     this.outbox.congested = true;
+    this.gets.disconnect();
     this.resumeReading?.();
   }
 
@@ -134,6 +145,10 @@ export class Transport implements InboxReader {
     this.receiveTimer?.reset(Infinity);
   }
 
+  probe(): void {
+    this.writer.heartbeat();
+  }
+
   failed(thrown: unknown): void {
     this.events.readFailed(thrown);
   }
@@ -150,13 +165,14 @@ export class Transport implements InboxReader {
   drained(): void {
     this.resumeReading?.();
     this.resumeReading = undefined;
+    this.gets.startWaiting();
     this.events.drained();
   }
 
   private readFrames(chunk: Buffer): void {
     const reached = this.reader.read(chunk, this.header ? this.readHeader(this.header, chunk) : 0);
     this.unread = reached < chunk.length ? chunk.subarray(reached) : undefined;
-    if (this.stream.writableLength > MAX_UNSENT_BYTES) this.resumeReading ??= this.inbox.pause();
+    if (this.outbox.backedUp) this.resumeReading ??= this.inbox.pause();
   }
 
   /** Reads the frames of a large body from the socket straight into their message. */

@@ -11,7 +11,7 @@ export default {
   options,
   setup(ctx, options) {
     const server = new MqttServer(ctx, options);
-    ctx.queueType(QOS0_QUEUE, qos0Queue(options.qos0Backlog));
+    ctx.queueType(QOS0_QUEUE, qos0Queue(ctx.memory, options.qos0Backlog));
     ctx.protocol('mqtt', {
       port: 1883,
       tlsPort: 8883,

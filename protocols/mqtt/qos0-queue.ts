@@ -2,6 +2,7 @@ import {
   BrokerError,
   type Consumer,
   type DeleteConditions,
+  type Memory,
   type Message,
   type Queue,
   type QueueBackend,
@@ -10,6 +11,7 @@ import {
   type QueueType,
   Ring,
 } from 'warrenmq';
+import { type Backlog, Qos0Backlogs, type SharedMessage } from './qos0-backlogs.js';
 
 export const QOS0_QUEUE = 'rabbit_mqtt_qos0_queue';
 
@@ -19,45 +21,59 @@ const OVERHEAD_BYTES = 128;
 const costOf = (message: Message): number => message.end - message.start + OVERHEAD_BYTES;
 
 /** The queue for the QoS 0 subscriptions of a session that ends with its connection. */
-export function qos0Queue(backlogLimit: number): QueueType {
+export function qos0Queue(memory: Memory, backlogLimit: number): QueueType {
+  const backlogs = new Qos0Backlogs(memory, backlogLimit);
   return {
     validate(queue) {
       if (queue.owner?.protocol.includes('MQTT')) return;
       throw new Error(`only an MQTT connection can have a queue of the type '${QOS0_QUEUE}'`);
     },
-    open: (queue, services) => new Qos0Queue(queue, services, backlogLimit),
+    open: (queue, services) => new Qos0Queue(queue, services, backlogs, backlogLimit),
   };
 }
 
 /** Delivers each message at once if it can. A subscriber that falls far behind loses the oldest. */
-class Qos0Queue implements QueueBackend {
+class Qos0Queue implements QueueBackend, Backlog {
   private consumer: Consumer | undefined;
-  private backlog = new Ring<Message>();
+  private readonly backlog = new Ring<SharedMessage>();
   private cost = 0;
   private bodyBytes = 0;
 
   constructor(
     private readonly queue: Queue,
     private readonly services: QueueServices,
+    private readonly backlogs: Qos0Backlogs,
     private readonly limit: number,
   ) {}
 
   enqueue(message: Message): void {
-    const { consumer, backlog } = this;
+    const { consumer, backlog, backlogs } = this;
     if (backlog.length === 0 && consumer && consumer.credit > 0) {
       consumer.deliver(message, false, undefined);
       return;
     }
-    backlog.push(message.retained());
+    if (backlog.length === 0) backlogs.add(this);
+    backlog.push(backlogs.hold(message));
     this.cost += costOf(message);
     this.bodyBytes += message.bodySize;
-    while (this.cost > this.limit && backlog.length > 1) this.services.died(this.take(), 'maxlen');
+    while (this.cost > this.limit && backlog.length > 1) this.dropOldest();
+    backlogs.trim();
   }
 
   credit(consumer: Consumer): void {
-    while (consumer.credit > 0 && this.backlog.length > 0) {
+    const { backlog, backlogs } = this;
+    if (consumer.credit === 0) return;
+    backlogs.delete(this);
+    while (consumer.credit > 0 && backlog.length > 0) {
       consumer.deliver(this.take(), false, undefined);
     }
+    if (backlog.length > 0) backlogs.add(this);
+  }
+
+  dropOldest(): boolean {
+    if (this.backlog.length === 0) return false;
+    this.services.died(this.take(), 'maxlen');
+    return true;
   }
 
   /** Its one consumer acknowledges nothing. */
@@ -77,8 +93,7 @@ class Qos0Queue implements QueueBackend {
 
   async purge(): Promise<number> {
     const { length } = this.backlog;
-    this.backlog = new Ring();
-    this.cost = this.bodyBytes = 0;
+    this.clear();
     return length;
   }
 
@@ -94,16 +109,25 @@ class Qos0Queue implements QueueBackend {
       throw new BrokerError('precondition-failed', `${label} not empty`);
     }
     this.consumer?.cancelled(new BrokerError('not-found', `${label} was deleted`));
+    const { length } = this.backlog;
     this.close();
-    return this.purge();
+    return length;
   }
 
   close(): void {
     this.consumer = undefined;
+    this.clear();
+  }
+
+  private clear(): void {
+    while (this.backlog.length > 0) this.take();
+    this.backlogs.delete(this);
   }
 
   private take(): Message {
-    const message = this.backlog.shift()!;
+    const shared = this.backlog.shift()!;
+    const { message } = shared;
+    this.backlogs.release(shared);
     this.cost -= costOf(message);
     this.bodyBytes -= message.bodySize;
     return message;

@@ -4,6 +4,7 @@ import {
   type BrokerError,
   type Client,
   type Connection,
+  FrameAdmission,
   IdleTimer,
   Inbox,
   type InboxReader,
@@ -35,13 +36,13 @@ export class StompConnection implements Client, InboxReader {
   private connection: Connection | undefined;
   private session: StompSession | undefined;
   private resumeReading: (() => void) | undefined;
-  private alarmed = false;
+  private admission: FrameAdmission | undefined;
   private closing = false;
 
   constructor(
     private readonly ctx: Pick<
       PluginContext,
-      'access' | 'connect' | 'log' | 'monotonicClock' | 'node'
+      'access' | 'connect' | 'log' | 'memory' | 'monotonicClock' | 'node'
     >,
     private readonly options: Options,
     private readonly stream: Duplex,
@@ -50,14 +51,14 @@ export class StompConnection implements Client, InboxReader {
     // A client may send its frames and close its side at once, and still gets its receipts.
     stream.allowHalfOpen = true;
     this.inbox = new Inbox(stream, this);
-    this.outbox = new Outbox(stream, this);
+    this.outbox = new Outbox(stream, this, ctx.memory);
     this.replies = new Replies(this.outbox);
     this.receiveTimer = new IdleTimer(ctx.monotonicClock, () => this.timedOut());
     this.receiveTimer.reset(ctx.node.limits.handshakeTimeout);
     stream.on('close', () => {
       this.resumeReading?.();
       // Its frames are still carried out, unless an alarm would delay the requeue of its messages.
-      if (this.alarmed) this.abort();
+      if (this.inbox.blocked) this.abandon();
     });
   }
 
@@ -76,8 +77,8 @@ export class StompConnection implements Client, InboxReader {
   }
 
   blocked(reason?: string): void {
-    this.alarmed = reason !== undefined;
-    if (this.alarmed && this.stream.destroyed) this.abort();
+    this.inbox.blocked = reason !== undefined;
+    if (reason !== undefined && this.stream.destroyed) this.abandon();
   }
 
   // What the inbox and the outbox report.
@@ -89,14 +90,17 @@ export class StompConnection implements Client, InboxReader {
   read(): void {
     while (!this.inbox.paused) {
       const frame = this.parser.next();
-      if (!frame) return;
+      if (!frame) {
+        this.admission?.expect(this.parser.arrivingSize);
+        return;
+      }
       this.execute(frame);
       this.inbox.pace();
     }
   }
 
   caughtUp(): void {
-    if (this.replies.backedUp && !this.stream.destroyed) this.resumeReading = this.inbox.pause();
+    if (this.outbox.backedUp) this.resumeReading = this.inbox.pause();
     // The timer runs during that pause too, as the client causes it by not reading.
     const timeoutMs = Math.min(this.heartbeatTimeoutMs, this.frameTimeoutMs);
     if (this.session) this.receiveTimer.reset(timeoutMs);
@@ -104,6 +108,10 @@ export class StompConnection implements Client, InboxReader {
 
   paused(): void {
     if (this.session) this.receiveTimer.reset(Infinity);
+  }
+
+  probe(): void {
+    this.replies.write('\n');
   }
 
   failed(thrown: unknown, frame?: Frame): void {
@@ -143,12 +151,14 @@ export class StompConnection implements Client, InboxReader {
 
   /** Errors are caught here and not by the inbox, as many of them leave the connection open. */
   private execute(frame: Frame): void {
+    let handling: Promise<unknown> | undefined;
     try {
       const pending = this.session ? this.session.execute(frame) : this.connect(frame);
-      this.inbox.waitFor(pending?.catch((error) => this.closing || this.failed(error, frame)));
+      handling = pending?.catch((error) => this.closing || this.failed(error, frame));
     } catch (error) {
       this.failed(error, frame);
     }
+    this.inbox.waitFor(this.admission?.handled(handling) ?? handling);
   }
 
   private async connect(frame: Frame): Promise<void> {
@@ -164,6 +174,7 @@ export class StompConnection implements Client, InboxReader {
 
     const id = `session-${randomBytes(16).toString('base64url')}`;
     const session = this.connection.openSession();
+    this.admission = new FrameAdmission(this.connection, this.inbox, this.stream);
     const hangUp = (): void => this.ended();
     this.parser.version = replies.version = version;
     this.parser.bodyLimit = ctx.node.limits.messageSize;
@@ -196,6 +207,13 @@ export class StompConnection implements Client, InboxReader {
     const what = this.session ? 'No more of the frame arrived' : 'No login was completed';
     const timeoutMs = this.ctx.node.limits.handshakeTimeout;
     this.abort(new FatalError('Timeout', `${what} within ${timeoutMs} ms`));
+  }
+
+  private abandon(): void {
+    if (this.closing) return;
+    const reason = 'the client hung up during an alarm; its blocked messages are dropped';
+    this.ctx.log.warn({ peer: this.peer.address, reason }, 'closing a STOMP connection');
+    this.abort();
   }
 
   /** Hangs up at once. */

@@ -37,6 +37,14 @@ export class FrameParser {
     return this.end > this.start;
   }
 
+  /** Once `next` has returned nothing: the size of the SEND that has begun, as far as is known. */
+  get arrivingSize(): number {
+    if (this.head?.command !== 'SEND') return 0;
+    const { contentLength } = this.head;
+    if (contentLength !== undefined) return contentLength;
+    return this.end - this.start > 2 * HEAD_LIMIT ? this.bodyLimit : 0;
+  }
+
   push(chunk: Buffer): void {
     const held = this.end - this.start;
     if (held === 0) {

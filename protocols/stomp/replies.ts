@@ -2,9 +2,6 @@ import { type Outbox, Ring } from 'warrenmq';
 import { errorFrame, type StompError } from './errors.js';
 import { encodeFrame, type ReplyHeaders, type Version } from './frame.js';
 
-/** Reading pauses while a client leaves this many bytes of its replies unread. */
-const MAX_UNREAD_BYTES = 4 * 1024 * 1024;
-
 /** A queued reply: a frame that is ready, or the receipt of a message that is not yet safe. */
 type Reply = string | { readonly receipt: string };
 
@@ -13,15 +10,9 @@ export class Replies {
   version: Version = '1.2';
   /** If there are any, the first is a receipt that waits for its confirm. */
   private readonly pending = new Ring<Reply>();
-  private unread = 0;
   private ending = false;
 
   constructor(private readonly outbox: Outbox) {}
-
-  /** Whether the client goes on asking for replies that it does not read. */
-  get backedUp(): boolean {
-    return this.outbox.congested && this.unread > MAX_UNREAD_BYTES;
-  }
 
   receipt(id: string | undefined): void {
     if (id !== undefined) this.send(this.receiptFrame(id));
@@ -72,9 +63,7 @@ export class Replies {
   /** Sends a frame at once, ahead of any that wait. */
   write(frame: string): void {
     const { outbox } = this;
-    const size = Buffer.byteLength(frame);
-    this.unread = outbox.congested ? this.unread + size : 0;
-    const at = outbox.reserve(size);
+    const at = outbox.reserve(Buffer.byteLength(frame));
     outbox.buffer.write(frame, at);
   }
 

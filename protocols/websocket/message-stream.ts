@@ -15,6 +15,7 @@ const GOING_AWAY = 1001;
 /** A WebSocket as the stream of bytes that a protocol expects, with back-pressure both ways. */
 export class MessageStream extends Duplex {
   private readonly frame: (bytes: Buffer) => void;
+  private bytesSincePause = 0;
 
   /** `socket` is what lies under `ws`. It is corked so that many messages leave in one write. */
   constructor(
@@ -28,6 +29,14 @@ export class MessageStream extends Duplex {
       for (let at = 0; at < bytes.length && !this.destroyed; at += MAX_CHUNK_BYTES) {
         if (!this.push(bytes.subarray(at, at + MAX_CHUNK_BYTES))) ws.pause();
       }
+    });
+    // `ws` gathers a whole message before it shows any, also while the protocol is not reading.
+    socket.on('data', ({ length }: Buffer) => {
+      this.bytesSincePause = this.isPaused() ? this.bytesSincePause + length : 0;
+      if (this.bytesSincePause > MAX_CHUNK_BYTES) ws.pause();
+    });
+    this.on('resume', () => {
+      if (this.readableLength < this.readableHighWaterMark) ws.resume();
     });
     // `ws` has told the client why, and closes next.
     ws.on('error', () => {});

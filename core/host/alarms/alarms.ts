@@ -61,6 +61,7 @@ export class Alarms {
   private checkMemory(): void {
     if (memoryHeadroom(this.limits.memory) < 0) this.collectIfDue();
     const headroom = memoryHeadroom(this.limits.memory);
+    this.flow.arrivingBodies.headroom = headroom;
     this.set('memory', headroom < 0, residentSize, 'in use');
     this.schedule('memory', headroom);
   }

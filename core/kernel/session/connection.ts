@@ -1,13 +1,18 @@
+import { Deferred } from '../../collections/deferred.js';
 import type {
+  Admission,
   Client,
   Connection,
   ConnectRequest,
   Logger,
   Peer,
+  PublishOptions,
   User,
 } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
+import type { Message } from '../../message/message.js';
+import type { ArrivingBodies } from '../runtime/arriving-bodies.js';
 import type { FlowControl } from '../runtime/flow-control.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { KernelVhost } from '../topology/vhost.js';
@@ -15,6 +20,11 @@ import type { Connections } from './connections.js';
 import type { Permissions } from './permissions.js';
 import type { KernelSession } from './session.js';
 import { WaitList } from './wait-list.js';
+
+/** What may pass a memory alarm with an admitted body: its headers, and messages ahead of it. */
+const ADMISSION_MARGIN_BYTES = 512 * 1024;
+
+const isMemoryAlarm = (alarm: string): boolean => alarm.includes('memory');
 
 /** The scope of the plugin that has accepted a connection. */
 export interface ConnectionOwner {
@@ -38,7 +48,11 @@ export class KernelConnection implements Connection {
   backPressure: Promise<void> | undefined = undefined;
   private closed = false;
   private closing = Promise.resolve();
-  /** Resumes each publish that is in `waitForFlow`. */
+  /** The size of the bodies that are admitted and not yet published, each with its margin. */
+  private admittedBytes = 0;
+  /** How much of that may still pass a memory alarm. */
+  private exemptBytes = 0;
+  /** Resumes each publish that is in `waitWhile`. */
   private waitingPublishes: Set<() => void> | undefined;
 
   constructor(
@@ -90,13 +104,31 @@ export class KernelConnection implements Connection {
     }
   }
 
-  /** Resolves when the client may publish again. Only a client that publishes hears of an alarm. */
-  async waitForFlow(): Promise<void> {
-    while ((this.flow.paused || this.backPressure) && !this.closed) {
-      this.reportAlarm(this.flow.alarms[0]);
-      await this.nextFlowChange();
-    }
-    this.reportAlarm(undefined);
+  admit(size: number): Admission {
+    const { flow } = this;
+    const admission = new BodyAdmission(size, this, flow.arrivingBodies);
+    if (!flow.paused && flow.arrivingBodies.hasRoomFor(size)) admission.grant();
+    else void this.admitLater(admission);
+    return admission;
+  }
+
+  /** An admission has been granted or, if `bytes` is negative, has ended. */
+  admittedChanged(bytes: number): void {
+    this.admittedBytes += bytes;
+    this.exemptBytes = Math.min(this.exemptBytes + Math.max(0, bytes), this.admittedBytes);
+  }
+
+  /**
+   * Resolves when the client may publish this message. One that was admitted passes a memory alarm,
+   * as only publishing it can free its memory.
+   */
+  async waitForFlow({ start, end }: Message, { ignoreAlarms }: PublishOptions): Promise<void> {
+    const { flow } = this;
+    const size = end - start;
+    const ignores = (alarm: string): boolean =>
+      ignoreAlarms || (size <= this.exemptBytes && isMemoryAlarm(alarm));
+    await this.waitWhile(() => flow.pausedDespite(ignores) || this.backPressure !== undefined);
+    if (flow.paused) this.exemptBytes = Math.max(0, this.exemptBytes - size);
   }
 
   close(reason?: BrokerError): Promise<void> {
@@ -111,6 +143,27 @@ export class KernelConnection implements Connection {
       this.log.error({ err, connection: this.name }, 'a protocol failed to hang up');
     }
     return this.closing;
+  }
+
+  private async admitLater(admission: BodyAdmission): Promise<void> {
+    const { flow } = this;
+    while (admission.waiting) {
+      await this.waitWhile(() => flow.paused && admission.waiting !== undefined);
+      if (this.closed) return admission.end();
+      const release = await flow.arrivingBodies.reserveInTurn(admission.size);
+      if (!flow.paused) admission.grant();
+      release();
+    }
+  }
+
+  /** Only a client that waits here hears of an alarm. */
+  private async waitWhile(mustWait: () => boolean): Promise<void> {
+    while (mustWait() && !this.closed) {
+      this.reportAlarm(this.flow.alarms[0]);
+      await this.nextFlowChange();
+    }
+    // Another of its channels may still be blocked.
+    if (!this.waitingPublishes?.size) this.reportAlarm(undefined);
   }
 
   private async nextFlowChange(): Promise<void> {
@@ -130,5 +183,41 @@ export class KernelConnection implements Connection {
     if (this.closed || this.blocked === (alarm !== undefined)) return;
     this.blocked = !this.blocked;
     this.client.blocked?.(alarm);
+  }
+}
+
+/** One large body of a connection, from its first frame until it is published. */
+class BodyAdmission implements Admission {
+  private state: 'requested' | 'granted' | 'ended' = 'requested';
+  private decision: Deferred | undefined;
+  private release: (() => void) | undefined;
+
+  constructor(
+    readonly size: number,
+    private readonly connection: KernelConnection,
+    private readonly bodies: ArrivingBodies,
+  ) {}
+
+  get waiting(): Promise<void> | undefined {
+    if (this.state !== 'requested') return undefined;
+    this.decision ??= new Deferred();
+    return this.decision.promise;
+  }
+
+  grant(): void {
+    if (this.state !== 'requested') return;
+    this.state = 'granted';
+    this.release = this.bodies.reserve(this.size);
+    this.connection.admittedChanged(this.size + ADMISSION_MARGIN_BYTES);
+    this.decision?.resolve();
+  }
+
+  end(): void {
+    if (this.state === 'granted') {
+      this.connection.admittedChanged(-this.size - ADMISSION_MARGIN_BYTES);
+    }
+    this.state = 'ended';
+    this.release?.();
+    this.decision?.resolve();
   }
 }

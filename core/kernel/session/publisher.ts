@@ -63,7 +63,7 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
   ): Promise<void> {
     const { permissions } = this.connection;
     const { exchange } = message;
-    await this.connection.waitForFlow();
+    await this.connection.waitForFlow(message, options);
     const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
     await this.check(grant, message, options, to);
   }

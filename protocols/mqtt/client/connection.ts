@@ -19,7 +19,7 @@ import { Publisher } from './publisher.js';
 import { Subscriber } from './subscriber.js';
 import type { PacketHandler, Transport } from './transport.js';
 
-/** How long a client's next connection waits for its will, which an alarm can hold up. */
+/** How long a client's next connection waits for its will, which a slow disk can hold up. */
 const WILL_TIMEOUT_MS = 1000;
 
 /** A client that has logged in. It dispatches the client's packets, and keeps its will. */
@@ -159,7 +159,8 @@ export class MqttConnection implements PacketHandler, ConnectedClient {
 
   private async publishWill(message: Message, { retain }: Will): Promise<void> {
     const keep = (allowed: Message): void => this.store.retained.set(allowed);
-    await this.connection.openSession().publish(message, { routed: retain ? keep : undefined });
+    const options = { routed: retain ? keep : undefined, ignoreAlarms: true };
+    await this.connection.openSession().publish(message, options);
   }
 
   /** Leaves a will to be published without this connection. */
@@ -167,7 +168,7 @@ export class MqttConnection implements PacketHandler, ConnectedClient {
     const { store, session } = this;
     // A transaction that never commits checks the user's permissions while that is still possible.
     const trial = this.channel.transaction();
-    await trial.publish(message);
+    await trial.publish(message, { ignoreAlarms: true });
     trial.rollback();
     if (delayMs === 0 || store.get(session.clientId) !== session) store.wills.publish(message);
     else if (!session.client) store.wills.delay(session.id, message, delayMs);

@@ -26,13 +26,17 @@ export class Handshake implements PacketHandler {
   constructor(
     private readonly ctx: Pick<
       PluginContext,
-      'access' | 'connect' | 'log' | 'monotonicClock' | 'node' | 'operations' | 'vhosts'
+      'access' | 'connect' | 'log' | 'memory' | 'monotonicClock' | 'node' | 'operations' | 'vhosts'
     >,
     private readonly server: MqttServer,
     stream: Duplex,
     peer: Peer,
   ) {
     this.transport = new Transport(ctx, server.options.stallTimeout * 1000, stream, peer, this);
+  }
+
+  private get maxPacketSize(): number {
+    return Math.min(this.ctx.node.limits.messageSize, MAX_PACKET_SIZE);
   }
 
   async receive(packet: Framer): Promise<void> {
@@ -164,15 +168,15 @@ export class Handshake implements PacketHandler {
     await client.attach(connect, expirySeconds);
     if (!transport.open) return true;
     this.sendConnack(connect, clientId, resumed !== undefined, expirySeconds);
+    transport.accepted(connection, connect.keepAlive, this.maxPacketSize);
     await client.start(connect.will);
     return true;
   }
 
   private sendConnack(connect: Connect, clientId: string, resumed: boolean, expiry: number): void {
     const { transport } = this;
-    const maximumPacketSize = Math.min(this.ctx.node.limits.messageSize, MAX_PACKET_SIZE);
     const properties = {
-      maximumPacketSize,
+      maximumPacketSize: this.maxPacketSize,
       topicAliasMaximum: this.server.options.topicAliasMaximum,
       ...(connect.clientId ? {} : { assignedClientIdentifier: clientId }),
       ...(expiry === requestedExpiry(connect) ? {} : { sessionExpiryInterval: expiry }),
@@ -181,7 +185,6 @@ export class Handshake implements PacketHandler {
     const sessionPresent = resumed && connect.version > 3;
     const success = { returnCode: 0, reasonCode: 0 };
     transport.writer.packet({ cmd: 'connack', sessionPresent, ...success, properties });
-    transport.accepted(connect.keepAlive, maximumPacketSize);
   }
 }
 

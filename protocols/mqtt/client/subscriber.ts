@@ -1,4 +1,4 @@
-import { forEachPaced, type Message, mapPaced, type Session } from 'warrenmq';
+import { forEachPaced, giveWay, mapPaced, type Session } from 'warrenmq';
 import { annotate } from '../mapping/annotation.js';
 import { isFilter, isShared, patternOf } from '../mapping/topics.js';
 import type { MqttServer } from '../server.js';
@@ -14,12 +14,16 @@ import type { Permissions } from './permissions.js';
 import type { Transport } from './transport.js';
 
 const RetainHandling = { always: 0, ifNew: 1 } as const;
+/** The filters of a SUBSCRIBE whose first retained messages are sent before reading goes on. */
+const MAX_REPLAYS_BEGUN_AT_ONCE = 16;
 
 /** Subscribes and unsubscribes for one client, and keeps a consumer on each of its queues. */
 export class Subscriber {
   /** The client is another broker, which changes the defaults of its subscriptions. */
   bridge = false;
   private windowIfUsed: InFlightWindow | undefined;
+  /** While retained messages are sent in the background: what sends each filter's next batch. */
+  private replays: Map<string, () => Promise<boolean>> | undefined;
 
   constructor(
     private readonly server: Pick<MqttServer, 'clock' | 'log' | 'options' | 'outgoing'>,
@@ -73,8 +77,9 @@ export class Subscriber {
       throw protocolError('a shared subscription cannot leave out local messages');
     }
     const toReplay = await this.store.serially(this.session.clientId, () => this.grant(packet));
-    // Outside `serially`, because this goes at the client's pace and would hold up a takeover.
-    await forEachPaced(toReplay, (subscription) => this.replayRetained(subscription));
+    await forEachPaced(toReplay.entries(), ([index, subscription]) =>
+      this.replayRetained(subscription, index < MAX_REPLAYS_BEGUN_AT_ONCE),
+    );
   }
 
   unsubscribe({ packetId, filters }: Unsubscribe): Promise<void> {
@@ -82,6 +87,7 @@ export class Subscriber {
       const granted = await mapPaced(filters, async (filter) => {
         if (!isFilter(filter)) return Reason.invalidFilter;
         await this.cancelSharedConsumer(filter);
+        this.replays?.delete(filter);
         const existed = await this.session.unsubscribe(filter);
         return existed ? Reason.success : Reason.noSubscriptionExisted;
       });
@@ -104,7 +110,9 @@ export class Subscriber {
         const subscription = await this.add(request, id);
         granted.push(request.qos);
         added.push(subscription);
-        if (replay) toReplay.push(subscription);
+        // An unfinished replay may be for the queue of another QoS, so it starts again.
+        const unfinished = this.replays?.delete(request.filter);
+        if (replay || unfinished) toReplay.push(subscription);
       } catch (thrown) {
         const error = MqttError.from(thrown);
         granted.push(writer.version === 5 ? error.reason : Reason.unspecified);
@@ -155,15 +163,40 @@ export class Subscriber {
     }
   }
 
-  /** Retained messages go through the queue, and so get its flow control and its durability. */
-  private replayRetained(subscription: Subscription): Promise<void> {
+  /**
+   * Retained messages go through the queue, and so get its flow control and its durability. Only a
+   * first batch comes before the answers to later packets, so that a ping is answered in time.
+   */
+  private async replayRetained(subscription: Subscription, atOnce: boolean): Promise<void> {
     const { store, transport } = this;
+    const { filter } = subscription;
+    if (!transport.open) return;
     const queue = store.vhost.queue(queueOf(this.session.clientId, subscription));
-    const enqueue = (message: Message): void => {
+    const sendBatch = store.retained.replay(filter, (message) => {
       if (queue.deleted) return;
-      queue.backend.enqueue(annotate(message, { replayFor: subscription.filter }), undefined);
-    };
-    return store.retained.replay(subscription.filter, enqueue, () => transport.writable());
+      queue.backend.enqueue(annotate(message, { replayFor: filter }), undefined);
+    });
+    if (atOnce && !this.replays && !transport.congested && !(await sendBatch())) return;
+    if (this.replays) {
+      this.replays.set(filter, sendBatch);
+      return;
+    }
+    this.replays = new Map([[filter, sendBatch]]);
+    this.continueReplays(this.replays).catch((error) => transport.fail(error));
+  }
+
+  /** Goes at the client's pace. The filters take turns, so that a long replay delays no other. */
+  private async continueReplays(replays: Map<string, () => Promise<boolean>>): Promise<void> {
+    while (replays.size > 0) {
+      for (const [filter, sendBatch] of replays) {
+        await giveWay();
+        if (!(await this.transport.writable())) return;
+        if (replays.get(filter) !== sendBatch) continue;
+        const more = await sendBatch();
+        if (!more && replays.get(filter) === sendBatch) replays.delete(filter);
+      }
+    }
+    this.replays = undefined;
   }
 
   private consumeFor(subscription: Subscription): Promise<void> {

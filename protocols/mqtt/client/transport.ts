@@ -2,7 +2,9 @@ import type { Duplex } from 'node:stream';
 import {
   type BrokerError,
   type Client,
+  type Connection,
   Deferred,
+  FrameAdmission,
   IdleTimer,
   Inbox,
   type InboxReader,
@@ -13,11 +15,9 @@ import {
   type Session,
 } from 'warrenmq';
 import { Framer, MAX_CONTROL_PACKET_SIZE } from '../wire/framer.js';
+import { Header, TYPE } from '../wire/header.js';
 import { closedByBroker, MqttError, Reason } from '../wire/reasons.js';
 import { Writer } from '../wire/writer.js';
-
-/** Reading stops while a client leaves this much unread, because its replies would pile up. */
-const MAX_UNREAD_BYTES = 32 * 1024 * 1024;
 
 /** What a transport gives its packets to: first the handshake, and then the connection. */
 export interface PacketHandler {
@@ -38,24 +38,28 @@ export class Transport implements Client, InboxReader {
   private readonly idleTimer: IdleTimer;
   /** 0 turns Keep Alive off. Absent until the CONNACK. */
   private keepAliveSeconds: number | undefined;
-  private blockedByAlarm = false;
+  private admission: FrameAdmission | undefined;
+  /** Reading has stopped, because the client's replies would pile up. */
+  private backedUp = false;
   /** Present while something waits for the client to read. */
   private whenDrained: Deferred | undefined;
 
   constructor(
-    private readonly ctx: Pick<PluginContext, 'log' | 'monotonicClock' | 'node'>,
+    private readonly ctx: Pick<PluginContext, 'log' | 'memory' | 'monotonicClock' | 'node'>,
     private readonly stallTimeoutMs: number,
     private readonly stream: Duplex,
     readonly peer: Peer,
     public handler: PacketHandler,
   ) {
-    this.writer = new Writer(new Outbox(stream, this));
+    this.writer = new Writer(new Outbox(stream, this, ctx.memory));
     this.idleTimer = new IdleTimer(ctx.monotonicClock, () => this.timedOut());
     this.idleTimer.reset(ctx.node.limits.handshakeTimeout);
     this.inbox = new Inbox(stream, this);
     stream.on('close', () => {
       // Packets that have arrived are still handled, unless they wait for the client or an alarm.
-      if (this.whenDrained || this.blockedByAlarm) this.close();
+      if (this.inbox.blocked) this.abandon();
+      else if (this.backedUp) this.close();
+      this.whenDrained?.resolve();
     });
   }
 
@@ -69,20 +73,19 @@ export class Transport implements Client, InboxReader {
   }
 
   /** The CONNACK has been sent, so these limits replace those of the handshake. */
-  accepted(keepAliveSeconds: number, maxPacketSize: number): void {
+  accepted(connection: Connection, keepAliveSeconds: number, maxPacketSize: number): void {
+    this.admission = new FrameAdmission(connection, this.inbox, this.stream);
     this.keepAliveSeconds = keepAliveSeconds;
     this.framer.limit = maxPacketSize;
   }
 
   /** Resolves with true once the client can take more, or with false once it has gone. */
   async writable(): Promise<boolean> {
-    if (!this.stream.writable) this.close();
-    if (this.open && this.congested) {
-      this.idleTimer.reset(this.keepAliveTimeoutMs);
+    while (this.open && this.stream.writable && this.congested) {
       this.whenDrained ??= new Deferred();
       await this.whenDrained.promise;
     }
-    return this.open;
+    return this.open && this.stream.writable;
   }
 
   /** Tells the client what went wrong, if its version has a way to, and hangs up. */
@@ -117,9 +120,14 @@ export class Transport implements Client, InboxReader {
   }
 
   read(): void {
-    const { inbox, framer } = this;
-    while (!inbox.paused && framer.next()) {
-      inbox.waitFor(this.handler.receive(framer));
+    const { inbox, framer, admission } = this;
+    while (!inbox.paused) {
+      if (!framer.next()) {
+        admission?.expect(framer.arrivingSize);
+        return;
+      }
+      const handling = this.handler.receive(framer);
+      inbox.waitFor(admission ? admission.handled(handling) : handling);
       inbox.pace(framer.packetSize);
     }
   }
@@ -127,13 +135,23 @@ export class Transport implements Client, InboxReader {
   caughtUp(): void {
     if (this.keepAliveSeconds === undefined) return;
     const stallTimeoutMs = this.framer.pending > 0 ? this.stallTimeoutMs : Infinity;
-    this.idleTimer.reset(Math.min(this.keepAliveTimeoutMs, stallTimeoutMs));
-    if (this.stream.writableLength > MAX_UNREAD_BYTES) this.inbox.waitFor(this.writable());
+    this.backedUp = this.writer.outbox.backedUp;
+    this.idleTimer.reset(
+      Math.min(this.keepAliveTimeoutMs, this.backedUp ? Infinity : stallTimeoutMs),
+    );
+    if (!this.backedUp) return;
+    this.whenDrained ??= new Deferred();
+    this.inbox.waitFor(this.whenDrained.promise);
   }
 
   /** Keep Alive is suspended during a pause, unless the client causes it by not reading. */
   paused(): void {
-    if (this.keepAliveSeconds !== undefined && !this.whenDrained) this.idleTimer.reset(Infinity);
+    if (this.keepAliveSeconds !== undefined && !this.backedUp) this.idleTimer.reset(Infinity);
+  }
+
+  /** MQTT has no other packet that a client ignores. */
+  probe(): void {
+    this.writer.packet({ cmd: 'pingresp' });
   }
 
   failed(error: unknown): void {
@@ -145,6 +163,7 @@ export class Transport implements Client, InboxReader {
   }
 
   drained(): void {
+    this.backedUp = false;
     this.whenDrained?.resolve();
     this.whenDrained = undefined;
     this.handler.drained?.();
@@ -153,8 +172,8 @@ export class Transport implements Client, InboxReader {
   // Called by the kernel.
 
   blocked(reason?: string): void {
-    this.blockedByAlarm = reason !== undefined;
-    if (this.blockedByAlarm && this.stream.destroyed) this.close();
+    this.inbox.blocked = reason !== undefined;
+    if (reason !== undefined && this.stream.destroyed) this.abandon();
   }
 
   describe(session?: Session): JsonObject {
@@ -163,6 +182,22 @@ export class Transport implements Client, InboxReader {
 
   closed(reason: BrokerError): void {
     this.fail(closedByBroker(reason));
+  }
+
+  /** The client has hung up during an alarm. Of what it sent, only a DISCONNECT still counts. */
+  private abandon(): void {
+    if (!this.open) return;
+    const { framer, peer, handler } = this;
+    const who = { peer: `${peer.address}:${peer.port}`, client: handler.clientId };
+    this.ctx.log.warn(who, 'the client hung up during an alarm; its blocked messages are dropped');
+    try {
+      while (this.open && framer.next()) {
+        if ((framer.header & TYPE) === Header.disconnect) handler.receive(framer);
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+    this.close();
   }
 
   private timedOut(): void {

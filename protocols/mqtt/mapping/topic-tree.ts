@@ -9,6 +9,10 @@ class Level<T> {
     return this.value === undefined && this.below === undefined;
   }
 
+  get hasChildren(): boolean {
+    return this.below !== undefined;
+  }
+
   children(): Iterable<Level<T>> {
     if (this.below instanceof Map) return this.below.values();
     return this.below ? [this.below] : [];
@@ -89,19 +93,23 @@ export class TopicTree<T> {
    * on the way yields `undefined`, so the caller can pause there. The tree may change meanwhile.
    */
   *topicsMatching(filter: string): Generator<T | undefined> {
+    const names = filter.split('/');
     let reached = [this.root];
-    for (const name of filter.split('/')) {
+    for (const [depth, name] of names.entries()) {
       const wild = name === '+' || name === '#';
+      const last = depth === names.length - 1;
+      if (name === '#') for (const level of reached) yield level.value;
       // With `#` the list grows as it is walked, and so takes in every level below.
       const next: Level<T>[] = name === '#' ? reached : [];
       for (const level of reached) {
         for (const child of wild ? level.children() : [level.child(name)]) {
-          if (child && !(wild && level === this.root && isReserved(child.name))) next.push(child);
-          yield undefined;
+          const matches = child && !(wild && level === this.root && isReserved(child.name));
+          // Leaves are not listed, so that a paused walk holds little.
+          if (matches && (!last || child.hasChildren)) next.push(child);
+          yield matches && last ? child.value : undefined;
         }
       }
       reached = next;
     }
-    for (const level of reached) yield level.value;
   }
 }

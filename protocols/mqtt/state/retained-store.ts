@@ -1,11 +1,15 @@
-import { type Clock, forEachPaced, type Message, type Timer } from 'warrenmq';
+import { type Clock, type Memory, type Message, type Timer, TimeSlice } from 'warrenmq';
 import { annotationOf } from '../mapping/annotation.js';
 import { TopicTree } from '../mapping/topic-tree.js';
 import { topicOf } from '../mapping/topics.js';
 import type { Journal } from './journal.js';
 
 const BATCH_COUNT = 256;
+/** Roughly what a message that has been read takes, besides its bytes. */
+const OVERHEAD_BYTES = 1024;
 const BATCH_BYTES = 512 * 1024;
+/** The levels of the tree that are searched for one batch, however few of them match. */
+const BATCH_STEPS = 8192;
 
 interface RetainedEntry {
   readonly position: number;
@@ -21,10 +25,13 @@ const topicOfMessage = (message: Message): string =>
 export class RetainedStore {
   private readonly topics = new TopicTree<RetainedEntry>();
   private latestPosition = -1;
+  /** Shared by all replays, as many clients may subscribe at once. */
+  private readonly time = new TimeSlice();
 
   constructor(
     private readonly journal: Journal,
     private readonly clock: Clock,
+    private readonly memory: Memory,
   ) {}
 
   /** Makes a message the retained one of its topic. An empty one only clears the topic. */
@@ -42,33 +49,45 @@ export class RetainedStore {
     const expire = (): void => this.clear(topic);
     const expiry = expiresAt === undefined ? undefined : this.clock.at(expiresAt, expire);
     this.latestPosition = position;
-    this.topics.set(topic, { position, size: message.bodySize, expiry, removed: false });
+    this.topics.set(topic, { position, size: message.end - message.start, expiry, removed: false });
   }
 
-  /** Hands over the messages that a filter matches, for as long as `ready` resolves with true. */
-  async replay(
-    filter: string,
-    visit: (message: Message) => void,
-    ready: () => Promise<boolean>,
-  ): Promise<void> {
-    for (const batch of batches(await this.matching(filter))) {
-      if (!(await ready())) return;
-      const messages = await this.journal.ledger.read(batch.map(({ position }) => position));
+  /**
+   * Returns a function that hands over the next few messages that a filter matches, and resolves
+   * with whether there may be more. What is retained later is left out: a subscriber gets it live.
+   */
+  replay(filter: string, visit: (message: Message) => void): () => Promise<boolean> {
+    const { latestPosition } = this;
+    const search = this.topics.topicsMatching(filter);
+    return async () => {
+      const batch: RetainedEntry[] = [];
+      let bytes = 0;
+      let done = false;
+      await this.time.run(() => {
+        for (let steps = 0; !done && steps < BATCH_STEPS; steps++) {
+          const step = search.next();
+          const entry: RetainedEntry | undefined = step.value;
+          done = step.done === true;
+          if (!entry || entry.position > latestPosition) continue;
+          bytes += entry.size;
+          if (batch.push(entry) === BATCH_COUNT || bytes >= BATCH_BYTES) break;
+        }
+      });
+      const room = bytes + batch.length * OVERHEAD_BYTES;
+      if (batch.length > 0) await this.memory.withRoom(room, () => this.read(batch, visit));
+      return !done;
+    };
+  }
+
+  private async read(entries: RetainedEntry[], visit: (message: Message) => void): Promise<void> {
+    const present = entries.filter(({ removed }) => !removed);
+    const messages = await this.journal.ledger.read(present.map(({ position }) => position));
+    await this.time.run(() => {
       for (const [index, message] of messages.entries()) {
         // If it was replaced meanwhile, the subscriber has the new one and must not get the old.
-        if (message && !batch[index]!.removed) visit(message);
+        if (message && !present[index]!.removed) visit(message);
       }
-    }
-  }
-
-  /** Leaves out what is retained during the search, because the subscriber gets that live. */
-  private async matching(filter: string): Promise<RetainedEntry[]> {
-    const { latestPosition } = this;
-    const found: RetainedEntry[] = [];
-    await forEachPaced(this.topics.topicsMatching(filter), (entry) => {
-      if (entry && entry.position <= latestPosition) found.push(entry);
     });
-    return found;
   }
 
   private clear(topic: string): void {
@@ -79,18 +98,4 @@ export class RetainedStore {
     this.topics.delete(topic);
     this.journal.ledger.remove(entry.position);
   }
-}
-
-function* batches(all: readonly RetainedEntry[]): Generator<RetainedEntry[]> {
-  let batch: RetainedEntry[] = [];
-  let bytes = 0;
-  for (const entry of all) {
-    batch.push(entry);
-    bytes += entry.size;
-    if (batch.length < BATCH_COUNT && bytes < BATCH_BYTES) continue;
-    yield batch;
-    batch = [];
-    bytes = 0;
-  }
-  if (batch.length > 0) yield batch;
 }

@@ -51,7 +51,7 @@ export class SessionStore {
   constructor(
     private readonly ctx: Pick<
       PluginContext,
-      'clock' | 'ledger' | 'log' | 'monotonicClock' | 'node' | 'peers'
+      'clock' | 'ledger' | 'log' | 'memory' | 'monotonicClock' | 'node' | 'peers'
     >,
     readonly vhost: Vhost,
     private readonly records: State<SessionRecord>,
@@ -59,7 +59,7 @@ export class SessionStore {
   ) {
     this.journal = new Journal(ctx, vhost);
     this.monotonicClock = this.untilMoved(ctx.monotonicClock);
-    this.retained = new RetainedStore(this.journal, this.untilMoved(ctx.clock));
+    this.retained = new RetainedStore(this.journal, this.untilMoved(ctx.clock), ctx.memory);
     this.wills = new WillStore(ctx, this.monotonicClock, vhost, this.journal, this.retained);
     this.restored = this.journal.ledger.restored.then(() => this.restore());
     this.background(this.restored);

@@ -28,6 +28,12 @@ export class Framer extends Cursor {
     return this.filled - this.unread;
   }
 
+  /** Once `next` has returned false: the size of the PUBLISH that has begun, or else 0. */
+  get arrivingSize(): number {
+    const isPublish = this.pending > 0 && (this.data[this.unread]! & TYPE) === Header.publish;
+    return isPublish ? this.packetSize : 0;
+  }
+
   push(chunk: Buffer): void {
     const { pending } = this;
     if (pending === 0) {
@@ -55,7 +61,10 @@ export class Framer extends Cursor {
     let length = 0;
     for (let shift = 0, more = true; more; shift += 7) {
       if (shift === 28) throw malformed('the length of a packet has more than four bytes');
-      if (at >= filled) return false;
+      if (at >= filled) {
+        this.packetSize = 0;
+        return false;
+      }
       const byte = data[at++]!;
       length |= (byte & 0x7f) << shift;
       more = byte >= 0x80;

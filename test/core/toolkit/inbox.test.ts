@@ -62,3 +62,14 @@ test('a client whose frames take long lets others have a turn', async () => {
   stream.write('ab');
   await expect.poll(() => seen).toEqual(['a', 'other', 'b']);
 });
+
+test.each(['chunks', 'promises'])('its time runs on across %s', async (kind) => {
+  const { stream, seen } = open((frame) => {
+    if (frame === 'a') setImmediate(() => seen.push('other'));
+    for (const until = performance.now() + 2; performance.now() < until; );
+    return kind === 'promises' ? Promise.resolve() : undefined;
+  });
+  for (const chunk of kind === 'chunks' ? 'abcdef' : ['abcdef']) stream.write(chunk);
+  await expect.poll(() => seen.length).toBe(7);
+  expect(seen.indexOf('other')).toBeLessThan(4);
+});
