@@ -29,6 +29,8 @@ export { readName } from './message/names.js';
 export type { Properties } from './message/properties.js';
 export { Receipt } from './message/receipt.js';
 export { Traffic } from './message/traffic.js';
+export { Column } from './toolkit/column.js';
+export { type DeliveryHolder, DeliveryMemory } from './toolkit/delivery-memory.js';
 export { FrameAdmission } from './toolkit/frame-admission.js';
 export { IdleTimer } from './toolkit/idle-timer.js';
 export { Inbox, type InboxReader } from './toolkit/inbox.js';

@@ -156,7 +156,15 @@ export interface QueueBackend {
    * enters or leaves. Works only on the node that holds the queue.
    */
   watch?(watcher: Watcher, reach: number): Watch;
-  /** This delivery stays unsettled. Replace its message with `retained()` to save memory. */
+  /**
+   * This delivery stays unsettled, and memory is short. Keep its message only in the ledger, and
+   * return the token that settles it from now on. A number takes the least memory. Return
+   * `undefined` if the message has to stay in memory.
+   */
+  evict?(token: unknown): unknown;
+  /** Reads evicted messages back for the `settle` hook. One that is lost is `undefined`. */
+  readEvicted?(tokens: readonly unknown[]): Promise<(Message | undefined)[]>;
+  /** Called for a delivery that cannot be evicted. Replace its message with `retained()`. */
   retain?(token: unknown): void;
   /** Called when a client declares the queue again, which counts as using it. */
   touch?(): void;

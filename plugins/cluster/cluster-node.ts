@@ -3,7 +3,9 @@ import { hostname } from 'node:os';
 import type { Duplex } from 'node:stream';
 import {
   BrokerError,
+  DeliveryMemory,
   type Member,
+  MemoryBudget,
   type NodeState,
   type Peer,
   type PluginContext,
@@ -51,6 +53,7 @@ export class ClusterNode {
   private readonly conditions: Conditions;
   private readonly tasks: Record<'renew' | 'watch' | 'tick' | 'rebalance', PeriodicTask>;
   private readonly hopCounter: HopCounter = { hops: 0 };
+  private readonly deliveryMemory: DeliveryMemory;
   private placements = randomInt(1 << 20);
 
   constructor(
@@ -63,6 +66,7 @@ export class ClusterNode {
     const timeoutMs = options.lease * REQUEST_TIMEOUT_LEASES;
     this.conditions = new Conditions(timeoutMs);
     this.pending = new PendingRequests(timeoutMs, ctx.memory);
+    this.deliveryMemory = new DeliveryMemory(ctx.memory, new MemoryBudget(Infinity));
     this.membership = new Membership(ctx.node, log, store, options.lease);
     this.replica = new Replica(store, member, () => {
       this.mesh.replicaChanged();
@@ -253,7 +257,14 @@ export class ClusterNode {
     connection.answer('plugin', ({ question, input }: Call) => member.answer(question, input));
     connection.open(
       new PeerClient(connection, member, directory, hopCounter, this.ctx.memory),
-      new PeerServer(connection, member, balancer.localLogs, directory, hopCounter),
+      new PeerServer(
+        connection,
+        member,
+        balancer.localLogs,
+        directory,
+        hopCounter,
+        this.deliveryMemory,
+      ),
     );
     this.ctx.log.info(`linked to node '${connection.node.name}'`);
     void balancer.announce([connection]);

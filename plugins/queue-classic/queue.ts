@@ -40,6 +40,8 @@ import { Watchers } from './features/watchers.js';
 import { type Settings, settingsOf } from './settings.js';
 
 const DELIVERIES_PER_TURN = 16_384;
+/** The token of a delivery that the queue has forgotten by closing. */
+const NO_TOKEN = -1;
 
 /**
  * A classic or quorum queue. The methods follow a message: enqueue, dispatch, settle. After them
@@ -261,18 +263,27 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
   }
 
   private readAhead(): void {
-    this.reader ??= new BackgroundReader(this, this.store, this.shared, () =>
-      this.scheduleDispatch(),
+    this.reader ??= new BackgroundReader(
+      this,
+      this.store,
+      this.shared,
+      () => this.scheduleDispatch(),
+      () => this.consumers!.selector.peek() !== undefined,
     );
     this.reader.request(this.backlog.front);
   }
 
   /** Records that an entry goes to a client, and returns the message to send. */
   private checkOut(entry: Entry, noAck: boolean): Message {
+    const groups = this.readyMessages?.groups;
+    groups?.delivered(entry);
     if (noAck) this.store.remove(entry);
     else this.unsettled.add(entry);
-    this.readyMessages?.groups?.sortSoon();
-    const message = entry.message!;
+    groups?.sortSoon();
+    return this.asDelivered(entry, entry.message!);
+  }
+
+  private asDelivered(entry: Entry, message: Message): Message {
     if (entry.deliveries === 0 || !this.settings.countsDeliveries) return message;
     const headers = { 'x-delivery-count': BigInt(entry.deliveries) };
     return message.with({ properties: { headers } });
@@ -319,13 +330,28 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
 
   // Settle
 
-  retain(token: unknown): void {
+  evict(token: unknown): number {
     const entry = token as Entry;
-    entry.message = entry.message?.retained();
+    if (!this.unsettled.has(entry)) return NO_TOKEN;
+    this.store.evict(entry);
+    return this.unsettled.pack(entry);
+  }
+
+  async readEvicted(tokens: readonly unknown[]): Promise<(Message | undefined)[]> {
+    const entries = tokens.map((token) => this.unsettled.evicted?.get(token as number));
+    const positions = entries.flatMap((entry) => entry?.position ?? []);
+    const messages = await this.store.ledger.read(positions);
+    let at = 0;
+    return entries.map((entry) => {
+      const message = entry && messages[at++];
+      return message && this.asDelivered(entry, message);
+    });
   }
 
   settle(token: unknown, outcome: Outcome): void {
-    const entry = token as Entry;
+    const entry = typeof token === 'number' ? this.unsettled.unpack(token) : (token as Entry);
+    if (!entry) return;
+    if (typeof token === 'number') this.readyMessages?.groups?.unpacked(entry);
     if (outcome === 'ack' || outcome === 'reject') {
       this.applyOutcome(entry, outcome);
       return;
@@ -463,7 +489,7 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
   close(): void {
     this.end(new BrokerError('not-found', `${this.label} is out of service`));
     this.deadLetters?.stop();
-    for (const entry of this.unsettled.clear()) this.countFailedDelivery(entry);
+    this.unsettled.clear((entry) => this.countFailedDelivery(entry));
     for (const list of this.ready.clear()) list.abandon();
   }
 

@@ -1,19 +1,16 @@
 import type { Clock, Timer } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
-import type { OpenDelivery } from './delivery.js';
-import { HeldMessageCopier } from './held-message-copier.js';
+import type { DeliveryOrigin } from './delivery.js';
 import type { KernelSession } from './session.js';
 
 const TICK_MS = 1000;
-/** More than any prefetch limit. A session that holds more is checked over several ticks. */
-const CHECKED_PER_TICK = 65_536;
 
 const isTimeout = (value: unknown): value is number | bigint =>
   (typeof value === 'number' || typeof value === 'bigint') && value > 0;
 
 /** A consumer's own time-out comes first, then the lower of its queue's two, then the node's. */
 export function timeoutOf(
-  { subscription, queue }: Pick<OpenDelivery, 'subscription' | 'queue'>,
+  { subscription, queue }: Pick<DeliveryOrigin, 'subscription' | 'queue'>,
   defaultMs: number,
 ): number {
   const own = subscription?.arguments['x-consumer-timeout'];
@@ -35,9 +32,6 @@ export class AckTimeout {
   private timer: Timer | undefined;
   /** Deliveries are stamped with the time since this, which V8 can keep as a small integer. */
   private origin = 0;
-  /** The tag that the last tick stopped at, or 0 if it reached the end. */
-  private checkedUpTo = 0;
-  private copier: HeldMessageCopier | undefined;
 
   constructor(
     private readonly session: KernelSession,
@@ -67,28 +61,28 @@ export class AckTimeout {
     else this.timer = undefined;
     // Rounding keeps it a small integer. A double would make V8 change the shape of every delivery.
     const now = Math.floor(this.clock.now() - this.origin);
-    let last: OpenDelivery | undefined;
-    let timeout = Infinity;
-    const deliveries = session.deliveries.after(this.checkedUpTo, CHECKED_PER_TICK);
-    this.checkedUpTo = deliveries[CHECKED_PER_TICK - 1]?.tag ?? 0;
-    this.copier ??= new HeldMessageCopier();
-    this.copier.copyOut(deliveries);
+    const timeouts = new Map<object, number>();
+    const cachedTimeoutOf = (origin: DeliveryOrigin): number => {
+      const key = origin.subscription ?? origin.queue;
+      if (!timeouts.has(key)) timeouts.set(key, timeoutOf(origin, this.defaultTimeoutMs));
+      return timeouts.get(key)!;
+    };
     let overdue: BrokerError | undefined;
-    for (const delivery of deliveries) {
-      if (delivery.subscription !== last?.subscription || delivery.queue !== last?.queue) {
-        timeout = timeoutOf(delivery, this.defaultTimeoutMs);
-      }
-      last = delivery;
-      delivery.seenAt ||= now;
-      if (now - delivery.seenAt < timeout) continue;
-      // If the session stays open, the delivery is reported again after another time-out.
-      delivery.seenAt = now;
-      overdue ??= this.reasonFor(delivery, timeout);
-    }
+    session.deliveries.checkTimeouts({
+      now,
+      timeoutOf: cachedTimeoutOf,
+      visit: (origin, seenAt) => {
+        const timeout = cachedTimeoutOf(origin);
+        if (seenAt === 0 || now - seenAt < timeout) return seenAt || now;
+        overdue ??= this.reasonFor(origin, timeout);
+        // If the session stays open, the delivery is reported again after another time-out.
+        return now;
+      },
+    });
     if (overdue) session.connection.client.overdue?.(session, overdue);
   }
 
-  private reasonFor({ queue }: OpenDelivery, timeout: number): BrokerError {
+  private reasonFor({ queue }: DeliveryOrigin, timeout: number): BrokerError {
     const reason =
       `delivery acknowledgement on channel ${this.session.number} timed out. ` +
       `Timeout value used: ${timeout} ms. Set 'x-consumer-timeout' on ${queue.label}, ` +

@@ -41,7 +41,7 @@ export class KernelConnection implements Connection {
   readonly connectedAt = Date.now();
   readonly sessions = new Set<KernelSession>();
   /** The subscriptions that wait for the client to read what it has been sent. */
-  readonly waitingForClient = new WaitList();
+  readonly waitingForClient = new WaitList(() => !this.client.congested);
   /** The client has published during an alarm, and waits. */
   blocked = false;
   /** Resolves when a slow destination that the client has written to has caught up. */

@@ -1,18 +1,36 @@
-import type { Delivery, QueueBackend } from '../../contracts/index.js';
+import type { Delivery, Pin, QueueBackend } from '../../contracts/index.js';
 import type { Message } from '../../message/message.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { KernelSubscription } from './subscription.js';
 
-/** A delivery, with what it takes to settle it. */
-export interface OpenDelivery extends Delivery {
-  /** `HeldMessageCopier` may replace it with a copy. */
-  message: Message;
+/** Where a delivery came from. */
+export interface DeliveryOrigin {
   readonly queue: KernelQueue;
   readonly subscription: KernelSubscription | undefined;
   readonly backend: QueueBackend;
+}
+
+/** A delivery, with what it takes to settle it. */
+export interface OpenDelivery extends DeliveryOrigin {
+  readonly tag: number;
+  /** Absent if it has been evicted, so that only its queue's ledger has it. */
+  readonly message: Message | undefined;
+  readonly redelivered: boolean;
+  readonly token: unknown;
+}
+
+/** A delivery as it was made, with its message. */
+export interface RecentDelivery extends DeliveryOrigin, Delivery {
+  readonly queue: KernelQueue;
+  readonly subscription: KernelSubscription | undefined;
   readonly token: unknown;
   /** When the acknowledgement time-out first saw it, or 0. */
   seenAt: number;
+  /** Its outcome is known, but waits for a commit or for its turn. */
+  claimed: boolean;
+  /** What `DeliveryMemory` knows it by. */
+  pin: Pin | undefined;
+  sequence: number;
 }
 
 /** Where a delivery comes from: a subscription, or a single `get`. */
@@ -20,4 +38,12 @@ export interface DeliverySource {
   readonly queue: KernelQueue;
   readonly backend: QueueBackend;
   readonly noAck: boolean;
+}
+
+/** Gathers claimed deliveries, in the order of their tags. */
+export interface ClaimList {
+  /** Adds the deliveries that are still unsettled from `first` to `last`. */
+  add(first: number, last: number): void;
+  /** The next that are added do not follow on, as a delivery between was claimed by another. */
+  skip(): void;
 }

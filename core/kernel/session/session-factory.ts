@@ -1,9 +1,11 @@
 import type { Logger, NodeInfo, TransactionOptions } from '../../contracts/index.js';
+import { DeliveryMemory } from '../../toolkit/delivery-memory.js';
 import { HookTable } from '../registry/hook-table.js';
 import { Clocks } from '../runtime/clocks.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { FlowControl } from '../runtime/flow-control.js';
 import { CLUSTER, inject, LOGGER, NODE, perBroker } from '../runtime/injection.js';
+import { MemoryBudget } from '../runtime/memory-budget.js';
 import { Logs } from '../store/logs.js';
 import { Routing } from '../topology/routing.js';
 import { TopologyEditor } from '../topology/topology-editor.js';
@@ -12,11 +14,15 @@ import type { KernelConnection } from './connection.js';
 import { AuthorizedDeclarations } from './declarations.js';
 import { Publisher } from './publisher.js';
 import { KernelSession } from './session.js';
+import { Settler } from './settler.js';
 import { KernelTransaction } from './transaction.js';
+import { UnsettledDeliveries } from './unsettled-deliveries.js';
 
 /** Makes a session and its parts, and gives each the services that it uses. */
 @perBroker()
 export class SessionFactory {
+  private readonly deliveryMemory: DeliveryMemory;
+
   constructor(
     @inject(Routing) private readonly routing: Routing,
     @inject(TopologyEditor) private readonly editor: TopologyEditor,
@@ -27,7 +33,10 @@ export class SessionFactory {
     @inject(CLUSTER) private readonly cluster: ClusterView,
     @inject(NODE) private readonly node: NodeInfo,
     @inject(LOGGER) private readonly log: Logger,
-  ) {}
+    @inject(MemoryBudget) private readonly memory: MemoryBudget,
+  ) {
+    this.deliveryMemory = new DeliveryMemory(memory, new MemoryBudget(Infinity));
+  }
 
   session(connection: KernelConnection, number: number): KernelSession {
     return new KernelSession(connection, number, this, this.hooks, this.log);
@@ -45,6 +54,14 @@ export class SessionFactory {
   transaction(session: KernelSession, options: TransactionOptions): KernelTransaction {
     const { routing, logs, cluster, node } = this;
     return new KernelTransaction(session, options, routing, logs, cluster, node.limits);
+  }
+
+  deliveries(): UnsettledDeliveries {
+    return new UnsettledDeliveries(this.deliveryMemory, this.log);
+  }
+
+  settler(session: KernelSession): Settler {
+    return new Settler(session, session.deliveries, this.hooks, this.memory, this.log);
   }
 
   ackTimeout(session: KernelSession): AckTimeout {

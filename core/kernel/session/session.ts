@@ -1,4 +1,4 @@
-import { giveWay } from '../../collections/paced.js';
+import { forEachPaced } from '../../collections/paced.js';
 import type {
   ConsumeOptions,
   Delivery,
@@ -15,18 +15,16 @@ import type { HookTable } from '../registry/hook-table.js';
 import type { AckTimeout } from './ack-timeout.js';
 import type { KernelConnection } from './connection.js';
 import { type AuthorizedDeclarations, generateName } from './declarations.js';
-import type { DeliverySource, OpenDelivery } from './delivery.js';
+import type { DeliverySource, RecentDelivery } from './delivery.js';
 import type { Publisher } from './publisher.js';
 import type { SessionFactory } from './session-factory.js';
+import type { Settler } from './settler.js';
 import { KernelSubscription } from './subscription.js';
 import type { KernelTransaction } from './transaction.js';
-import { UnsettledDeliveries } from './unsettled-deliveries.js';
+import type { UnsettledDeliveries } from './unsettled-deliveries.js';
 import { WaitList } from './wait-list.js';
 
 const NO_OPTIONS: PublishOptions = {};
-/** Without a prefetch limit a client can settle millions at once. More than this are paced. */
-const MAX_SETTLED_AT_ONCE = 32_768;
-const SETTLED_PER_TURN = 2048;
 
 /** A channel of a connection, over any protocol: it publishes, consumes, and settles deliveries. */
 export class KernelSession implements Session {
@@ -34,19 +32,20 @@ export class KernelSession implements Session {
   readonly publisher: Publisher;
   readonly subscriptions = new Map<string, KernelSubscription>();
   readonly traffic = new Traffic();
-  readonly deliveries = new UnsettledDeliveries<OpenDelivery>();
-  /** The transactions that have taken deliveries. */
+  readonly deliveries: UnsettledDeliveries;
+  readonly settler: Settler;
+  /** The transactions that have claimed deliveries. */
   readonly transactions = new Set<KernelTransaction>();
   /** Subscriptions that wait for room under the shared prefetch. */
-  readonly waitingForPrefetch = new WaitList();
+  readonly waitingForPrefetch = new WaitList(
+    () => this.sharedLimit === 0 || this.prefetched < this.sharedLimit,
+  );
   /** The unsettled deliveries that count against the shared prefetch. */
   prefetched = 0;
   uncommittedBytes = 0;
   closed = false;
   private sharedLimit = 0;
   private lastTag = 0;
-  /** The long runs of deliveries that are still being settled. */
-  private settling: Promise<unknown> | undefined;
   private readonly ackTimeout: AckTimeout;
 
   constructor(
@@ -58,6 +57,8 @@ export class KernelSession implements Session {
   ) {
     this.topology = factory.declarations(connection);
     this.publisher = factory.publisher(this);
+    this.deliveries = factory.deliveries();
+    this.settler = factory.settler(this);
     this.ackTimeout = factory.ackTimeout(this);
   }
 
@@ -79,12 +80,7 @@ export class KernelSession implements Session {
   }
 
   settle(tag: number, outcome: Outcome, multiple = false): void {
-    if (!multiple) this.finish(this.deliveries.take(tag), outcome);
-    else {
-      const run = this.deliveries.takeUpTo(tag);
-      if (run.length <= MAX_SETTLED_AT_ONCE) for (const one of run) this.finish(one, outcome);
-      else this.settling = Promise.all([this.settling, this.finishPaced(run, outcome)]);
-    }
+    this.settler.settle(tag, outcome, multiple);
   }
 
   transaction(options: TransactionOptions = {}): KernelTransaction {
@@ -123,7 +119,8 @@ export class KernelSession implements Session {
     if (this.closed && !noAck) backend.settle(token, 'release');
     this.assertOpen();
     const source = { queue, backend, noAck };
-    return { remaining, ...this.track(message, redelivered, token, source, undefined) };
+    const { tag } = this.track(message, redelivered, token, source, undefined);
+    return { tag, message, redelivered, queue, subscription: undefined, remaining };
   }
 
   async close(): Promise<void> {
@@ -134,8 +131,11 @@ export class KernelSession implements Session {
     for (const transaction of this.transactions) transaction.rollback();
     // Requeueing comes first, so that the next single active consumer starts with these.
     this.settle(0, 'release', true);
-    if (this.settling) await this.settling;
-    await Promise.all([...this.subscriptions.values()].map((one) => one.cancel()));
+    if (this.settler.pending) await this.settler.pending;
+    this.deliveries.close();
+    const cancelled: Promise<void>[] = [];
+    await forEachPaced([...this.subscriptions.values()], (one) => cancelled.push(one.cancel()));
+    await Promise.all(cancelled);
   }
 
   /** Gives a message its delivery tag and, unless it needs no ack, waits for it to be settled. */
@@ -145,10 +145,22 @@ export class KernelSession implements Session {
     token: unknown,
     source: DeliverySource,
     subscription: KernelSubscription | undefined,
-  ): OpenDelivery {
+  ): RecentDelivery {
     const tag = ++this.lastTag;
     const { queue, backend } = source;
-    const delivery = { tag, message, redelivered, queue, subscription, backend, token, seenAt: 0 };
+    const delivery: RecentDelivery = {
+      tag,
+      message,
+      redelivered,
+      queue,
+      subscription,
+      backend,
+      token,
+      seenAt: 0,
+      claimed: false,
+      pin: undefined,
+      sequence: 0,
+    };
     const subscribed = subscription !== undefined;
     this.traffic.countDelivery(subscribed, source.noAck, redelivered);
     queue.traffic.countDelivery(subscribed, source.noAck, redelivered);
@@ -161,34 +173,11 @@ export class KernelSession implements Session {
     return delivery;
   }
 
-  /** Passes the outcome of a delivery to its queue, and gives its consumer the credit back. */
-  finish(delivery: OpenDelivery, outcome: Outcome): void {
-    if (outcome === 'ack') {
-      this.traffic.acked++;
-      delivery.queue.traffic.acked++;
-    }
-    this.hooks.settle?.call(delivery, outcome, this);
-    delivery.backend.settle(delivery.token, outcome);
-    delivery.subscription?.settled();
-    if (this.sharedLimit > 0) this.waitingForPrefetch.wake();
-  }
-
   /** A protocol's callback has thrown. Its connection is closed, so that the queue can go on. */
   fail(err: unknown): void {
     const { connection } = this;
     this.log.error({ err, connection: connection.name }, 'a protocol failed');
     queueMicrotask(() => void connection.close(BrokerError.from(err)));
-  }
-
-  private async finishPaced(run: readonly OpenDelivery[], outcome: Outcome): Promise<void> {
-    try {
-      for (let start = 0; start < run.length; start += SETTLED_PER_TURN) {
-        if (start > 0) await giveWay();
-        for (const one of run.slice(start, start + SETTLED_PER_TURN)) this.finish(one, outcome);
-      }
-    } catch (error) {
-      this.fail(error);
-    }
   }
 
   private assertOpen(): void {

@@ -10,9 +10,14 @@ import type { Table } from '../../message/field-table.js';
 import type { Message } from '../../message/message.js';
 import type { KernelQueue } from '../topology/queue.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
+import type { DeliveryOrigin } from './delivery.js';
 import type { KernelSession } from './session.js';
 
 const UNLIMITED = 0x3fffffff;
+
+function priorityOf({ 'x-priority': priority }: Table): number {
+  return typeof priority === 'number' || typeof priority === 'bigint' ? Number(priority) : 0;
+}
 
 /** A consumer of a queue, in a session. Its credit is what the prefetch limits and the socket allow. */
 export class KernelSubscription implements Subscription, Consumer {
@@ -21,8 +26,12 @@ export class KernelSubscription implements Subscription, Consumer {
   readonly exclusive: boolean;
   readonly prefetch: number;
   readonly arguments: Table;
-  /** It is in a `WaitList`. */
+  readonly priority: number;
+  /** All its evicted deliveries share this. */
+  readonly origin: DeliveryOrigin;
+  // What a `WaitList` notes about it.
   waiting = false;
+  passedOver = false;
   private state: 'starting' | 'active' | 'ended' = 'starting';
   /** Why the queue has ended it. The client must be told of the start first. */
   private reason: BrokerError | undefined;
@@ -40,8 +49,14 @@ export class KernelSubscription implements Subscription, Consumer {
     this.exclusive = options.exclusive ?? false;
     this.prefetch = options.prefetch ?? 0;
     this.arguments = options.arguments ?? NO_ARGUMENTS;
+    this.priority = priorityOf(this.arguments);
+    this.origin = { queue, subscription: this, backend: this.backend };
     this.window = this.prefetch || UNLIMITED;
     this.client = session.connection.client;
+  }
+
+  get ended(): boolean {
+    return this.state === 'ended';
   }
 
   /** If a shared limit makes this 0, the subscription also joins that limit's wait list. */
@@ -79,6 +94,7 @@ export class KernelSubscription implements Subscription, Consumer {
       this.window--;
       session.prefetched++;
     }
+    this.passedOver = false;
     const delivery = session.track(message, redelivered, token, this, this);
     try {
       this.options.deliver(delivery);
@@ -89,8 +105,15 @@ export class KernelSubscription implements Subscription, Consumer {
 
   /** One of its deliveries has been settled. */
   settled(): void {
-    this.session.prefetched--;
-    if (this.window++ === 0) this.wake();
+    const { session } = this;
+    const { waitingForPrefetch } = session;
+    session.prefetched--;
+    if (this.window++ === 0) {
+      // The room that it has made in the shared window goes first to those that have waited.
+      if (waitingForPrefetch.length > 0) waitingForPrefetch.add(this);
+      else this.wake();
+    }
+    waitingForPrefetch.wake(1);
   }
 
   wake(): void {

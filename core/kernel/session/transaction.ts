@@ -13,9 +13,9 @@ import type { Logs } from '../store/logs.js';
 import type { KernelExchange } from '../topology/exchange.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { Routing } from '../topology/routing.js';
-import type { OpenDelivery } from './delivery.js';
 import type { PublishTarget } from './publisher.js';
 import type { KernelSession } from './session.js';
+import { Settlements } from './settlements.js';
 
 /** What a waiting message costs besides its bytes, so that empty ones count too. */
 const OVERHEAD_BYTES = 200;
@@ -29,17 +29,12 @@ interface Publish {
   queues: readonly KernelQueue[] | undefined;
 }
 
-interface Settlement {
-  readonly delivery: OpenDelivery;
-  readonly outcome: Outcome;
-}
-
 const isDeleted = (queue: KernelQueue): boolean => queue.deleted;
 
 /** Gathers publishes and settlements, and applies them in one atomic step of the log. */
 export class KernelTransaction implements Transaction, PublishTarget {
   private publishes: Publish[] = [];
-  private settlements: Settlement[] = [];
+  private settlements: Settlements | undefined;
   private bytes = 0;
 
   constructor(
@@ -68,8 +63,8 @@ export class KernelTransaction implements Transaction, PublishTarget {
 
   settle(tag: number, outcome: Outcome, multiple = false): void {
     const { deliveries, transactions } = this.session;
-    const taken = multiple ? deliveries.takeUpTo(tag) : [deliveries.take(tag)];
-    for (const delivery of taken) this.settlements.push({ delivery, outcome });
+    this.settlements ??= new Settlements(deliveries);
+    this.settlements.claim(tag, outcome, multiple);
     transactions.add(this);
   }
 
@@ -89,25 +84,39 @@ export class KernelTransaction implements Transaction, PublishTarget {
       return Promise.reject(new BrokerError('not-found', reason));
     }
     this.reset();
+    if (!settlements || !session.settler.mustRead)
+      return this.applyAll(publishes, settlements, false);
+    // The atomic step cannot wait for evicted messages to be read, so the hook sees them before it.
+    return session.settler
+      .report(settlements)
+      .then(() => this.applyAll(publishes, settlements, true));
+  }
+
+  rollback(): void {
+    this.settlements?.cancel();
+    this.reset();
+  }
+
+  /** `reported` says that the `settle` hook has seen the settlements. */
+  private applyAll(
+    publishes: readonly Publish[],
+    settlements: Settlements | undefined,
+    reported: boolean,
+  ): Promise<void> {
     const { clustered } = this.cluster;
     return new Promise((resolve, reject) => {
       const receipt = new Receipt(({ error }) => {
         // No atomic step spans the logs of a cluster, so the messages are made durable first.
-        if (clustered) this.applySettlements(settlements, error);
+        if (clustered && settlements) this.applySettlements(settlements, reported, error);
         if (error) reject(error);
         else resolve();
       });
       this.logs.atomically(() => {
         for (const one of publishes) this.apply(one, receipt);
-        if (!clustered) this.applySettlements(settlements, receipt.error);
+        if (!clustered && settlements) this.applySettlements(settlements, reported, receipt.error);
       }, receipt);
       receipt.release();
     });
-  }
-
-  rollback(): void {
-    this.session.deliveries.restore(this.settlements.map(({ delivery }) => delivery));
-    this.reset();
   }
 
   private add(
@@ -141,21 +150,24 @@ export class KernelTransaction implements Transaction, PublishTarget {
 
   /** If a publish was refused, the deliveries stay unsettled, so that the client can try again. */
   private applySettlements(
-    settlements: readonly Settlement[],
+    settlements: Settlements,
+    reported: boolean,
     error: BrokerError | undefined,
   ): void {
     const { session } = this;
-    const deliveries = settlements.map(({ delivery }) => delivery);
-    if (!error) for (const { delivery, outcome } of settlements) session.finish(delivery, outcome);
-    else if (session.closed) for (const delivery of deliveries) session.finish(delivery, 'release');
-    else session.deliveries.restore(deliveries);
+    if (!error) {
+      session.settler.apply(settlements, reported);
+      return;
+    }
+    settlements.cancel();
+    if (session.closed) session.settle(0, 'release', true);
   }
 
   private reset(): void {
     this.session.transactions.delete(this);
     this.session.uncommittedBytes -= this.bytes;
     this.publishes = [];
-    this.settlements = [];
+    this.settlements = undefined;
     this.bytes = 0;
   }
 }

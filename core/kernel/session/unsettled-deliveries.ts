@@ -1,118 +1,199 @@
+import type { Logger } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
-
-/** A list of more slots than this is not kept for the next deliveries. */
-const MAX_KEPT_SLOTS = 4096;
-
-interface Tagged {
-  readonly tag: number;
-}
+import type { DeliveryHolder, DeliveryMemory } from '../../toolkit/delivery-memory.js';
+import type { ClaimList, RecentDelivery } from './delivery.js';
+import { DeliveryPage, type PackedDelivery, type TimeoutCheck } from './delivery-page.js';
+import { RecentDeliveries } from './recent-deliveries.js';
 
 /**
- * A session's unsettled deliveries, in the order of their tags. Settling one leaves a hole, so
- * that the usual look-up is a subtraction, and the holes are closed once they are the majority.
+ * A session's unsettled deliveries. The recent ones are objects that have their messages. When
+ * memory is short, the oldest are evicted: their queue keeps the message in its ledger, and the
+ * rest is packed into pages.
+ *
+ * A delivery whose outcome has to wait is claimed. It stays here, so that it can still be evicted,
+ * but the client cannot settle it again.
  */
-export class UnsettledDeliveries<T extends Tagged> {
+export class UnsettledDeliveries implements DeliveryHolder {
+  /** The deliveries that are not claimed. */
   size = 0;
-  private tags: number[] = [];
-  private items: (T | undefined)[] = [];
-  /** The slots in use, holes included. */
-  private first = 0;
-  private end = 0;
+  private claimed = 0;
+  /** All deliveries up to this tag are claimed, so a multiple ack need not look at them again. */
+  private claimedUpTo = 0;
+  private readonly recent = new RecentDeliveries();
+  /** In the order of their tags, which are below those of `recent`. None is empty. */
+  private readonly pages: DeliveryPage[] = [];
+  private joined = false;
 
-  add(item: T): void {
-    this.tags[this.end] = item.tag;
-    this.items[this.end++] = item;
+  constructor(
+    private readonly memory: DeliveryMemory,
+    private readonly log: Logger,
+  ) {}
+
+  get oldestSequence(): number | undefined {
+    return this.recent.oldest?.sequence;
+  }
+
+  get hasEvicted(): boolean {
+    return this.pages.length > 0;
+  }
+
+  /** Whether `takeUpTo` may be used. */
+  get allRecentAndOpen(): boolean {
+    return this.pages.length === 0 && this.claimed === 0;
+  }
+
+  add(delivery: RecentDelivery): void {
+    const { memory } = this;
+    if (!this.joined) {
+      this.joined = true;
+      memory.join(this);
+    }
+    delivery.pin = memory.pin(delivery.message);
+    delivery.sequence = memory.sequence;
+    this.recent.add(delivery);
     this.size++;
   }
 
-  take(tag: number): T {
-    const index = this.indexOf(tag);
-    const item = this.items[index]!;
-    this.items[index] = undefined;
-    this.size--;
-    this.trim();
-    return item;
-  }
-
-  /** Takes every delivery up to and including `tag`, or all of them if it is 0. */
-  takeUpTo(tag: number): T[] {
-    const end = tag === 0 ? this.end : this.indexOf(tag) + 1;
-    if (end === this.end && this.size > MAX_KEPT_SLOTS) return this.takeAll();
-    const taken: T[] = [];
-    for (; this.first < end; this.first++) {
-      const item = this.items[this.first];
-      if (item !== undefined) taken.push(item);
-      this.items[this.first] = undefined;
-    }
-    this.size -= taken.length;
-    this.trim();
-    return taken;
-  }
-
-  /** The first deliveries, `limit` at most, whose tags are above this one. */
-  after(tag: number, limit: number): T[] {
-    const found: T[] = [];
-    for (let index = this.first; index < this.end && found.length < limit; index++) {
-      const item = this.tags[index]! > tag && this.items[index];
-      if (item) found.push(item);
-    }
-    return found;
-  }
-
-  /** Puts back deliveries that were taken. */
-  restore(taken: readonly T[]): void {
-    if (taken.length === 0) return;
-    const all = this.takeUpTo(0).concat(taken);
-    for (const item of all.sort((a, b) => a.tag - b.tag)) this.add(item);
-  }
-
-  private indexOf(tag: number): number {
-    const { tags, first } = this;
-    let low = first;
-    let high = this.size === 0 ? -1 : Math.min(this.end - 1, first + tag - tags[first]!);
-    if (high >= low && tags[high] === tag) low = high;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (tags[middle]! < tag) low = middle + 1;
-      else high = middle;
-    }
-    if (low === high && tags[low] === tag && this.items[low]) return low;
+  /** Throws unless the client may settle this tag. */
+  require(tag: number): RecentDelivery | PackedDelivery {
+    const delivery = this.find(tag);
+    if (delivery && !delivery.claimed) return delivery;
     throw new BrokerError('precondition-failed', `unknown delivery tag ${tag}`);
   }
 
-  /** Returns the list itself, since copying a million items would stall other clients. */
-  private takeAll(): T[] {
-    if (this.size < this.end) this.closeHoles();
-    const { items } = this;
-    items.length = this.size;
-    this.items = [];
-    this.tags = [];
-    this.size = this.end = 0;
-    return items as T[];
+  find(tag: number): RecentDelivery | PackedDelivery | undefined {
+    return this.recent.find(tag) ?? this.pages[this.pageFrom(tag)]?.find(tag);
   }
 
-  private trim(): void {
-    const { items, tags } = this;
-    if (this.size === 0) {
-      this.first = this.end = 0;
-      if (items.length > MAX_KEPT_SLOTS) items.length = tags.length = 0;
+  /** Removes a delivery that has just been found. */
+  delete(delivery: RecentDelivery | PackedDelivery): void {
+    if (delivery.claimed) this.claimed--;
+    else this.size--;
+    if ('pin' in delivery) {
+      this.recent.delete(delivery.tag);
+      this.memory.unpin(delivery.pin!);
       return;
     }
-    while (!items[this.first]) this.first++;
-    if (this.end >= 2 * this.size + 64) this.closeHoles();
+    const index = this.pageFrom(delivery.tag);
+    const page = this.pages[index]!;
+    page.delete(delivery.tag);
+    if (page.size === 0) this.pages.splice(index, 1);
+    else if (page.sparse) this.pages[index] = page.compacted();
   }
 
-  private closeHoles(): void {
-    const { items, tags } = this;
-    let kept = 0;
-    for (let index = this.first; index < this.end; index++) {
-      const item = items[index];
-      if (item === undefined) continue;
-      items[index] = undefined;
-      tags[kept] = tags[index]!;
-      items[kept++] = item;
+  /** Removes every delivery up to and including `tag`. */
+  takeUpTo(tag: number): RecentDelivery[] {
+    const taken = this.recent.takeUpTo(tag);
+    for (const { pin } of taken) this.memory.unpin(pin!);
+    this.size -= taken.length;
+    return taken;
+  }
+
+  /** The deliveries with tags from `first` to `last`, and at most `limit` of them. */
+  between(first: number, last: number, limit: number): (RecentDelivery | PackedDelivery)[] {
+    const found: PackedDelivery[] = [];
+    for (const page of this.pagesBetween(first, last)) {
+      page.collect(first, last, limit, found);
+      if (found.length === limit) return found;
     }
-    this.first = 0;
-    this.end = kept;
+    return [...found, ...this.recent.between(first, last, limit - found.length)];
+  }
+
+  /** Claims one delivery or, with `multiple`, all up to `tag` (0 then means all). */
+  claim(tag: number, multiple: boolean, list: ClaimList): void {
+    if (tag !== 0 || !multiple) this.require(tag);
+    const first = multiple ? this.claimedUpTo + 1 : tag;
+    const last = tag || Infinity;
+    let count = 0;
+    for (const page of this.pagesBetween(first, last)) count += page.claim(first, last, list);
+    for (const delivery of this.recent.between(first, last)) {
+      if (delivery.claimed) list.skip();
+      else {
+        delivery.claimed = true;
+        list.add(delivery.tag, delivery.tag);
+        count++;
+      }
+    }
+    if (multiple && tag > 0) this.claimedUpTo = tag;
+    this.size -= count;
+    this.claimed += count;
+  }
+
+  /** Lets the client settle the deliveries of a claimed range again. */
+  unclaim(first: number, last: number): void {
+    const recent = this.recent.between(first, last);
+    for (const delivery of recent) delivery.claimed = false;
+    let count = recent.length;
+    for (const page of this.pagesBetween(first, last)) count += page.unclaim(first, last);
+    this.claimedUpTo = Math.min(this.claimedUpTo, first - 1);
+    this.size += count;
+    this.claimed -= count;
+  }
+
+  checkTimeouts(check: TimeoutCheck): void {
+    for (const page of this.pages) page.checkTimeouts(check);
+    for (const delivery of this.recent.between(0, Infinity)) {
+      if (!delivery.claimed) delivery.seenAt = check.visit(delivery, delivery.seenAt);
+    }
+  }
+
+  evictOldest(): void {
+    const delivery = this.recent.oldest!;
+    const { tag, message, redelivered, queue, subscription, backend, seenAt, claimed } = delivery;
+    const evictedToken = this.evictFromQueue(delivery);
+    const kept = evictedToken === undefined;
+    this.recent.delete(tag);
+    this.memory.unpin(delivery.pin!);
+    if (this.pages.at(-1)?.full ?? true) this.pages.push(new DeliveryPage());
+    this.pages.at(-1)!.push({
+      tag,
+      message: kept ? message.retained() : undefined,
+      redelivered,
+      queue,
+      subscription,
+      backend,
+      token: kept ? delivery.token : evictedToken,
+      bytes: message.end - message.start,
+      seenAt,
+      claimed,
+    });
+  }
+
+  /** The session has closed, and gets no more deliveries. */
+  close(): void {
+    this.memory.leave(this);
+  }
+
+  /** This runs within a delivery to any other client, which must not get the error. */
+  private evictFromQueue({ backend, token, queue }: RecentDelivery): unknown {
+    try {
+      const evictedToken = backend.evict?.(token);
+      if (evictedToken === undefined) backend.retain?.(token);
+      return evictedToken;
+    } catch (err) {
+      this.log.error({ err }, `a delivery of ${queue.label} has to stay in memory`);
+      return undefined;
+    }
+  }
+
+  private *pagesBetween(first: number, last: number): Iterable<DeliveryPage> {
+    const { pages } = this;
+    for (let index = this.pageFrom(first); index < pages.length; index++) {
+      yield pages[index]!;
+      if (pages[index]!.lastTag >= last) return;
+    }
+  }
+
+  /** The index of the first page that reaches this tag. */
+  private pageFrom(tag: number): number {
+    const { pages } = this;
+    let low = 0;
+    let high = pages.length;
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (pages[middle]!.lastTag < tag) low = middle + 1;
+      else high = middle;
+    }
+    return low;
   }
 }

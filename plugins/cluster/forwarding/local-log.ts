@@ -86,6 +86,14 @@ class LocalTarget implements Target {
     this.source!.settle(token, outcome);
   }
 
+  evict(token: unknown): unknown {
+    return this.source!.evict?.(token);
+  }
+
+  async readEvicted(tokens: readonly unknown[]): Promise<(Message | undefined)[]> {
+    return (await this.source!.readEvicted?.(tokens)) ?? [];
+  }
+
   retain(token: unknown): void {
     this.source!.retain?.(token);
   }

@@ -82,6 +82,10 @@ export class PeerClient implements LogHost, FrameHandler {
       get: (noAck) => connection.call<Fetched | undefined>('get', { address, noAck }),
       settle: (token, outcome) =>
         connection.send(FrameType.settle, token as number, OUTCOMES.indexOf(outcome)),
+      // The holder has the message, and evicts it when its own memory is short.
+      evict: (token) => token,
+      readEvicted: async (ids) =>
+        (await connection.call<(Message | null)[]>('read', ids)).map((one) => one ?? undefined),
       call: (method, args) => connection.call('queue', { address, method, args }),
     };
     return target;

@@ -1,9 +1,9 @@
 import {
   BrokerError,
   type Consumer,
+  type DeliveryMemory,
   decodeTable,
   type Fetched,
-  forEachPaced,
   type Member,
   Message,
   Receipt,
@@ -13,9 +13,9 @@ import { encodeError } from '../transport/json.js';
 import type { FrameHandler, PeerConnection } from '../transport/peer-connection.js';
 import type { LogDirectory } from './log-directory.js';
 import type { ConsumeRequest, HopCounter } from './peer-client.js';
+import { PeerDeliveries } from './peer-deliveries.js';
 import {
   ConsumerAdapter,
-  type Delivery,
   type LogHost,
   type Method,
   MOVED,
@@ -53,9 +53,7 @@ export class PeerServer implements FrameHandler {
   private readonly consumers = new Map<number, RemoteConsumer>();
   /** The consumers that wait for the connection to drain. */
   private blocked = new Set<RemoteConsumer>();
-  /** The deliveries that the peer has yet to settle, by the tokens that it has for them. */
-  private readonly unsettled = new Map<number, Delivery>();
-  private lastToken = 0;
+  private readonly unsettled: PeerDeliveries;
 
   constructor(
     private readonly connection: PeerConnection,
@@ -63,7 +61,10 @@ export class PeerServer implements FrameHandler {
     private readonly localLogs: ReadonlyMap<string, LogHost>,
     private readonly directory: Pick<LogDirectory, 'generation'>,
     private readonly hopCounter: HopCounter,
+    memory: DeliveryMemory,
   ) {
+    this.unsettled = new PeerDeliveries(memory);
+    connection.answer('read', (ids: number[]) => this.unsettled.read(ids));
     connection.answer('consume', (request: ConsumeRequest) => this.consume(request));
     connection.answer('cancel', (id: number) => this.cancel(id));
     connection.answer('get', ({ address, noAck }: { address: string; noAck: boolean }) =>
@@ -82,11 +83,7 @@ export class PeerServer implements FrameHandler {
       this.address = frame.text;
       this.generation = -1;
       this.peerReadsCongestion = a === 1;
-    } else if (type === FrameType.settle) {
-      const { target, token } = this.unsettled.get(a)!;
-      this.unsettled.delete(a);
-      target.settle(token, OUTCOMES[b]!);
-    }
+    } else if (type === FrameType.settle) this.unsettled.settle(a, OUTCOMES[b]!);
   }
 
   beforeFlush(): void {
@@ -105,16 +102,15 @@ export class PeerServer implements FrameHandler {
   }
 
   closed(): void {
-    const unsettled = [...this.unsettled.values()];
-    this.unsettled.clear();
-    void forEachPaced(unsettled, ({ target, token }) => target.settle(token, 'release'));
-    for (const id of this.consumers.keys()) this.cancel(id).catch(() => {});
+    // Requeueing comes first, so that the next single active consumer starts with these.
+    void this.unsettled.releaseAll().finally(() => {
+      for (const id of this.consumers.keys()) this.cancel(id).catch(() => {});
+    });
   }
 
   /** Remembers a delivery, and returns the token with which the peer settles it. */
-  track(target: Target, token: unknown): number {
-    this.unsettled.set(++this.lastToken, { target, token });
-    return this.lastToken;
+  track(target: Target, token: unknown, message: Message): number {
+    return this.unsettled.add(target, token, message);
   }
 
   wakeWhenDrained(consumer: RemoteConsumer): void {
@@ -222,8 +218,9 @@ export class PeerServer implements FrameHandler {
     const target = this.require(address);
     const fetched = await target.get(noAck);
     if (!fetched || noAck) return fetched && { ...fetched, token: 0 };
-    if (this.connection.failure) target.settle(fetched.token, 'release');
-    return { ...fetched, token: this.track(target, fetched.token) };
+    const token = this.track(target, fetched.token, fetched.message);
+    if (this.connection.failure) this.unsettled.settle(token, 'release');
+    return { ...fetched, token };
   }
 
   /** The target at an address, or none if it has been deleted. */
@@ -282,7 +279,7 @@ class RemoteConsumer extends ConsumerAdapter implements Consumer {
   deliver(message: Message, redelivered: boolean, token: unknown): void {
     this.sentMessages++;
     this.sentBytes += message.end - message.start;
-    const peerToken = this.noAck ? 0 : this.server.track(this.target, token);
+    const peerToken = this.noAck ? 0 : this.server.track(this.target, token, message);
     this.connection.send(FrameType.deliver, this.id, peerToken, redelivered ? 1 : 0, message);
   }
 

@@ -25,6 +25,7 @@ import {
   type LogHost,
   type Method,
   type Resource,
+  readEvicted,
   type Subscription,
   type Target,
 } from './target.js';
@@ -39,6 +40,9 @@ export class QueueProxy implements QueueBackend, Destination {
   private host: LogHost | undefined;
   private target: Target | undefined;
   private consumers: Map<Consumer, ConsumerProxy> | undefined;
+  /** The evicted deliveries of one target have its own numbers for tokens, to save an object each. */
+  private evictedFrom: Target | undefined;
+  private evictedCount = 0;
   private closed: BrokerError | undefined;
 
   constructor(
@@ -77,8 +81,24 @@ export class QueueProxy implements QueueBackend, Destination {
   }
 
   settle(delivery: unknown, outcome: Outcome): void {
-    const { target, token } = delivery as Delivery;
+    const { target, token } = this.deliveryOf(delivery);
+    if (typeof delivery === 'number') this.evictedCount--;
     target.settle(token, outcome);
+  }
+
+  evict(delivery: unknown): unknown {
+    const { target, token: before } = delivery as Delivery;
+    const token = target.evict(before);
+    if (token === undefined) return undefined;
+    if (this.evictedCount === 0) this.evictedFrom = target;
+    if (typeof token !== 'number' || target !== this.evictedFrom)
+      return { target, token } satisfies Delivery;
+    this.evictedCount++;
+    return token;
+  }
+
+  readEvicted(deliveries: readonly unknown[]): Promise<(Message | undefined)[]> {
+    return readEvicted(deliveries.map((delivery) => this.deliveryOf(delivery)));
   }
 
   retain(delivery: unknown): void {
@@ -156,6 +176,10 @@ export class QueueProxy implements QueueBackend, Destination {
 
   removeConsumer(consumer: Consumer): void {
     this.consumers?.delete(consumer);
+  }
+
+  private deliveryOf(token: unknown): Delivery {
+    return typeof token === 'number' ? { target: this.evictedFrom!, token } : (token as Delivery);
   }
 
   private enqueueLater(message: Message, receipt: Receipt | undefined): void {

@@ -36,6 +36,8 @@ export interface Target {
   subscribe(consumer: Consumer): Subscription;
   get(noAck: boolean): Promise<Fetched | undefined>;
   settle(token: unknown, outcome: Outcome): void;
+  evict(token: unknown): unknown;
+  readEvicted(tokens: readonly unknown[]): Promise<(Message | undefined)[]>;
   retain?(token: unknown): void;
   call(method: Method, args: readonly unknown[]): Promise<unknown>;
 }
@@ -68,4 +70,25 @@ export abstract class ConsumerAdapter {
 export interface Delivery {
   readonly target: Target;
   readonly token: unknown;
+}
+
+/** Reads the messages of evicted deliveries, with one read for each target. */
+export async function readEvicted(
+  deliveries: readonly (Delivery | undefined)[],
+): Promise<(Message | undefined)[]> {
+  const indexes = new Map<Target, number[]>();
+  for (const [at, delivery] of deliveries.entries()) {
+    if (!delivery) continue;
+    const others = indexes.get(delivery.target);
+    if (others) others.push(at);
+    else indexes.set(delivery.target, [at]);
+  }
+  const messages: (Message | undefined)[] = [];
+  await Promise.all(
+    [...indexes].map(async ([target, some]) => {
+      const read = await target.readEvicted(some.map((at) => deliveries[at]!.token));
+      for (const [place, at] of some.entries()) messages[at] = read[place];
+    }),
+  );
+  return messages;
 }

@@ -1,15 +1,9 @@
-import type { Message } from 'warrenmq';
+import type { Message, Pin } from 'warrenmq';
 
 /** The position of an entry that is only in memory. */
 export const UNSTORED = -1;
 
-/** A buffer that waiting messages keep alive. `MemoryBudget` counts it once for all of them. */
-export interface Pin {
-  readonly buffer: ArrayBufferLike;
-  holders: number;
-}
-
-/** One message in one queue. It is also the token by which a delivery is settled. */
+/** One message in one queue. Until it is evicted, it is the token that settles its delivery. */
 export class Entry {
   /** Absent while the message is only in the ledger. */
   message: Message | undefined = undefined;

@@ -1,38 +1,78 @@
 import type { Entry } from '../backlog/entry.js';
+import type { Selection } from '../backlog/selection.js';
+import { EvictedEntries } from './evicted-entries.js';
 
-/** The delivered entries that await an ack. Each knows its index, which avoids a hash look-up. */
+/**
+ * The delivered entries that await an ack. One that is in memory is its own token, and knows its
+ * index, which avoids a hash look-up. One that has been evicted has a number for a token.
+ */
 export class Unsettled {
+  length = 0;
   bytes = 0;
+  evicted: EvictedEntries | undefined;
   private readonly entries: Entry[] = [];
 
-  get length(): number {
-    return this.entries.length;
-  }
-
+  /** The entries that are objects. One that is being requeued may lack its message. */
   values(): readonly Entry[] {
     return this.entries;
   }
 
   add(entry: Entry): void {
-    entry.slot = this.entries.push(entry) - 1;
+    this.list(entry);
+    this.length++;
     this.bytes += entry.size;
+  }
+
+  has(entry: Entry): boolean {
+    return this.entries[entry.slot] === entry;
   }
 
   /** Returns whether the entry was here. */
   delete(entry: Entry): boolean {
-    const { entries } = this;
-    if (entries[entry.slot] !== entry) return false;
+    if (!this.has(entry)) return false;
+    this.unlist(entry);
+    this.length--;
     this.bytes -= entry.size;
-    const last = entries.pop()!;
-    if (last !== entry) {
-      last.slot = entry.slot;
-      entries[entry.slot] = last;
-    }
     return true;
   }
 
-  clear(): Entry[] {
-    this.bytes = 0;
-    return this.entries.splice(0);
+  /** Packs an entry that is here and is stored, and returns its new token. */
+  pack(entry: Entry): number {
+    this.unlist(entry);
+    this.evicted ??= new EvictedEntries();
+    return this.evicted.add(entry);
+  }
+
+  /** The reverse of `pack`. The entry stays unsettled. */
+  unpack(token: number): Entry | undefined {
+    const entry = this.evicted?.take(token);
+    if (entry) this.list(entry);
+    return entry;
+  }
+
+  /** Offers its entries, or copies of them. */
+  select(selection: Selection): void {
+    for (const entry of this.entries) selection.offer(entry);
+    this.evicted?.select(selection);
+  }
+
+  /** Removes each entry, and passes it to `visit`. */
+  clear(visit: (entry: Entry) => void): void {
+    const { evicted } = this;
+    this.length = this.bytes = 0;
+    for (const entry of this.entries.splice(0)) visit(entry);
+    for (const token of evicted?.tokens() ?? []) visit(evicted!.take(token)!);
+  }
+
+  private list(entry: Entry): void {
+    entry.slot = this.entries.push(entry) - 1;
+  }
+
+  private unlist(entry: Entry): void {
+    const { entries } = this;
+    const last = entries.pop()!;
+    if (last === entry) return;
+    last.slot = entry.slot;
+    entries[entry.slot] = last;
   }
 }

@@ -1,16 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { fieldKey, Heap } from 'warrenmq';
+import { fieldKey, Heap, type Message } from 'warrenmq';
 import { BackgroundReader } from '../backlog/background-reader.js';
 import type { Backlog, EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
 import type { EntryList } from '../backlog/entry-list.js';
-import type { MessageStore } from '../backlog/message-store.js';
+import { firstBatch, type MessageStore } from '../backlog/message-store.js';
 import type { Unsettled } from '../consumers/unsettled.js';
 import type { FeatureHost, SharedServices } from './feature-host.js';
 
 /** How many entries enter the backlog ahead of the consumers. Priorities choose among these. */
 const LOOKAHEAD = 1024;
 const SORTED_PER_STEP = 1024;
+const RETRY_DELAY_MS = 1000;
 
 export type GroupsHost = Pick<
   FeatureHost,
@@ -26,6 +27,10 @@ export class Groups implements EntryCollection {
   private locks: GroupLocks;
   private readonly reader: BackgroundReader;
   private scheduled = false;
+  /** Set while the keys of evicted deliveries are read. Nothing is sorted before they have locks. */
+  private relocking: Promise<void> | undefined;
+  /** Those of them that are objects, as they are coming back to the queue. */
+  private unlocked = new Set<Entry>();
 
   constructor(
     private readonly host: GroupsHost,
@@ -54,7 +59,8 @@ export class Groups implements EntryCollection {
 
   /** Keeps a new entry and returns true, unless it can be delivered now. */
   holdsBack(entry: Entry): boolean {
-    if (!this.hasUnsorted && this.backlog.length < LOOKAHEAD) return !this.acquire(entry);
+    const sorted = !this.hasUnsorted && !this.relocking;
+    if (sorted && this.backlog.length < LOOKAHEAD) return !this.acquire(entry);
     this.unsorted.push(entry);
     this.sortSoon();
     return true;
@@ -62,11 +68,22 @@ export class Groups implements EntryCollection {
 
   /** An entry has left the queue, so the next of its key may go. */
   release(entry: Entry): void {
+    if (this.relocking) this.unlocked.delete(entry);
     const next = this.locks.release(entry);
     this.sortSoon();
     if (!next) return;
     this.onDeliverable(next);
     this.host.scheduleDispatch();
+  }
+
+  /** An entry goes to a client, and so has its message in memory. */
+  delivered(entry: Entry): void {
+    if (this.relocking && this.unlocked.delete(entry)) this.hold(entry, entry.message);
+  }
+
+  /** An evicted delivery is being settled, and is an object again. */
+  unpacked(entry: Entry): void {
+    if (this.relocking && !this.locks.isHeldBy(entry)) this.lockLater(entry);
   }
 
   /** Takes over the entries of these lists, after a `clear`. */
@@ -78,9 +95,11 @@ export class Groups implements EntryCollection {
   /** Sorts in the background, so that consumers do not run dry while entries are unsorted. */
   sortSoon(): void {
     if (this.scheduled || !this.hasUnsorted || this.host.consumerCount === 0) return;
-    if (this.backlog.length * 2 > LOOKAHEAD) return;
+    if (this.relocking || this.backlog.length * 2 > LOOKAHEAD) return;
     this.scheduled = true;
     this.services.tasks.add(() => {
+      this.scheduled = !this.relocking;
+      if (!this.scheduled) return false;
       const unread = this.sort();
       if (unread) this.reader.request(unread);
       this.scheduled = !unread && this.hasUnsorted && this.backlog.length < LOOKAHEAD;
@@ -90,6 +109,7 @@ export class Groups implements EntryCollection {
 
   /** Sorts some entries, for a caller that waits. */
   async sortNow(): Promise<void> {
+    if (this.relocking) return this.relocking;
     const unread = this.sort();
     await (unread ? this.store.readAhead.read(unread) : nextTurn());
   }
@@ -114,11 +134,75 @@ export class Groups implements EntryCollection {
     this.visit((list) => lists.push(list));
     this.unsorted = new UnsortedEntries(this.host, this.store, []);
     this.locks = new GroupLocks(this.host, this.store);
+    this.unlocked = new Set();
+    this.relocking = undefined;
+    if (this.host.settings.groupHeader === undefined) return lists;
     for (const entry of this.unsettled.values()) {
-      const key = this.keyOf(entry);
-      if (key !== undefined) this.locks.hold(entry, key);
+      if (entry.message) this.hold(entry, entry.message);
+      else this.lockLater(entry);
     }
+    if (this.unlocked.size > 0 || this.unsettled.evicted?.length) this.relocking = this.relock();
     return lists;
+  }
+
+  private hold(entry: Entry, message: Message | undefined): void {
+    const key = message && this.keyOf(message);
+    if (key !== undefined) this.locks.hold(entry, key);
+  }
+
+  private lockLater(entry: Entry): void {
+    // A list would pack an entry that has no lock, and this object would then stand for nothing.
+    entry.groupLock = this;
+    this.unlocked.add(entry);
+  }
+
+  /** Gives their locks to the unsettled entries whose messages are not in memory. */
+  private async relock(): Promise<void> {
+    const { locks, unlocked } = this;
+    const { evicted } = this.unsettled;
+    const tokens = evicted?.tokens();
+    /** Copies of evicted entries that have yet to be read. */
+    const tokenOf = new Map<Entry, number>();
+    await nextTurn();
+    while (locks === this.locks) {
+      for (let left = SORTED_PER_STEP - tokenOf.size; left > 0; left--) {
+        const token = tokens?.next().value;
+        if (token !== undefined) tokenOf.set(evicted!.get(token)!, token);
+      }
+      const batch = [...tokenOf.keys()];
+      for (const entry of unlocked) if (batch.push(entry) >= SORTED_PER_STEP) break;
+      if (batch.length === 0) {
+        this.relocking = undefined;
+        this.sortSoon();
+        return;
+      }
+      const messages = await this.readOrWait(firstBatch(batch));
+      if (locks !== this.locks) return;
+      for (const [at, message] of messages.entries()) {
+        const entry = batch[at]!;
+        const token = tokenOf.get(entry);
+        tokenOf.delete(entry);
+        if (unlocked.delete(entry)) this.hold(entry, message);
+        if (token === undefined || locks.isHeldBy(entry)) continue;
+        if (evicted!.get(token)?.serial !== entry.serial) continue;
+        this.hold(entry, message);
+        evicted!.setGroupLock(token, entry.groupLock);
+      }
+    }
+  }
+
+  /** After a failure it waits, and resolves with no messages. */
+  private async readOrWait(entries: readonly Entry[]): Promise<(Message | undefined)[]> {
+    const { monotonicClock: clock, log } = this.services;
+    try {
+      return await this.store.read(entries);
+    } catch (err) {
+      // A queue that has closed has no unsettled entries, and needs no locks.
+      if (this.unsettled.length === 0) return entries.map(() => undefined);
+      log.error({ err }, `the messages of ${this.host.label} cannot be read`);
+      await new Promise<void>((resolve) => clock.at(clock.now() + RETRY_DELAY_MS, resolve));
+      return [];
+    }
   }
 
   /** Sorts one batch. If it stops at a message that is not in memory, returns the list to read. */
@@ -142,13 +226,13 @@ export class Groups implements EntryCollection {
   }
 
   private acquire(entry: Entry): boolean {
-    const key = this.keyOf(entry);
+    const key = this.keyOf(entry.message!);
     return key === undefined || this.locks.acquire(entry, key);
   }
 
-  private keyOf(entry: Entry): string | undefined {
+  private keyOf(message: Message): string | undefined {
     const { groupHeader } = this.host.settings;
-    return groupHeader === undefined ? undefined : fieldKey(entry.message!.header(groupHeader));
+    return groupHeader === undefined ? undefined : fieldKey(message.header(groupHeader));
   }
 }
 
@@ -186,6 +270,10 @@ class GroupLocks {
     private readonly host: Pick<FeatureHost, 'consumerCount'>,
     private readonly store: MessageStore,
   ) {}
+
+  isHeldBy({ groupLock }: Entry): boolean {
+    return groupLock instanceof GroupLock && groupLock.owner === this;
+  }
 
   /** Gives the entry the lock, whether or not another has it. */
   hold(entry: Entry, key: string, lock = this.locks.get(key) ?? this.open(key)): void {

@@ -56,7 +56,7 @@ export class Watchers {
   private batch(after: number, last: number): Entry[] {
     const selection = new Selection(after, last, BATCH_SIZE);
     this.host.ready.visit((part) => part.select(selection));
-    for (const entry of this.unsettled.values()) selection.offer(entry);
+    this.unsettled.select(selection);
     return firstBatch(selection.oldest());
   }
 }

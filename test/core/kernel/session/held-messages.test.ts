@@ -1,4 +1,4 @@
-import { describe, expect, it, vi } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { Message } from 'warrenmq';
 import { startBroker } from '../../../support/broker.js';
 import { openSession } from '../../../support/session.js';
@@ -24,21 +24,11 @@ async function holding(count, { type, noAck, congested = false } = {}) {
   return { session, deliveries, bodies, inChunk };
 }
 
-describe('deliveries that stay unsettled', () => {
-  it('let go of a buffer that they use little of, in the session and in the queue', async () => {
-    const { session, deliveries, bodies, inChunk } = await holding(3);
-    session.settle(0, 'release', true);
-    await expect.poll(() => deliveries.length).toBe(6);
-    expect(inChunk()).toBe(0);
-    expect(deliveries.map(({ message }) => String(message.body))).toEqual([...bodies, ...bodies]);
-  });
-
-  it('stay in a buffer that they fill, which other queues may share', async () => {
-    expect((await holding(100)).inChunk()).toBe(100);
-  });
+it('deliveries that stay unsettled share their buffer while memory allows', async () => {
+  expect((await holding(100)).inChunk()).toBe(100);
 });
 
-it('direct replies that wait for their requester let go of their buffer too', async () => {
+it('direct replies that wait for their requester let go of their buffer', async () => {
   const requester = { type: 'direct-reply', noAck: true, congested: true };
   const { session, deliveries, bodies, inChunk } = await holding(3, requester);
   session.connection.client.congested = false;

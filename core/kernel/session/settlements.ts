@@ -1,0 +1,87 @@
+import { Ring } from '../../collections/ring.js';
+import type { Outcome } from '../../contracts/index.js';
+import type { ClaimList, RecentDelivery } from './delivery.js';
+import type { PackedDelivery } from './delivery-page.js';
+import type { UnsettledDeliveries } from './unsettled-deliveries.js';
+
+const MAX_BATCH_LENGTH = 2048;
+/** The most that is read from the storage for one batch. */
+const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+
+/** All deliveries that are left between two tags, and their outcome. */
+interface Range {
+  first: number;
+  last: number;
+  readonly outcome: Outcome;
+}
+
+export interface Settlement {
+  readonly delivery: RecentDelivery | PackedDelivery;
+  readonly outcome: Outcome;
+}
+
+/** Outcomes that wait, in the order given. They are ranges of tags, so a million take no room. */
+export class Settlements implements ClaimList {
+  private readonly ranges = new Ring<Range>();
+  private outcome: Outcome = 'ack';
+  /** Whether the last range may grow over tags that are settled already. */
+  private growing = false;
+
+  constructor(private readonly deliveries: UnsettledDeliveries) {}
+
+  get empty(): boolean {
+    return this.ranges.length === 0;
+  }
+
+  /** Takes what `Work.settle` takes. */
+  claim(tag: number, outcome: Outcome, multiple: boolean): void {
+    this.outcome = outcome;
+    this.growing = false;
+    this.deliveries.claim(tag, multiple, this);
+  }
+
+  add(first: number, last: number): void {
+    const { ranges, outcome } = this;
+    const previous = this.empty ? undefined : ranges.at(ranges.length - 1);
+    const adjacent = previous?.outcome === outcome && previous.last + 1 === first;
+    if (this.growing || adjacent) previous!.last = last;
+    else ranges.push({ first, last, outcome });
+    this.growing = true;
+  }
+
+  skip(): void {
+    this.growing = false;
+  }
+
+  /** Forgets the outcomes, and leaves the deliveries unsettled. */
+  cancel(): void {
+    for (let range = this.ranges.shift(); range; range = this.ranges.shift()) {
+      this.deliveries.unclaim(range.first, range.last);
+    }
+  }
+
+  copy(): Settlements {
+    const copy = new Settlements(this.deliveries);
+    for (let at = 0; at < this.ranges.length; at++) copy.ranges.push({ ...this.ranges.at(at)! });
+    return copy;
+  }
+
+  /** Takes the next few. Their deliveries stay claimed. `toRead` also limits their bytes. */
+  shiftBatch(toRead: boolean): Settlement[] {
+    const batch: Settlement[] = [];
+    let bytes = 0;
+    for (let range = this.ranges.at(0); range; range = this.ranges.at(0)) {
+      const limit = MAX_BATCH_LENGTH - batch.length;
+      for (const delivery of this.deliveries.between(range.first, range.last, limit)) {
+        batch.push({ delivery, outcome: range.outcome });
+        range.first = delivery.tag + 1;
+        if (toRead && 'bytes' in delivery) bytes += delivery.bytes;
+        if (bytes >= MAX_BATCH_BYTES) break;
+      }
+      const full = batch.length === MAX_BATCH_LENGTH || bytes >= MAX_BATCH_BYTES;
+      if (!full || range.first > range.last) this.ranges.shift();
+      if (full) break;
+    }
+    return batch;
+  }
+}
