@@ -152,7 +152,7 @@ test.each([
 
 test('no more bodies begin than there is memory for, and one that never comes stops none', async () => {
   const bodies = new ArrivingBodies();
-  bodies.headroom = 100;
+  bodies.headroom = 400;
   const release = bodies.reserve(60);
   expect([bodies.hasRoomFor(40), bodies.hasRoomFor(41)]).toEqual([true, false]);
   const second = bodies.reserveInTurn(500);

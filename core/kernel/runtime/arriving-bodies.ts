@@ -1,7 +1,9 @@
 import { Ring } from '../../collections/ring.js';
 
 /** A body counts for this long at most, so that a client which never sends it stops no other. */
-const RESERVATION_MS = 1000;
+const RESERVATION_MS = 500;
+/** A body is copied on its way to the storage, and memory is freed only some time later. */
+const SHARE_OF_HEADROOM = 1 / 4;
 
 /**
  * The large bodies that clients have been allowed to send. A body that has begun passes a memory
@@ -15,7 +17,7 @@ export class ArrivingBodies {
 
   /** One body always has room, however large it is. */
   hasRoomFor(size: number): boolean {
-    return this.reserved === 0 || this.reserved + size <= this.headroom;
+    return this.reserved === 0 || this.reserved + size <= this.headroom * SHARE_OF_HEADROOM;
   }
 
   /** Counts a body, until the returned function is called. */

@@ -51,7 +51,7 @@ async function mqttClient({ offset }, fields) {
   };
   const subscribe = (topic) =>
     ask({ cmd: 'subscribe', messageId: 1, subscriptions: [{ topic, qos: 0 }] }, 'suback');
-  const client = { socket, send, ask, subscribe, received: 0 };
+  const client = { socket, parser, send, ask, subscribe, received: 0 };
   parser.on('publish', () => client.received++);
   await ask({ cmd: 'connect', clientId: '', keepalive: 0, ...fields }, 'connack');
   return client;
@@ -206,16 +206,18 @@ export async function largePublishers(steps, share) {
 
   const publish = { cmd: 'publish', topic: 'q', qos: 1, messageId: 1, payload: body };
   const packet = mqttPacket.generate(publish);
-  await measure('MQTT', await openMany(count, () => mqttClient(broker)), async ({ socket }) => {
+  await measure('MQTT', await openMany(count, () => mqttClient(broker)), ({ socket, parser }) => {
     socket.write(packet);
-    await once(socket, 'data');
+    return once(parser, 'puback');
   });
 
   const head = `SEND\ndestination:/amq/queue/q\nreceipt:r\ncontent-length:${body.length}\n\n`;
   const frame = Buffer.concat([Buffer.from(head), body, Buffer.of(0)]);
   await measure('STOMP', await openMany(count, () => stompClient(broker)), async (socket) => {
     socket.write(frame);
-    await once(socket, 'data');
+    // Heart-beats may come first.
+    for await (const chunk of socket) if (chunk.includes('RECEIPT')) return;
+    throw new Error('a publisher got no receipt');
   });
 }
 
