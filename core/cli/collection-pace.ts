@@ -14,8 +14,9 @@ const setGrowth = (percent: number): void =>
  * V8 counts message bodies against a limit that follows the size of the heap. Ours is so small that
  * large messages would set off a full collection every few megabytes, and halve their rate. The
  * limit is raised only while that happens, as a heap that grows under it would keep its garbage.
+ * Nor is it raised while memory `isShort`, as the freed bodies stay resident until a collection.
  */
-export function paceCollections(): void {
+export function paceCollections(isShort: () => boolean): void {
   let recent: number[] = [];
   const reset = setTimeout(() => setGrowth(0), RESET_AFTER_MS).unref();
   new PerformanceObserver((list) => {
@@ -25,7 +26,7 @@ export function paceCollections(): void {
       recent = [...recent.filter((time) => entry.startTime - time < 1000), entry.startTime];
       if (recent.length < FREQUENT_PER_SECOND) continue;
       const percent = Math.round((100 * HEADROOM) / getHeapStatistics().used_heap_size);
-      setGrowth(percent > 300 ? percent : 0);
+      setGrowth(percent > 300 && !isShort() ? percent : 0);
       reset.refresh();
     }
   }).observe({ entryTypes: ['gc'] });

@@ -8,6 +8,7 @@ import { createLogger, makeNonBlocking } from '../host/logger.js';
 import type { BrokerNode } from '../host/node.js';
 import { Supervisor } from '../host/supervisor.js';
 import { Registries } from '../kernel/registry/registries.js';
+import { MemoryBudget } from '../kernel/runtime/memory-budget.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
 import { paceCollections } from './collection-pace.js';
 import { version } from './program.js';
@@ -64,7 +65,9 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
   const config = await read();
   const log = createLogger(config);
   process.on('unhandledRejection', (err) => log.error({ err }, 'a promise failed'));
+  let memory: MemoryBudget | undefined;
   const supervisor = new Supervisor(config, read, extras, async (node) => {
+    memory = node.container.resolve(MemoryBudget);
     const ready = readyLine(node, config);
     console.log([ready, ...websiteLines(node)].join('\n'));
     await report({ ready });
@@ -74,7 +77,7 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
     await report({ code, message });
     throw thrown;
   });
-  paceCollections();
+  paceCollections(() => !!memory && (memory.exhausted || memory.contended));
   // A failure to stop is thrown by `halted`.
   told.then(() => supervisor.halt()).catch(() => {});
   await supervisor.halted.promise;

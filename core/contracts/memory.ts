@@ -26,7 +26,7 @@ export interface Memory {
   pin(message: Message): Pin;
   unpin(pin: Pin): void;
   /**
-   * Waits for its turn, and runs `work` with `bytes` counted until it ends. Use it to bring messages
+   * Runs `work`, at once or in its turn, with `bytes` counted until it ends. Use it to bring messages
    * into memory, and pin what you keep before `work` ends. Requests go in order of arrival, except
    * that small ones do not wait for large ones. Even an exhausted budget runs one at a time, so
    * `work` must end by itself: it must not wait for a client, or for another `withRoom`.

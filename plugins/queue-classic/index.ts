@@ -1,8 +1,8 @@
-import { type Plugin, type QueueType, SendWindow, MemoryBudget as SeparateBudget } from 'warrenmq';
+import { MemoryBudget, type Plugin, type QueueType, SendWindow } from 'warrenmq';
 import * as z from 'zod';
 import { CLASSIC, OWN_SETTINGS, QUORUM } from './arguments.js';
 import { BackgroundTasks } from './background-tasks.js';
-import { MemoryBudget } from './backlog/memory-budget.js';
+import { QueueMemory } from './backlog/queue-memory.js';
 import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
@@ -23,8 +23,8 @@ export default {
   setup(ctx, { memoryBudget }) {
     const { clock, monotonicClock, log } = ctx;
     const tasks = new BackgroundTasks(monotonicClock, log);
-    const budget = memoryBudget === undefined ? ctx.memory : new SeparateBudget(memoryBudget);
-    const memory = new MemoryBudget(budget);
+    const budget = memoryBudget === undefined ? ctx.memory : new MemoryBudget(memoryBudget);
+    const memory = new QueueMemory(budget);
     const sendWindow = new SendWindow(budget, SEND_WINDOW_BYTES);
     const shared = { clock, monotonicClock, log, memory, sendWindow, tasks };
     const open: QueueType['open'] = (queue, services) => new ClassicQueue(queue, services, shared);

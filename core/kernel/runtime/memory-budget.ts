@@ -38,6 +38,11 @@ export class MemoryBudget implements Memory {
     return this.used >= this.limit;
   }
 
+  /** Whether large requests wait for room. */
+  get contended(): boolean {
+    return this.large.waiting.length > 0;
+  }
+
   charge(bytes: number): void {
     this.used += bytes;
   }

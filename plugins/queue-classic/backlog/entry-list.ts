@@ -1,8 +1,8 @@
 import { type Message, Ring } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { ExpirySweep } from './expiry-sweep.js';
-import type { MemoryBudget } from './memory-budget.js';
 import { PackedTail } from './packed-tail.js';
+import type { QueueMemory } from './queue-memory.js';
 import { Requeued } from './requeued.js';
 import type { Selection } from './selection.js';
 
@@ -26,7 +26,7 @@ export class EntryList {
   private packed: PackedTail | undefined;
 
   constructor(
-    private readonly memory: MemoryBudget,
+    private readonly memory: QueueMemory,
     readonly level: number,
   ) {}
 

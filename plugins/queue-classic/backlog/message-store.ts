@@ -3,7 +3,7 @@ import { copyBytes, type Ledger, Message, type Receipt } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { Entry } from './entry.js';
 import { EntryList, type Quota } from './entry-list.js';
-import type { MemoryBudget } from './memory-budget.js';
+import type { QueueMemory } from './queue-memory.js';
 import { ReadAhead, sizeOfRead } from './read-ahead.js';
 
 const MIB = 1024 * 1024;
@@ -42,7 +42,7 @@ export class MessageStore {
 
   constructor(
     readonly ledger: Ledger,
-    private readonly memory: MemoryBudget,
+    private readonly memory: QueueMemory,
     private readonly tasks: BackgroundTasks,
   ) {}
 

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Ledger } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { EntryList, Quota } from './entry-list.js';
-import type { MemoryBudget } from './memory-budget.js';
+import type { QueueMemory } from './queue-memory.js';
 
 const MIN_WINDOW: Quota = { messages: 64, bytes: 32 * 1024 };
 const MAX_WINDOW: Quota = { messages: 4096, bytes: 4 * 1024 * 1024 };
@@ -34,7 +34,7 @@ export class ReadAhead {
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly memory: MemoryBudget,
+    private readonly memory: QueueMemory,
   ) {}
 
   private get window(): Quota {
@@ -47,8 +47,8 @@ export class ReadAhead {
   }
 
   /**
-   * Reads the messages at the head of a list, or joins the read that is under way. If memory is
-   * short when its turn comes, it reads only if `isNeeded`.
+   * Reads the messages at the head of a list, or joins the read that is under way. If it has to
+   * wait for room, or memory is short, it reads only if `isNeeded`.
    */
   read(list: EntryList, isNeeded = always): Promise<void> {
     let read = this.reads.get(list);
@@ -63,8 +63,10 @@ export class ReadAhead {
     const { memory, window } = this;
     const entries = list.unread(window);
     const { maxBytes, room } = sizeOfRead(entries, window.bytes);
-    await memory.node.withRoom(room, async () => {
-      if (list.length === 0 || (memory.nearlyExhausted && !isNeeded())) return;
+    let waited = false;
+    const reading = memory.node.withRoom(room, async () => {
+      const short = waited || memory.nearlyExhausted;
+      if (list.length === 0 || (short && !isNeeded())) return;
       const positions = entries.map((entry) => entry.position);
       const messages = await this.ledger.readUpTo(positions, maxBytes);
       // A storage may answer from memory, and a long backlog must not block the event loop. A turn
@@ -76,6 +78,9 @@ export class ReadAhead {
       for (let at = 0; at < messages.length; at++) list.fill(entries[at]!, messages[at]);
       this.widen(messages.length, bytes);
     });
+    // If there was room, the work has begun already.
+    waited = true;
+    await reading;
   }
 
   /** An entry knows only its body size, so the last batch is used to estimate the headers. */

@@ -2,7 +2,7 @@ import type { Clock, DeathReason, Logger, SendWindow } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
-import type { MemoryBudget } from '../backlog/memory-budget.js';
+import type { QueueMemory } from '../backlog/queue-memory.js';
 import type { Settings } from '../settings.js';
 
 /** What a feature can ask of its queue. The values change, so a feature keeps no copy of them. */
@@ -26,7 +26,7 @@ export interface SharedServices {
   readonly clock: Clock;
   readonly monotonicClock: Clock;
   readonly log: Logger;
-  readonly memory: MemoryBudget;
+  readonly memory: QueueMemory;
   /** Bounds the dead letters, and the messages that operators move, on their way to queues. */
   readonly sendWindow: SendWindow;
   readonly tasks: BackgroundTasks;

@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { MemoryBudget as NodeBudget } from 'warrenmq';
+import { MemoryBudget } from 'warrenmq';
 import { Entry } from '../../../plugins/queue-classic/backlog/entry.js';
 import { EntryList } from '../../../plugins/queue-classic/backlog/entry-list.js';
-import { MemoryBudget } from '../../../plugins/queue-classic/backlog/memory-budget.js';
+import { QueueMemory } from '../../../plugins/queue-classic/backlog/queue-memory.js';
 import { Selection } from '../../../plugins/queue-classic/backlog/selection.js';
 
 test('long runs of requeued entries are packed, and all leave in their order of arrival', () => {
-  const list = new EntryList(new MemoryBudget(new NodeBudget(0)), 0);
+  const list = new EntryList(new QueueMemory(new MemoryBudget(0)), 0);
   const serials = Array.from({ length: 3000 }, (_, index) => index + 1);
   const entries = serials.map((serial) =>
     Object.assign(new Entry(serial, 1, Infinity, 0), { serial, deliveries: 1 }),

@@ -3,7 +3,7 @@ import type { Entry } from './entry.js';
 import type { EntryList } from './entry-list.js';
 
 /** How the queues share the node's memory among the messages that they keep. */
-export class MemoryBudget {
+export class QueueMemory {
   /** The lists that have read ahead, the longest ago first, with the bytes of their last read. */
   private readonly reads = new Map<EntryList, number>();
   private readBytes = 0;
