@@ -3,13 +3,15 @@ import type { Message } from '../../message/message.js';
 import { ArrivingBodies } from './arriving-bodies.js';
 import { perBroker } from './injection.js';
 
-/** What a congested destination may still be given, before it stops every publisher. */
+/** What all congested destinations may still be given, before every publisher is stopped. */
 const MAX_OVERRUN_BYTES = 64 * 1024 * 1024;
 /** What each write counts for besides its message. */
 const OVERHEAD_BYTES = 64;
 
 interface Overrun {
   bytes: number;
+  /** Whether it has stopped every publisher. */
+  paused: boolean;
   /** Consecutive writes of one message share its bytes. */
   lastMessage?: Message;
 }
@@ -35,6 +37,7 @@ export class FlowControl {
   backPressure: Promise<void> | undefined = undefined;
   readonly arrivingBodies = new ArrivingBodies();
   private readonly overruns = new WeakMap<Promise<void>, Overrun>();
+  private overrunBytes = 0;
   private readonly pauses = new Set<Pause>();
   private readonly waiting = new Set<() => void>();
 
@@ -66,13 +69,15 @@ export class FlowControl {
    */
   applyBackPressure(until: Promise<void>, message: Message): void {
     this.backPressure = until;
-    const overrun = this.overruns.get(until) ?? { bytes: 0 };
-    if (overrun.bytes > MAX_OVERRUN_BYTES) return;
-    overrun.bytes +=
+    const overrun = this.overruns.get(until) ?? this.addOverrun(until);
+    if (overrun.paused) return;
+    const bytes =
       OVERHEAD_BYTES + (message === overrun.lastMessage ? 0 : message.end - message.start);
+    overrun.bytes += bytes;
     overrun.lastMessage = message;
-    this.overruns.set(until, overrun);
-    if (overrun.bytes > MAX_OVERRUN_BYTES) void until.then(this.pause());
+    this.overrunBytes += bytes;
+    overrun.paused = this.overrunBytes > MAX_OVERRUN_BYTES;
+    if (overrun.paused) void until.then(this.pause());
   }
 
   /** Stops every publisher until the returned function is called. */
@@ -90,6 +95,16 @@ export class FlowControl {
     this.waiting.add(change.resolve);
     void change.promise.then(() => this.waiting.delete(change.resolve));
     return change;
+  }
+
+  private addOverrun(until: Promise<void>): Overrun {
+    const overrun = { bytes: 0, paused: false };
+    this.overruns.set(until, overrun);
+    void until.then(() => {
+      this.overruns.delete(until);
+      this.overrunBytes -= overrun.bytes;
+    });
+    return overrun;
   }
 
   private changed(): void {
