@@ -85,6 +85,7 @@ export class Lifecycle {
       if (!startsFirst(configured)) await this.setUp(configured, false);
     }
     await this.activateResources();
+    for (const { journal } of this.topology) await journal?.recover(this.log);
     await prepare();
     for (const { plugin, scope } of this.running.values()) await this.listen(plugin, scope);
     await this.cluster.start();

@@ -8,6 +8,7 @@ import { CLUSTER, inject, OPERATIONS, perBroker } from '../runtime/injection.js'
 import { Catalog } from '../store/catalog.js';
 import { Logs, MAIN_LOG } from '../store/logs.js';
 import { Topology } from '../topology/topology.js';
+import { TransactionJournal } from '../topology/transaction-journal.js';
 
 export interface StoredOperations extends Operations {
   /** Puts the stored policies and limits in force, before any queue or exchange serves. */
@@ -52,5 +53,6 @@ export class TopologyLoader {
     const names = new Set([MAIN_LOG]);
     for (const { log } of this.topology.resources()) names.add(log);
     for (const name of names) await this.logs.openLog(name);
+    for (const vhost of this.topology) vhost.journal = new TransactionJournal(vhost, this.logs);
   }
 }

@@ -27,6 +27,8 @@ export interface PublishTarget {
  */
 export class Publisher implements PublishTarget, Origin, PacedPublisher {
   costly: boolean | undefined = undefined;
+  /** Set while a transaction's messages are on their way. Later ones must not overtake them. */
+  committing: Promise<void> | undefined = undefined;
   private readonly connection: KernelConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
@@ -48,11 +50,20 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     return this.receipts.length;
   }
 
+  /** Holds back later messages and commits until `sent` resolves. */
+  waitForCommit(sent: Promise<void>): void {
+    const committing = sent.then(() => {
+      if (this.committing === committing) this.committing = undefined;
+    });
+    this.committing = committing;
+  }
+
   /** `to` is this publisher, except in a transaction. It makes a promise only if it has to wait. */
   submit(message: Message, options: PublishOptions, to: PublishTarget): undefined | Promise<void> {
     const { permissions, backPressure } = this.connection;
     const grant = permissions.cachedGrant(message.exchange);
-    if (!grant || this.flow.paused || backPressure) return this.submitLater(message, options, to);
+    if (!grant || this.flow.paused || backPressure || this.committing)
+      return this.submitLater(message, options, to);
     return this.check(grant, message, options, to);
   }
 
@@ -64,6 +75,7 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     const { permissions } = this.connection;
     const { exchange } = message;
     await this.connection.waitForFlow(message, options);
+    while (this.committing) await this.committing;
     const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
     await this.check(grant, message, options, to);
   }
@@ -142,7 +154,7 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     receipt.release();
   }
 
-  route(
+  private route(
     exchange: KernelExchange,
     message: Message,
     options: PublishOptions,

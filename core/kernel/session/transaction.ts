@@ -13,25 +13,19 @@ import type { Logs } from '../store/logs.js';
 import type { KernelExchange } from '../topology/exchange.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { Routing } from '../topology/routing.js';
+import { TransactionJournal } from '../topology/transaction-journal.js';
 import type { PublishTarget } from './publisher.js';
 import type { KernelSession } from './session.js';
 import { Settlements } from './settlements.js';
+import { type Publish, TransactionCommit } from './transaction-commit.js';
 
 /** What a waiting message costs besides its bytes, so that empty ones count too. */
 const OVERHEAD_BYTES = 200;
 const BYTES_PER_QUEUE = 8;
 
-interface Publish {
-  readonly exchange: KernelExchange;
-  readonly message: Message;
-  readonly options: PublishOptions;
-  /** Where it goes. Without them, it is routed at the commit. */
-  queues: readonly KernelQueue[] | undefined;
-}
-
 const isDeleted = (queue: KernelQueue): boolean => queue.deleted;
 
-/** Gathers publishes and settlements, and applies them in one atomic step of the log. */
+/** Gathers publishes and settlements, and applies them all or none. */
 export class KernelTransaction implements Transaction, PublishTarget {
   private publishes: Publish[] = [];
   private settlements: Settlements | undefined;
@@ -111,11 +105,11 @@ export class KernelTransaction implements Transaction, PublishTarget {
         if (error) reject(error);
         else resolve();
       });
-      this.logs.atomically(() => {
-        for (const one of publishes) this.apply(one, receipt);
-        if (!clustered && settlements) this.applySettlements(settlements, reported, receipt.error);
-      }, receipt);
-      receipt.release();
+      const { publisher } = this.session;
+      const apply = (): undefined | Promise<void> => this.apply(publishes, settlements, reported, receipt);
+      const applying = publisher.committing ? publisher.committing.then(apply) : apply();
+      if (applying) publisher.waitForCommit(applying.then(() => receipt.release(), reject));
+      else receipt.release();
     });
   }
 
@@ -135,17 +129,36 @@ export class KernelTransaction implements Transaction, PublishTarget {
     }
     session.uncommittedBytes += size;
     this.bytes += size;
-    this.publishes.push({ exchange, message: message.retained(), options, queues });
+    const intercepted = this.options.routeAtOnce ?? false;
+    this.publishes.push({ exchange, message: message.retained(), options, intercepted, queues });
   }
 
-  private apply({ exchange, message, options, queues }: Publish, receipt: Receipt): void {
-    const { publisher } = this.session;
-    try {
-      if (this.options.routeAtOnce) publisher.send(exchange, message, options, receipt, queues);
-      else publisher.route(exchange, message, options, receipt);
-    } catch (error) {
-      receipt.refuse(BrokerError.from(error));
-    }
+  /** Returns a promise if that takes more than this turn of the event loop. */
+  private apply(
+    publishes: readonly Publish[],
+    settlements: Settlements | undefined,
+    reported: boolean,
+    receipt: Receipt,
+  ): undefined | Promise<void> {
+    const { session, routing, logs } = this;
+    const { clustered } = this.cluster;
+    const { vhost } = session.connection;
+    const commit = new TransactionCommit(
+      publishes,
+      receipt,
+      session.publisher,
+      routing.pacer,
+      logs,
+    );
+    const settle = (): void => {
+      if (!clustered && settlements) this.applySettlements(settlements, reported, receipt.error);
+    };
+    if (!commit.large) return commit.atOnce(settle);
+    if (clustered || !commit.mayBeStored) return commit.inSteps(settle);
+    // Settlements depend on the outcome of the last message, and must be atomic with the first.
+    if (settlements || vhost.deleted) return commit.atOnce(settle);
+    vhost.journal ??= new TransactionJournal(vhost, logs);
+    return commit.throughJournal(vhost.journal);
   }
 
   /** If a publish was refused, the deliveries stay unsettled, so that the client can try again. */

@@ -25,15 +25,16 @@ export class PublishPacer {
   private readonly forCostly = new TimeSlice(COSTLY_MS);
   private readonly forCheap = new TimeSlice(COSTLY_MS);
 
-  /** Runs `publish`, and times it. Returns a promise if it has to wait for a later turn. */
+  /** Runs `publish`, to one exchange or to several, and times it. Returns a promise if it waits. */
   run(
     publisher: PacedPublisher,
-    exchange: KernelExchange,
+    exchange: KernelExchange | undefined,
     publish: () => void,
   ): undefined | Promise<void> {
-    const costly = publisher.costly ?? exchange.untimed < -WIDE_FAN_OUT;
+    const costly = publisher.costly ?? (exchange?.untimed ?? 0) < -WIDE_FAN_OUT;
     return (costly ? this.forCostly : this.forCheap).run(publish, (milliseconds) => {
       publisher.costly = milliseconds >= COSTLY_MS;
+      if (!exchange) return;
       if (publisher.costly) {
         exchange.untimed = -Math.min(Math.ceil(milliseconds * TIMED_PER_MS), MAX_TIMED_MESSAGES);
       } else if (++exchange.untimed > 0) exchange.untimed = UNTIMED_MESSAGES;

@@ -18,6 +18,7 @@ import type { KernelQueue } from './queue.js';
 import { copyArguments } from './records.js';
 import type { Routing } from './routing.js';
 import type { TopologyEditor } from './topology-editor.js';
+import type { TransactionJournal } from './transaction-journal.js';
 
 /** The limits and policies of a vhost. `core/admin` keeps them, and the kernel applies them. */
 export interface VhostRules {
@@ -56,6 +57,8 @@ export class KernelVhost implements Vhost {
   readonly connections = new Map<Connection, Set<KernelQueue>>();
   deleted = false;
   rules = NO_RULES;
+  /** Only on a lone node. */
+  journal: TransactionJournal | undefined;
 
   constructor(
     readonly id: string,

@@ -49,13 +49,18 @@ function* implicitIn(vhost: Vhost): Iterable<Binding> {
   for (const queue of vhost.queues.values()) yield implicit(queue);
 }
 
-const into = (queue: Queue): Binding[] => [implicit(queue), ...queue.bindings];
+function* into(queue: Queue): Iterable<Binding> {
+  yield implicit(queue);
+  for (const binding of queue.bindings) if (!binding.source.deleted) yield binding;
+}
 
 async function leadingTo(
   all: Iterable<Binding>,
   wanted: (end: Binding['destination']) => boolean,
 ): Promise<Iterable<Binding>> {
-  return itemsOf(await gather(all, (binding) => wanted(binding.destination)));
+  return itemsOf(
+    await gather(all, ({ destination }) => !destination.deleted && wanted(destination)),
+  );
 }
 
 export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
@@ -93,7 +98,7 @@ export function bindingRoutes(routes: Routes, ctx: PluginContext): void {
       const { source, destination } = endsOf(call, kind);
       if (kind === 'queue') {
         const queue = call.vhost.queues.get(destination);
-        return queue ? into(queue).filter((one) => one.source.name === source) : [];
+        return queue ? [...into(queue)].filter((one) => one.source.name === source) : [];
       }
       const exchange = call.vhost.exchanges.get(destination);
       return [...(await leadingTo(from(call.vhost, source), (end) => end === exchange))];
