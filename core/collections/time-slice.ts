@@ -9,6 +9,8 @@ const SLICE_MS = 10;
  */
 export class TimeSlice {
   private readonly waiting = new Ring<() => void>();
+  /** The next step of each job that was given to `runInSteps`. These come before other tasks. */
+  private readonly jobs = new Ring<() => void>();
   private spentMs = 0;
   private renewing = false;
 
@@ -20,7 +22,7 @@ export class TimeSlice {
    * wait; otherwise an error of the task is thrown at once.
    */
   run(task: () => void, took?: (milliseconds: number) => void): undefined | Promise<void> {
-    if (this.spentMs < SLICE_MS) {
+    if (this.spentMs < SLICE_MS && this.jobs.length === 0) {
       this.spend(task, took);
       return undefined;
     }
@@ -36,7 +38,23 @@ export class TimeSlice {
     });
   }
 
-  private spend(task: () => void, took: ((milliseconds: number) => void) | undefined): void {
+  /** Calls `step` until it returns false. No other task starts meanwhile, so few jobs are half done. */
+  runInSteps(step: () => boolean): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.jobs.push(() => {
+        try {
+          if (step()) return;
+          resolve();
+        } catch (error) {
+          reject(error);
+        }
+        this.jobs.shift();
+      });
+      if (!this.renewing) void this.renew();
+    });
+  }
+
+  private spend(task: () => void, took?: (milliseconds: number) => void): void {
     const began = performance.now();
     try {
       task();
@@ -55,6 +73,10 @@ export class TimeSlice {
     await giveWay();
     this.renewing = false;
     this.spentMs = 0;
-    while (this.spentMs < SLICE_MS && this.waiting.length > 0) this.waiting.shift()!();
+    const { jobs, waiting } = this;
+    while (this.spentMs < SLICE_MS && jobs.length + waiting.length > 0) {
+      if (jobs.length > 0) this.spend(jobs.at(0)!);
+      else waiting.shift()!();
+    }
   }
 }

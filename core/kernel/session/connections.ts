@@ -91,7 +91,7 @@ export class Connections {
     if (wasOpen) this.statistics.churn.connectionsClosed++;
     vhost.connections.delete(connection);
     const results = await Promise.allSettled([
-      ...[...connection.sessions].flatMap((one) => [one.close(), one.publisher.committing]),
+      ...[...connection.sessions].flatMap((one) => [one.close(), one.publisher.sending]),
       this.editor.removal().exclusiveQueues(exclusiveQueues).commit(),
     ]);
     for (const result of results) {

@@ -16,6 +16,8 @@ import type { KernelConnection } from './connection.js';
 import type { Grant } from './permissions.js';
 import type { KernelSession } from './session.js';
 
+const QUEUES_PER_STEP = 2048;
+
 /** Where a message goes once it has passed the checks: to routing, or into a transaction. */
 export interface PublishTarget {
   accept(exchange: KernelExchange, message: Message, options: PublishOptions): void;
@@ -27,8 +29,8 @@ export interface PublishTarget {
  */
 export class Publisher implements PublishTarget, Origin, PacedPublisher {
   costly: boolean | undefined = undefined;
-  /** Set while a transaction's messages are on their way. Later ones must not overtake them. */
-  committing: Promise<void> | undefined = undefined;
+  /** Set while a commit or a wide fan-out is sent in steps. Later messages must not overtake it. */
+  sending: Promise<void> | undefined = undefined;
   private readonly connection: KernelConnection;
   private readonly receipts = new Ring<Receipt>();
   private readonly confirms = new Ring<(error?: BrokerError) => void>();
@@ -51,18 +53,18 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
   }
 
   /** Holds back later messages and commits until `sent` resolves. */
-  waitForCommit(sent: Promise<void>): void {
-    const committing = sent.then(() => {
-      if (this.committing === committing) this.committing = undefined;
+  waitUntilSent(sent: Promise<void>): void {
+    const sending = sent.then(() => {
+      if (this.sending === sending) this.sending = undefined;
     });
-    this.committing = committing;
+    this.sending = sending;
   }
 
   /** `to` is this publisher, except in a transaction. It makes a promise only if it has to wait. */
   submit(message: Message, options: PublishOptions, to: PublishTarget): undefined | Promise<void> {
     const { permissions, backPressure } = this.connection;
     const grant = permissions.cachedGrant(message.exchange);
-    if (!grant || this.flow.paused || backPressure || this.committing)
+    if (!grant || this.flow.paused || backPressure || this.sending)
       return this.submitLater(message, options, to);
     return this.check(grant, message, options, to);
   }
@@ -75,7 +77,7 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     const { permissions } = this.connection;
     const { exchange } = message;
     await this.connection.waitForFlow(message, options);
-    while (this.committing) await this.committing;
+    while (this.sending) await this.sending;
     const grant = permissions.cachedGrant(exchange) ?? (await permissions.obtainGrant(exchange));
     await this.check(grant, message, options, to);
   }
@@ -101,7 +103,7 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     if (exchange.untimed <= 0) return this.acceptTimed(exchange, message, options, to);
     exchange.untimed--;
     if (!this.session.closed) to.accept(exchange, message, options);
-    return undefined;
+    return this.sending;
   }
 
   private acceptTimed(
@@ -110,11 +112,12 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     options: PublishOptions,
     to: PublishTarget,
   ): undefined | Promise<void> {
-    return this.routing.pacer.run(this, exchange, () => {
+    const waiting = this.routing.pacer.run(this, exchange, () => {
       if (this.session.closed) return;
       if (exchange.deleted) this.connection.vhost.missing('exchange', exchange.name);
       to.accept(exchange, message, options);
     });
+    return waiting ? waiting.then(() => this.sending) : this.sending;
   }
 
   /** Every key of the message is checked, or further keys would be a way round the permission. */
@@ -162,7 +165,8 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
   ): void {
     const final = this.intercept(message);
     const source = final === message ? exchange : this.exchangeOf(final, exchange);
-    this.send(source, final, options, receipt);
+    // What `routed` stores must be atomic with all of the message, so that is not sent in steps.
+    this.send(source, final, options, receipt, options.routed ? { session: this.session } : this);
   }
 
   /** Runs the `publish` hook. */
@@ -181,20 +185,19 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     return exchange === given.name ? given : this.connection.vhost.exchange(exchange);
   }
 
-  /** Routes a message that has been through the hook, to `queues` if those are known already. */
+  /** Routes a message that has been through the hook. */
   send(
     exchange: KernelExchange,
     message: Message,
     options: PublishOptions,
     receipt: Receipt | undefined,
-    queues?: readonly KernelQueue[],
+    origin: Origin,
   ): void {
     const { session, flow } = this;
     const { traffic } = session;
     traffic.published++;
     // A congested log or peer sets this during the routing, if the message reaches one.
     flow.backPressure = undefined;
-    const origin = queues ? { session, queues } : this;
     const reached = this.routing.publish(exchange, message, receipt, origin);
     options.routed?.(message);
     if (flow.backPressure) this.connection.backPressure = flow.backPressure;
@@ -203,6 +206,23 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
     traffic[outcome]++;
     exchange.traffic[outcome]++;
     options.returned?.(message);
+  }
+
+  enqueueInSteps(queues: readonly KernelQueue[], given: Message, receipt?: Receipt): void {
+    const { flow, connection } = this;
+    const message = given.retained();
+    let next = 0;
+    receipt?.hold();
+    const enqueued = this.routing.pacer.runInSteps(() => {
+      flow.backPressure = undefined;
+      const end = Math.min(next + QUEUES_PER_STEP, queues.length);
+      while (next < end) queues[next++]!.enqueue(message, receipt);
+      if (flow.backPressure) connection.backPressure = flow.backPressure;
+      return next < queues.length;
+    });
+    const fail = (error: unknown): void =>
+      receipt ? receipt.release(BrokerError.from(error)) : this.session.fail(error);
+    this.waitUntilSent(enqueued.then(() => receipt?.release(), fail));
   }
 
   /** Runs whenever a receipt is done. A confirm waits for those of all earlier messages. */

@@ -117,8 +117,9 @@ export class TransactionCommit {
 
   private send(one: Publish): void {
     if (!this.intercept(one)) return;
+    const origin = { session: this.publisher.session, queues: one.queues };
     try {
-      this.publisher.send(one.exchange, one.message, one.options, this.receipt, one.queues);
+      this.publisher.send(one.exchange, one.message, one.options, this.receipt, origin);
     } catch (error) {
       this.receipt.refuse(BrokerError.from(error));
     }

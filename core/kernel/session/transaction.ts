@@ -107,8 +107,8 @@ export class KernelTransaction implements Transaction, PublishTarget {
       });
       const { publisher } = this.session;
       const apply = (): undefined | Promise<void> => this.apply(publishes, settlements, reported, receipt);
-      const applying = publisher.committing ? publisher.committing.then(apply) : apply();
-      if (applying) publisher.waitForCommit(applying.then(() => receipt.release(), reject));
+      const applying = publisher.sending ? publisher.sending.then(apply) : apply();
+      if (applying) publisher.waitUntilSent(applying.then(() => receipt.release(), reject));
       else receipt.release();
     });
   }

@@ -25,6 +25,11 @@ export class PublishPacer {
   private readonly forCostly = new TimeSlice(COSTLY_MS);
   private readonly forCheap = new TimeSlice(COSTLY_MS);
 
+  /** Calls `step` until it returns false, before any other costly message is begun. */
+  runInSteps(step: () => boolean): Promise<void> {
+    return this.forCostly.runInSteps(step);
+  }
+
   /** Runs `publish`, to one exchange or to several, and times it. Returns a promise if it waits. */
   run(
     publisher: PacedPublisher,

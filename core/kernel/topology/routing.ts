@@ -9,6 +9,9 @@ import { PublishPacer, WIDE_FAN_OUT } from './publish-pacer.js';
 import type { KernelQueue } from './queue.js';
 import { RouteSearch } from './route-search.js';
 
+/** A message with more queues than this is enqueued in steps, if its origin can do that. */
+const MAX_QUEUES_AT_ONCE = 8192;
+
 /** How a message has come to its exchange. */
 export interface Origin {
   /** Absent if the broker itself publishes. */
@@ -17,7 +20,8 @@ export interface Origin {
   /** The exchange has held the message until now. */
   readonly released?: boolean;
   /** What `findQueues` has returned earlier. The routers are then not asked again. */
-  readonly queues?: readonly KernelQueue[];
+  readonly queues?: readonly KernelQueue[] | undefined;
+  enqueueInSteps?(queues: readonly KernelQueue[], message: Message, receipt?: Receipt): void;
 }
 
 /** Takes a message from its exchange to its queues, and counts and reports that. */
@@ -33,8 +37,9 @@ export class Routing {
     exchange: KernelExchange,
     message: Message,
     receipt: Receipt | undefined,
-    { session, admit, released = false, queues }: Origin,
+    origin: Origin,
   ): boolean {
+    const { session, admit, released = false, queues } = origin;
     const { search } = this;
     if (search.running) throw new Error('a router cannot publish while it routes');
     const first = search.size;
@@ -55,7 +60,9 @@ export class Routing {
         session,
       });
       if (gated) gated.enqueueInQueues(message, search.since(first), admit, held);
-      else {
+      else if (last - first > MAX_QUEUES_AT_ONCE && origin.enqueueInSteps) {
+        origin.enqueueInSteps(search.since(first), message, receipt);
+      } else {
         for (let index = first; index < last; index++) {
           const queue = search.queues[index]!;
           // `admit` may skip the queue, or give a receipt of its own for it.

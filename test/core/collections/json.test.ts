@@ -47,6 +47,7 @@ test.each([
   ['9223372036854776000', 2 ** 63],
   ['9007199254740994.0', 2 ** 53 + 2],
   ['\ufeff{"a": 1}', { a: 1 }],
+  ['{"a": "\\\\", "a": "\\"", "b": "\\""}', { a: '\\', b: '"' }],
   ['{"read": "", "read" : ".*"}', { read: '' }],
 ])('an operator who writes %s gets its value', (given, value) => {
   expect(parseJson(given, 'it')).toEqual(value);

@@ -69,6 +69,17 @@ describe('costly messages', () => {
     expect(bodies.filter((body) => body.startsWith('0 '))).toEqual(sent);
   });
 
+  it('enter a very wide fan-out in steps, and are confirmed after the last', async () => {
+    const { ctx, vhost } = await start();
+    await addQueues(vhost, 9000);
+    const session = await openSession(ctx);
+    const reached = () => [...vhost.queues.values()].filter((one) => one.traffic.published).length;
+    const seen = [];
+    ctx.on('routed', () => queueMicrotask(() => seen.push(reached())));
+    await session.publish(message(), { confirm: (error) => seen.push(error ?? reached()) });
+    expect(seen).toEqual([0, 9000]);
+  });
+
   it('all arrive, although their publisher closes right behind them', async () => {
     const { broker, ctx, vhost } = await start();
     await addQueues(vhost, 2);
