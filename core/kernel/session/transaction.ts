@@ -106,7 +106,8 @@ export class KernelTransaction implements Transaction, PublishTarget {
         else resolve();
       });
       const { publisher } = this.session;
-      const apply = (): undefined | Promise<void> => this.apply(publishes, settlements, reported, receipt);
+      const apply = (): undefined | Promise<void> =>
+        this.apply(publishes, settlements, reported, receipt);
       const applying = publisher.sending ? publisher.sending.then(apply) : apply();
       if (applying) publisher.waitUntilSent(applying.then(() => receipt.release(), reject));
       else receipt.release();
