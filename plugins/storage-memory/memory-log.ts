@@ -14,8 +14,14 @@ const SYNCED = Promise.resolve();
 export class MemoryLog implements Log {
   private readonly entries = new Map<number, Entry>();
   private next = 0;
+  /** Consecutive entries of one message share a copy. */
+  private lastGiven: Message | undefined;
+  private lastKept: Message | undefined;
 
-  append(owner: string, message: Message, _durable: boolean, deadline: number): number {
+  append(owner: string, given: Message, _durable: boolean, deadline: number): number {
+    if (given !== this.lastGiven) this.lastKept = given.retained();
+    this.lastGiven = given;
+    const message = this.lastKept!;
     this.entries.set(this.next, { owner, message, deadline, deliveries: 0, notBefore: 0 });
     return this.next++;
   }
