@@ -118,12 +118,13 @@ export async function delayedAtOnce(steps, share) {
     await channel.assertExchange(exchange, 'x-delayed-message', options);
     await channel.bindQueue('due', exchange, '');
   }
-  const due = Date.now() + 5000 * share;
-  for (const exchange of exchanges) {
-    const headers = { 'x-delay': Math.max(1, due - Date.now()) };
-    await publish(channel, exchange, '', 64, Buffer.alloc(64 * KIB), { headers });
-  }
-  await steps.bounded(`64 × 64 KiB come due in ${exchanges.length} exchanges`, () =>
-    untilLength(channel, 'due', 64 * exchanges.length),
-  );
+  // The publishing is part of the step, as on a slow machine messages come due before it ends.
+  await steps.bounded(`64 × 64 KiB come due in ${exchanges.length} exchanges`, async () => {
+    const due = Date.now() + 5000 * share;
+    for (const exchange of exchanges) {
+      const headers = { 'x-delay': Math.max(1, due - Date.now()) };
+      await publish(channel, exchange, '', 64, Buffer.alloc(64 * KIB), { headers });
+    }
+    await untilLength(channel, 'due', 64 * exchanges.length);
+  });
 }
