@@ -20,6 +20,8 @@ import { LogWriter } from './writer.js';
 
 const ROWS_PER_PAGE = 1024;
 const ENTRIES_PER_TURN = 8192;
+/** What an entry costs until it is written, besides its message: its owner, and who waits for it. */
+const UNWRITTEN_ENTRY_BYTES = 128;
 
 // This commits before anything is read, and from then on no earlier holder can write.
 const OPEN = `
@@ -103,7 +105,7 @@ export class PostgresLog implements Log {
     const { openBatch } = writer;
     const { size } = openBatch;
     openBatch.add(position, owner, message, durable, deadline);
-    writer.markChanged(openBatch, openBatch.size - size + 32);
+    writer.markChanged(openBatch, openBatch.size - size + UNWRITTEN_ENTRY_BYTES);
     return position;
   }
 
