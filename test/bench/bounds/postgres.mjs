@@ -254,3 +254,16 @@ export const clusterStalledConsumers = onPostgres(
   },
   { cluster: { shards: 1 }, watch: 'b' },
 );
+
+export const clusterDeleteVhost = onPostgres(
+  async (steps, share, { a }) => {
+    const file = join(scratch, 'definitions.json');
+    const queues = names(100_000 * share).map((name) => ({ name, vhost: 'large', durable: true }));
+    writeFileSync(file, JSON.stringify({ vhosts: [{ name: 'large' }], queues }));
+    await warrenctl(a, '-n', 'a', 'import_definitions', file);
+    await steps.bounded(`delete a vhost of ${queues.length} queues in a cluster`, () =>
+      warrenctl(a, '-n', 'a', 'delete_vhost', 'large'),
+    );
+  },
+  { cluster: {}, maxShare: 1, because: 'importing a million queues takes over two minutes' },
+);
