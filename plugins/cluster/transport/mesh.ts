@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { BrokerError, type Logger } from 'warrenmq';
+import { BrokerError, type Logger, type Memory } from 'warrenmq';
 import type { Membership } from '../membership/membership.js';
 import type { Replica } from '../membership/replica.js';
 import type { NodeInfo } from '../membership/status.js';
@@ -28,6 +28,7 @@ export class Mesh {
     private readonly handshake: Handshake,
     private readonly membership: Membership,
     private readonly replica: Replica,
+    private readonly memory: Memory,
     private readonly events: MeshEvents,
   ) {}
 
@@ -124,7 +125,7 @@ export class Mesh {
     const bothAreMembers = replica.hasMember(peer.id) && replica.hasMember(this.membership.id!);
     if (!bothAreMembers || this.closed || stream.destroyed) return void stream.destroy();
     this.byId.get(peer.id)?.close('it has called again');
-    const connection = new PeerConnection(peer, stream, replica, this.events);
+    const connection = new PeerConnection(peer, stream, replica, this.events, this.memory);
     this.byId.set(peer.id, connection);
     this.events.connected(connection);
   }

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { BrokerError, Deferred, Inbox, type Message, Outbox } from 'warrenmq';
+import { BrokerError, Deferred, Inbox, type Memory, type Message, Outbox } from 'warrenmq';
 import type { Replica } from '../membership/replica.js';
 import type { NodeInfo } from '../membership/status.js';
 import { type Frame, FrameReader, FrameType, isForServer, writeFrame } from './frames.js';
@@ -62,14 +62,19 @@ export class PeerConnection {
     private readonly stream: Duplex,
     private readonly replica: Replica,
     private readonly events: ConnectionEvents,
+    memory: Memory,
   ) {
-    this.outbox = new Outbox(stream, {
-      drained: () => this.server.drained(),
-      beforeFlush: () => {
-        this.client.beforeFlush();
-        this.server.beforeFlush();
+    this.outbox = new Outbox(
+      stream,
+      {
+        drained: () => this.server.drained(),
+        beforeFlush: () => {
+          this.client.beforeFlush();
+          this.server.beforeFlush();
+        },
       },
-    });
+      memory,
+    );
   }
 
   /** Starts reading. */
