@@ -6,8 +6,8 @@ import type { Message } from '../message/message.js';
 const SHARE = 1 / 3;
 /** The same while that budget is exhausted. It is enough for the usual prefetch windows. */
 const SHARE_WHEN_EXHAUSTED = 1 / 6;
-/** What the records of a delivery take on the heap, beyond those that a pin counts. */
-const DELIVERY_BYTES = 256;
+/** What the records of a delivery add to the heap's size, beyond those that a pin counts. */
+const DELIVERY_BYTES = 512;
 
 /** Has unsettled deliveries whose messages are in memory. */
 export interface DeliveryHolder {

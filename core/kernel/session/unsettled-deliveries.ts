@@ -6,6 +6,13 @@ import { DeliveryPage, type PackedDelivery, type TimeoutCheck } from './delivery
 import { RecentDeliveries } from './recent-deliveries.js';
 
 /**
+ * A session with this many evicted deliveries is likely to leave its next ones unsettled too. It
+ * keeps few in memory, so that they are collected young, and the heap does not grow with them.
+ */
+const LONG_RUN = 4096;
+const MAX_RECENT_IN_LONG_RUN = 1024;
+
+/**
  * A session's unsettled deliveries. The recent ones are objects that have their messages. When
  * memory is short, the oldest are evicted: their queue keeps the message in its ledger, and the
  * rest is packed into pages.
@@ -48,6 +55,7 @@ export class UnsettledDeliveries implements DeliveryHolder {
       this.joined = true;
       memory.join(this);
     }
+    if (this.recent.size > MAX_RECENT_IN_LONG_RUN) this.shortenLongRun();
     delivery.pin = memory.pin(delivery.message);
     delivery.sequence = memory.sequence;
     this.recent.add(delivery);
@@ -162,6 +170,13 @@ export class UnsettledDeliveries implements DeliveryHolder {
   /** The session has closed, and gets no more deliveries. */
   close(): void {
     this.memory.leave(this);
+  }
+
+  /** Evicts two for each new delivery, so that the recent ones become fewer without a stall. */
+  private shortenLongRun(): void {
+    if (this.size + this.claimed - this.recent.size < LONG_RUN) return;
+    this.evictOldest();
+    this.evictOldest();
   }
 
   /** This runs within a delivery to any other client, which must not get the error. */
