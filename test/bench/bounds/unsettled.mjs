@@ -186,9 +186,9 @@ export async function unackedMillion(steps, share) {
   });
 }
 
-/** `prepare` gives the consumers' channel what they share. Each of them must get its turn. */
+/** `prepare` gives the consumers' channel what they share. A turn may be several messages. */
 const sharing = (what, size, noAck, prepare) => async (steps, share) => {
-  const [consumers, count] = [5000 * share, 10_000 * share];
+  const [consumers, count] = [5000 * share, 30_000 * share];
   const channel = await declare(steps.broker);
   await prepare(channel);
   const served = new Set();
