@@ -24,6 +24,8 @@ import { SessionFactory } from './session-factory.js';
 export class Connections {
   readonly open = new Set<KernelConnection>();
   private stopped = false;
+  /** What closed sessions still send in steps. A stop must not leave half of a transaction. */
+  private readonly unfinishedSends = new Set<Promise<void>>();
 
   constructor(
     @inject(Topology) private readonly topology: Topology,
@@ -81,6 +83,10 @@ export class Connections {
 
   sessionClosed(session: KernelSession): void {
     this.statistics.sessionClosed(session);
+    const { sending } = session.publisher;
+    if (!sending) return;
+    this.unfinishedSends.add(sending);
+    void sending.then(() => this.unfinishedSends.delete(sending));
   }
 
   /** Closes the sessions of a connection that has ended, and deletes its exclusive queues. */
@@ -107,6 +113,7 @@ export class Connections {
     const error = new BrokerError('connection-forced', reason);
     const chosen = [...this.open].filter((connection) => !owner || connection.owner === owner);
     await startEachPaced(chosen, (connection) => connection.close(error));
+    await Promise.all(this.unfinishedSends);
   }
 
   private of(username: string): KernelConnection[] {

@@ -51,20 +51,25 @@ export class TransactionCommit {
     return this.publishes.some(({ queues }) => queues?.some(({ stored }) => stored) ?? true);
   }
 
+  /** Whether a start after a crash would still have the exchanges, to route the rest. */
+  get recoverable(): boolean {
+    return this.publishes.every(({ exchange, message }) => exchange.stored || !message.persistent);
+  }
+
   /** Sends all, and runs `finish`, in one atomic step. Returns a promise if that has to wait. */
   atOnce(finish: () => void): undefined | Promise<void> {
     return this.step(() => {
-      for (const one of this.publishes) this.send(one);
+      for (const one of this.publishes) this.send(one, this.receipt);
       finish();
     });
   }
 
   async inSteps(finish: () => void): Promise<void> {
-    await this.forEach(this.publishes, costOfSending, (one) => this.send(one));
+    await this.forEach(this.publishes, costOfSending, (one) => this.send(one, this.receipt));
     await this.step(finish);
   }
 
-  /** Sends in steps, and yet all or nothing, even if the broker crashes between two steps. */
+  /** Sends in steps, and yet all or nothing, even if the broker or its disk fails meanwhile. */
   async throughJournal(journal: TransactionJournal): Promise<void> {
     const transaction = journal.begin();
     const written: Publish[] = [];
@@ -74,9 +79,16 @@ export class TransactionCommit {
       positions.push(journal.add(transaction, one.message));
       written.push(one);
     });
+    let committed = false;
     await this.forEach(written, costOfSending, (one, index) => {
-      if (index === 0) journal.commit(positions.at(-1)!);
-      this.send(one);
+      const { failure } = journal;
+      if (failure) this.receipt.refuse(failure);
+      else if (index === 0) {
+        journal.commit(positions.at(-1)!);
+        committed = true;
+      }
+      // While the storage fails, queues refuse what has a receipt. The rest must follow the first.
+      if (committed) this.send(one, failure ? undefined : this.receipt);
       journal.remove(positions[index]!);
     });
   }
@@ -115,11 +127,11 @@ export class TransactionCommit {
     return one.intercepted;
   }
 
-  private send(one: Publish): void {
+  private send(one: Publish, receipt: Receipt | undefined): void {
     if (!this.intercept(one)) return;
     const origin = { session: this.publisher.session, queues: one.queues };
     try {
-      this.publisher.send(one.exchange, one.message, one.options, this.receipt, origin);
+      this.publisher.send(one.exchange, one.message, one.options, receipt, origin);
     } catch (error) {
       this.receipt.refuse(BrokerError.from(error));
     }

@@ -157,7 +157,7 @@ export class KernelTransaction implements Transaction, PublishTarget {
     if (!commit.large) return commit.atOnce(settle);
     if (clustered || !commit.mayBeStored) return commit.inSteps(settle);
     // Settlements depend on the outcome of the last message, and must be atomic with the first.
-    if (settlements || vhost.deleted) return commit.atOnce(settle);
+    if (settlements || vhost.deleted || !commit.recoverable) return commit.atOnce(settle);
     vhost.journal ??= new TransactionJournal(vhost, logs);
     return commit.throughJournal(vhost.journal);
   }

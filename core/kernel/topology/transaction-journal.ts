@@ -1,5 +1,6 @@
 import { forEachPaced } from '../../collections/paced.js';
 import type { Logger, StoredEntry, Vhost } from '../../contracts/index.js';
+import type { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import type { KernelLedger } from '../store/ledger.js';
 import type { LedgerOwner, Logs } from '../store/logs.js';
@@ -24,6 +25,11 @@ export class TransactionJournal {
   ) {
     this.ledger = logs.openLedger(vhost, LEDGER, { restore: (one) => this.restored.push(one) });
     logs.restoreLedger(this.ledger);
+  }
+
+  /** Set while the storage cannot write. */
+  get failure(): BrokerError | undefined {
+    return this.ledger.failure;
   }
 
   /** Returns the number of a new transaction. */
