@@ -1,5 +1,6 @@
 import { Ring } from '../../collections/ring.js';
 import type { Outcome } from '../../contracts/index.js';
+import type { Message } from '../../message/message.js';
 import type { ClaimList, RecentDelivery } from './delivery.js';
 import type { PackedDelivery } from './delivery-page.js';
 import type { UnsettledDeliveries } from './unsettled-deliveries.js';
@@ -18,6 +19,8 @@ interface Range {
 export interface Settlement {
   readonly delivery: RecentDelivery | PackedDelivery;
   readonly outcome: Outcome;
+  /** Absent if it has to be read. */
+  readonly message: Message | undefined;
 }
 
 /** Outcomes that wait, in the order given. They are ranges of tags, so a million take no room. */
@@ -26,6 +29,8 @@ export class Settlements implements ClaimList {
   private outcome: Outcome = 'ack';
   /** Whether the last range may grow over tags that are settled already. */
   private growing = false;
+  /** By tag, after `keepMessages`. */
+  private messages: Map<number, Message | undefined> | undefined;
 
   constructor(private readonly deliveries: UnsettledDeliveries) {}
 
@@ -60,6 +65,17 @@ export class Settlements implements ClaimList {
     }
   }
 
+  /** Keeps the messages that are in memory now, even if their deliveries are evicted later. */
+  keepMessages(): void {
+    this.messages = new Map();
+    for (let at = 0; at < this.ranges.length; at++) {
+      const { first, last } = this.ranges.at(at)!;
+      for (const { tag, message } of this.deliveries.between(first, last, Infinity)) {
+        this.messages.set(tag, message);
+      }
+    }
+  }
+
   copy(): Settlements {
     const copy = new Settlements(this.deliveries);
     for (let at = 0; at < this.ranges.length; at++) copy.ranges.push({ ...this.ranges.at(at)! });
@@ -73,7 +89,8 @@ export class Settlements implements ClaimList {
     for (let range = this.ranges.at(0); range; range = this.ranges.at(0)) {
       const limit = MAX_BATCH_LENGTH - batch.length;
       for (const delivery of this.deliveries.between(range.first, range.last, limit)) {
-        batch.push({ delivery, outcome: range.outcome });
+        const message = delivery.message ?? this.messages?.get(delivery.tag);
+        batch.push({ delivery, outcome: range.outcome, message });
         range.first = delivery.tag + 1;
         if (toRead && 'bytes' in delivery) bytes += delivery.bytes;
         if (bytes >= MAX_BATCH_BYTES) break;

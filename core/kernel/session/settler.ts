@@ -58,6 +58,11 @@ export class Settler {
     this.applyBatch(first, false);
   }
 
+  /** They will be applied after other work, which may evict messages that the hook must see. */
+  prepare(settlements: Settlements): void {
+    if (this.hooks.settle) settlements.keepMessages();
+  }
+
   /** Applies them all now, as a transaction must. Unless `reported`, `mustRead` has to be false. */
   apply(settlements: Settlements, reported: boolean): void {
     while (!settlements.empty) this.applyBatch(settlements.shiftBatch(false), reported);
@@ -93,18 +98,18 @@ export class Settler {
       // It may have been evicted since the batch was made, and then has another token.
       const delivery = deliveries.find(settlement.delivery.tag)!;
       deliveries.delete(delivery);
-      this.finish(delivery, settlement.outcome, reported);
+      this.finish(delivery, settlement.outcome, reported, settlement.message);
     }
   }
 
   /** Passes the outcome of a delivery to its queue, and gives its consumer the credit back. */
-  private finish(delivery: OpenDelivery, outcome: Outcome, reported = false): void {
+  private finish(delivery: OpenDelivery, outcome: Outcome, reported = false, kept?: Message): void {
     const { session } = this;
     if (outcome === 'ack') {
       session.traffic.acked++;
       delivery.queue.traffic.acked++;
     }
-    if (!reported) this.hooks.settle?.call(withMessage(delivery), outcome, session);
+    if (!reported) this.hooks.settle?.call(withMessage(delivery, kept), outcome, session);
     delivery.backend.settle(delivery.token, outcome);
     delivery.subscription?.settled();
   }

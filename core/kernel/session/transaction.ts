@@ -78,8 +78,10 @@ export class KernelTransaction implements Transaction, PublishTarget {
       return Promise.reject(new BrokerError('not-found', reason));
     }
     this.reset();
-    if (!settlements || !session.settler.mustRead)
+    if (!settlements || !session.settler.mustRead) {
+      if (settlements) session.settler.prepare(settlements);
       return this.applyAll(publishes, settlements, false);
+    }
     // The atomic step cannot wait for evicted messages to be read, so the hook sees them before it.
     return session.settler
       .report(settlements)

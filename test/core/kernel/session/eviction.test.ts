@@ -117,6 +117,19 @@ describe('deliveries that stay unsettled', () => {
     },
   );
 
+  it('show their messages to a settle hook, although their own commit evicts them', async () => {
+    const { ctx, session, other } = await holding(10);
+    await other.consume('q', { deliver() {} });
+    const seen = [];
+    ctx.on('settle', ({ message }) => seen.push(`${message.body}`));
+    const transaction = session.transaction();
+    transaction.settle(10, 'ack', true);
+    const large = () => Message.create({ routingKey: 'q', body: Buffer.alloc(MEMORY / 4) });
+    for (const _ of range(4)) await transaction.publish(large());
+    await transaction.commit();
+    expect(seen).toEqual(range(10).map(String));
+  });
+
   it('time out', async () => {
     const { broker, session, overdue } = await holding(1000, { 'x-consumer-timeout': 10_000 });
     for (const tag of range(999, 2)) session.settle(tag, 'ack');
