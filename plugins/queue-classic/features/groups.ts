@@ -184,7 +184,9 @@ export class Groups implements EntryCollection {
         tokenOf.delete(entry);
         if (unlocked.delete(entry)) this.hold(entry, message);
         if (token === undefined || locks.isHeldBy(entry)) continue;
-        if (evicted!.get(token)?.serial !== entry.serial) continue;
+        // It may have been requeued, delivered with a lock, and evicted to the same token again.
+        const current = evicted!.get(token);
+        if (current?.serial !== entry.serial || locks.isHeldBy(current)) continue;
         this.hold(entry, message);
         evicted!.setGroupLock(token, entry.groupLock);
       }

@@ -1,5 +1,5 @@
 import { describe, expect, it, vi } from 'vitest';
-import { Message } from 'warrenmq';
+import { Deferred, Message } from 'warrenmq';
 import { scratchDirectory, startBroker } from '../../../support/broker.js';
 import { Random } from '../../../support/random.js';
 import { openSession } from '../../../support/session.js';
@@ -164,5 +164,28 @@ describe('deliveries that stay unsettled', () => {
     await expect.poll(() => received).toEqual([1, 5000]);
     session.settle(1, 'ack');
     await expect.poll(() => received).toEqual([1, 5000, 1000]);
+  });
+
+  it('lock their group once, if they are evicted again while a purge reads their keys', async () => {
+    const config = { headersOf: () => ({ key: 'a' }), limits: { memory: 8 * MEMORY } };
+    const { ctx, session, send } = await holding(1, { 'x-group-header': 'key' }, config);
+    const { ledger } = ctx.vhosts.get('/').queue('q').backend.store;
+    const slowRead = new Deferred();
+    const readUpTo = ledger.readUpTo.bind(ledger);
+    const reads = vi.spyOn(ledger, 'readUpTo').mockImplementationOnce(async (...request) => {
+      await slowRead.promise;
+      return readUpTo(...request);
+    });
+    session.deliveries.evictOldest();
+    await session.topology.purgeQueue('q');
+    await expect.poll(() => reads.mock.calls.length).toBe(1);
+    session.settle(1, 'requeue');
+    const { tag } = await session.get('q', false);
+    session.deliveries.evictOldest();
+    slowRead.resolve();
+    await send(1);
+    expect(await session.get('q', false)).toBeUndefined();
+    session.settle(tag, 'ack');
+    expect(numberOf(await session.get('q', false))).toBe(1);
   });
 });
