@@ -180,6 +180,27 @@ test.for([
   expect(await drain(ch, 'q')).toEqual(['again']);
 });
 
+test('an evicted delivery keeps its id until it leaves the queue', async () => {
+  const { ch, ctl, table } = await setUp({ limits: { memory: 64 * 1024 } });
+  const ids = numbers(200);
+  const remembered = async () => (await table('list_deduplication'))[0]?.[2];
+  await declare(ch, 'q');
+  const held = await collect(ch, 'q', { consumerTag: 'holder' });
+  await send(ch, ids, { persistent: false });
+  await expect.poll(() => held.length).toBe(200);
+  await ch.cancel('holder');
+  await ctl('set_policy', 'p', '^q$', { 'message-deduplication': true });
+  await expect.poll(remembered).toBe(200);
+  ch.ack(held[0]);
+  ch.reject(held[1], false);
+  ch.reject(held[2], true);
+  await ready(ch, 'q');
+  await send(ch, ids);
+  expect(await drain(ch, 'q')).toEqual(['2', '0', '1']);
+  ch.ackAll();
+  await expect.poll(remembered).toBe(0);
+});
+
 test('a policy starts, changes and ends it on a live queue', async () => {
   const { broker, ch, ctl, table } = await setUp();
   const policy = (rest) =>
