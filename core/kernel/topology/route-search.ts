@@ -36,6 +36,8 @@ export class RouteSearch {
   private current: KernelExchange | undefined;
   /** How many of its bindings have matched. */
   private matches = 0;
+  /** Those that it has named in vain. The bindings of a large deletion outlast their destination. */
+  private stale: KernelBinding[] | undefined;
   private copyKeys: CopyKeys | undefined;
 
   get running(): boolean {
@@ -72,7 +74,7 @@ export class RouteSearch {
     } catch (error) {
       throw BrokerError.from(error, 'precondition-failed');
     } finally {
-      this.current = this.copyKeys = undefined;
+      this.current = this.copyKeys = this.stale = undefined;
       while (this.exchangeCount > 0) this.exchanges[--this.exchangeCount] = undefined;
     }
   }
@@ -100,13 +102,38 @@ export class RouteSearch {
       if (copyKeys) for (const view of copyKeys.views) this.reachQueue(queues.get(view.routingKey));
       return;
     }
-    this.matches = 0;
-    exchange.match(message, this.to);
-    if (copyKeys && !exchange.router?.ignoresKey) this.routeCopyKeys(exchange, copyKeys);
+    this.match(exchange, message);
+    if (this.stale && this.matches === 0) this.matchWithoutStale(exchange, message, this.stale);
     if (this.matches > 0) return;
     const { alternate } = exchange;
     // As in RabbitMQ, the default exchange cannot be an alternate exchange.
     if (alternate) this.reachExchange(exchange.vhost.exchanges.get(alternate));
+  }
+
+  private match(exchange: KernelExchange, message: Message): void {
+    const { copyKeys } = this;
+    this.matches = 0;
+    this.stale = undefined;
+    exchange.match(message, this.to);
+    if (copyKeys && !exchange.router?.ignoresKey) this.routeCopyKeys(exchange, copyKeys);
+  }
+
+  /**
+   * A router that picks one binding, as by a hash, must get to pick a live one. Taking all the stale
+   * bindings from it can be much work, so that is done only if it names further ones.
+   */
+  private matchWithoutStale(
+    exchange: KernelExchange,
+    message: Message,
+    stale: readonly KernelBinding[],
+  ): void {
+    for (const binding of stale) exchange.deactivateBinding(binding);
+    this.match(exchange, message);
+    if (!this.stale || this.matches > 0) return;
+    for (const binding of exchange.outgoing.values()) {
+      if (binding.destination.deleted) exchange.deactivateBinding(binding);
+    }
+    this.match(exchange, message);
   }
 
   private routeCopyKeys(exchange: KernelExchange, copyKeys: CopyKeys): void {
@@ -121,8 +148,11 @@ export class RouteSearch {
     const { source, destination, active } = binding as KernelBinding;
     // A router with a stale index, or one that calls back late, must not misroute a message.
     if (source !== this.current || !active) return;
-    // The bindings of a large deletion outlast their destination for a while.
-    if (destination.deleted) return;
+    if (destination.deleted) {
+      this.stale ??= [];
+      this.stale.push(binding as KernelBinding);
+      return;
+    }
     this.matches++;
     if (destination.kind === 'queue') this.reachQueue(destination);
     else this.reachExchange(destination);

@@ -63,6 +63,11 @@ export class TopologyEditor {
   ): Promise<KernelExchange> {
     assertNotDefault(declaration.name);
     this.assertExchangeType(declaration);
+    const former = vhost.exchanges.get(declaration.name);
+    // A deletion that is under way would take it later, after the client has been told that it exists.
+    if (former?.autoDelete && former.outgoing.size > 0 && !former.inUse) {
+      await this.removal().exchange(former).commit();
+    }
     const exchange =
       vhost.exchanges.get(declaration.name) ?? this.createExchange(vhost, declaration);
     assertSameExchange(exchange, declaration);

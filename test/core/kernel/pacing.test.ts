@@ -74,10 +74,18 @@ describe('costly messages', () => {
     await addQueues(vhost, 9000);
     const session = await openSession(ctx);
     const reached = () => [...vhost.queues.values()].filter((one) => one.traffic.published).length;
+    // Each reading of the clock takes 3 ms.
+    const { now } = performance;
+    let readings = 0;
+    performance.now = () => now.call(performance) + 3 * readings++;
+    onTestFinished(() => {
+      performance.now = now;
+    });
     const seen = [];
     ctx.on('routed', () => queueMicrotask(() => seen.push(reached())));
     await session.publish(message(), { confirm: (error) => seen.push(error ?? reached()) });
-    expect(seen).toEqual([0, 9000]);
+    expect(seen[0]).toBeLessThan(9000);
+    expect(seen.slice(1)).toEqual([9000]);
   });
 
   it('all arrive, although their publisher closes right behind them', async () => {
@@ -166,6 +174,37 @@ describe('a large deletion', () => {
     const [again] = await Promise.all([vhost.declareQueue({ name: 'q999' }), closing]);
     expect([...vhost.queues.values()]).toEqual([again]);
     expect(deleted.most).toBeLessThan(600);
+  });
+
+  async function closeOwnerOf(ctx, source, key) {
+    const { connection, topology } = await openSession(ctx);
+    for (const index of range(1000)) {
+      await topology.declareQueue({ name: `q${index}`, exclusive: true });
+      await topology.bind({ source, destination: `q${index}`, key });
+    }
+    return { closed: connection.close() };
+  }
+
+  it('leaves a router that picks one binding only the live ones', async () => {
+    const { ctx, vhost } = await start({ plugins: { 'consistent-hash': {} } });
+    await vhost.declareExchange({ name: 'x', type: 'x-consistent-hash' });
+    const live = await vhost.declareQueue({ name: 'live' });
+    await vhost.bind({ source: 'x', destination: 'live', key: '1' });
+    const { closed } = await closeOwnerOf(ctx, 'x', '1');
+    for (const key of range(100)) {
+      vhost.publish(Message.create({ exchange: 'x', routingKey: `${key}` }));
+    }
+    await closed;
+    expect(await live.backend.stats()).toMatchObject({ ready: 100 });
+  });
+
+  it('does not take an auto-delete exchange that is declared again meanwhile', async () => {
+    const { ctx, vhost } = await start();
+    const declaration = { name: 'x', type: 'direct', autoDelete: true };
+    await vhost.declareExchange(declaration);
+    const { closed } = await closeOwnerOf(ctx, 'x', 'key');
+    const [again] = await Promise.all([vhost.declareExchange(declaration), closed]);
+    expect(again.deleted).toBe(false);
   });
 
   it('is completed by the start that follows a crash', async () => {
