@@ -20,7 +20,7 @@ import type { Options } from './options.js';
 import { Transport, type TransportEvents } from './transport.js';
 import type { WholePublish } from './whole-publish.js';
 
-/** How long a close waits for the client's answer, or for commands that are stuck. */
+/** How long a close waits for the client's answer. */
 const CLOSE_TIMEOUT_MS = 3000;
 const HUNG_UP_WHILE_BLOCKED =
   'the client hung up during an alarm; its blocked messages are dropped';
@@ -44,7 +44,7 @@ export class AmqpConnection implements Client, TransportEvents {
   constructor(
     private readonly ctx: Pick<PluginContext, 'access' | 'connect' | 'log' | 'memory' | 'node'>,
     private readonly options: Options,
-    stream: Duplex,
+    private readonly stream: Duplex,
     private readonly peer: Peer,
   ) {
     const transport = new Transport(stream, options.frameMax, ctx.memory, this);
@@ -53,8 +53,8 @@ export class AmqpConnection implements Client, TransportEvents {
     this.hangUpAfter(ctx.node.limits.handshakeTimeout, 'the handshake took too long');
     stream.once('close', () => {
       transport.disconnected();
+      // What has arrived is still carried out, however slowly, unless it waits for an alarm.
       if (transport.inbox.blocked) this.hangUp(HUNG_UP_WHILE_BLOCKED);
-      else if (this.state !== 'closed') this.hangUpAfter(CLOSE_TIMEOUT_MS);
     });
   }
 
@@ -86,6 +86,7 @@ export class AmqpConnection implements Client, TransportEvents {
   blocked(reason?: string): void {
     const { inbox, writer } = this.transport;
     inbox.blocked = reason !== undefined;
+    if (reason !== undefined && this.stream.destroyed) this.hangUp(HUNG_UP_WHILE_BLOCKED);
     if (!this.handshake.can('connection.blocked')) return;
     if (reason === undefined) writer.method(0, 'connection.unblocked', {});
     else writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });

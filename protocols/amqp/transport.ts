@@ -122,6 +122,7 @@ export class Transport implements InboxReader {
   /** The stream has closed: nothing more is delivered, and the outbox will never drain. */
   disconnected(): void {
     this.outbox.congested = true;
+    this.stopHeartbeats();
     this.gets.disconnect();
     this.resumeReading?.();
   }

@@ -1,7 +1,7 @@
 // What an alarm does to large messages, and to clients that hang up while it blocks them.
 import { once } from 'node:events';
 import { generate } from 'mqtt-packet';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { ArrivingBodies } from '../../core/kernel/runtime/arriving-bodies.js';
 import { openRaw } from '../support/amqp.js';
@@ -90,6 +90,38 @@ describe.each(Object.entries(publishers))('over %s', (_, connect) => {
     await expect.poll(() => connection.vhost.queues.has('own'), PATIENTLY).toBe(false);
     clear();
     expect(await drain(ch, 'q')).toEqual([]);
+  });
+
+  /** Its three messages wait, as for a slow disk, and it has hung up. */
+  async function leaveWhileHeldUp() {
+    const parts = await setUp();
+    const { socket, bytesOf } = await connect(parts.broker);
+    const connection = parts.newest();
+    const resume = connection.flow.pause();
+    const { stream } = connection.client;
+    socket.write(Buffer.concat(['1', '2', '3'].map((body) => bytesOf(Buffer.from(body)))));
+    await expect.poll(() => connection.waitingPublishes?.size).toBe(1);
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    socket.resetAndDestroy();
+    await new Promise((closed) => stream.once('close', closed));
+    vi.advanceTimersByTime(60_000);
+    vi.useRealTimers();
+    return { ...parts, connection, resume };
+  }
+
+  test('without an alarm, one that hangs up loses nothing, however long it waits', async () => {
+    const { ctx, ch, connection, resume } = await leaveWhileHeldUp();
+    resume();
+    await expect.poll(() => ctx.connections.has(connection)).toBe(false);
+    expect(await drain(ch, 'q')).toEqual(['1', '2', '3']);
+  });
+
+  test('an alarm ends that wait, and nothing of the client stays in memory', async () => {
+    const { ctx, connection } = await leaveWhileHeldUp();
+    ctx.alarm('low on memory');
+    await expect.poll(() => ctx.connections.has(connection)).toBe(false);
+    await expect.poll(() => connection.waitingPublishes.size).toBe(0);
   });
 });
 

@@ -160,7 +160,8 @@ export class KernelConnection implements Connection {
   private async waitWhile(mustWait: () => boolean): Promise<void> {
     while (mustWait() && !this.closed) {
       this.reportAlarm(this.flow.alarms[0]);
-      await this.nextFlowChange();
+      // A protocol closes the connection there, if its client has hung up already.
+      if (!this.closed) await this.nextFlowChange();
     }
     // Another of its channels may still be blocked.
     if (!this.waitingPublishes?.size) this.reportAlarm(undefined);
