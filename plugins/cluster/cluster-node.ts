@@ -77,7 +77,7 @@ export class ClusterNode {
       this.conditions.check();
     });
     this.handshake = new Handshake(options, ctx.node.configDirectory);
-    this.tunnels = new Tunnels(ctx.protocols, this.handshake);
+    this.tunnels = new Tunnels(ctx.protocols, this.handshake, this.replica);
     this.mesh = new Mesh(log, this.handshake, this.membership, this.replica, ctx.memory, {
       connected: (connection) => this.servePeer(connection),
       versionReported: () => this.conditions.check(),

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Peer, PluginContext } from 'warrenmq';
+import type { Replica } from '../membership/replica.js';
 import type { NodeInfo } from '../membership/status.js';
 import type { Handshake, Hello } from './handshake.js';
 
@@ -15,6 +16,7 @@ export class Tunnels {
   constructor(
     private readonly protocols: PluginContext['protocols'],
     private readonly handshake: Handshake,
+    private readonly replica: Pick<Replica, 'members'>,
   ) {}
 
   async open(
@@ -29,14 +31,17 @@ export class Tunnels {
     const socket = await this.handshake.dial(to, hello);
     if (stream.destroyed) return void socket.destroy();
     this.sockets.set(socket, to.id);
-    // Each side is ended rather than destroyed, so that its last packets get through.
-    stream.on('close', (failed?: boolean) => {
-      socket.end().resume();
-      // As a reset would, this tells a node that writes, but does not read, that the client is gone.
-      if (failed) socket.once('data', () => socket.destroy());
-    });
+    // The pipes come first, as the end of one pauses its source.
     stream.pipe(socket);
     socket.pipe(stream);
+    // Each side is ended rather than destroyed, so that its last packets get through.
+    stream.on('close', () => {
+      socket.end().resume();
+      // A node that has blocked the client does not read as far as that end, but probes with writes.
+      socket.on('data', () => {
+        if (this.replica.members.some(({ status }) => status.alarms.length > 0)) socket.destroy();
+      });
+    });
     socket.on('close', () => {
       this.sockets.delete(socket);
       stream.end(() => stream.destroy());

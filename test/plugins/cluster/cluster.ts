@@ -11,7 +11,10 @@ export class TestCluster {
   readonly database = new FakeDatabase();
   private readonly gates = [];
 
-  constructor(private readonly options = {}) {}
+  constructor(
+    private readonly options = {},
+    private readonly plugins = {},
+  ) {}
 
   /** Starts a node for each letter, and resolves when each holds its share. */
   async start(names) {
@@ -27,21 +30,28 @@ export class TestCluster {
   async startNode(name, options) {
     const store = new FakeStore(this.database);
     const counts = { published: 0 };
+    let ctx;
     const counter = {
       name: 'counter',
-      setup: (ctx) => void ctx.on('publish', () => void counts.published++),
+      setup(given) {
+        ctx = given;
+        ctx.on('publish', () => void counts.published++);
+      },
     };
     const broker = await startBroker({
       node: name,
       use: [store.plugin, clusterPlugin, counter],
-      plugins: { cluster: { secret: 'ours', shards: 6, ...this.options, ...options } },
+      plugins: {
+        ...this.plugins,
+        cluster: { secret: 'ours', shards: 6, ...this.options, ...options },
+      },
     });
     // A test that fails halfway must not keep its brokers from stopping.
     onTestFinished(() => {
       store.reachable = true;
       for (const gate of this.gates) gate.resolve();
     });
-    return Object.assign(broker, { name, store, counts, ch: await openChannel(broker) });
+    return Object.assign(broker, { name, store, counts, ctx, ch: await openChannel(broker) });
   }
 
   /** A promise that the test resolves, or else its end. */
