@@ -27,6 +27,8 @@ const MIN_READER_BYTES = 8 * 1024 * 1024;
 /** The replies that may be added for a congested client, normally and while memory is short. */
 const MAX_REPLY_BYTES = 24 * 1024 * 1024;
 const MIN_REPLY_BYTES = 64 * 1024;
+const MAX_UNTIMED_OUTBOXES = 64;
+const FLUSH_SLICE_MS = 20;
 const MAX_POOLED_BUFFERS = 64;
 /** How long a client gets to read what it was sent, after `end`. */
 const CLOSE_TIMEOUT_MS = 3000;
@@ -41,10 +43,18 @@ let due: Outbox[] = [];
 /** What all outboxes of the process hold, those that were given no budget included. */
 let totalBytes = 0;
 
+/**
+ * Writes to many clients can take long. So once time is up, those with much to send wait for the next
+ * turn of the event loop, where they come first.
+ */
 function flushDue(): void {
   const outboxes = due;
+  const endsAt = outboxes.length > MAX_UNTIMED_OUTBOXES ? performance.now() + FLUSH_SLICE_MS : 0;
   due = [];
-  for (const outbox of outboxes) outbox.endTurn();
+  for (const outbox of outboxes) {
+    if (!endsAt || outbox.hasLittle || performance.now() < endsAt) outbox.endTurn();
+    else if (due.push(outbox) === 1) setImmediate(flushDue);
+  }
 }
 
 /**
@@ -148,6 +158,11 @@ export class Outbox {
     stream.end().resume();
     const timer = setTimeout(() => stream.destroy(), CLOSE_TIMEOUT_MS).unref();
     stream.once('close', () => clearTimeout(timer));
+  }
+
+  /** @internal Whether this turn has added no more than some replies. */
+  get hasLittle(): boolean {
+    return this.bytesThisTurn < SMALL_BUFFER;
   }
 
   /** @internal */

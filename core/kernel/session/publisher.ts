@@ -16,7 +16,9 @@ import type { KernelConnection } from './connection.js';
 import type { Grant } from './permissions.js';
 import type { KernelSession } from './session.js';
 
-const QUEUES_PER_STEP = 2048;
+const QUEUES_PER_STEP = 128;
+/** A wide fan-out that takes longer than this goes on in later turns of the event loop. */
+const MAX_FAN_OUT_MS = 5;
 
 /** Where a message goes once it has passed the checks: to routing, or into a transaction. */
 export interface PublishTarget {
@@ -210,16 +212,20 @@ export class Publisher implements PublishTarget, Origin, PacedPublisher {
 
   enqueueInSteps(queues: readonly KernelQueue[], given: Message, receipt?: Receipt): void {
     const { flow, connection } = this;
-    const message = given.retained();
+    let message = given;
     let next = 0;
-    receipt?.hold();
-    const enqueued = this.routing.pacer.runInSteps(() => {
+    const step = (): boolean => {
       flow.backPressure = undefined;
       const end = Math.min(next + QUEUES_PER_STEP, queues.length);
       while (next < end) queues[next++]!.enqueue(message, receipt);
       if (flow.backPressure) connection.backPressure = flow.backPressure;
       return next < queues.length;
-    });
+    };
+    const endsAt = performance.now() + MAX_FAN_OUT_MS;
+    while (performance.now() < endsAt) if (!step()) return;
+    message = given.retained();
+    receipt?.hold();
+    const enqueued = this.routing.pacer.runInSteps(step);
     const fail = (error: unknown): void =>
       receipt ? receipt.release(BrokerError.from(error)) : this.session.fail(error);
     this.waitUntilSent(enqueued.then(() => receipt?.release(), fail));

@@ -10,7 +10,7 @@ import type { KernelQueue } from './queue.js';
 import { RouteSearch } from './route-search.js';
 
 /** A message with more queues than this is enqueued in steps, if its origin can do that. */
-const MAX_QUEUES_AT_ONCE = 8192;
+const MAX_QUEUES_AT_ONCE = 256;
 
 /** How a message has come to its exchange. */
 export interface Origin {

@@ -22,6 +22,9 @@ export function firstBatch(entries: readonly Entry[]): Entry[] {
   });
 }
 
+/** The queues of a fan-out get one message in a row, and so can share its copy. */
+const lastCopy: { of?: Message; copy?: Message } = {};
+
 /**
  * A copy in a buffer of its own. `retained` would share one with the messages of other queues, and
  * a queue that nobody reads would keep such a buffer alive for each message that trickles in.
@@ -29,9 +32,12 @@ export function firstBatch(entries: readonly Entry[]): Entry[] {
 function isolatedCopy(message: Message): Message {
   const { data, start, end } = message;
   if ((end - start) * 2 > data.buffer.byteLength) return message;
+  if (message === lastCopy.of) return lastCopy.copy!;
   const own = Buffer.allocUnsafeSlow(end - start);
   copyBytes(data, start, end, own, 0);
-  return Message.decode(own);
+  lastCopy.of = message;
+  lastCopy.copy = Message.decode(own);
+  return lastCopy.copy;
 }
 
 /** Moves the messages of one queue between memory and its ledger. */

@@ -1,4 +1,4 @@
-import type { Clock, DeathReason, Logger, SendWindow } from 'warrenmq';
+import type { Clock, DeathReason, Logger, SendWindow, TimeSlice } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
@@ -30,4 +30,5 @@ export interface SharedServices {
   /** Bounds the dead letters, and the messages that operators move, on their way to queues. */
   readonly sendWindow: SendWindow;
   readonly tasks: BackgroundTasks;
+  readonly dispatches: TimeSlice;
 }
