@@ -51,9 +51,22 @@ export class TransactionCommit {
     return this.publishes.some(({ queues }) => queues?.some(({ stored }) => stored) ?? true);
   }
 
-  /** Whether a start after a crash would still have the exchanges, to route the rest. */
+  /**
+   * Whether the journal can finish it after a crash or a failure of the storage. Every exchange on
+   * the way must still be there then, and none may keep messages in a ledger of its own.
+   */
   get recoverable(): boolean {
-    return this.publishes.every(({ exchange, message }) => exchange.stored || !message.persistent);
+    // A set's loop also visits what is added meanwhile.
+    const reached = new Set(this.publishes.map(({ exchange }) => exchange));
+    for (const { stored, router, alternate, outgoing, vhost } of reached) {
+      if (!stored || router?.hold) return false;
+      const next = alternate ? vhost.exchanges.get(alternate) : undefined;
+      if (next) reached.add(next);
+      for (const { destination } of outgoing.values()) {
+        if (destination.kind === 'exchange') reached.add(destination);
+      }
+    }
+    return true;
   }
 
   /** Sends all, and runs `finish`, in one atomic step. Returns a promise if that has to wait. */

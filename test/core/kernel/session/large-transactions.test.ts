@@ -16,17 +16,19 @@ async function start(data) {
   return { broker, ctx, vhost, ready };
 }
 
-async function uncommitted({ durable = true } = {}) {
+async function uncommitted({ durable = true, exchange = 'x' } = {}) {
   const data = scratchDirectory();
   const rig = await start(data);
   const { ctx, vhost } = rig;
   await vhost.declareExchange({ name: 'x', type: 'fanout', durable });
+  await vhost.declareExchange({ name: 'entry', type: 'fanout', durable: true });
+  await vhost.bind({ source: 'entry', destination: 'x', kind: 'exchange' });
   await Promise.all(QUEUES.map((name) => vhost.declareQueue({ name, durable: true })));
   await Promise.all(QUEUES.map((destination) => vhost.bind({ source: 'x', destination })));
   const session = await openSession(ctx);
   const transaction = session.transaction({ routeAtOnce: true });
   for (let count = 0; count < MESSAGES; count++) {
-    await transaction.publish(Message.create({ exchange: 'x', properties: { deliveryMode: 2 } }));
+    await transaction.publish(Message.create({ exchange, properties: { deliveryMode: 2 } }));
   }
   return { ...rig, data, session, transaction };
 }
@@ -64,8 +66,11 @@ test('a stop half way, after the client has gone', async () => {
   expect(await (await start(data)).ready()).toBe(MESSAGES);
 });
 
-test('an exchange that a crash would take away is sent to in one step', async () => {
-  const { ctx, transaction } = await uncommitted({ durable: false });
+test.each([
+  ['is published to', 'x'],
+  ['is further on the way', 'entry'],
+])('it is one step if an exchange that a crash would take away %s', async (_, exchange) => {
+  const { ctx, transaction } = await uncommitted({ durable: false, exchange });
   let routed = 0;
   let inFirstStep = 0;
   ctx.on('routed', () => {
