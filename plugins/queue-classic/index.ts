@@ -1,14 +1,14 @@
-import { MemoryBudget, type Plugin, type QueueType, SendWindow, TimeSlice } from 'warrenmq';
+import { MemoryBudget, type Plugin, type QueueType, SendWindow } from 'warrenmq';
 import * as z from 'zod';
 import { CLASSIC, OWN_SETTINGS, QUORUM } from './arguments.js';
 import { BackgroundTasks } from './background-tasks.js';
 import { QueueMemory } from './backlog/queue-memory.js';
+import { DispatchPacer } from './consumers/dispatch-pacer.js';
 import { addCommands } from './operator/commands.js';
 import { Jobs } from './operator/jobs.js';
 import { addRoutes } from './operator/routes.js';
 import { ClassicQueue } from './queue.js';
 
-const CHEAP_DISPATCH_MS = 0.01;
 const SEND_WINDOW_BYTES = 24 * 1024 * 1024;
 
 const options = z.strictObject({
@@ -27,7 +27,7 @@ export default {
     const budget = memoryBudget === undefined ? ctx.memory : new MemoryBudget(memoryBudget);
     const memory = new QueueMemory(budget);
     const sendWindow = new SendWindow(budget, SEND_WINDOW_BYTES);
-    const dispatches = new TimeSlice(CHEAP_DISPATCH_MS);
+    const dispatches = new DispatchPacer();
     const shared = { clock, monotonicClock, log, memory, sendWindow, tasks, dispatches };
     const open: QueueType['open'] = (queue, services) => new ClassicQueue(queue, services, shared);
     ctx.queueType('classic', { ...CLASSIC, open });

@@ -192,7 +192,8 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
   async consume(consumer: Consumer): Promise<void> {
     if (this.endReason) throw this.endReason;
     this.consumers ??= new Consumers(this.queue, this.settings, this.unsettled);
-    this.dispatchTask ??= this.pacedDispatch();
+    const dispatch = (): void => this.runScheduledDispatch();
+    this.dispatchTask ??= () => this.shared.dispatches.run(dispatch);
     this.consumers.add(consumer);
     this.scheduleDispatch();
     this.readyMessages?.groups?.sortSoon();
@@ -217,12 +218,6 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
     if (this.dispatchScheduled || !this.dispatchTask || this.backlog.length === 0) return;
     this.dispatchScheduled = true;
     queueMicrotask(this.dispatchTask);
-  }
-
-  /** Thousands of queues can be woken at once, so their dispatches share a time slice. */
-  private pacedDispatch(): () => void {
-    const dispatch = (): void => this.runScheduledDispatch();
-    return () => void this.shared.dispatches.run(dispatch);
   }
 
   /** Also called early, by an operation that must not overtake the scheduled dispatch. */

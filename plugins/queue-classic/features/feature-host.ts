@@ -1,8 +1,9 @@
-import type { Clock, DeathReason, Logger, SendWindow, TimeSlice } from 'warrenmq';
+import type { Clock, DeathReason, Logger, SendWindow } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
 import type { QueueMemory } from '../backlog/queue-memory.js';
+import type { DispatchPacer } from '../consumers/dispatch-pacer.js';
 import type { Settings } from '../settings.js';
 
 /** What a feature can ask of its queue. The values change, so a feature keeps no copy of them. */
@@ -30,5 +31,5 @@ export interface SharedServices {
   /** Bounds the dead letters, and the messages that operators move, on their way to queues. */
   readonly sendWindow: SendWindow;
   readonly tasks: BackgroundTasks;
-  readonly dispatches: TimeSlice;
+  readonly dispatches: DispatchPacer;
 }

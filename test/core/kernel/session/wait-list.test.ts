@@ -41,7 +41,8 @@ describe.each([1, CONSUMERS])('consumers of %i queues', (queues) => {
     drain();
     const ackAll = async (rounds) => {
       for (const _ of range(rounds * CONSUMERS)) {
-        await nextTurn();
+        do await nextTurn();
+        while (session.unsettled === 0);
         session.settle(0, 'ack', true);
       }
     };
