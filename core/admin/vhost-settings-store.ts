@@ -1,7 +1,7 @@
 import { forEachPaced } from '../collections/paced.js';
-import type { CatalogChange, Logger } from '../contracts/index.js';
+import type { CatalogChange, Logger, NodeInfo } from '../contracts/index.js';
 import { Registries } from '../kernel/registry/registries.js';
-import { inject, LOGGER, perBroker } from '../kernel/runtime/injection.js';
+import { inject, LOGGER, NODE, perBroker } from '../kernel/runtime/injection.js';
 import { Catalog, type ChangedRows, change } from '../kernel/store/catalog.js';
 import { ResourceActivator } from '../kernel/topology/resource-activator.js';
 import { Topology } from '../kernel/topology/topology.js';
@@ -25,6 +25,7 @@ export class VhostSettingsStore {
     @inject(ResourceActivator) private readonly activator: ResourceActivator,
     @inject(Catalog) private readonly catalog: Catalog,
     @inject(Registries) private readonly registries: Registries,
+    @inject(NODE) private readonly node: NodeInfo,
     @inject(LOGGER) private readonly log: Logger,
   ) {}
 
@@ -62,7 +63,11 @@ export class VhostSettingsStore {
 
   of(vhost: KernelVhost): VhostSettings {
     if (!(vhost.rules instanceof VhostSettings)) {
-      vhost.rules = new VhostSettings(this.registries.queueTypes, this.log);
+      vhost.rules = new VhostSettings(
+        this.registries.queueTypes,
+        this.log,
+        this.node.defaultQueueType,
+      );
     }
     return vhost.rules as VhostSettings;
   }

@@ -4,7 +4,6 @@ import type { Registry } from '../kernel/registry/registries.js';
 import type { QueueOrExchange } from '../kernel/topology/binding.js';
 import type { VhostRules } from '../kernel/topology/vhost.js';
 import type { Pattern } from '../toolkit/pattern.js';
-import { RABBITMQ_QUEUE_TYPE } from './compatibility.js';
 import { type Policy, PolicySet } from './policy-set.js';
 import type { PolicyValue } from './schemas.js';
 
@@ -53,7 +52,7 @@ const isSame = (one: Parameter, other: Parameter): boolean =>
 
 /** The metadata and the parameters of one vhost, and the rules that follow from them. */
 export class VhostSettings implements VhostRules {
-  metadata: Metadata = { description: '', tags: [], default_queue_type: RABBITMQ_QUEUE_TYPE };
+  metadata: Metadata;
   policyVersion = 0;
   private readonly byKey = new Map<string, VersionedParameter>();
   private policySet: PolicySet | undefined;
@@ -61,7 +60,10 @@ export class VhostSettings implements VhostRules {
   constructor(
     private readonly queueTypes: Registry<QueueType>,
     private readonly log: Logger,
-  ) {}
+    defaultQueueType: string,
+  ) {
+    this.metadata = { description: '', tags: [], default_queue_type: defaultQueueType };
+  }
 
   get parameters(): Parameter[] {
     return [...this.byKey.values()];

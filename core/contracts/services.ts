@@ -33,6 +33,8 @@ export interface NodeInfo {
   /** What paths in the config are relative to. */
   readonly configDirectory: string;
   readonly limits: Limits;
+  /** The default queue type of a vhost that names none. */
+  readonly defaultQueueType: string;
   /** True if the storage lost part of its catalog. Missing state then does not mean a new node. */
   readonly salvaged?: boolean;
 }

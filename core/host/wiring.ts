@@ -35,6 +35,7 @@ export function createContainer(
     dataDirectory: config.data,
     configDirectory: config.directory,
     limits: config.limits,
+    defaultQueueType: config.defaultQueueType ?? RABBITMQ_QUEUE_TYPE,
     get salvaged() {
       return container.resolve(Registries).storage.only?.salvaged ?? false;
     },

@@ -58,7 +58,9 @@ describe.runIf(process.platform === 'linux')('with few file descriptors', () => 
   });
 
   test('the alarms work while there is none to spare', async () => {
-    const broker = await startProcess({ alarms: { memoryHighWatermark: '200MB' } });
+    // With so large a budget, unsettled deliveries stay in memory.
+    const limits = { memory: 2 ** 31 };
+    const broker = await startProcess({ limits, alarms: { memoryHighWatermark: '200MB' } });
     const worker = await openChannel(broker);
     await worker.assertQueue('q');
     await worker.consume('q', () => {});

@@ -29,6 +29,8 @@ export interface BrokerConfig {
   readonly enabledPluginsFile?: string;
   /** The auth plugins that are asked, in order. By default, all that run. */
   readonly authBackends?: readonly string[];
+  /** The type of durable queues in a vhost that names none. The default is `classic`. */
+  readonly defaultQueueType?: 'classic' | 'quorum';
   readonly limits?: Partial<Limits>;
   /** When publishers are blocked. The defaults are 0.6 of the memory, and 50 MB. */
   readonly alarms?: {
@@ -67,6 +69,7 @@ export const configSchema = z.strictObject({
   definitions: z.string().min(1).optional(),
   enabledPluginsFile: z.string().min(1).optional(),
   authBackends: z.array(z.string().min(1)).min(1).optional(),
+  defaultQueueType: z.enum(['classic', 'quorum']).optional(),
   limits: section(
     z.strictObject({
       messageSize: z

@@ -34,9 +34,6 @@ const SAME_AS_OURS: Readonly<Record<string, string>> = {
 /** Keys that can be ignored without admitting a client or losing data, by their warning's reason. */
 const HARMLESS: Readonly<Record<string, readonly string[]>> = {
   "it is set with 'warrenctl set_cluster_name NAME'": ['cluster_name'],
-  "it is set with 'warrenctl update_vhost_metadata VHOST --default-queue-type TYPE'": [
-    'default_queue_type',
-  ],
   "users are added with 'warrenctl add_user'": ['default_users.*'],
   "nodes form a cluster by the plugin 'cluster', and without it this one runs alone": [
     'cluster_{formation.*,nodes*,partition_handling*,keepalive_interval}',

@@ -46,6 +46,7 @@ export const rules: Readonly<Record<string, Rule>> = {
   max_message_size: ['limits.messageSize', integer],
   handshake_timeout: ['limits.handshakeTimeout', integer],
   consumer_timeout: ['limits.consumerTimeout', integer],
+  default_queue_type: ['defaultQueueType', choice({ classic: 'classic', quorum: 'quorum' })],
 
   'vm_memory_high_watermark.relative': ['alarms.memoryHighWatermark', share],
   'vm_memory_high_watermark.absolute': ['alarms.memoryHighWatermark', size],

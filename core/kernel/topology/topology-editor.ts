@@ -5,6 +5,7 @@ import type {
   DeleteConditions,
   ExchangeDeclaration,
   Logger,
+  NodeInfo,
   QueueDeclaration,
   QueueType,
 } from '../../contracts/index.js';
@@ -12,7 +13,14 @@ import { BrokerError, invalid } from '../../message/errors.js';
 import { fieldType, shortString } from '../../message/field-encoding.js';
 import { Registries } from '../registry/registries.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
-import { CLUSTER, DEFAULT_QUEUE_TYPE, inject, LOGGER, perBroker } from '../runtime/injection.js';
+import {
+  CLUSTER,
+  DEFAULT_QUEUE_TYPE,
+  inject,
+  LOGGER,
+  NODE,
+  perBroker,
+} from '../runtime/injection.js';
 import { StatisticsCollector } from '../runtime/statistics.js';
 import { Catalog } from '../store/catalog.js';
 import { Logs, MAIN_LOG } from '../store/logs.js';
@@ -52,6 +60,7 @@ export class TopologyEditor {
     @inject(StatisticsCollector) private readonly statistics: StatisticsCollector,
     @inject(CLUSTER) private readonly cluster: ClusterView,
     @inject(DEFAULT_QUEUE_TYPE) private readonly defaultQueueType: string,
+    @inject(NODE) private readonly node: NodeInfo,
     @inject(LOGGER) private readonly log: Logger,
   ) {}
 
@@ -283,7 +292,7 @@ export class TopologyEditor {
     declaration: QueueDeclaration,
   ): QueueDeclaration & { type: string } {
     const { name, durable, exclusive, autoDelete, arguments: args } = declaration;
-    const { defaultQueueType: type = this.defaultQueueType } = vhost.rules;
+    const { defaultQueueType: type = this.node.defaultQueueType } = vhost.rules;
     // The vhost's default is for lasting queues only, and not for one that was declared before it.
     const takesVhostDefault =
       type !== this.defaultQueueType &&

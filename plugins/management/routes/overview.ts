@@ -43,7 +43,7 @@ export function overviewRoutes(
       rates_mode: 'basic',
       disable_stats: false,
       enable_queue_totals: false,
-      default_queue_type: 'classic',
+      default_queue_type: ctx.node.defaultQueueType,
       is_op_policy_updating_enabled: true,
       exchange_types: exchangeTypes(ctx),
       message_stats: stats.traffic(vhosts),

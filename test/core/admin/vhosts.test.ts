@@ -51,6 +51,23 @@ test('the default queue type is for new lasting queues that name none', async ()
   });
 });
 
+test("the node's default queue type holds where a vhost names none", async () => {
+  const { ch, ctl, table } = await operate({ defaultQueueType: 'quorum' });
+  await ch.assertQueue('lasting');
+  await ch.assertQueue('own', { exclusive: true });
+  expect(Object.fromEntries(await table('list_queues', 'name', 'type'))).toEqual({
+    lasting: 'quorum',
+    own: 'classic',
+  });
+  await ctl('add_vhost', 'plain');
+  await ctl('add_vhost', 'named', '--default-queue-type', 'classic');
+  expect(Object.fromEntries(await table('list_vhosts', 'name', 'default_queue_type'))).toEqual({
+    '/': 'quorum',
+    plain: 'quorum',
+    named: 'classic',
+  });
+});
+
 test.each([
   [['add_vhost', ''], /cannot be empty/],
   [['add_vhost', 'é'.repeat(128)], /longer than 255 bytes/],

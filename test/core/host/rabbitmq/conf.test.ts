@@ -75,8 +75,13 @@ test('each single key leads to an option that exists', async () => {
 });
 
 test('a key whose work a command does names that command', async () => {
-  const { warnings } = await read('default_queue_type = quorum');
-  expect(warnings).toEqual([expect.stringContaining("set with 'warrenctl update_vhost_metadata")]);
+  const { warnings } = await read('cluster_name = shop');
+  expect(warnings).toEqual([expect.stringContaining("set with 'warrenctl set_cluster_name")]);
+});
+
+test('default_queue_type is obeyed, or refused for a type that we lack', async () => {
+  expect((await read('default_queue_type = quorum')).defaultQueueType).toBe('quorum');
+  await expect(read('default_queue_type = stream')).rejects.toThrow('default_queue_type');
 });
 
 test('each harmless key is a warning with its line, and never its value', async () => {
