@@ -59,6 +59,7 @@ test('each single key leads to an option that exists', async () => {
     'text',
     'get',
     'rabbit_password_hashing_sha512',
+    'quorum',
   ];
   const lines = Object.entries(rules).map(([key, [path, reader]]) => {
     const accepted = (sample) => {
