@@ -15,6 +15,8 @@ import { QueuedIdCache } from './queued-id-cache.js';
 import { RecentIdCache, type StoredRecords } from './recent-id-cache.js';
 import { type Settings, settingsOf } from './settings.js';
 
+const MAX_REMOVED_AT_ONCE = 100_000;
+
 /** Drops the duplicates that come to one queue or exchange. */
 export class DeduplicationGate implements Gate {
   readonly cache: IdCache;
@@ -47,7 +49,7 @@ export class DeduplicationGate implements Gate {
       !this.inFlight?.holdIfDuplicate(message, receipt) && this.cache.check(message, receipt);
     if (verdict) return verdict;
     // What an operator moves or replays leaves its old place, so dropping it would lose it.
-    if (message.annotations.moved) return true;
+    if (message.annotation('moved')) return true;
     this.dropped++;
     // The original may not be on disk yet, and this confirm promises that it is.
     if (receipt) this.ledger.secure(receipt);
@@ -73,7 +75,9 @@ export class DeduplicationGate implements Gate {
   }
 
   close(forGood: boolean): void {
-    this.cache.close(forGood);
+    // The kernel removes what a deleted resource leaves. That costs more, but holds up nobody.
+    const leftToKernel = this.resource.deleted && this.cache.size > MAX_REMOVED_AT_ONCE;
+    this.cache.close(forGood && !leftToKernel);
     this.onClosed();
   }
 }

@@ -21,6 +21,7 @@ export default {
     for (const [key, check] of Object.entries(CHECKS)) ctx.policyKey(key, { check });
 
     ctx.exchangeType(EXCHANGE_TYPE, (exchange) => ({
+      ignoresKey: true,
       route(_, to): void {
         for (const binding of exchange.bindings) to(binding);
       },

@@ -1,5 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { copyBytes, type Ledger, Message, type Receipt, type Services, TimedJob } from 'warrenmq';
+import {
+  copyBytes,
+  forEachPaced,
+  type Ledger,
+  Message,
+  type Receipt,
+  type Services,
+  TimedJob,
+} from 'warrenmq';
 import type { IdCache } from './cache.js';
 import { attemptIdOf } from './identity.js';
 import { SeenIds } from './seen-ids.js';
@@ -10,6 +18,8 @@ const READ_BATCH = 8192;
 /** Roughly what a record takes while it is read. Ids are short. */
 const RECORD_BYTES = 512;
 const EXPIRY_INTERVAL_MS = 1000;
+/** More ids than this are forgotten in several turns of the event loop. */
+const FORGOTTEN_PER_TURN = 16_384;
 
 // A record is the message that stores an id in a ledger. Its routing key is the format version,
 // and its body is the id.
@@ -60,15 +70,16 @@ export class RecentIdCache implements IdCache {
     return this.seen.length;
   }
 
+  private get expiredBefore(): number {
+    return this.services.monotonicClock.now() - this.settings.ttlMs;
+  }
+
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
-    const { seen } = this;
     const id = attemptIdOf(message);
     if (id === undefined) return true;
-    const hash = seen.hashOf(id);
-    if (seen.has(id, hash)) {
-      this.trim();
-      if (seen.has(id, hash)) return false;
-    }
+    const hash = this.seen.hashOf(id);
+    const seenAt = this.seen.timeOf(id, hash);
+    if (seenAt !== undefined && seenAt >= this.expiredBefore) return false;
     return () => this.remember(id, hash, this.storesAll || message.persistent, receipt);
   }
 
@@ -104,15 +115,16 @@ export class RecentIdCache implements IdCache {
     if (position !== UNSTORED) this.ledger.remove(position);
   }
 
-  private trim(): void {
-    const { ttlMs, size } = this.settings;
-    const since = this.services.monotonicClock.now() - ttlMs;
-    while (this.size > size || this.seen.oldestTime < since) this.forgetOldest();
-  }
-
   private expire(): void {
-    this.trim();
-    this.arm();
+    const { expiredBefore, seen, settings } = this;
+    for (let left = FORGOTTEN_PER_TURN; left > 0; left--) {
+      if (seen.length <= settings.size && seen.oldestTime >= expiredBefore) {
+        this.arm();
+        return;
+      }
+      this.forgetOldest();
+    }
+    this.job.runAt(this.services.monotonicClock.now() + 1);
   }
 
   private arm(): void {
@@ -127,9 +139,8 @@ export class RecentIdCache implements IdCache {
     const toMonotonic = (time: number): number => monotonicNow - Math.max(0, now - time);
     const since = now - this.settings.ttlMs;
     let from = 0;
-    while (!this.closed && from < times.length && times[from]! < since) {
-      ledger.remove(positions[from++]!);
-    }
+    while (from < times.length && times[from]! < since) from++;
+    await forEachPaced(positions.slice(0, from), (one) => this.closed || ledger.remove(one));
     for (; !this.closed && from < positions.length; from += READ_BATCH) {
       const batch = positions.slice(from, from + READ_BATCH);
       const [records] = await this.services.memory.withRoom(batch.length * RECORD_BYTES, () =>

@@ -3,6 +3,8 @@ import { Ring } from 'warrenmq';
 
 const PAGE = 256;
 const MIN_BUCKETS = 64;
+/** How many records each new id moves to a resized table. All at once could take a second. */
+const MOVES_PER_PUSH = 32;
 // The fields of a record. `EARLIER` is the number of the one before it in its bucket.
 const HASH = 0;
 const EARLIER = 1;
@@ -12,6 +14,8 @@ const ID_END = 4;
 const FIELDS = 5;
 
 const bitOf = (hash: number): number => 1 << (hash >>> 27);
+const bucketOf = (buckets: Float64Array, hash: number): number =>
+  (hash << 1) & (buckets.length - 1);
 
 interface Page {
   readonly fields: Float64Array;
@@ -30,7 +34,10 @@ export class SeenIds {
    * Pairs: the number of a bucket's newest record, and the `bitOf` each hash in its chain. The
    * bits let most new ids skip the chain and its cache misses. The number 0 means no record.
    */
-  private buckets = new Float64Array(2 * MIN_BUCKETS);
+  private buckets: Float64Array = new Float64Array(2 * MIN_BUCKETS);
+  /** The table that will replace `buckets`. It has the records before `moved` in their stead. */
+  private resized: Float64Array | undefined;
+  private moved = 0;
   private first = PAGE;
   private next = PAGE;
   /** The number that the first page starts with. */
@@ -56,17 +63,13 @@ export class SeenIds {
     return hash;
   }
 
-  has(id: string, hash: number): boolean {
-    const bucket = this.bucketOf(hash);
-    if ((this.buckets[bucket + 1]! & bitOf(hash)) === 0) return false;
-    for (
-      let number = this.buckets[bucket]!;
-      number >= this.first;
-      number = this.field(number, EARLIER)
-    ) {
-      if (this.field(number, HASH) === hash && this.idOf(number) === id) return true;
-    }
-    return false;
+  /** When the id was last seen, or `undefined` if it is not here. */
+  timeOf(id: string, hash: number): number | undefined {
+    const { resized, first } = this;
+    const number =
+      this.find(this.buckets, Math.max(first, this.moved), id, hash) ||
+      (resized && this.find(resized, first, id, hash));
+    return number ? this.field(number, TIME) : undefined;
   }
 
   push(id: string, hash: number, time: number, position: number): void {
@@ -81,7 +84,7 @@ export class SeenIds {
     fields[at + TIME] = time;
     fields[at + POSITION] = position;
     fields[at + ID_END] = id.length + (slot > 0 ? fields[at - FIELDS + ID_END]! : 0);
-    this.link(number);
+    this.link(this.buckets, number);
     const ids = page.ids as string[];
     if (ids.push(id) === PAGE) page.ids = ids.join('');
   }
@@ -96,28 +99,39 @@ export class SeenIds {
     return position;
   }
 
+  /** The number of the id's newest record in a table that has none before `oldest`, or 0. */
+  private find(buckets: Float64Array, oldest: number, id: string, hash: number): number {
+    const bucket = bucketOf(buckets, hash);
+    if ((buckets[bucket + 1]! & bitOf(hash)) === 0) return 0;
+    for (let number = buckets[bucket]!; number >= oldest; number = this.field(number, EARLIER)) {
+      if (this.field(number, HASH) === hash && this.idOf(number) === id) return number;
+    }
+    return 0;
+  }
+
   private fitBuckets(): void {
     const { length } = this;
     const size = this.buckets.length / 2;
-    if (length < size && (length * 16 > size || size === MIN_BUCKETS)) return;
-    this.buckets = new Float64Array(2 * Math.max(2 ** (32 - Math.clz32(length)), MIN_BUCKETS));
-    for (let number = this.first; number < this.next; number++) this.link(number);
+    if (!this.resized && length < size && (length * 16 > size || size === MIN_BUCKETS)) return;
+    this.resized ??= new Float64Array(2 * Math.max(2 ** (32 - Math.clz32(length)), MIN_BUCKETS));
+    this.moved = Math.max(this.moved, this.first);
+    const end = Math.min(this.moved + MOVES_PER_PUSH, this.next);
+    while (this.moved < end) this.link(this.resized, this.moved++);
+    if (end < this.next) return;
+    this.buckets = this.resized;
+    this.resized = undefined;
+    this.moved = 0;
   }
 
-  private link(number: number): void {
+  private link(buckets: Float64Array, number: number): void {
     const { fields } = this.pageOf(number);
     const at = this.slotOf(number) * FIELDS;
-    const { buckets } = this;
     const hash = fields[at + HASH]!;
-    const bucket = this.bucketOf(hash);
+    const bucket = bucketOf(buckets, hash);
     const earlier = buckets[bucket]!;
     fields[at + EARLIER] = earlier;
     buckets[bucket] = number;
     buckets[bucket + 1] = bitOf(hash) | (earlier >= this.first ? buckets[bucket + 1]! : 0);
-  }
-
-  private bucketOf(hash: number): number {
-    return (hash << 1) & (this.buckets.length - 1);
   }
 
   private idOf(number: number): string {

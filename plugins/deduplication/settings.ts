@@ -4,7 +4,7 @@ import type { Exchange, PolicyKey, Queue } from 'warrenmq';
 export const EXCHANGE_TYPE = 'x-message-deduplication';
 
 const DEFAULT_SIZE = 1_000_000;
-/** A `Map` with constant insertions and deletions cannot hold many more ids than this. */
+/** Every id takes memory, and is read again at a start. */
 const MAX_SIZE = 8_000_000;
 
 export interface Settings {

@@ -23,10 +23,22 @@ test.for([
       const gone = numbers.splice(0, shift);
       expect(gone.map(() => seen.shift())).toEqual(gone);
       const all = Array.from({ length: next + 10 }, (_, number) => number);
-      const has = (number) => seen.has(idOf(number), hashOf(seen, idOf(number)));
-      expect(all.filter(has)).toEqual(numbers);
+      const times = all.map((number) => seen.timeOf(idOf(number), hashOf(seen, idOf(number))));
+      expect(times.filter(Boolean)).toEqual(numbers.map((number) => number + 0.5));
       expect(seen.oldestTime).toBe((numbers[0] ?? Infinity) + 0.5);
     }
   });
   fc.assert(property, fuzzing.runs(15));
+});
+
+test('while the table is resized, each id is found with its latest time', () => {
+  const seen = new SeenIds();
+  const latest = new Map();
+  for (let time = 1; time <= 1100; time++) {
+    const id = idOf(time % 700);
+    seen.push(id, seen.hashOf(id), time, time);
+    latest.set(id, time);
+    const wrong = [...latest].filter(([id, time]) => seen.timeOf(id, seen.hashOf(id)) !== time);
+    expect(wrong).toEqual([]);
+  }
 });
