@@ -20,6 +20,11 @@ const options = z.strictObject({
     .describe(
       'A memory budget of the queues alone, in bytes. Without it they share that of the node.',
     ),
+  groupKeyMemory: z
+    .int()
+    .nonnegative()
+    .default(128 * 1024 * 1024)
+    .describe('The memory for the blocked keys of all queues that order by key, in bytes.'),
 });
 
 export default {
@@ -27,14 +32,24 @@ export default {
   description:
     'Classic and quorum queues, with expiry, limits, priorities, retries and order by key',
   options,
-  setup(ctx, { memoryBudget }) {
+  setup(ctx, { memoryBudget, groupKeyMemory }) {
     const { clock, monotonicClock, log } = ctx;
     const tasks = new BackgroundTasks(monotonicClock, log);
     const budget = memoryBudget === undefined ? ctx.memory : new MemoryBudget(memoryBudget);
     const memory = new QueueMemory(budget);
     const sendWindow = new SendWindow(budget, SEND_WINDOW_BYTES);
     const dispatches = new DispatchPacer();
-    const shared = { clock, monotonicClock, log, memory, sendWindow, tasks, dispatches };
+    const groupLockMemory = new MemoryBudget(groupKeyMemory);
+    const shared = {
+      clock,
+      monotonicClock,
+      log,
+      memory,
+      groupLockMemory,
+      sendWindow,
+      tasks,
+      dispatches,
+    };
     const open: QueueType['open'] = (queue, services) => new ClassicQueue(queue, services, shared);
     ctx.queueType('classic', { ...CLASSIC, open, explain });
     ctx.queueType('quorum', { ...QUORUM, open, explain });

@@ -293,7 +293,7 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
       if (backlog.length > 0) {
         const unread = backlog.peek()?.message === undefined;
         await Promise.all([unread && store.readAhead.read(backlog.front), nextTurn()]);
-      } else if (groups?.hasUnsorted) await groups.sortNow();
+      } else if (groups?.canSort) await groups.sortNow();
       else return true;
     }
   }
@@ -419,7 +419,7 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
       }
       const groups = this.readyMessages?.groups;
       if (backlog.length > 0) await (entry ? store.readAhead.read(backlog.front) : nextTurn());
-      else if (groups?.hasUnsorted) await groups.sortNow();
+      else if (groups?.canSort) await groups.sortNow();
       else return undefined;
     }
   }
@@ -664,6 +664,7 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
     this.idleExpiry?.stop();
     this.expiry?.stop();
     this.reader?.stop();
+    this.readyMessages?.groups?.stop();
     this.demand?.end(this.endReason);
     if (this.consumerCount > 0) this.consumers!.cancelAll(this.endReason);
   }

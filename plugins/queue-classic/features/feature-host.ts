@@ -1,4 +1,4 @@
-import type { Clock, DeathReason, Logger, SendWindow } from 'warrenmq';
+import type { Clock, DeathReason, Logger, Memory, SendWindow } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { EntryCollection } from '../backlog/backlog.js';
 import type { Entry } from '../backlog/entry.js';
@@ -28,6 +28,8 @@ export interface SharedServices {
   readonly monotonicClock: Clock;
   readonly log: Logger;
   readonly memory: QueueMemory;
+  /** Counts the locks of ordering by key. They cannot be evicted, so they have their own budget. */
+  readonly groupLockMemory: Memory;
   /** Bounds the dead letters, and the messages that operators move, on their way to queues. */
   readonly sendWindow: SendWindow;
   readonly tasks: BackgroundTasks;

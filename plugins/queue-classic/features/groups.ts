@@ -7,6 +7,7 @@ import type { EntryList } from '../backlog/entry-list.js';
 import { firstBatch, type MessageStore } from '../backlog/message-store.js';
 import type { Unsettled } from '../consumers/unsettled.js';
 import type { FeatureHost, SharedServices } from './feature-host.js';
+import { GroupLocks } from './group-locks.js';
 
 /** How many entries enter the backlog ahead of the consumers. Priorities choose among these. */
 const LOOKAHEAD = 1024;
@@ -27,9 +28,10 @@ export class Groups implements EntryCollection {
   private locks: GroupLocks;
   private readonly reader: BackgroundReader;
   private scheduled = false;
+  private stopped = false;
   /** Set while the keys of evicted deliveries are read. Nothing is sorted before they have locks. */
   private relocking: Promise<void> | undefined;
-  /** Those of them that are objects, as they are coming back to the queue. */
+  /** The evicted deliveries that are objects again, as they are coming back to the queue. */
   private unlocked = new Set<Entry>();
 
   constructor(
@@ -37,11 +39,14 @@ export class Groups implements EntryCollection {
     private readonly backlog: Backlog,
     private readonly unsettled: Unsettled,
     private readonly store: MessageStore,
-    private readonly services: Pick<SharedServices, 'monotonicClock' | 'log' | 'tasks'>,
+    private readonly services: Pick<
+      SharedServices,
+      'monotonicClock' | 'log' | 'tasks' | 'groupLockMemory'
+    >,
     private readonly onDeliverable: (entry: Entry) => void,
   ) {
     this.unsorted = new UnsortedEntries(host, store, []);
-    this.locks = new GroupLocks(host, store);
+    this.locks = new GroupLocks(host, store, services.groupLockMemory);
     this.reader = new BackgroundReader(host, store, services, () => this.sortSoon());
   }
 
@@ -53,14 +58,19 @@ export class Groups implements EntryCollection {
     return this.unsorted.bytes + this.locks.bytes;
   }
 
-  get hasUnsorted(): boolean {
-    return this.unsorted.length > 0;
+  /** Whether entries wait to be sorted, and there is room for their locks. */
+  get canSort(): boolean {
+    return this.unsorted.length > 0 && !this.locks.full;
+  }
+
+  private get hasRoom(): boolean {
+    return this.backlog.length < LOOKAHEAD && !this.locks.full;
   }
 
   /** Keeps a new entry and returns true, unless it can be delivered now. */
   holdsBack(entry: Entry): boolean {
-    const sorted = !this.hasUnsorted && !this.relocking;
-    if (sorted && this.backlog.length < LOOKAHEAD) return !this.acquire(entry);
+    const sorted = this.unsorted.length === 0 && !this.relocking;
+    if (sorted && this.hasRoom) return !this.acquire(entry);
     this.unsorted.push(entry);
     this.sortSoon();
     return true;
@@ -94,7 +104,7 @@ export class Groups implements EntryCollection {
 
   /** Sorts in the background, so that consumers do not run dry while entries are unsorted. */
   sortSoon(): void {
-    if (this.scheduled || !this.hasUnsorted || this.host.consumerCount === 0) return;
+    if (this.scheduled || !this.canSort || this.host.consumerCount === 0) return;
     if (this.relocking || this.backlog.length * 2 > LOOKAHEAD) return;
     this.scheduled = true;
     this.services.tasks.add(() => {
@@ -102,7 +112,7 @@ export class Groups implements EntryCollection {
       if (!this.scheduled) return false;
       const unread = this.sort();
       if (unread) this.reader.request(unread);
-      this.scheduled = !unread && this.hasUnsorted && this.backlog.length < LOOKAHEAD;
+      this.scheduled = !unread && this.canSort && this.hasRoom;
       return this.scheduled;
     });
   }
@@ -133,16 +143,23 @@ export class Groups implements EntryCollection {
     const lists: EntryList[] = [];
     this.visit((list) => lists.push(list));
     this.unsorted = new UnsortedEntries(this.host, this.store, []);
-    this.locks = new GroupLocks(this.host, this.store);
+    this.locks.close();
+    this.locks = new GroupLocks(this.host, this.store, this.services.groupLockMemory);
     this.unlocked = new Set();
     this.relocking = undefined;
-    if (this.host.settings.groupHeader === undefined) return lists;
+    if (this.stopped || this.host.settings.groupHeader === undefined) return lists;
     for (const entry of this.unsettled.values()) {
       if (entry.message) this.hold(entry, entry.message);
       else this.lockLater(entry);
     }
     if (this.unlocked.size > 0 || this.unsettled.evicted?.length) this.relocking = this.relock();
     return lists;
+  }
+
+  /** The queue has ended, so the `clear` that follows leaves no lock. */
+  stop(): void {
+    this.stopped = true;
+    this.reader.stop();
   }
 
   private hold(entry: Entry, message: Message | undefined): void {
@@ -209,9 +226,9 @@ export class Groups implements EntryCollection {
 
   /** Sorts one batch. If it stops at a message that is not in memory, returns the list to read. */
   private sort(): EntryList | undefined {
-    const { backlog, store, unsorted } = this;
+    const { store, unsorted } = this;
     let unread: EntryList | undefined;
-    for (let left = SORTED_PER_STEP; left > 0 && backlog.length < LOOKAHEAD; left--) {
+    for (let left = SORTED_PER_STEP; left > 0 && this.hasRoom; left--) {
       const entry = unsorted.front?.peek();
       if (!entry?.message && !entry?.damaged) {
         unread = unsorted.front;
@@ -235,123 +252,6 @@ export class Groups implements EntryCollection {
   private keyOf(message: Message): string | undefined {
     const { groupHeader } = this.host.settings;
     return groupHeader === undefined ? undefined : fieldKey(message.header(groupHeader));
-  }
-}
-
-/** Entries this close to the head of a line will leave soon, so their messages are not copied. */
-const NEAR_HEAD = 16;
-
-class GroupLock {
-  /** One, unless several entries of the group were unsettled when the grouping began. */
-  holders = 0;
-  /** The entries that wait for the lock. */
-  line: EntryList | undefined = undefined;
-
-  constructor(
-    readonly key: string,
-    readonly owner: GroupLocks,
-  ) {}
-}
-
-/**
- * The groups that are locked, by key. An entry holds the lock from when it becomes deliverable
- * until it leaves the queue, so also while it waits for a retry.
- */
-class GroupLocks {
-  /** Counts the entries in all lines. */
-  length = 0;
-  bytes = 0;
-  private readonly locks = new Map<string, GroupLock>();
-  /** The serial of the last entry that has joined a line. */
-  private newest = 0;
-  /** The lines by age, as they were when `newest` was `horizon`. Only a length limit uses it. */
-  private readonly ages = new Heap<{ line: EntryList; serial: number }>(({ serial }) => serial);
-  private horizon = 0;
-
-  constructor(
-    private readonly host: Pick<FeatureHost, 'consumerCount'>,
-    private readonly store: MessageStore,
-  ) {}
-
-  isHeldBy({ groupLock }: Entry): boolean {
-    return groupLock instanceof GroupLock && groupLock.owner === this;
-  }
-
-  /** Gives the entry the lock, whether or not another has it. */
-  hold(entry: Entry, key: string, lock = this.locks.get(key) ?? this.open(key)): void {
-    lock.holders++;
-    entry.groupLock = lock;
-  }
-
-  /** Gives the entry the lock and returns true, or else puts it in line. */
-  acquire(entry: Entry, key: string): boolean {
-    const lock = this.locks.get(key);
-    if (!lock) {
-      this.hold(entry, key, this.open(key));
-      return true;
-    }
-    lock.line ??= this.store.newList();
-    this.store.push(lock.line, entry, lock.line.length < NEAR_HEAD && this.host.consumerCount > 0);
-    this.newest = entry.serial;
-    this.length++;
-    this.bytes += entry.size;
-    return false;
-  }
-
-  /** Takes the lock from an entry that has left, and returns the entry that holds it now. */
-  release(entry: Entry): Entry | undefined {
-    const lock = entry.groupLock;
-    entry.groupLock = undefined;
-    if (!(lock instanceof GroupLock) || lock.owner !== this) return undefined;
-    if (--lock.holders > 0) return undefined;
-    if (!lock.line?.length) {
-      this.locks.delete(lock.key);
-      return undefined;
-    }
-    const next = this.shift(lock.line);
-    this.hold(next, lock.key, lock);
-    return next;
-  }
-
-  shift(line: EntryList): Entry {
-    const entry = line.shift();
-    this.length--;
-    this.bytes -= entry.size;
-    return entry;
-  }
-
-  /** The line that has the oldest entry. Heads only get younger, so `ages` is updated lazily. */
-  oldest(): EntryList | undefined {
-    const { ages } = this;
-    while (this.length > 0) {
-      if (ages.length === 0) {
-        this.horizon = this.newest;
-        this.visit((line) => ages.push({ line, serial: line.peek()!.serial }));
-      }
-      const { line, serial } = ages.peek()!;
-      const current = line.peek()?.serial ?? Infinity;
-      if (current === serial) return line;
-      ages.pop();
-      if (current <= this.horizon) ages.push({ line, serial: current });
-    }
-    return undefined;
-  }
-
-  /** Visits the lines that have entries. The visitor may take some out. */
-  visit(visitor: (line: EntryList) => void): void {
-    this.length = this.bytes = 0;
-    for (const { line } of this.locks.values()) {
-      if (!line?.length) continue;
-      visitor(line);
-      this.length += line.length;
-      this.bytes += line.bytes;
-    }
-  }
-
-  private open(key: string): GroupLock {
-    const lock = new GroupLock(key, this);
-    this.locks.set(key, lock);
-    return lock;
   }
 }
 

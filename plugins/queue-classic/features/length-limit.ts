@@ -30,8 +30,7 @@ export class LengthLimit {
     const { host } = this;
     const { overflow } = host.settings;
     if (!this.exceededBy(1, message.bodySize)) return false;
-    // Only a message with a receipt can be a move, so the others' annotations are not decoded.
-    const moved = receipt !== undefined && message.annotations.moved === true;
+    const moved = receipt !== undefined && message.annotation('moved') === true;
     if (overflow === 'drop-head' && !moved) return false;
     this.refusal ??= new BrokerError('queue-full', `${host.label} is at its length limit`);
     receipt?.refuse(this.refusal);

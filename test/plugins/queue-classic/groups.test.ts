@@ -91,6 +91,29 @@ test('more keys than it looks ahead are all delivered', async () => {
   await expect.poll(() => texts(messages)).toEqual(numbers(3000));
 });
 
+test('blocked keys have a memory limit, and a queue that is deleted gives back its share', async () => {
+  const { ch } = await operate({ plugins: { 'queue-classic': { groupKeyMemory: 200_000 } } });
+  const keys = numbers(1400);
+  const fill = async (queue) => {
+    await declare(ch, queue, byKey);
+    await Promise.all(keys.map((key) => publish(ch, '', queue, key, { headers: { key } })));
+    const held = await collect(ch, queue, {});
+    // A fetch finds nothing only once the consumer has all that it may get.
+    for (let one = await ch.get(queue); one; one = await ch.get(queue)) held.push(one);
+    return held;
+  };
+  const { length: alone } = await fill('first');
+  expect(alone).toBeGreaterThan(1100);
+  expect(alone).toBeLessThan(1300);
+  expect(await fill('second')).toHaveLength(1024);
+  await ch.deleteQueue('first');
+  await ch.deleteQueue('second');
+  const held = await fill('third');
+  expect(held).toHaveLength(alone);
+  ch.ackAll();
+  await expect.poll(() => texts(held).sort()).toEqual(keys.toSorted());
+});
+
 test('a key stays taken through a retry and a restart', async () => {
   const config = { data: scratchDirectory() };
   const first = await operate(config);
