@@ -214,7 +214,7 @@ export class LocalEndpoint extends ForwardingDeclarations implements Endpoint {
         const isStarted = this.started.has(session);
         if (!isStarted && this.connection.sessions.has(session)) return;
         arrivals.shift();
-        if (isStarted) options.deliver(withoutCopyKeys(message), tag, redelivered);
+        if (isStarted) options.deliver(withoutRoutingNotes(message), tag, redelivered);
       }
     } catch (error) {
       this.fail(error);
@@ -251,6 +251,11 @@ function releaseAndClose(session: Session): Promise<void> {
   return session.close();
 }
 
-/** The keys of a `BCC` header are for the first routing only, and would not cross a socket either. */
-const withoutCopyKeys = (message: Message): Message =>
-  message.copyKeys ? message.with({ annotations: { keys: undefined } }) : message;
+/**
+ * The keys of a `BCC` header and the mark of an operator's move were for the way into the source, and
+ * would not cross a socket either. With the mark, a full `drop-head` queue would refuse the message.
+ */
+function withoutRoutingNotes(message: Message): Message {
+  if (!message.copyKeys && !message.annotation('moved')) return message;
+  return message.with({ annotations: { keys: undefined, moved: undefined } });
+}

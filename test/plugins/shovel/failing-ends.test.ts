@@ -78,3 +78,14 @@ test('a message over the size limit stops the shovel before its source drops it'
   expect(await status()).toEqual(stopped);
   expect((await there.ch.get('large')).properties.headers['x-delivery-count']).toBe(1);
 });
+
+test('a full queue makes room for a message that an operator once moved into the source', async () => {
+  const { ch, ctl, shovel, status, take } = await setUp();
+  await ch.assertQueue('parked');
+  await ch.assertQueue('out', { arguments: { 'x-max-length': 1 } });
+  await put(ch, 'parked', ['old', 'new']);
+  await ctl('move_messages', 'parked', 'in', '--all');
+  await shovel({ 'src-uri': 'amqp://', 'dest-uri': 'amqp://' });
+  await expect.poll(status).toMatchObject([{ forwarded: 2 }]);
+  expect(await take('out', 1)).toEqual(['new']);
+});
