@@ -20,11 +20,6 @@ import type { Options } from './options.js';
 import { Transport, type TransportEvents } from './transport.js';
 import type { WholePublish } from './whole-publish.js';
 
-/** How long a close waits for the client's answer. */
-const CLOSE_TIMEOUT_MS = 3000;
-const HUNG_UP_WHILE_BLOCKED =
-  'the client hung up during an alarm; its blocked messages are dropped';
-
 /**
  * `header`: the protocol header has not arrived yet.
  * `finishing`: new commands are dropped, and those that have arrived are being carried out.
@@ -39,7 +34,6 @@ export class AmqpConnection implements Client, TransportEvents {
   private readonly handshake: Handshake;
   private connection: Connection | undefined;
   private channels: ChannelTable | undefined;
-  private deadline: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly ctx: Pick<
@@ -47,10 +41,10 @@ export class AmqpConnection implements Client, TransportEvents {
       'access' | 'connect' | 'log' | 'memory' | 'node' | 'operations'
     >,
     private readonly options: Options,
-    private readonly stream: Duplex,
-    private readonly peer: Peer,
+    stream: Duplex,
+    peer: Peer,
   ) {
-    const transport = new Transport(stream, options.frameMax, ctx.memory, this);
+    const transport = new Transport(ctx, stream, peer, options.frameMax, this);
     this.transport = transport;
     this.handshake = new Handshake(
       ctx,
@@ -58,12 +52,6 @@ export class AmqpConnection implements Client, TransportEvents {
       transport.direct.countedIn(peer),
       transport.writer,
     );
-    this.hangUpAfter(ctx.node.limits.handshakeTimeout, 'the handshake took too long');
-    stream.once('close', () => {
-      transport.disconnected();
-      // What has arrived is still carried out, however slowly, unless it waits for an alarm.
-      if (transport.inbox.blocked) this.hangUp(HUNG_UP_WHILE_BLOCKED);
-    });
   }
 
   // What the kernel asks of a client.
@@ -92,9 +80,8 @@ export class AmqpConnection implements Client, TransportEvents {
   }
 
   blocked(reason?: string): void {
-    const { inbox, writer } = this.transport;
-    inbox.blocked = reason !== undefined;
-    if (reason !== undefined && this.stream.destroyed) this.hangUp(HUNG_UP_WHILE_BLOCKED);
+    const { writer } = this.transport;
+    this.transport.setBlocked(reason !== undefined);
     if (!this.handshake.can('connection.blocked')) return;
     if (reason === undefined) writer.method(0, 'connection.unblocked', {});
     else writer.method(0, 'connection.blocked', { reason: reason.slice(0, 85) });
@@ -147,7 +134,7 @@ export class AmqpConnection implements Client, TransportEvents {
 
   headerReceived(refusal: string | undefined): void {
     if (refusal) {
-      this.hangUp(refusal);
+      this.transport.hangUp(refusal);
       return;
     }
     this.state = 'handshake';
@@ -158,40 +145,41 @@ export class AmqpConnection implements Client, TransportEvents {
     this.finish(() => {
       this.fail(AmqpError.from(thrown));
       // The client's answer to the close could not be read, so do not wait for it.
-      this.hangUp();
+      this.transport.hangUp();
     });
   }
 
   inputEnded(): void {
-    this.finish(() => this.hangUp());
+    this.finish(() => this.transport.hangUp());
   }
 
   drained(): void {
     this.connection?.drained();
   }
 
+  hungUp(): void {
+    this.state = 'closed';
+    void this.release();
+  }
+
   /** Closes the connection with an error. */
   fail(error: AmqpError): void {
     if (this.state === 'closing' || this.state === 'closed') return;
     const { log } = this.ctx;
-    const peer = this.address;
+    const peer = this.transport.address;
     if (error.reply === 'INTERNAL_ERROR') log.error({ peer, err: error.cause }, error.message);
     else if (error.reply !== 'CONNECTION_FORCED') log.warn({ peer }, error.message);
     this.state = 'closing';
     void this.release();
     this.transport.writer.method(0, 'connection.close', error.close);
-    this.hangUpAfter(CLOSE_TIMEOUT_MS);
-  }
-
-  private get address(): string {
-    return `${this.peer.address}:${this.peer.port}`;
+    this.transport.hangUpSoon();
   }
 
   private method(method: Method): void {
     if (method.name === 'connection.close') {
       this.finish(() => void this.acknowledgeClose());
     } else if (this.state === 'closing' && method.name === 'connection.close-ok') {
-      this.hangUp();
+      this.transport.hangUp();
     } else if (this.state === 'handshake') {
       this.transport.inbox.waitFor(this.continueHandshake(method));
     } else if (this.state === 'open' && method.name === 'connection.update-secret') {
@@ -214,7 +202,7 @@ export class AmqpConnection implements Client, TransportEvents {
       // A client is told of a refused login only if it has announced that it understands that.
       const silent =
         error.reply === 'ACCESS_REFUSED' && !handshake.can('authentication_failure_close');
-      if (silent) this.hangUp();
+      if (silent) this.transport.hangUp();
       else this.fail(error);
     }
   }
@@ -236,11 +224,11 @@ export class AmqpConnection implements Client, TransportEvents {
     this.connection = connection;
     this.channels = new ChannelTable(this, connection, transport, handshake, limits, ctx.log);
     this.state = 'open';
-    clearTimeout(this.deadline);
+    transport.handshakeDone();
     transport.writer.method(0, 'connection.open-ok', { knownHosts: '' });
     if (heartbeat === 0) return;
     transport.startHeartbeats(heartbeat * 1000, () =>
-      this.hangUp(`missed heartbeats from client, timeout: ${heartbeat}s`),
+      this.transport.hangUp(`missed heartbeats from client, timeout: ${heartbeat}s`),
     );
   }
 
@@ -260,22 +248,7 @@ export class AmqpConnection implements Client, TransportEvents {
     this.transport.writer.method(0, 'connection.close-ok', {});
     if (this.state === 'closing' || this.state === 'closed') return;
     this.state = 'closing';
-    this.hangUpAfter(CLOSE_TIMEOUT_MS);
-  }
-
-  private hangUp(reason?: string): void {
-    if (this.state === 'closed') return;
-    if (reason) this.ctx.log.warn({ peer: this.address }, reason);
-    this.state = 'closed';
-    this.transport.inbox.stop();
-    clearTimeout(this.deadline);
-    void this.release();
-    this.transport.outbox.end();
-  }
-
-  private hangUpAfter(timeoutMs: number, reason?: string): void {
-    clearTimeout(this.deadline);
-    this.deadline = setTimeout(() => this.hangUp(reason), timeoutMs).unref();
+    this.transport.hangUpSoon();
   }
 
   /** Gives up what the connection holds: consumers, unacked messages and exclusive queues. */

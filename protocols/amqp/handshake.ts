@@ -131,5 +131,3 @@ export class Handshake {
     this.expected = 'connection.open';
   }
 }
-
-/** The SASL mechanisms that a client is offered. */

@@ -1,6 +1,10 @@
 import type { Duplex } from 'node:stream';
-import { GetLimiter, type Memory } from 'warrenmq';
-import { BaseTransport, type BaseTransportEvents } from './base-transport.js';
+import { GetLimiter, type Peer } from 'warrenmq';
+import {
+  BaseTransport,
+  type BaseTransportEvents,
+  type TransportContext,
+} from './base-transport.js';
 import { FrameReader, type FrameSink } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
 
@@ -42,8 +46,14 @@ export class Transport extends BaseTransport<TransportEvents> {
   private unread: Buffer | undefined;
   private directReads = 0;
 
-  constructor(stream: Duplex, frameMax: number, memory: Memory, events: TransportEvents) {
-    super(stream, memory, events);
+  constructor(
+    ctx: TransportContext,
+    stream: Duplex,
+    peer: Peer,
+    frameMax: number,
+    events: TransportEvents,
+  ) {
+    super(ctx, stream, peer, events);
     this.gets = new GetLimiter(this.outbox, MAX_RUNNING_GETS);
     this.writer = new FrameWriter(this.outbox, frameMax);
     this.reader = new FrameReader(events, frameMax);
@@ -59,9 +69,9 @@ export class Transport extends BaseTransport<TransportEvents> {
     this.expectHeartbeats(2 * timeoutMs, missed);
   }
 
-  override disconnected(): void {
-    super.disconnected();
+  protected override disconnected(): void {
     this.gets.disconnect();
+    super.disconnected();
   }
 
   push(chunk: Buffer): void {

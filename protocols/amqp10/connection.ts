@@ -32,12 +32,8 @@ import { Transport, type TransportEvents } from './wire/transport.js';
 
 const VHOST_PREFIX = 'vhost:';
 const MIN_IDLE_TIMEOUT_MS = 100;
-/** How long a close waits for the client's answer. */
-const CLOSE_TIMEOUT_MS = 3000;
 /** What a client had sent before it learned of an alarm is still taken, up to this much. */
 const MAX_BYTES_PAST_ALARM = 16 * 1024 * 1024;
-const HUNG_UP_WHILE_BLOCKED =
-  'the client hung up during an alarm; its blocked messages are dropped';
 const TRANSFER = 0x14;
 /** The descriptors of the frames whose faults end only their session. */
 const SESSION_FRAMES = new Set([
@@ -64,25 +60,18 @@ export class AmqpConnection implements Client, TransportEvents {
   private readonly sessions = new Map<number, AmqpSession>();
   private user: User | undefined;
   private connection: Connection | undefined;
-  private deadline: NodeJS.Timeout | undefined;
   private bytesPastAlarm = 0;
 
   constructor(
     readonly server: Server,
     readonly options: AmqpOptions & Options,
-    private readonly stream: Duplex,
+    stream: Duplex,
     private readonly peer: Peer,
   ) {
     const { ctx } = server;
-    const transport = new Transport(stream, options.frameMax, ctx.memory, this);
+    const transport = new Transport(ctx, stream, peer, options.frameMax, this);
     this.transport = transport;
     this.sasl = new Sasl(ctx.access, options, peer, transport.writer);
-    this.hangUpAfter(ctx.node.limits.handshakeTimeout, 'the handshake took too long');
-    stream.once('close', () => {
-      transport.disconnected();
-      // What has arrived is still carried out, however slowly, unless it waits for an alarm.
-      if (transport.inbox.blocked) this.hangUp(HUNG_UP_WHILE_BLOCKED);
-    });
   }
 
   get running(): boolean {
@@ -104,8 +93,7 @@ export class AmqpConnection implements Client, TransportEvents {
   }
 
   blocked(reason?: string): void {
-    this.transport.inbox.blocked = reason !== undefined;
-    if (reason !== undefined && this.stream.destroyed) this.hangUp(HUNG_UP_WHILE_BLOCKED);
+    this.transport.setBlocked(reason !== undefined);
   }
 
   describe(session?: Session): JsonObject {
@@ -146,7 +134,7 @@ export class AmqpConnection implements Client, TransportEvents {
     this.expectsHeader = false;
     if (!header.equals(expected)) {
       const step = expected === SASL_HEADER ? 'log in with SASL' : 'go on with AMQP 1.0';
-      this.hangUp(`the client does not ${step}`);
+      this.transport.hangUp(`the client does not ${step}`);
     } else if (expected === SASL_HEADER) {
       this.state = 'sasl';
       this.sasl.start();
@@ -182,15 +170,20 @@ export class AmqpConnection implements Client, TransportEvents {
   readFailed(thrown: unknown): void {
     this.fail(AmqpError.from(thrown));
     // The client's answer to the close could not be read, so do not wait for it.
-    this.hangUp();
+    this.transport.hangUp();
   }
 
   inputEnded(): void {
-    this.hangUp();
+    this.transport.hangUp();
   }
 
   drained(): void {
     this.connection?.drained();
+  }
+
+  hungUp(): void {
+    this.state = 'closed';
+    void this.release();
   }
 
   /** Closes the connection with an error. */
@@ -199,7 +192,7 @@ export class AmqpConnection implements Client, TransportEvents {
     if (state === 'closing' || state === 'closed') return;
     if (error.condition !== 'amqp:connection:forced') this.report(error, 'warn');
     if (state !== 'open' && state !== 'running') {
-      this.hangUp();
+      this.transport.hangUp();
       return;
     }
     this.state = 'closing';
@@ -207,19 +200,15 @@ export class AmqpConnection implements Client, TransportEvents {
     // A close can only follow an open.
     if (state === 'open') this.transport.writer.send(0, this.minimalOpen);
     this.transport.writer.send(0, { kind: 'close', error: error.composite });
-    this.hangUpAfter(CLOSE_TIMEOUT_MS);
+    this.transport.hangUpSoon();
   }
 
   /** Logs an error that the client is sent. */
   report(error: AmqpError, level: 'info' | 'warn'): void {
     const { log } = this.server.ctx;
-    const fields = { peer: this.address, condition: error.condition };
+    const fields = { peer: this.transport.address, condition: error.condition };
     if (error.cause) log.error({ ...fields, err: error.cause }, error.message);
     else log[level](fields, error.composite.description!);
-  }
-
-  private get address(): string {
-    return `${this.peer.address}:${this.peer.port}`;
   }
 
   private get minimalOpen(): Composite<'open'> {
@@ -231,7 +220,7 @@ export class AmqpConnection implements Client, TransportEvents {
     if (state === 'sasl') return this.logIn(frame);
     if (state === 'open' && frame.kind === 'open') return this.open(frame);
     if (state === 'closing') {
-      if (frame.kind === 'close') this.hangUp();
+      if (frame.kind === 'close') this.transport.hangUp();
       return undefined;
     }
     if (state === 'running') {
@@ -269,7 +258,7 @@ export class AmqpConnection implements Client, TransportEvents {
     if (this.state !== 'open') return connection.close();
     this.connection = connection;
     this.state = 'running';
-    clearTimeout(this.deadline);
+    this.transport.handshakeDone();
     this.server.opened(this);
     this.sendOpen();
     const { transport, options } = this;
@@ -343,22 +332,7 @@ export class AmqpConnection implements Client, TransportEvents {
   private async acknowledgeClose(): Promise<void> {
     await this.release();
     if (this.state === 'running') this.transport.writer.send(0, { kind: 'close' });
-    this.hangUp();
-  }
-
-  private hangUp(reason?: string): void {
-    if (this.state === 'closed') return;
-    if (reason) this.server.ctx.log.warn({ peer: this.address }, reason);
-    this.state = 'closed';
-    this.transport.inbox.stop();
-    clearTimeout(this.deadline);
-    void this.release();
-    this.transport.outbox.end();
-  }
-
-  private hangUpAfter(timeoutMs: number, reason?: string): void {
-    clearTimeout(this.deadline);
-    this.deadline = setTimeout(() => this.hangUp(reason), timeoutMs).unref();
+    this.transport.hangUp();
   }
 
   /** Gives up what the connection holds: consumers, unsettled messages and exclusive queues. */

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
-import type { Memory } from 'warrenmq';
-import { BaseTransport, type BaseTransportEvents } from '../../amqp/api.js';
+import type { Peer } from 'warrenmq';
+import { BaseTransport, type BaseTransportEvents, type TransportContext } from '../../amqp/api.js';
 import type { AmqpError } from './errors.js';
 import { FrameReader } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
@@ -26,8 +26,14 @@ export class Transport extends BaseTransport<TransportEvents> {
   private readonly reader: FrameReader;
   private readonly batches: Batch[] = [];
 
-  constructor(stream: Duplex, maxFrameSize: number, memory: Memory, events: TransportEvents) {
-    super(stream, memory, events);
+  constructor(
+    ctx: TransportContext,
+    stream: Duplex,
+    peer: Peer,
+    maxFrameSize: number,
+    events: TransportEvents,
+  ) {
+    super(ctx, stream, peer, events);
     this.writer = new FrameWriter(this.outbox, (error) => events.fail(error));
     this.reader = new FrameReader(maxFrameSize, this.direct);
   }
