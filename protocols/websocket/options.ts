@@ -15,7 +15,9 @@ export const webSocketOptions = z.strictObject({
   trustedOrigins: z
     .array(origin)
     .default([])
-    .describe('The origins of other sites whose pages may connect, or *.'),
+    .describe(
+      'The origins, or *, of other sites whose pages may use loopback logins and certificates.',
+    ),
 });
 
 export type WebSocketOptions = z.output<typeof webSocketOptions>;
