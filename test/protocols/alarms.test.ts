@@ -99,7 +99,7 @@ describe.each(Object.entries(publishers))('over %s', (_, connect) => {
     const { socket, bytesOf } = await connect(parts.broker);
     const connection = parts.newest();
     const resume = connection.flow.pause();
-    const { stream } = connection.client;
+    const stream = connection.client.stream ?? connection.client.transport.stream;
     socket.write(Buffer.concat(['1', '2', '3'].map((body) => bytesOf(Buffer.from(body)))));
     await expect.poll(() => connection.waitingPublishes?.size).toBe(1);
     vi.useFakeTimers({ toFake: ['setTimeout'] });
