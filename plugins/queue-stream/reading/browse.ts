@@ -22,9 +22,11 @@ export async function* browse(holder: Holder, from: number): AsyncGenerator<Stor
     for (const chunk of read.chunks) {
       const records = new RecordIterator(chunk, from);
       while (records.next()) {
-        const { offset, following } = records;
-        const message = records.message(holder.queue.name)!;
-        yield { offset, following, time: timeOf(chunk), message };
+        if (!records.paused) {
+          const { offset, following } = records;
+          const message = records.message(holder.queue.name)!;
+          yield { offset, following, time: timeOf(chunk), message };
+        }
         openingMs += records.openingMs;
         if (openingMs < MAX_OPENING_MS) continue;
         await giveWay();

@@ -150,14 +150,16 @@ export class StreamConsumer implements ConsumerBackend, CursorOwner {
     let openingMs = 0;
     while (!this.closed && consumer.credit > 0) {
       if (work >= TURN_BYTES || openingMs >= MAX_OPENING_MS) {
+        this.progressed = true;
         setImmediate(this.dispatch);
         return;
       }
       const records = this.nextRecord();
       if (!records) break;
-      work += MESSAGE_WORK_BYTES + records.size;
       openingMs += records.openingMs;
-      this.chargeBatch(records.batch.length);
+      this.chargeBatch(records.batchBytes);
+      if (records.paused) continue;
+      work += MESSAGE_WORK_BYTES + records.size;
       if (records.fault !== undefined) this.reportFault(records);
       const message = records.message(this.holder.queue.name, this.selector);
       if (message) consumer.deliver(message, false, records.offset);

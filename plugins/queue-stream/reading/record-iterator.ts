@@ -31,10 +31,14 @@ export class RecordIterator {
   following: number;
   /** Set if the current record is a whole sub-batch that cannot be opened. */
   fault: string | undefined;
-  /** The messages of the current sub-batch. */
-  batch: Buffer = EMPTY;
+  /** The size of the sub-batch that is open, or of what has been opened of it. */
+  batchBytes = 0;
   /** How long the last `next` took to open a sub-batch. Its size does not tell. */
   openingMs = 0;
+  /** The rest of the work on a sub-batch that is partly open. */
+  private opening: Iterator<number> | undefined;
+  /** The messages of the current sub-batch. */
+  private batch: Buffer = EMPTY;
   private batchAt = 0;
   private chunkAt = HEADER_BYTES;
   private data: Buffer = EMPTY;
@@ -53,11 +57,23 @@ export class RecordIterator {
     return this.end - this.start;
   }
 
+  /** There is no current record, as a sub-batch is partly open. Give other clients a turn, and go on. */
+  get paused(): boolean {
+    return this.opening !== undefined;
+  }
+
+  /** Returns false at the end of the chunk. Otherwise it has reached a record, or has `paused`. */
   next(): boolean {
     const { chunk, from } = this;
     this.fault = undefined;
     this.openingMs = 0;
     for (;;) {
+      if (this.opening) {
+        if (this.openingMs >= MAX_OPENING_MS) return true;
+        this.openFurther(this.opening);
+        if (this.fault !== undefined) return true;
+        continue;
+      }
       if (this.batchAt < this.batch.length) {
         const at = this.batchAt;
         this.batchAt = entryEnd(this.batch, at);
@@ -66,15 +82,14 @@ export class RecordIterator {
       }
       const at = this.chunkAt;
       this.batch = EMPTY;
+      this.batchBytes = 0;
       if (at >= chunk.length) return false;
       const end = entryEnd(chunk, at);
       const count = entryCount(chunk, at);
       this.chunkAt = end;
       if (this.following + count <= from) this.following += count;
       else if (!isSubBatch(chunk, at)) return this.select(chunk, at + SIMPLE_HEAD_BYTES, end, 1);
-      else if (!this.openBatch(at, end, count)) {
-        return this.select(chunk, at + SUB_BATCH_HEAD_BYTES, end, count);
-      }
+      else this.opening = this.openBatch(at, end, count);
     }
   }
 
@@ -122,14 +137,20 @@ export class RecordIterator {
     return this.following > this.from;
   }
 
-  private openBatch(at: number, end: number, count: number): boolean {
-    const { chunk } = this;
+  private openFurther(opening: Iterator<number>): void {
     const began = performance.now();
+    const { done, value } = opening.next();
+    if (done) this.opening = undefined;
+    this.batchBytes = done ? this.batch.length : value;
+    this.openingMs += performance.now() - began;
+  }
+
+  /** Makes it the current sub-batch or, if it has a fault, the current record. */
+  private *openBatch(at: number, end: number, count: number): Generator<number, void> {
+    const { chunk } = this;
+    const start = at + SUB_BATCH_HEAD_BYTES;
     try {
-      const batch = decompress(
-        (chunk[at]! >> 4) & 7,
-        chunk.subarray(at + SUB_BATCH_HEAD_BYTES, end),
-      );
+      const batch = yield* decompress((chunk[at]! >> 4) & 7, chunk.subarray(start, end));
       let found = 0;
       let next = 0;
       for (; next + SIMPLE_HEAD_BYTES <= batch.length && found < count; found++) {
@@ -140,12 +161,9 @@ export class RecordIterator {
       }
       this.batch = batch;
       this.batchAt = 0;
-      return true;
     } catch (error) {
       this.fault = BrokerError.from(error).message;
-      return false;
-    } finally {
-      this.openingMs += performance.now() - began;
+      this.select(chunk, start, end, count);
     }
   }
 }

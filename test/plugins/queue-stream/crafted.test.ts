@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import * as bloom from '../../../plugins/queue-stream/log/bloom.js';
+import { Output } from '../../../plugins/queue-stream/reading/compression/buffers.js';
 import * as compression from '../../../plugins/queue-stream/reading/compression/decompress.js';
 import { AmqpMap, Described, encodeValue, Scalar } from '../../../protocols/amqp10-codec/api.js';
 import { connectStomp } from '../../support/stomp.js';
@@ -8,6 +9,7 @@ import {
   entry,
   expectBodies,
   numbers,
+  offsets,
   read,
   setUpStream,
   simple,
@@ -79,6 +81,24 @@ test('small batches that are slow to open leave other clients their turns', asyn
   const page = await fetch(url, { headers: { authorization: `Basic ${btoa('guest:guest')}` } });
   expect((await page.json()).messages).toHaveLength(20);
   expect(most()).toBeLessThan(5);
+});
+
+test('one batch that is slow to open leaves other clients their turns', async () => {
+  const content = Buffer.concat(['a', 'b'].map(entry));
+  // A raw block for each byte, and an empty one that ends the frame.
+  const blocks = [...content].flatMap((byte) => [1 << 3, 0, 0, byte]);
+  const frame = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0, ...blocks, 1, 0, 0);
+  const entries = [subBatch(4, 2, frame), subBatch(4, 3, frame), entry('next')];
+  const { broker } = await streamWith(entries, { plugins: { management: {} } });
+  const wait = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+  const most = callsPerTurn(Output.prototype, 'add', wait);
+  const messages = await read(broker);
+  await expectBodies(messages, ['a', 'b', frame.toString(), 'next']);
+  expect(offsets(messages)).toEqual([0, 1, 2, 5]);
+  const url = `http://127.0.0.1:${broker.address('http').port}/api/stream/%2F/s/messages`;
+  const page = await fetch(url, { headers: { authorization: `Basic ${btoa('guest:guest')}` } });
+  expect((await page.json()).messages).toHaveLength(4);
+  expect(most()).toBeLessThan(content.length / 2);
 });
 
 test('a filter of very many values leaves other clients their turns', async () => {

@@ -1,11 +1,11 @@
 import { crc32, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { decompress } from '../../../plugins/queue-stream/reading/compression/decompress.js';
 import { put, scratchDirectory } from '../../support/broker.js';
 import { fuzzing } from '../../support/fuzz.js';
 import {
   append,
+  decompressed,
   entry,
   expectBodies,
   numbers,
@@ -68,7 +68,7 @@ test('damaged compressed data gives an error, or output of a bounded size', () =
     const data = Buffer.from(compressed[code]);
     for (const [at, byte] of changes) data[at % data.length] = byte;
     try {
-      return decompress(code, data).length <= 32 * 1024 * 1024;
+      return decompressed(code, data).length <= 32 * 1024 * 1024;
     } catch (error) {
       return error instanceof Error;
     }

@@ -1,4 +1,5 @@
 import { expect, vi } from 'vitest';
+import { decompress } from '../../../plugins/queue-stream/reading/compression/decompress.js';
 import { collect, openChannel, startBroker } from '../../support/broker.js';
 
 export const numbers = (length, from = 0) => Array.from({ length }, (_, at) => `${from + at}`);
@@ -67,6 +68,14 @@ export const entry = (text) =>
 
 export const subBatch = (compression, count, data) =>
   Buffer.concat([Buffer.of(0x80 | (compression << 4)), uint(2, count), uint(4, 0), simple(data)]);
+
+/** Runs all steps of a decoder. */
+export function decompressed(compression, data) {
+  const steps = decompress(compression, data);
+  let step = steps.next();
+  while (!step.done) step = steps.next();
+  return step.value;
+}
 
 /** Appends `[id, entry]` pairs as one batch, and resolves with the error, if any. */
 export function append(publisher, pairs) {

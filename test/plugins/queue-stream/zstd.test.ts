@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decompress } from '../../../plugins/queue-stream/reading/compression/decompress.js';
 import { fuzzing } from '../../support/fuzz.js';
+import { decompressed } from './support.js';
 
 const STATES = ['paid', 'shipped', 'returned'];
 const TEXT = Array.from({ length: 150 }, (_, n) => `order ${n * n} is ${STATES[n % 3]}`).join('\n');
@@ -24,7 +24,7 @@ const FRAMES = [
     Hl1pIArNAADjQQMTWX2X54kJNYshvhUDB/w0bz/5b/AHfczoUg==`,
 ].map((text) => Buffer.from(text, 'base64'));
 
-const unzstd = (data) => decompress(4, Buffer.from(data));
+const unzstd = (data) => decompressed(4, Buffer.from(data));
 
 const [RAW, RUN, COMPRESSED] = [0, 1, 2];
 function block(type, content, size = content.length) {

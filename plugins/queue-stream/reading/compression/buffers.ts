@@ -1,11 +1,16 @@
 import { copyBytes } from 'warrenmq';
 
-/** A batch is opened in one step, and is in memory while its messages are delivered. */
+/** A batch is in memory whole while its messages are delivered. */
 export const MAX_BYTES = 32 * 1024 * 1024;
 /** From this size on, a bulk copy beats a loop. */
 const MIN_BULK_BYTES = 64;
 
+/** A few milliseconds of work, if each byte has a code of its own. */
+const STEP_BYTES = 32 * 1024;
 export const CHECKSUM_BYTES = 4;
+
+/** A decoder at work. It yields between short steps, since a batch can take a second in all. */
+export type Steps = Generator<void, void>;
 
 export const damaged = (): Error => new Error('its compressed data is damaged');
 export const tooLarge = (): Error =>
@@ -44,9 +49,17 @@ export class Input {
 export class Output {
   private data = Buffer.allocUnsafe(4096);
   private length = 0;
+  private stepStart = 0;
 
   get bytes(): Buffer {
     return this.data.subarray(0, this.length);
+  }
+
+  /** True once for each step's worth of output. */
+  endsStep(): boolean {
+    if (this.length - this.stepStart < STEP_BYTES) return false;
+    this.stepStart = this.length;
+    return true;
   }
 
   add(bytes: Buffer, start = 0, end = bytes.length): void {

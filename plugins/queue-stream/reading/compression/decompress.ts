@@ -22,13 +22,13 @@ const DECODERS = new Map([
   [4, zstd],
 ]);
 
-/** Throws if the data is damaged or too large. */
-export function decompress(compression: number, data: Buffer): Buffer {
+/** Works in short steps, and yields the size so far. Throws if the data is damaged or too large. */
+export function* decompress(compression: number, data: Buffer): Generator<number, Buffer> {
   if (compression === Compression.none) return data;
   if (compression === Compression.gzip) return gzip(data);
   const decode = DECODERS.get(compression);
   if (!decode) throw new Error(`its compression, ${compression}, is unknown`);
   const output = new Output();
-  decode(new Input(data), output);
+  for (const _ of decode(new Input(data), output)) yield output.bytes.length;
   return output.bytes;
 }

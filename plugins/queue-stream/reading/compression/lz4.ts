@@ -1,4 +1,4 @@
-import { CHECKSUM_BYTES, Input, type Output } from './buffers.js';
+import { CHECKSUM_BYTES, Input, type Output, type Steps } from './buffers.js';
 
 function lz4Length(input: Input, first: number): number {
   let length = first;
@@ -10,11 +10,12 @@ function lz4Length(input: Input, first: number): number {
   return length;
 }
 
-function lz4Block(input: Input, output: Output): void {
+function* lz4Block(input: Input, output: Output): Steps {
   while (!input.done) {
     const token = input.uint(1);
     output.add(input.bytes(lz4Length(input, token >> 4)));
     if (!input.done) output.repeat(input.uint(2), 4 + lz4Length(input, token & 15));
+    if (output.endsStep()) yield;
   }
 }
 
@@ -22,7 +23,7 @@ const LZ4_MAGIC = 0x184d2204;
 const Lz4Flag = { dictionary: 1, checksum: 4, size: 8, blockChecksums: 16 } as const;
 const LZ4_STORED = 2 ** 31;
 
-export function lz4(input: Input, output: Output): void {
+export function* lz4(input: Input, output: Output): Steps {
   while (!input.done) {
     if (input.uint(4) !== LZ4_MAGIC) throw new Error('it is not an LZ4 frame');
     const flags = input.uint(1);
@@ -30,8 +31,9 @@ export function lz4(input: Input, output: Output): void {
     input.skip(flags & Lz4Flag.size ? 10 : 2);
     for (let size = input.uint(4); size > 0; size = input.uint(4)) {
       if (size >= LZ4_STORED) output.add(input.bytes(size - LZ4_STORED));
-      else lz4Block(new Input(input.bytes(size)), output);
+      else yield* lz4Block(new Input(input.bytes(size)), output);
       if (flags & Lz4Flag.blockChecksums) input.skip(CHECKSUM_BYTES);
+      yield;
     }
     if (flags & Lz4Flag.checksum) input.skip(CHECKSUM_BYTES);
   }

@@ -2,7 +2,7 @@
 // the work must be bounded by its size and that of its output, whatever lengths it claims. Matches
 // are copied from the output itself, so the window that a frame asks for costs nothing.
 
-import { CHECKSUM_BYTES, damaged, Input, type Output } from './buffers.js';
+import { CHECKSUM_BYTES, damaged, Input, type Output, type Steps } from './buffers.js';
 import { BitReader, FseTable, HuffmanTable } from './zstd-entropy.js';
 
 const MAGIC = 0xfd2fb528;
@@ -92,7 +92,7 @@ class FrameDecoder {
     private readonly budget: Budget,
   ) {}
 
-  decode(input: Input): void {
+  *decode(input: Input): Steps {
     if (input.uint(4) !== MAGIC) throw new Error('it is not a Zstandard frame');
     const flags = input.uint(1);
     // The window's size, the dictionary's id and the content's size are not needed.
@@ -103,6 +103,7 @@ class FrameDecoder {
       const header = input.uint(3);
       last = (header & 1) === 1;
       this.decodeBlock(input, (header >> 1) & 3, header >> 3);
+      yield;
     }
     if (flags & FrameFlag.checksum) input.skip(CHECKSUM_BYTES);
   }
@@ -199,7 +200,7 @@ function readSequenceCount(block: Input): number {
   return first < 255 ? ((first - 128) << 8) + block.uint(1) : 0x7f00 + block.uint(2);
 }
 
-export function zstd(input: Input, output: Output): void {
+export function* zstd(input: Input, output: Output): Steps {
   const budget = { blocks: MAX_BLOCKS, sequences: BASE_SEQUENCES + 8 * input.data.length };
-  while (!input.done) new FrameDecoder(output, budget).decode(input);
+  while (!input.done) yield* new FrameDecoder(output, budget).decode(input);
 }
