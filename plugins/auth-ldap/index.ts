@@ -21,7 +21,8 @@ export default {
     const rules = rulesOf(settings);
     const groupBase = settings.groupBase ?? settings.lookup?.base;
     await checkRules(rules, groupBase);
-    const directory = new Directory(settings, await tlsOptionsOf(settings.tls));
+    const tlsOptions = await tlsOptionsOf(settings.tls, ctx.node.configDirectory);
+    const directory = new Directory(settings, tlsOptions);
     ctx.defer(() => directory.close());
     const cache = new DecisionCache(ctx, {
       ttlMs: settings.cacheTtl,

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import tls, { type ConnectionOptions, type DetailedPeerCertificate } from 'node:tls';
 import type { Options } from './options.js';
 
@@ -9,11 +10,14 @@ function intermediatesOf(certificate: DetailedPeerCertificate): number {
 }
 
 /** Reads the files once, so that a bad one stops the start. */
-export async function tlsOptionsOf(given: Options['tls']): Promise<ConnectionOptions> {
+export async function tlsOptionsOf(
+  given: Options['tls'],
+  configDirectory: string,
+): Promise<ConnectionOptions> {
   const { passphrase, minVersion, maxVersion, servername, depth = Infinity } = given;
   const [ca, cert, key] = await Promise.all(
     [given.ca, given.cert, given.key ?? given.cert].map((path) =>
-      path ? readFile(path) : undefined,
+      path ? readFile(resolve(configDirectory, path)) : undefined,
     ),
   );
   return {

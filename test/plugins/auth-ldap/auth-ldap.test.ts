@@ -1,10 +1,14 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: LDAP patterns have such variables
 import { once } from 'node:events';
 import net from 'node:net';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { compilePattern } from 'warrenmq';
+import { Assembly } from '../../../core/host/assembly/assembly.js';
+import { checkConfig } from '../../../core/host/config/config.js';
+import { BrokerNode } from '../../../core/host/node.js';
 import { fillDn, fillPattern } from '../../../plugins/auth-ldap/template.js';
-import { connect, startBroker } from '../../support/broker.js';
+import { connect, scratchDirectory, startBroker } from '../../support/broker.js';
 import { closedPort } from '../../support/slapd.js';
 
 const SIGNS = [...' #"+,;<=>\\\0\n.*^$[](){}|?-&aé😀', '${username}', '$&'];
@@ -37,6 +41,14 @@ test.each([
   const servers = [`ldap://127.0.0.1:${await closedPort()}`];
   const plugins = { 'auth-ldap': { servers, ...options } };
   await expect(startBroker({ plugins })).rejects.toThrow(error);
+});
+
+test("a file for TLS is looked for in the config's folder", async () => {
+  const folder = scratchDirectory();
+  const ldap = { servers: [`ldap://127.0.0.1:${await closedPort()}`], tls: { ca: 'ca.pem' } };
+  const given = { log: { level: 'silent' }, plugins: { amqp: { port: 0 }, 'auth-ldap': ldap } };
+  const assembly = await Assembly.of(await checkConfig(given, join(folder, 'warren.yaml')));
+  await expect(BrokerNode.launch(assembly)).rejects.toThrow(join(folder, 'ca.pem'));
 });
 
 test.for([
