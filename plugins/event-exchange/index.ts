@@ -15,6 +15,7 @@ const options = z.strictObject({
 const QUEUE_TYPES = new Map<unknown, string>([
   ['classic', 'rabbit_classic_queue'],
   ['quorum', 'rabbit_quorum_queue'],
+  ['stream', 'rabbit_stream_queue'],
 ]);
 
 /** As in RabbitMQ, every whole number is a `long`. Clients in typed languages cast to that. */

@@ -28,6 +28,8 @@ test("an event is a message with RabbitMQ's key and headers", async () => {
       },
     },
   });
+  await ch.assertQueue('log', { arguments: { 'x-queue-type': 'stream' } });
+  await expect.poll(() => messages[1]?.properties.headers.type).toBe('rabbit_stream_queue');
 });
 
 test('the exchange appears with its vhost, and tells of the others too', async () => {
