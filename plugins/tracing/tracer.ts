@@ -1,4 +1,5 @@
 import { join, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { BrokerError, type PluginContext, type State, type Vhost } from 'warrenmq';
 import type { TraceEvent } from './events.js';
 import { Firehose } from './firehose.js';
@@ -33,7 +34,7 @@ export class Tracer implements Observer {
     this.history = new History(options.history);
     this.firehose = new Firehose(ctx);
     this.storedSwitches = ctx.state('switches-v1', () => this.updateTaps());
-    this.storedFiles = ctx.state('files-v1');
+    this.storedFiles = ctx.state('files-v1', (name) => this.applyRemoteChange(name));
     this.configured = new Set(options.vhosts);
     for (const file of options.files) this.open(file);
     for (const [name, stored] of this.storedFiles.entries()) {
@@ -88,6 +89,17 @@ export class Tracer implements Observer {
 
   async close(): Promise<void> {
     await Promise.all([...this.files.values()].map((file) => file.flushed()));
+  }
+
+  /** Another node has added or deleted a trace file. Each node writes its own events to its own copy. */
+  private applyRemoteChange(name: string): void {
+    if (this.isConfigured(name)) return;
+    const stored = this.storedFiles.get(name);
+    if (!stored) this.files.delete(name);
+    else if (!isDeepStrictEqual(this.files.get(name)?.options, stored.options)) {
+      this.open(stored.options);
+    }
+    this.updateTaps();
   }
 
   private isConfigured(name: string): boolean {
