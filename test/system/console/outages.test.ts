@@ -32,6 +32,27 @@ test('under a frozen broker every page says that its figures are stale, until it
   await page.getByText('These figures are stale').waitFor({ state: 'detached' });
 });
 
+test('a late answer leaves the next dialog open, and a late refusal is reported', async () => {
+  const { ch, page, dialog, press, sees } = await loggedIn();
+  await ch.assertQueue('jobs');
+  await page.goto('/#/queues/%2F/jobs');
+  const requests = [];
+  await page.route(/\/contents$/, (request) => void requests.push(request));
+  for (const count of [1, 2]) {
+    await press('Purge');
+    await dialog.locator('[type=submit]').click();
+    await expect.poll(() => requests).toHaveLength(count);
+    await page.keyboard.press('Escape');
+    await dialog.waitFor({ state: 'detached' });
+  }
+  await press('Delete');
+  await requests[0].continue();
+  await sees('Queue purged.', page);
+  expect(await dialog.count()).toBe(1);
+  await requests[1].abort();
+  await sees('Purge has failed. The broker does not answer.', page);
+});
+
 test('the trace resumes after a restart that the page has not seen, or says that it is off', async () => {
   const plugins = { management: {}, tracing: {} };
   let broker = await startProcess({ plugins });

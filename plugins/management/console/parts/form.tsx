@@ -151,15 +151,21 @@ export function Action(props: ActionProps): VNode {
     setOpen(true);
   }
 
+  const isShown = (): boolean => actionDialog.value?.key === id;
+
+  // By the time that the broker answers, the operator may have closed this dialog and opened another.
   async function perform(entries: Entries): Promise<void> {
-    const outcome = await run(entries);
-    closeDialog();
+    const outcome = await run(entries).catch((error: Error) => {
+      if (!isShown()) notify(`${label} has failed. ${error.message}`, 'bad');
+      throw error;
+    });
+    if (isShown()) closeDialog();
     if (outcome) notify(outcome);
   }
 
   function hide(): void {
     setOpen(false);
-    if (actionDialog.value?.key === id) actionDialog.set(undefined);
+    if (isShown()) actionDialog.set(undefined);
   }
 
   useLayoutEffect(() => {
