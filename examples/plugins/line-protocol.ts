@@ -47,7 +47,8 @@ class LineClient {
         if (session) await this.runCommand(session, line.split(' '));
         else session = await this.logIn(line.split(' '));
         deadline.cancel();
-        this.stream.write('OK\n');
+        // A client that does not read its answers must wait, or they would fill the memory.
+        await new Promise((written) => this.stream.write('OK\n', written));
       }
     } catch (error) {
       this.closed(error as Error);
