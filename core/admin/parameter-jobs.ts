@@ -122,6 +122,7 @@ export class ParameterJobs implements ParameterRegistrar {
     if (!parameter) return;
     const job = this.jobs.add(owner, id, {
       singleton: definition.singleton,
+      isParameter: true,
       start: async (run) => {
         // A value that was stored while the plugin was off has not been checked.
         const value = await this.parse(definition, parameter);

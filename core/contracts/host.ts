@@ -21,6 +21,14 @@ export interface FaultSummary {
   readonly last: { readonly time: number; readonly message: string };
 }
 
+/** A job that has failed, and has not started again. */
+export interface FailingJob {
+  readonly plugin: string;
+  readonly name: string;
+  readonly node: string;
+  readonly error: string;
+}
+
 export interface SwitchOutcome {
   /** All plugins that are enabled now. `added` and `removed` list what has changed. */
   readonly enabled: string[];
@@ -97,6 +105,8 @@ export interface Host {
   runningPlugins(): PluginSet;
   /** The description of a built-in or running plugin. It never loads outside code. */
   describePlugin(name: string): Promise<string | undefined>;
+  /** Those of `ctx.job`, on every node. The jobs of parameters are in `parameters.withStatus`. */
+  failingJobs(): Promise<FailingJob[]>;
   /** Switches one of `plugins()` on every node. A path or a package name fails with `not-found`. */
   switchPlugin(name: string, enabled: boolean, actor?: Actor): Promise<SwitchOutcome>;
 }

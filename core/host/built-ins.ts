@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { extname } from 'node:path';
 
 /** Defined by `warren build`: a one-file broker has no folders of plugins beside it. */
@@ -23,6 +23,19 @@ export const builtIns = new Map(
     readdirSync(folder).map((name) => [name, new URL(`${name}/${index}`, folder).href] as const),
   ),
 );
+
+let descriptions: Readonly<Record<string, string>> | undefined;
+
+/**
+ * A built-in plugin's description, as the build has noted it: loading the code of all of them would
+ * keep clients waiting. A broker that runs from source has no such notes.
+ */
+export function notedDescription(name: string): string | undefined {
+  if (!builtIns.has(name)) return undefined;
+  const file = new URL('core/descriptions.json', root);
+  descriptions ??= existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+  return descriptions![name];
+}
 
 export const presets = {
   none: [],

@@ -5,6 +5,7 @@ import type { DependencyContainer } from 'tsyringe';
 import { AdminCommands } from '../admin/commands/index.js';
 import { AdminOperations } from '../admin/operations.js';
 import type { Actor, CommandResult, Host, Storage } from '../contracts/index.js';
+import { Jobs } from '../kernel/cluster/jobs.js';
 import { KernelPeers } from '../kernel/cluster/peers.js';
 import { Lifecycle, type RootLogger, type Transport } from '../kernel/lifecycle/lifecycle.js';
 import { Reloader } from '../kernel/lifecycle/reloader.js';
@@ -26,7 +27,7 @@ import { readSwitched, writeSources } from './assembly/plugin-files.js';
 import { obstacleTo, reloadPlugin } from './assembly/plugin-reload.js';
 import { PluginSwitch, type Runner } from './assembly/plugin-switch.js';
 import type { PluginWatcher } from './assembly/plugin-watcher.js';
-import { builtIns, canonical } from './built-ins.js';
+import { builtIns, canonical, notedDescription } from './built-ins.js';
 import { type BrokerConfig, type Config, checkConfig } from './config/config.js';
 import { concealing, withSecrets } from './config/secrets.js';
 import { isCheck } from './control/checks.js';
@@ -301,8 +302,9 @@ export class BrokerNode implements Runner {
       describePlugin: async (name) => {
         const running = this.lifecycle.running.get(name);
         if (running || !builtIns.has(name)) return running?.plugin.description;
-        return (await finder.find(name, [])).plugin.description;
+        return notedDescription(name) ?? (await finder.find(name, [])).plugin.description;
       },
+      failingJobs: () => this.container.resolve(Jobs).failures(),
       switchPlugin: async (name, enabled, actor) => {
         if (!finder.knows(name)) throw new BrokerError('not-found', `unknown plugin '${name}'`);
         const verb = enabled ? 'enable' : 'disable';

@@ -31,7 +31,7 @@ export class JobRunner {
   private error: string | null = null;
 
   constructor(
-    private readonly name: string,
+    readonly name: string,
     /** `undefined` once the job is removed. A new definition waits for the run of the former. */
     public definition: JobDefinition | undefined,
     private readonly mayRun: (definition: JobDefinition) => boolean,

@@ -1,5 +1,12 @@
 import { waitAtMost } from '../../collections/paced.js';
-import type { Job, JobDefinition, JobStatus, Logger, NodeInfo } from '../../contracts/index.js';
+import type {
+  FailingJob,
+  Job,
+  JobDefinition,
+  JobStatus,
+  Logger,
+  NodeInfo,
+} from '../../contracts/index.js';
 import { BrokerError, invalid } from '../../message/errors.js';
 import { Clocks } from '../runtime/clocks.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
@@ -23,7 +30,11 @@ interface Entry {
   readonly runner: JobRunner;
   /** The log of the resource that it runs beside. */
   readonly log: string | undefined;
+  readonly isParameter: boolean;
 }
+
+/** A job as it is added: by a plugin, or by the kernel for one of that plugin's parameters. */
+type AddedJob = JobDefinition & { readonly isParameter?: boolean };
 
 const WORST_FIRST: JobStatus['state'][] = ['failed', 'stopping', 'starting', 'running'];
 
@@ -51,17 +62,18 @@ export class Jobs {
   ) {
     const { answer } = peers.for('core');
     answer('job-statuses', (keys: string[]) => keys.map((key) => this.localStatus(key) ?? null));
+    answer('job-failures', () => this.localFailures());
     answer('job-restart', (key: string) => this.restartLocally(key));
   }
 
-  add(owner: JobOwner, name: string, given: JobDefinition): Job {
+  add(owner: JobOwner, name: string, given: AddedJob): Job {
     const key = jobKey(owner, name);
     // A copy, so that a handle can tell its own job from a later one with the same definition.
     const definition: JobDefinition = {
       singleton: given.singleton === true,
       start: (run) => this.starting.track(owner, run, () => given.start(run)),
     };
-    const runner = owner.ended ? undefined : this.runnerOf(owner, name, given.beside);
+    const runner = owner.ended ? undefined : this.runnerOf(owner, name, given);
     if (runner?.definition) throw invalid(`plugin '${owner.plugin}' has a job '${name}' already`);
     if (runner) runner.definition = definition;
     runner?.update();
@@ -130,6 +142,12 @@ export class Jobs {
     });
   }
 
+  /** The failing jobs of all nodes, without those of parameters. */
+  async failures(): Promise<FailingJob[]> {
+    const remote = await this.peers.for('core').gather<FailingJob[]>('job-failures');
+    return this.localFailures().concat(...remote);
+  }
+
   async restart(key: string): Promise<void> {
     const here = this.restartLocally(key);
     const elsewhere = await this.peers.for('core').gather<boolean>('job-restart', key);
@@ -137,14 +155,19 @@ export class Jobs {
     throw new BrokerError('unavailable', `it cannot be restarted: ${this.whyWaiting(key)}`);
   }
 
-  private runnerOf(owner: JobOwner, name: string, beside: JobDefinition['beside']): JobRunner {
+  private runnerOf(
+    owner: JobOwner,
+    name: string,
+    { beside, isParameter = false }: AddedJob,
+  ): JobRunner {
     const key = jobKey(owner, name);
     const existing = this.entries.get(key);
     if (existing?.owner === owner) return existing.runner;
     const mayRun = ({ singleton }: JobDefinition): boolean =>
       this.readyOwners.has(owner) && (!singleton || this.holds(key));
     const runner = new JobRunner(name, undefined, mayRun, this.clocks.monotonic, owner.log);
-    this.entries.set(key, { key, owner, runner, log: (beside as KernelResource | undefined)?.log });
+    const log = (beside as KernelResource | undefined)?.log;
+    this.entries.set(key, { key, owner, runner, log, isParameter });
     return runner;
   }
 
@@ -179,6 +202,14 @@ export class Jobs {
   private localStatus(key: string): JobStatus | undefined {
     const status = this.entries.get(key)?.runner.status;
     return status && { state: status.state, node: this.node.name, error: status.error };
+  }
+
+  private localFailures(): FailingJob[] {
+    return [...this.entries.values()].flatMap(({ owner: { plugin }, runner, isParameter }) => {
+      const { state, error } = runner.status ?? {};
+      if (isParameter || state !== 'failed') return [];
+      return { plugin, name: runner.name, node: this.node.name, error: error! };
+    });
   }
 
   private restartLocally(key: string): boolean {

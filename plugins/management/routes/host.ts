@@ -16,28 +16,26 @@ import { badRequest } from '../http/errors.js';
 const switchRequest = z.object({ enabled: z.boolean() });
 const commandLine = z.object({ argv: z.array(z.string()) });
 
-interface Failures {
-  count: number;
-  readonly first: JsonObject;
+interface Failure {
+  readonly plugin: string | undefined;
+  readonly error: string | null | undefined;
 }
 
-/** By the plugin that owns them. */
-async function failingParameters(
-  parameters: ParameterOperations,
-): Promise<Map<string | undefined, Failures>> {
-  const byPlugin = new Map<string | undefined, Failures>();
-  for (const row of await parameters.withStatus(parameters.list())) {
-    if (row.state !== 'failed') continue;
-    const { vhost, component, name, error } = row;
-    const plugin = parameters.ownerOf(component);
-    const failures = byPlugin.get(plugin) ?? {
-      count: 0,
-      first: { vhost, component, name, error: redacted(error) },
-    };
-    failures.count++;
-    byPlugin.set(plugin, failures);
-  }
-  return byPlugin;
+async function failingParameters(parameters: ParameterOperations): Promise<Failure[]> {
+  const rows = await parameters.withStatus(parameters.list());
+  return rows
+    .filter(({ state }) => state === 'failed')
+    .map(({ vhost, component, name, error }) => {
+      return { plugin: parameters.ownerOf(component), vhost, component, name, error };
+    });
+}
+
+/** How many of the failures are one plugin's, and the first of those. */
+function summary(failures: readonly Failure[], plugin: string): JsonObject | undefined {
+  const own = failures.filter((one) => one.plugin === plugin);
+  if (!own[0]) return undefined;
+  const { plugin: _, error, ...first } = own[0];
+  return { count: own.length, first: { ...first, error: redacted(error) } };
 }
 
 export function hostRoutes(routes: Routes, ctx: PluginContext): void {
@@ -48,8 +46,8 @@ export function hostRoutes(routes: Routes, ctx: PluginContext): void {
   });
 
   routes.add('GET /plugins', 'administrator', async () => {
-    const failures = await failingParameters(ctx.operations.parameters);
-    // Describing a plugin loads its code, so yield to clients in between.
+    const parameters = await failingParameters(ctx.operations.parameters);
+    const jobs = await host.failingJobs();
     return mapPaced(await host.plugins(), async ({ name, enabled, running, fixed, faults }) => {
       const description = (await host.describePlugin(name)) ?? '';
       return {
@@ -59,7 +57,8 @@ export function hostRoutes(routes: Routes, ctx: PluginContext): void {
         running,
         fixed,
         faults,
-        failing_parameters: failures.get(name),
+        failing_parameters: summary(parameters, name),
+        failing_jobs: summary(jobs, name),
       };
     });
   });

@@ -46,18 +46,25 @@ test('a pattern and a set choose among the upstreams, and follow their changes',
 
 test('a failure shows in routes and events without the password, and a restart ends it', async () => {
   const events = [];
-  const setup = (ctx) => ctx.on('event', (event) => events.push(event));
+  let host;
+  const setup = (ctx) => {
+    host = ctx.host;
+    ctx.on('event', (event) => events.push(event));
+  };
   const [a, b] = [await startSite('a'), await withHttp({ use: [{ name: 'watch', setup }] })];
   const uri = `amqp://link:s3cret@${new URL(a.broker.url).host}`;
   await b.federate('^x$', a, { uri, 'reconnect-delay': 3600 });
   await b.reaches('error');
   const [row] = await b.get('federation-links/state/down');
   expect(row).toMatchObject({ upstream: 'a', error: expect.stringContaining('ACCESS_REFUSED') });
+  const failing = () => host.failingJobs();
+  expect(await failing()).toMatchObject([{ plugin: 'federation', error: row.error }]);
   await a.addUser('link');
   await a.ctl('change_password', 'link', 's3cret');
   const restart = (id) => b.call('DELETE', `federation-links/vhost/%2f/${id}/${row.node}/restart`);
   expect([(await restart('none')).status, (await restart(row.id)).status]).toEqual([404, 204]);
   await b.reaches('running');
+  await expect.poll(failing).toEqual([]);
   expect(await b.get('federation-links/%2f/state/down')).toEqual([]);
   await b.ctl('clear_policy', 'federate');
   const ours = () => events.filter(({ type }) => type.startsWith('federation.link.'));

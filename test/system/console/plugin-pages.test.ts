@@ -313,10 +313,11 @@ test('a monitor gets no button that can only fail, and pages and searches on a p
   expect(await card('Messages').count()).toBe(0);
 });
 
-test("the Plugins page shows a plugin's fault, and leads to its failing parameter", async () => {
+test("the Plugins page shows a plugin's fault and failing job, and leads to its failing parameter", async () => {
   const folder = writeFiles({
     'hook.mjs': `export default { name: 'hook', setup(ctx) {
       ctx.parameter('webhook', { start() { throw new Error('the <b>endpoint</b> is gone'); } });
+      ctx.job('uplink', { start() { throw new Error('no route to it'); } });
       ctx.route('POST /trip', { tag: 'management', handle() {
         setTimeout(() => { throw new Error('in a timer'); });
       } });
@@ -328,6 +329,7 @@ test("the Plugins page shows a plugin's fault, and leads to its failing paramete
   await follow('Plugins');
   await sees(/hook has had 1 fault.*in a timer/);
   await sees(/“billing” in vhost \/: the <b>endpoint<\/b> is gone/);
+  await sees(/hook has 1 failing job. “uplink” on node .*: no route to it/);
   await follow('1 failing parameter');
   await sees('failed', row('billing'));
   await sees('the <b>endpoint</b> is gone');

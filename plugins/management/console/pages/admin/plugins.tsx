@@ -20,6 +20,7 @@ interface Plugin {
     count: number;
     first: Record<'vhost' | 'component' | 'name' | 'error', string>;
   };
+  failing_jobs?: { count: number; first: Record<'name' | 'node' | 'error', string> };
 }
 
 function stateOf({ running, enabled }: Plugin): string {
@@ -53,7 +54,7 @@ export function PluginList(): VNode {
 }
 
 function Trouble({ plugin }: { plugin: Plugin }): VNode {
-  const { name, faults, failing_parameters: failing } = plugin;
+  const { name, faults, failing_parameters: failing, failing_jobs: jobs } = plugin;
   return (
     <>
       {failing && (
@@ -63,6 +64,12 @@ function Trouble({ plugin }: { plugin: Plugin }): VNode {
             {plural(failing.count, 'failing parameter')}
           </a>
           . “{failing.first.name}” in vhost {failing.first.vhost}: {failing.first.error}
+        </Problem>
+      )}
+      {jobs && (
+        <Problem>
+          <strong>{name}</strong> has {plural(jobs.count, 'failing job')}. “{jobs.first.name}” on
+          node {jobs.first.node}: {jobs.first.error}
         </Problem>
       )}
       {faults && (
