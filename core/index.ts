@@ -25,7 +25,7 @@ export type { BrokerConfig } from './host/config/config.js';
 export { anonymousOption, listenerOptions } from './host/network/listener-options.js';
 export { redacted } from './kernel/registry/redaction.js';
 export { MemoryBudget } from './kernel/runtime/memory-budget.js';
-export { assertMessageSize } from './kernel/topology/message-checks.js';
+export { assertMessageSize, MessageSizeError } from './kernel/topology/message-checks.js';
 export { BrokerError, type ErrorCode } from './message/errors.js';
 export { encodeTable, fieldIdentity, fieldKey, fieldType } from './message/field-encoding.js';
 export { decodeTable, type FieldValue, type Table } from './message/field-table.js';

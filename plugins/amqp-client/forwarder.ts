@@ -5,6 +5,7 @@ import {
   type JobRun,
   type Memory,
   type Message,
+  MessageSizeError,
   Ring,
   type Table,
   type Timer,
@@ -40,12 +41,15 @@ interface Transfer {
 
 const sizeOf = ({ start, end }: Message): number => end - start + OVERHEAD_BYTES;
 
+const isOversized = (error: unknown): boolean =>
+  error instanceof MessageSizeError || (error instanceof Error && isOversized(error.cause));
+
 /**
  * Ends a run whose source has failed. After a message over the size limit, it awaits a restart: each
  * attempt would get no further, and would use up a delivery of that message and of those behind it.
  */
 export function sourceFailed(run: Pick<JobRun, 'fail' | 'retryAfter'>, reason: BrokerError): void {
-  if (reason.message.includes('is larger than configured max size')) run.retryAfter(Infinity);
+  if (isOversized(reason)) run.retryAfter(Infinity);
   run.fail(reason);
 }
 

@@ -1,15 +1,24 @@
 import type { Limits } from '../../contracts/index.js';
-import { invalid } from '../../message/errors.js';
+import { BrokerError, invalid } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
 import { findProperty, slots } from '../../message/properties.js';
 
 /** Ten years, as in RabbitMQ. */
 const MAX_TTL_MS = 315_360_000_000;
 
+/** What `assertMessageSize` throws. */
+export class MessageSizeError extends BrokerError {
+  constructor(size: number, limit: number) {
+    super(
+      'precondition-failed',
+      `message size ${size} is larger than configured max size ${limit}`,
+    );
+  }
+}
+
 /** Refuses a body that is too large. A protocol calls it as soon as it knows the size. */
 export function assertMessageSize(size: number, { messageSize }: Limits): void {
-  if (size <= messageSize) return;
-  throw invalid(`message size ${size} is larger than configured max size ${messageSize}`);
+  if (size > messageSize) throw new MessageSizeError(size, messageSize);
 }
 
 /** The checks on a new message that do not depend on who publishes it. */

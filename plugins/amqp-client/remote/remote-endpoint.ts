@@ -40,8 +40,8 @@ export class RemoteEndpoint extends RemoteDeclarations implements Endpoint {
       drained: () => {
         if (!this.congested) options.drained?.();
       },
-      ended: ({ code, message }) => {
-        const reason = new BrokerError(code, `${uri}: ${message}`);
+      ended: (cause) => {
+        const reason = new BrokerError(cause.code, `${uri}: ${cause.message}`, { cause });
         if (this.publishing && !this.closing) options.failed?.(reason);
         this.unconfirmed.abort(reason);
       },

@@ -168,7 +168,8 @@ export class ClientSession {
   fail(error: unknown): void {
     if (this.endReason) return;
     const { code, message } = BrokerError.from(error, 'unavailable');
-    const reason = new BrokerError(code, this.isOpen ? `${this.uri}: ${message}` : message);
+    const text = this.isOpen ? `${this.uri}: ${message}` : message;
+    const reason = new BrokerError(code, text, { cause: error });
     this.endReason = reason;
     this.sendTimer.stop();
     this.silenceTimer.stop();
