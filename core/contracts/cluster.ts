@@ -126,7 +126,10 @@ export interface Member {
   editPinned(request: unknown): Promise<void>;
   /** Opens a log, and resolves once its queues and exchanges are running on this node. */
   openLog(name: string): Promise<void>;
-  /** Stops the log's queues and exchanges on this node at once, and resolves when it is closed. */
+  /**
+   * Stops the log's exchanges on this node at once, and its queues in steps: let no message enter or
+   * leave them meanwhile. It resolves when the log is closed.
+   */
   closeLog(name: string): Promise<void>;
   /** Stops the singleton jobs of a log. Await it before the log is handed to another node. */
   stopJobs(log: string): Promise<void>;

@@ -88,7 +88,13 @@ export class ClusterMember implements Member {
     void this.stopJobs(name);
     return this.logs.closeLog(name, () => {
       this.partitions.logClosed(name);
-      for (const resource of this.resourcesOf(name)) this.reopen(resource);
+      const queues: KernelQueue[] = [];
+      // The cluster plugin keeps messages and consumers from the queues, but not from streams.
+      for (const resource of this.resourcesOf(name)) {
+        if (resource.kind === 'queue' && !resource.usesStream) queues.push(resource);
+        else this.reopen(resource);
+      }
+      return forEachPaced(queues, (queue) => this.reopen(queue));
     });
   }
 

@@ -29,6 +29,7 @@ export interface LedgerOwner {
 export class Logs {
   private readonly logs = new Map<string, LogReplayer>();
   private readonly streams = new Map<string, LogStreams>();
+  private readonly closing = new Map<string, Promise<unknown>>();
   /** The open ledgers of each resource that exists. */
   private readonly resources = new Map<string, readonly KernelLedger[]>();
 
@@ -54,6 +55,7 @@ export class Logs {
 
   /** Opens a log. `opened` runs before anyone else can find it open. */
   async openLog(name: string, opened?: () => void): Promise<void> {
+    if (this.closing.has(name)) await this.closing.get(name);
     if (this.logs.has(name)) return;
     const log = new OpenLog(name, this.flow, this.hooks);
     const storage = this.registries.storage.only!;
@@ -63,16 +65,18 @@ export class Logs {
     opened?.();
   }
 
-  /** Closes a log. While `closing` runs it is no longer here, but its ledgers can still write. */
-  async closeLog(name: string, closing: () => void): Promise<void> {
+  /** Closes a log. Until `closing` is done it is no longer here, but its ledgers can still write. */
+  async closeLog(name: string, closing: () => Promise<void>): Promise<void> {
     const replayer = this.logs.get(name);
     if (!replayer) return;
     this.logs.delete(name);
     const streams = this.streams.get(name);
     this.streams.delete(name);
-    closing();
+    const stopped = closing();
     streams?.close();
-    await Promise.all([replayer.stop(), replayer.openLog.close()]);
+    const closed = Promise.all([replayer.stop(), stopped.finally(() => replayer.openLog.close())]);
+    this.closing.set(name, Promise.allSettled([closed]));
+    await closed.finally(() => this.closing.delete(name));
   }
 
   addResource({ id }: LedgerOwner): void {
@@ -184,6 +188,7 @@ export class Logs {
   }
 
   async close(): Promise<void> {
+    await Promise.all(this.closing.values());
     const logs = [...this.logs.values()];
     for (const replayer of logs) await replayer.stop();
     for (const streams of this.streams.values()) streams.close();

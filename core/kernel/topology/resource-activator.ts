@@ -152,7 +152,8 @@ export class ResourceActivator {
       ledger,
       stream: type.usesStream ? this.logs.openStream(queue) : undefined,
       delete: () => {
-        if (this.stopping || queue.deleted) return;
+        // While its log closes, the queue may be in use on the next holder.
+        if (this.stopping || queue.deleted || !this.logs.has(queue.log)) return;
         queue.vhost
           .deleteQueue(queue.name)
           .catch((err) => this.log.error({ err }, `${queue.label} cannot be deleted`));
