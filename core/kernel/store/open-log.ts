@@ -127,7 +127,8 @@ export class OpenLog {
     }
     const syncing = this.log.sync();
     if (syncing !== this.syncing) this.waitFor(syncing);
-    else if (this.joinLastHold(receipt)) return;
+    // A message for thousands of queues is secured by each of them in a row.
+    else if (this.waiting[this.waiting.length - 1] === receipt) return;
     receipt.hold();
     this.waiting.push(position ?? receipt);
     if (position !== undefined) this.unacked.set(position, receipt);
@@ -146,19 +147,6 @@ export class OpenLog {
       this.congestion?.resolve();
       this.congestion = undefined;
     }
-  }
-
-  /**
-   * A message for thousands of queues is secured by each of them in a row. They share one hold, which
-   * only the sync ends.
-   */
-  private joinLastHold(receipt: Receipt): boolean {
-    const { waiting, unacked } = this;
-    const last = waiting[waiting.length - 1];
-    if (typeof last !== 'number' || unacked.get(last) !== receipt) return last === receipt;
-    unacked.delete(last);
-    waiting[waiting.length - 1] = receipt;
-    return true;
   }
 
   private takeUnacked(position: number): Receipt | undefined {

@@ -58,6 +58,17 @@ test('a message is confirmed before its commit only once every queue has its ack
   expect(confirmed.sort()).toEqual(['acked ack', 'copied ack', 'kept ack', 'rejected ack']);
 });
 
+test('that holds for several queues of one shard too', async () => {
+  const cluster = new TestCluster({ lease: 60_000, shards: 1 });
+  const a = await cluster.startNode('a');
+  for (const queue of ['jobs', 'audit']) await a.ch.assertQueue(queue);
+  await put(a.ch, 'jobs', ['job']);
+  cluster.database.logWith('job').writesAllowed = cluster.gate().promise;
+  const consumer = await openChannel(a);
+  for (const queue of ['jobs', 'audit']) await consumer.consume(queue, (it) => consumer.ack(it));
+  expect(await publish(a.ch, '', 'jobs', 'copied', { CC: 'audit' })).toBe('ack');
+});
+
 test('one message reaches queues on every node', async () => {
   const [a, b, c] = await setUp();
   for (const node of [a, b, c]) await declareOn(node, node.name);
