@@ -1,3 +1,4 @@
+import { waitAtMost } from '../../collections/paced.js';
 import type { Registries } from '../registry/registries.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 
@@ -132,12 +133,7 @@ export class ClusterUsage {
       answers.set(name, counts);
       answered?.(name, counts);
     });
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise((resolve) => {
-      timer = setTimeout(resolve, ANSWER_TIMEOUT_MS);
-    });
-    await Promise.race([Promise.allSettled(asked), late]);
-    clearTimeout(timer);
+    await waitAtMost(ANSWER_TIMEOUT_MS, Promise.allSettled(asked));
     return answers;
   }
 
