@@ -75,6 +75,7 @@ export type ConsumerBackend = Pick<
   | 'evict'
   | 'readEvicted'
   | 'retain'
+  | 'positionOf'
   | 'stats'
   | 'singleActive'
 >;
@@ -261,6 +262,11 @@ export interface QueueBackend {
   readEvicted?(tokens: readonly unknown[]): Promise<(Message | undefined)[]>;
   /** Called for a delivery that cannot be evicted. Replace its message with `retained()`. */
   retain?(token: unknown): void;
+  /**
+   * The position of the ledger entry that an ack of this delivery would remove, if there is one.
+   * Without it, a transaction that acks such deliveries takes one step, however large it is.
+   */
+  positionOf?(token: unknown): number | undefined;
   /** Called when a client declares the queue again, which counts as using it. */
   touch?(): void;
   /** Called when `queue.policy` changes, but never before `start`. */

@@ -150,7 +150,8 @@ export interface PublishOptions {
   /**
    * Called right after the message is routed. The confirm also waits for what this callback adds to
    * a ledger, and those entries survive a crash together with the message or not at all. But if
-   * the message has reached a stream, `atomic` is false, and they may survive without it.
+   * the message has reached a stream, or a router holds it in memory, `atomic` is false, and they
+   * may survive without it.
    */
   readonly routed?: ((message: Message, atomic: boolean) => void) | undefined;
   /**

@@ -444,6 +444,11 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
     });
   }
 
+  positionOf(token: unknown): number | undefined {
+    const entry = typeof token === 'number' ? this.unsettled.evicted?.get(token) : (token as Entry);
+    return entry?.stored ? entry.position : undefined;
+  }
+
   settle(token: unknown, outcome: Outcome, details?: OutcomeDetails): void {
     const entry = typeof token === 'number' ? this.unsettled.unpack(token) : (token as Entry);
     if (!entry) return;

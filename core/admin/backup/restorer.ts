@@ -3,7 +3,7 @@ import { change, UNFINISHED_RESTORE } from '../../kernel/store/catalog.js';
 import { decodeRow } from '../../kernel/store/catalog-row.js';
 import { resourceOf } from '../../kernel/store/log-replayer.js';
 import { MAIN_LOG } from '../../kernel/store/logs.js';
-import { TRANSACTION_LEDGER } from '../../kernel/topology/transaction-journal.js';
+import { ACK_LEDGER, TRANSACTION_LEDGER } from '../../kernel/topology/transaction-journal.js';
 import type { BackupRecord } from './records.js';
 
 const ROWS_PER_COMMIT = 1024;
@@ -94,6 +94,8 @@ export class Restorer {
         const { owner, message, deadline, deliveries, notBefore } = record;
         // Only a lone node finishes a large transaction. Its commit had not been confirmed.
         if (this.cluster && owner.endsWith(`/${TRANSACTION_LEDGER}`)) break;
+        // Its acks name positions, which a restore changes.
+        if (owner.endsWith(`/${ACK_LEDGER}`)) break;
         const log = this.logs.get(this.logOfResource.get(resourceOf(owner))!)!;
         const position = log.append(owner, message, true, deadline);
         if (deliveries > 0 || notBefore > 0) log.annotate(position, deliveries, notBefore);

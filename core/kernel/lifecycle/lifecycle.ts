@@ -24,6 +24,7 @@ import { Logs } from '../store/logs.js';
 import { ResourceActivator } from '../topology/resource-activator.js';
 import { Topology } from '../topology/topology.js';
 import { TopologyEditor } from '../topology/topology-editor.js';
+import type { KernelVhost } from '../topology/vhost.js';
 import { ContextFactory } from './context-factory.js';
 import { InitialSetups } from './initial-setups.js';
 import { Scope } from './scope.js';
@@ -138,7 +139,17 @@ export class Lifecycle {
     }
     this.startup.beforeReplay = false;
     await this.activateResources();
-    for (const { journal } of this.topology) await journal?.recover(this.log);
+    for (const vhost of this.topology) await this.recoverTransactions(vhost);
+  }
+
+  private async recoverTransactions({ journal, queues }: KernelVhost): Promise<void> {
+    await journal?.recover((names, work) => {
+      const closed = [...names].flatMap((name) => queues.get(name) ?? []);
+      for (const queue of closed) this.activator.deactivate(queue);
+      work();
+      for (const queue of closed) this.activator.activate(queue);
+      return this.logs.restore();
+    }, this.log);
   }
 
   /** The rest of a start in which plugins wait to act. They get a whole broker, before any client. */

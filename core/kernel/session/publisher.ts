@@ -230,10 +230,10 @@ export class Publisher implements PublishTarget, Origin, Sender, PacedPublisher 
     this.session.traffic.published++;
     // A congested log or peer sets this during the routing, if the message reaches one.
     this.flow.backPressure = undefined;
-    const { streamEnqueues } = exchange.vhost;
+    const { lateWrites } = exchange.vhost;
     const outcome = this.routing.submit(exchange, message, receipt, origin);
     if (typeof outcome !== 'boolean') return this.sendLater(outcome, exchange, options);
-    this.sent(exchange, message, options, outcome, streamEnqueues);
+    this.sent(exchange, message, options, outcome, lateWrites);
     return undefined;
   }
 
@@ -245,8 +245,8 @@ export class Publisher implements PublishTarget, Origin, Sender, PacedPublisher 
     const { message, receipt } = waiting;
     waiting.conclude = (enqueue) => {
       this.flow.backPressure = undefined;
-      const { streamEnqueues } = exchange.vhost;
-      const send = (): void => this.sent(exchange, message, options, enqueue(), streamEnqueues);
+      const { lateWrites } = exchange.vhost;
+      const send = (): void => this.sent(exchange, message, options, enqueue(), lateWrites);
       if (options.routed && receipt) this.logs.atomically(send, receipt);
       else send();
     };
@@ -262,10 +262,10 @@ export class Publisher implements PublishTarget, Origin, Sender, PacedPublisher 
     message: Message,
     options: PublishOptions,
     reached: boolean,
-    streamEnqueuesBefore: number,
+    lateWritesBefore: number,
   ): void {
     const { flow } = this;
-    options.routed?.(message, exchange.vhost.streamEnqueues === streamEnqueuesBefore);
+    options.routed?.(message, exchange.vhost.lateWrites === lateWritesBefore);
     if (flow.backPressure) this.connection.backPressure = flow.backPressure;
     if (!reached) this.unroutable(exchange, message, options);
   }

@@ -27,6 +27,10 @@ export interface Settlement {
 
 /** Outcomes that wait, in the order given. They are ranges of tags, so a million take no room. */
 export class Settlements implements ClaimList {
+  /** How many deliveries it has claimed in all. */
+  count = 0;
+  /** Whether the `settle` hook has seen them all already. */
+  reported = false;
   private readonly ranges = new Ring<Range>();
   private outcome: Outcome = 'ack';
   private details: OutcomeDetails | undefined;
@@ -46,7 +50,9 @@ export class Settlements implements ClaimList {
     this.details = details;
     this.outcome = outcome;
     this.growing = false;
+    const { size } = this.deliveries;
     this.deliveries.claim(tag, multiple, this);
+    this.count += size - this.deliveries.size;
   }
 
   add(first: number, last: number): void {

@@ -37,7 +37,7 @@ export class Settler {
   ) {}
 
   /** Whether the hook may need messages that are not in memory. */
-  get mustRead(): boolean {
+  private get mustRead(): boolean {
     return this.hooks.settle !== undefined && this.deliveries.hasEvicted;
   }
 
@@ -67,18 +67,24 @@ export class Settler {
     this.applyBatch(first, false);
   }
 
-  /** They will be applied after other work, which may evict messages that the hook must see. */
-  prepare(settlements: Settlements): void {
+  /**
+   * Call it before `applyNext`, which cannot wait. If evicted messages must be read for the hook, it
+   * is called now, and this returns a promise. Otherwise the messages are kept for it.
+   */
+  prepare(settlements: Settlements): Promise<void> | undefined {
+    if (this.mustRead) return this.report(settlements);
     if (this.hooks.settle) settlements.keepMessages();
+    return undefined;
   }
 
-  /** Applies them all now, as a transaction must. Unless `reported`, `mustRead` has to be false. */
-  apply(settlements: Settlements, reported: boolean): void {
-    while (!settlements.empty) this.applyBatch(settlements.shiftBatch(false), reported);
+  /** Applies the next batch of a transaction's settlements. */
+  applyNext(settlements: Settlements): void {
+    this.applyBatch(settlements.shiftBatch(false), settlements.reported);
   }
 
   /** Calls the hook for settlements that will be applied, and holds a few messages at a time. */
-  async report(settlements: Settlements): Promise<void> {
+  private async report(settlements: Settlements): Promise<void> {
+    settlements.reported = true;
     const rest = settlements.copy();
     while (!rest.empty) {
       await this.reportBatch(rest.shiftBatch(true));

@@ -1,17 +1,20 @@
+import { Deferred } from '../../collections/deferred.js';
 import { forEachPaced } from '../../collections/paced.js';
 import type { PublishOptions } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
-import type { Receipt } from '../../message/receipt.js';
+import { Receipt } from '../../message/receipt.js';
 import type { Logs } from '../store/logs.js';
 import type { KernelExchange } from '../topology/exchange.js';
-import type { PublishPacer } from '../topology/publish-pacer.js';
 import type { FoundRoute } from '../topology/route-search.js';
 import type { Routing } from '../topology/routing.js';
-import type { TransactionJournal } from '../topology/transaction-journal.js';
-import type { Publisher } from './publisher.js';
+import type { WaitingMessage } from '../topology/routing-backlog.js';
+import { TransactionJournal } from '../topology/transaction-journal.js';
+import { JournaledAcks } from './journaled-acks.js';
+import type { KernelSession } from './session.js';
+import type { Settlements } from './settlements.js';
 
-// Costs are in enqueues, each of which takes about a microsecond.
+// Costs are in enqueues or settlements, each of which takes about a microsecond.
 const MAX_COST_AT_ONCE = 16_384;
 const COST_PER_STEP = 2048;
 const BYTES_PER_COST = 2048;
@@ -34,78 +37,137 @@ const costOfWriting = ({ message }: Publish): number =>
 const costOfSending = (one: Publish): number =>
   costOfWriting(one) + (one.found?.queues.length ?? one.exchange.outgoing.size);
 
-/** Sends the messages of a transaction that is committed: at once, or in steps that yield. */
+/** Whether a crash could leave the message in a queue. */
+const mayBeStored = ({ found }: Publish): boolean =>
+  found?.queues.some(({ stored }) => stored) ?? true;
+
+/**
+ * Whether the journal can route these after a crash or a failure of the storage. Every exchange on
+ * the way must still be there then, and none may keep messages, or make them wait.
+ */
+function areRecoverable(publishes: readonly Publish[]): boolean {
+  // A set's loop also visits what is added meanwhile.
+  const reached = new Set(publishes.map(({ exchange }) => exchange));
+  for (const { stored, router, isAsync, alternate, outgoing, vhost } of reached) {
+    if (!stored || router?.hold || isAsync) return false;
+    const next = alternate ? vhost.exchanges.get(alternate) : undefined;
+    if (next) reached.add(next);
+    for (const { destination } of outgoing.values()) {
+      if (destination.kind === 'exchange') reached.add(destination);
+    }
+  }
+  return true;
+}
+
+/**
+ * Applies a transaction: first its messages and then, unless one is refused, its settlements. Most
+ * take one atomic step. One that is large, or waits for a router, is kept atomic by the journal.
+ */
 export class TransactionCommit {
-  private reachedStream = false;
+  private readonly outcome = new Deferred();
+  private readonly receipt = new Receipt(({ error }) => this.conclude(error));
+  /** No atomic step includes all the messages, so the settlements wait until those are durable. */
+  private settlesLast: boolean;
+  private number: number | undefined;
+  private acks: JournaledAcks | undefined;
 
   constructor(
+    private readonly session: KernelSession,
     private readonly publishes: readonly Publish[],
-    private readonly receipt: Receipt,
-    private readonly publisher: Publisher,
-    private readonly pacer: PublishPacer,
+    /** Absent once they are applied. */
+    private settlements: Settlements | undefined,
+    private readonly routing: Routing,
     private readonly logs: Logs,
-  ) {}
-
-  get large(): boolean {
-    return this.publishes.reduce((sum, one) => sum + costOfSending(one), 0) > MAX_COST_AT_ONCE;
+    private readonly clustered: boolean,
+  ) {
+    this.settlesLast = clustered;
   }
 
-  /** Whether a crash could leave some of the messages in their queues. */
-  get mayBeStored(): boolean {
-    return this.publishes.some(({ found }) => found?.queues.some(({ stored }) => stored) ?? true);
-  }
-
-  /**
-   * Whether the journal can finish it after a crash or a failure of the storage. Every exchange on
-   * the way must still be there then, and none may keep messages, or make them wait.
-   */
-  get recoverable(): boolean {
-    // A set's loop also visits what is added meanwhile.
-    const reached = new Set(this.publishes.map(({ exchange }) => exchange));
-    for (const { stored, router, isAsync, alternate, outgoing, vhost } of reached) {
-      if (!stored || router?.hold || isAsync) return false;
-      const next = alternate ? vhost.exchanges.get(alternate) : undefined;
-      if (next) reached.add(next);
-      for (const { destination } of outgoing.values()) {
-        if (destination.kind === 'exchange') reached.add(destination);
-      }
+  /** Resolves when the transaction is durable. */
+  run(): Promise<void> {
+    const { receipt } = this;
+    const { publisher } = this.session;
+    const refuse = (error: unknown): void => receipt.refuse(BrokerError.from(error));
+    const begin = (): undefined | Promise<void> =>
+      this.routing.hasAsyncRouters ? this.findRoutes().then(() => this.apply()) : this.apply();
+    let applying: Promise<void> | undefined;
+    try {
+      applying = publisher.sending ? publisher.sending.then(begin) : begin();
+    } catch (error) {
+      refuse(error);
     }
-    return true;
+    if (applying) publisher.waitUntilSent(applying.catch(refuse).then(() => receipt.release()));
+    else receipt.release();
+    return this.outcome.promise;
+  }
+
+  private get hasManySettlements(): boolean {
+    return (this.settlements?.count ?? 0) > MAX_COST_AT_ONCE;
+  }
+
+  /** A cluster has none, as no atomic step spans its logs. */
+  private get journal(): TransactionJournal | undefined {
+    const { vhost } = this.session.connection;
+    if (this.clustered || vhost.deleted) return undefined;
+    vhost.journal ??= new TransactionJournal(vhost, this.logs);
+    return vhost.journal;
+  }
+
+  private numberIn(journal: TransactionJournal): number {
+    this.number ??= journal.begin();
+    return this.number;
   }
 
   /** No atomic step can wait, so async routers are asked before it. A refusal ends the search. */
-  async findRoutes(routing: Routing): Promise<void> {
-    await this.publisher.backlog?.emptied();
+  private async findRoutes(): Promise<void> {
+    await this.session.routing();
     const unrouted = this.publishes.filter(({ found }) => !found);
     await forEachPaced(unrouted, async (one) => {
       if (this.receipt.error || !this.intercept(one)) return;
       try {
-        one.found = await routing.findRoute(one.exchange, one.message);
+        one.found = await this.routing.findRoute(one.exchange, one.message);
       } catch (error) {
         this.receipt.refuse(BrokerError.from(error));
       }
     });
   }
 
-  /**
-   * Sends all, and runs `finish`, in one atomic step. Returns a promise if that has to wait. A stream
-   * is no part of that step, so if a message reaches one, `finish` is left to the end of the receipt.
-   */
-  atOnce(finish: () => void): undefined | Promise<void> {
+  /** Returns a promise if that takes more than this turn of the event loop. */
+  private apply(): undefined | Promise<void> {
+    if (this.receipt.error) return undefined;
+    const cost = this.publishes.reduce((sum, one) => sum + costOfSending(one), 0);
+    const hasManyMessages = cost > MAX_COST_AT_ONCE;
+    const sending =
+      hasManyMessages || this.hasManySettlements ? this.sendLarge(hasManyMessages) : this.atOnce();
+    return sending || this.acks ? this.settleAfter(sending) : undefined;
+  }
+
+  // The messages
+
+  private async sendLarge(hasManyMessages: boolean): Promise<void> {
+    const { publishes, settlements, journal } = this;
+    if (settlements && journal) await this.journalAcksInSteps(settlements, journal);
+    if (!hasManyMessages) return this.atOnce();
+    if (!journal || !publishes.some(mayBeStored)) return this.inSteps();
+    const recoverable = areRecoverable(publishes) && (!settlements || this.acks);
+    return recoverable ? this.throughJournal(journal) : this.atOnce();
+  }
+
+  private atOnce(): undefined | Promise<void> {
     return this.step(() => {
       for (const one of this.publishes) this.send(one, this.receipt);
-      if (!this.reachedStream) finish();
+      this.commitSettlements();
     });
   }
 
-  async inSteps(finish: () => void): Promise<void> {
+  private async inSteps(): Promise<void> {
     await this.forEach(this.publishes, costOfSending, (one) => this.send(one, this.receipt));
-    if (!this.reachedStream) await this.step(finish);
+    await this.step(() => this.commitSettlements());
   }
 
   /** Sends in steps, and yet all or nothing, even if the broker or its disk fails meanwhile. */
-  async throughJournal(journal: TransactionJournal): Promise<void> {
-    const transaction = journal.begin();
+  private async throughJournal(journal: TransactionJournal): Promise<void> {
+    const transaction = this.numberIn(journal);
     const written: Publish[] = [];
     const positions: number[] = [];
     await this.forEach(this.publishes, costOfWriting, (one) => {
@@ -119,6 +181,7 @@ export class TransactionCommit {
       if (failure) this.receipt.refuse(failure);
       else if (index === 0) {
         journal.commit(positions.at(-1)!);
+        this.acks?.commit();
         committed = true;
       }
       // While the storage fails, queues refuse what has a receipt. The rest must follow the first.
@@ -126,6 +189,141 @@ export class TransactionCommit {
       journal.remove(positions[index]!);
     });
   }
+
+  /** Runs the `publish` hook, once. Returns false if the message is refused. */
+  private intercept(one: Publish): boolean {
+    if (one.intercepted) return true;
+    const { publisher } = this.session;
+    try {
+      one.message = publisher.intercept(one.message);
+      one.exchange = publisher.exchangeOf(one.message, one.exchange);
+      one.intercepted = true;
+    } catch (error) {
+      this.receipt.refuse(BrokerError.from(error));
+    }
+    return one.intercepted;
+  }
+
+  private send(one: Publish, receipt: Receipt | undefined): void {
+    if (!this.intercept(one)) return;
+    const { session } = this;
+    const { publisher } = session;
+    const origin = { session, sender: publisher, found: one.found };
+    const { lateWrites } = session.connection.vhost;
+    try {
+      const waiting = publisher.send(one.exchange, one.message, one.options, receipt, origin);
+      if (waiting) this.journalUntilRouted(waiting);
+    } catch (error) {
+      this.receipt.refuse(BrokerError.from(error));
+    }
+    this.checkSent(lateWrites);
+  }
+
+  /** A gate or a `hold` stands before its async router, or before that of an earlier message. */
+  private journalUntilRouted(waiting: WaitingMessage): void {
+    const { journal } = this;
+    const { receipt } = waiting;
+    if (!journal || !receipt) return;
+    const { conclude, fail } = waiting;
+    const position = journal.add(this.numberIn(journal), waiting.message);
+    journal.commit(position);
+    waiting.conclude = (enqueue) => {
+      const { lateWrites } = this.session.connection.vhost;
+      this.logs.atomically(() => {
+        conclude(enqueue);
+        this.checkSent(lateWrites);
+        journal.remove(position);
+      }, receipt);
+    };
+    waiting.fail = (error) => {
+      fail(error);
+      this.acks?.revoke();
+      journal.remove(position);
+    };
+  }
+
+  /** Call it in the atomic step of a message, so that no crash leaves the acks without the message. */
+  private checkSent(lateWritesBefore: number): void {
+    this.settlesLast ||= this.session.connection.vhost.lateWrites !== lateWritesBefore;
+    if (this.settlesLast || this.receipt.error) this.acks?.revoke();
+  }
+
+  // The settlements
+
+  private async journalAcksInSteps(
+    settlements: Settlements,
+    journal: TransactionJournal,
+  ): Promise<void> {
+    const acks = new JournaledAcks(journal, this.numberIn(journal));
+    const rest = settlements.copy();
+    while (!rest.empty && acks.complete) await this.step(() => acks.add(rest.shiftBatch(false)));
+    this.keepIfComplete(acks);
+  }
+
+  private keepIfComplete(acks: JournaledAcks): void {
+    if (acks.complete) this.acks = acks;
+    else acks.discard();
+  }
+
+  /** Call it in the atomic step of the last message. */
+  private commitSettlements(): void {
+    const { settlements, session } = this;
+    if (!settlements || this.settlesLast || this.receipt.error) return;
+    if (this.acks) this.acks.commit();
+    else if (session.publisher.backlog) this.journalAcksAtOnce(settlements);
+    else this.settleAtOnce(settlements);
+  }
+
+  private journalAcksAtOnce(settlements: Settlements): void {
+    const { journal } = this;
+    if (!journal) return;
+    const acks = new JournaledAcks(journal, this.numberIn(journal));
+    for (const rest = settlements.copy(); !rest.empty; ) acks.add(rest.shiftBatch(false));
+    this.keepIfComplete(acks);
+    this.acks?.commit();
+  }
+
+  /** Applies the settlements whose acks are committed in the journal, once all messages are routed. */
+  private async settleAfter(sending: Promise<void> | undefined): Promise<void> {
+    await sending;
+    if (this.acks?.committed) await this.session.routing();
+    if (this.acks?.committed) await this.settleInSteps(this.settlements!, this.receipt);
+  }
+
+  private settleAtOnce(settlements: Settlements): void {
+    this.settlements = undefined;
+    while (!settlements.empty) this.session.settler.applyNext(settlements);
+  }
+
+  private async settleInSteps(settlements: Settlements, receipt: Receipt): Promise<void> {
+    const { settler } = this.session;
+    this.settlements = undefined;
+    this.acks?.commit();
+    while (!settlements.empty) await this.step(() => settler.applyNext(settlements), receipt);
+    await this.step(() => this.acks?.discard(), receipt);
+  }
+
+  /** The messages are durable, or one of them has been refused. */
+  private conclude(error: BrokerError | undefined): void {
+    const { settlements, session, outcome } = this;
+    if (error) {
+      // The deliveries stay unsettled, so that the client can try again.
+      this.acks?.discard();
+      settlements?.cancel();
+      if (settlements && session.closed) session.settle(0, 'release', true);
+      outcome.reject(error);
+    } else if (settlements && (this.acks || this.hasManySettlements)) {
+      const settled = new Receipt((it) =>
+        it.error ? outcome.reject(it.error) : outcome.resolve(),
+      );
+      this.settleInSteps(settlements, settled).then(() => settled.release(), outcome.reject);
+    } else {
+      if (settlements) this.settleAtOnce(settlements);
+      outcome.resolve();
+    }
+  }
+
+  // Steps
 
   private async forEach(
     publishes: readonly Publish[],
@@ -142,36 +340,9 @@ export class TransactionCommit {
     }
   }
 
-  private step(work: () => void): undefined | Promise<void> {
-    return this.pacer.run(this.publisher, undefined, () =>
-      this.logs.atomically(work, this.receipt),
+  private step(work: () => void, receipt = this.receipt): undefined | Promise<void> {
+    return this.routing.pacer.run(this.session.publisher, undefined, () =>
+      this.logs.atomically(work, receipt),
     );
-  }
-
-  /** Runs the `publish` hook, once. Returns false if the message is refused. */
-  private intercept(one: Publish): boolean {
-    if (one.intercepted) return true;
-    try {
-      one.message = this.publisher.intercept(one.message);
-      one.exchange = this.publisher.exchangeOf(one.message, one.exchange);
-      one.intercepted = true;
-    } catch (error) {
-      this.receipt.refuse(BrokerError.from(error));
-    }
-    return one.intercepted;
-  }
-
-  private send(one: Publish, receipt: Receipt | undefined): void {
-    if (!this.intercept(one)) return;
-    const { publisher } = this;
-    const origin = { session: publisher.session, sender: publisher, found: one.found };
-    const { vhost } = one.exchange;
-    const { streamEnqueues } = vhost;
-    try {
-      publisher.send(one.exchange, one.message, one.options, receipt, origin);
-    } catch (error) {
-      this.receipt.refuse(BrokerError.from(error));
-    }
-    this.reachedStream ||= vhost.streamEnqueues !== streamEnqueues;
   }
 }

@@ -8,14 +8,12 @@ import type {
 } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
-import { Receipt } from '../../message/receipt.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import type { Logs } from '../store/logs.js';
 import type { KernelExchange } from '../topology/exchange.js';
 import type { KernelQueue } from '../topology/queue.js';
 import type { FoundRoute } from '../topology/route-search.js';
 import type { Routing } from '../topology/routing.js';
-import { TransactionJournal } from '../topology/transaction-journal.js';
 import type { PublishTarget } from './publisher.js';
 import type { KernelSession } from './session.js';
 import { Settlements } from './settlements.js';
@@ -85,54 +83,22 @@ export class KernelTransaction implements Transaction, PublishTarget {
       return Promise.reject(new BrokerError('not-found', reason));
     }
     this.reset();
-    if (!settlements || !session.settler.mustRead) {
-      if (settlements) session.settler.prepare(settlements);
-      return this.applyAll(publishes, settlements, false);
-    }
-    // The atomic step cannot wait for evicted messages to be read, so the hook sees them before it.
-    return session.settler
-      .report(settlements)
-      .then(() => this.applyAll(publishes, settlements, true));
+    const { routing, logs, cluster } = this;
+    const commit = new TransactionCommit(
+      session,
+      publishes,
+      settlements,
+      routing,
+      logs,
+      cluster.clustered,
+    );
+    const preparing = settlements && session.settler.prepare(settlements);
+    return preparing ? preparing.then(() => commit.run()) : commit.run();
   }
 
   rollback(): void {
     this.settlements?.cancel();
     this.reset();
-  }
-
-  /** `reported` says that the `settle` hook has seen the settlements. */
-  private applyAll(
-    publishes: readonly Publish[],
-    settlements: Settlements | undefined,
-    reported: boolean,
-  ): Promise<void> {
-    const { session, routing, logs } = this;
-    const { publisher } = session;
-    return new Promise((resolve, reject) => {
-      let unsettled = settlements;
-      const settle = (): void => {
-        if (unsettled) this.applySettlements(unsettled, reported, receipt.error);
-        unsettled = undefined;
-      };
-      const receipt = new Receipt(({ error }) => {
-        settle();
-        if (error) reject(error);
-        else resolve();
-      });
-      // No atomic step spans the logs of a cluster, or a wait for a router. The settlements then
-      // follow once the messages are durable.
-      const settleWithMessages = (): void => {
-        if (!this.cluster.clustered && !publisher.backlog) settle();
-      };
-      const commit = new TransactionCommit(publishes, receipt, publisher, routing.pacer, logs);
-      const send = (): undefined | Promise<void> =>
-        receipt.error ? undefined : this.send(commit, settlements, settleWithMessages);
-      const apply = (): undefined | Promise<void> =>
-        routing.hasAsyncRouters ? commit.findRoutes(routing).then(send) : send();
-      const applying = publisher.sending ? publisher.sending.then(apply) : apply();
-      if (applying) publisher.waitUntilSent(applying.then(() => receipt.release(), reject));
-      else receipt.release();
-    });
   }
 
   private add(
@@ -155,38 +121,6 @@ export class KernelTransaction implements Transaction, PublishTarget {
     this.bytes += size;
     const intercepted = this.options.routeAtOnce ?? false;
     this.publishes.push({ exchange, message: message.retained(), options, intercepted, found });
-  }
-
-  /** Returns a promise if that takes more than this turn of the event loop. */
-  private send(
-    commit: TransactionCommit,
-    settlements: Settlements | undefined,
-    settle: () => void,
-  ): undefined | Promise<void> {
-    const { logs } = this;
-    const { clustered } = this.cluster;
-    const { vhost } = this.session.connection;
-    if (!commit.large) return commit.atOnce(settle);
-    if (clustered || !commit.mayBeStored) return commit.inSteps(settle);
-    // Settlements depend on the outcome of the last message, and must be atomic with the first.
-    if (settlements || vhost.deleted || !commit.recoverable) return commit.atOnce(settle);
-    vhost.journal ??= new TransactionJournal(vhost, logs);
-    return commit.throughJournal(vhost.journal);
-  }
-
-  /** If a publish was refused, the deliveries stay unsettled, so that the client can try again. */
-  private applySettlements(
-    settlements: Settlements,
-    reported: boolean,
-    error: BrokerError | undefined,
-  ): void {
-    const { session } = this;
-    if (!error) {
-      session.settler.apply(settlements, reported);
-      return;
-    }
-    settlements.cancel();
-    if (session.closed) session.settle(0, 'release', true);
   }
 
   private reset(): void {

@@ -116,7 +116,7 @@ export class KernelQueue extends KernelResource implements Queue {
       );
     }
     this.traffic.published++;
-    if (this.usesStream) this.vhost.streamEnqueues++;
+    if (this.usesStream) this.vhost.lateWrites++;
     if (this.reference) this.reference.enqueue(message, receipt);
     else this.enqueueLocally(message, receipt);
   }

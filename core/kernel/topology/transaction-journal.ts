@@ -1,32 +1,59 @@
-import { forEachPaced } from '../../collections/paced.js';
-import type { Logger, StoredEntry, Vhost } from '../../contracts/index.js';
-import type { BrokerError } from '../../message/errors.js';
-import type { Message } from '../../message/message.js';
+import { Deferred } from '../../collections/deferred.js';
+import { forEachPaced, waitAtMost } from '../../collections/paced.js';
+import type { Logger, StoredEntry } from '../../contracts/index.js';
+import { BrokerError } from '../../message/errors.js';
+import { Message } from '../../message/message.js';
+import { Receipt } from '../../message/receipt.js';
 import type { KernelLedger } from '../store/ledger.js';
-import type { LedgerOwner, Logs } from '../store/logs.js';
+import type { Logs } from '../store/logs.js';
+import type { KernelVhost } from './vhost.js';
 
-/** The name of the ledger. It is stored, and no plugin can have it. */
+// The names of the ledgers. They are stored, and no plugin can have them.
 export const TRANSACTION_LEDGER = '#transactions';
+export const ACK_LEDGER = '#transaction-acks';
+
+const POSITION_BYTES = 8;
+const ACKS_COMMITTED = Message.create({});
+/** How long a start waits for the routers of recovered messages. */
+const MAX_RECOVERY_WAIT_MS = 10_000;
+
+/** Entries of the vhost's log that a transaction acks, and the names of their queues. */
+export interface Acks {
+  readonly positions: readonly number[];
+  readonly queues: readonly string[];
+}
 
 /**
- * Keeps a large transaction atomic, although its messages are routed over many turns of the event
- * loop. They are all written here first, and each is removed in the atomic step that routes it.
- * After a crash, the rest of a transaction that was marked as committed is routed, and any other is
- * dropped. An entry's deadline numbers its transaction, and the mark is a delivery count on the last.
+ * Keeps a transaction atomic that takes more than one turn of the event loop, because it is large or
+ * waits for a router. What is left to do is written here, and a start after a crash finishes a
+ * transaction that was marked as committed, and drops any other.
+ *
+ * This is a stored format. An entry's deadline numbers its transaction. Its messages are committed
+ * while one of them has a delivery count. Its acks are lists of positions, as little-endian doubles,
+ * and are committed while an empty entry follows them.
  */
 export class TransactionJournal {
   private readonly ledger: KernelLedger;
+  private readonly ackLedger: KernelLedger;
   private readonly restored: StoredEntry[] = [];
+  private readonly restoredAcks: StoredEntry[] = [];
   private lastTransaction = 0;
 
   constructor(
-    private readonly vhost: Vhost & LedgerOwner,
+    private readonly vhost: KernelVhost,
     logs: Logs,
   ) {
-    this.ledger = logs.openLedger(vhost, TRANSACTION_LEDGER, {
-      restore: (one) => this.restored.push(one),
-    });
-    logs.restoreLedger(this.ledger);
+    const open = (name: string, restored: StoredEntry[]): KernelLedger => {
+      const restore = (entry: StoredEntry): void => {
+        restored.push(entry);
+        this.lastTransaction = Math.max(this.lastTransaction, entry.deadline);
+      };
+      const ledger = logs.openLedger(vhost, name, { restore });
+      logs.restoreLedger(ledger);
+      return ledger;
+    };
+    this.ledger = open(TRANSACTION_LEDGER, this.restored);
+    this.ackLedger = open(ACK_LEDGER, this.restoredAcks);
   }
 
   /** Set while the storage cannot write. */
@@ -39,34 +66,123 @@ export class TransactionJournal {
     return ++this.lastTransaction;
   }
 
-  /** Returns the message's position. */
+  /** Returns the message's position. Remove it in the atomic step that routes the message. */
   add(transaction: number, message: Message): number {
     return this.ledger.append(message, true, transaction);
   }
 
-  commit(lastPosition: number): void {
-    this.ledger.annotate(lastPosition, 1);
+  /** Commits the messages of a transaction, for as long as this one of them is here. */
+  commit(position: number): void {
+    this.ledger.annotate(position, 1);
   }
 
   remove(position: number): void {
     this.ledger.remove(position);
   }
 
-  /** Call it at a start, once the queues serve, and before any client is let in. */
-  async recover(log: Logger): Promise<void> {
-    const { ledger, vhost } = this;
-    const entries = this.restored.splice(0);
-    const committed = new Set(entries.filter((one) => one.deliveries).map((one) => one.deadline));
-    await forEachPaced(entries, async ({ position, deadline: transaction }) => {
-      const [message] = committed.has(transaction) ? await ledger.read([position]) : [];
-      ledger.atomically(() => {
-        try {
-          if (message) vhost.republish(message);
-        } catch (err) {
-          log.error({ err }, `a message of an interrupted transaction in ${vhost.label} is lost`);
+  /** Returns a position for `removeAcks`. */
+  addAcks(transaction: number, { positions, queues }: Acks): number {
+    const body = Buffer.allocUnsafe(positions.length * POSITION_BYTES);
+    for (const [index, one] of positions.entries()) body.writeDoubleLE(one, index * POSITION_BYTES);
+    const list = Message.create({ annotations: { queues }, body });
+    return this.ackLedger.append(list, true, transaction);
+  }
+
+  /** Commits the acks of a transaction, until the returned position is removed. */
+  commitAcks(transaction: number): number {
+    return this.ackLedger.append(ACKS_COMMITTED, true, transaction);
+  }
+
+  removeAcks(position: number): void {
+    this.ackLedger.remove(position);
+  }
+
+  /**
+   * Call it at a start, once the queues serve, and before any client is let in. `whileClosed` runs
+   * work while those queues are out of service, as a queue cannot be told to forget an entry.
+   */
+  async recover(
+    whileClosed: (queues: Iterable<string>, work: () => void) => Promise<void>,
+    log: Logger,
+  ): Promise<void> {
+    const entries = this.restoredAcks.splice(0);
+    const marks = entries.filter(({ bodySize }) => bodySize === 0);
+    const committed = new Map(marks.map(({ deadline, position }) => [deadline, position]));
+    const revokeAcks = (transaction: number): void => {
+      const mark = committed.get(transaction);
+      if (committed.delete(transaction)) this.removeAcks(mark!);
+    };
+    await this.recoverMessages(revokeAcks, log);
+    for (const transaction of [...committed.keys()]) {
+      const lists = entries.filter((one) => one.deadline === transaction && one.bodySize > 0);
+      const read = await this.ackLedger.read(lists.map(({ position }) => position));
+      const whole = read.filter((list) => list !== undefined);
+      const queues = new Set(whole.flatMap((list) => list.annotation('queues') as string[]));
+      await whileClosed(queues, () => {
+        for (const { body } of whole) {
+          for (let at = 0; at < body.length; at += POSITION_BYTES) {
+            this.ackLedger.openLog.remove(body.readDoubleLE(at));
+          }
         }
-        ledger.remove(position);
       });
+      revokeAcks(transaction);
+    }
+    for (const { position, bodySize } of entries) if (bodySize > 0) this.removeAcks(position);
+  }
+
+  /** A transaction `failed` if one of its messages is refused, or is not safe in time. */
+  private async recoverMessages(failed: (transaction: number) => void, log: Logger): Promise<void> {
+    const entries = this.restored.splice(0);
+    if (entries.length === 0) return;
+    const committed = new Set(entries.filter((one) => one.deliveries).map((one) => one.deadline));
+    const unsafe = new Set<StoredEntry>();
+    const refused = new Set<number>();
+    const allSafe = new Deferred();
+    const all = new Receipt(() => allSafe.resolve());
+    await forEachPaced(entries, async (entry) => {
+      const { position, deadline: transaction } = entry;
+      if (!committed.has(transaction)) return this.remove(position);
+      const [message] = await this.ledger.read([position]);
+      unsafe.add(entry);
+      all.hold();
+      this.republish(position, message, (error) => {
+        unsafe.delete(entry);
+        if (error && !refused.has(transaction)) {
+          refused.add(transaction);
+          const what = `a message of an interrupted transaction in ${this.vhost.label}`;
+          log.error(`${what} is refused: ${error.message}`);
+          failed(transaction);
+        }
+        all.release();
+      });
+    });
+    all.release();
+    await waitAtMost(MAX_RECOVERY_WAIT_MS, allSafe.promise);
+    for (const { deadline } of unsafe) failed(deadline);
+  }
+
+  private republish(
+    position: number,
+    message: Message | undefined,
+    done: (error: BrokerError | undefined) => void,
+  ): void {
+    const { vhost } = this;
+    let waits = false;
+    const receipt = new Receipt(({ error }) => {
+      done(error);
+      if (waits) this.remove(position);
+    });
+    this.ledger.atomically(() => {
+      try {
+        if (!message) throw new BrokerError('storage-failed', 'it is damaged');
+        vhost.republish(message, receipt);
+        waits = vhost.exchange(message.exchange).backlog !== undefined;
+      } catch (error) {
+        receipt.refuse(BrokerError.from(error));
+      }
+      if (waits) this.commit(position);
+      else this.remove(position);
+      receipt.release();
     });
   }
 }

@@ -1,0 +1,149 @@
+// A transaction that takes several turns is all or nothing, its acks included, wherever a crash comes.
+import { cpSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
+import { expect, test, vi } from 'vitest';
+import { Deferred, Message } from 'warrenmq';
+import { scratchDirectory, startBroker } from '../../../support/broker.js';
+import { openSession } from '../../../support/session.js';
+
+const persistent = (fields) => Message.create({ ...fields, properties: { deliveryMode: 2 } });
+
+async function start(data, setup = () => {}) {
+  const spy = vi.fn(setup);
+  const broker = await startBroker({ data, use: [{ name: 'spy', setup: spy }] });
+  const [ctx] = spy.mock.calls[0];
+  const vhost = ctx.vhosts.get('/');
+  const ready = (...names) =>
+    Promise.all(names.map(async (name) => (await vhost.queue(name).backend.stats()).ready));
+  return { broker, ctx, vhost, ready };
+}
+
+/** An open transaction that acks all of the queue `source`. The exchange `x` leads to `q0` and on. */
+async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, setup } = {}) {
+  const data = scratchDirectory();
+  const rig = await start(data, setup);
+  const { ctx, vhost } = rig;
+  const names = Array.from({ length: queues }, (_, index) => `q${index}`);
+  await vhost.declareExchange({ name: 'x', type, durable: true });
+  await vhost.declareQueue({ name: 'source', durable: true });
+  await Promise.all(names.map((name) => vhost.declareQueue({ name, durable: true, ...args })));
+  await Promise.all(names.map((destination) => vhost.bind({ source: 'x', destination })));
+  for (let left = deliveries; left > 0; left--) vhost.publish(persistent({ routingKey: 'source' }));
+  const session = await openSession(ctx);
+  await session.consume('source', { deliver() {} });
+  await expect.poll(() => session.unsettled).toBe(deliveries);
+  const transaction = session.transaction({ routeAtOnce: true });
+  transaction.settle(0, 'ack', true);
+  const publish = async (count, fields = { exchange: 'x' }) => {
+    for (let left = count; left > 0; left--) await transaction.publish(persistent(fields));
+  };
+  /** A data directory as a crash would leave it now. */
+  const crash = async () => {
+    const copy = scratchDirectory();
+    await vhost.queue('source').opened.ledger.sync();
+    // A start would wait to see whether the lock's owner lives.
+    const filter = (path) => !basename(path).startsWith('lock-') && !statSync(path).isSocket();
+    cpSync(data, copy, { recursive: true, filter });
+    return copy;
+  };
+  return { ...rig, session, transaction, publish, crash };
+}
+
+/** Has a crash before each step of a commit, and gives the list of their directories. */
+function crashesOf({ vhost, crash }) {
+  const crashes = [];
+  const { pacer } = vhost.routing;
+  const run = pacer.run.bind(pacer);
+  pacer.run = async (...step) => {
+    crashes.push(await crash());
+    return run(...step);
+  };
+  return crashes;
+}
+
+/** The distinct lengths of some queues after the crashes, in order. */
+async function outcomesOf(crashes, queues, setup) {
+  const outcomes = new Set();
+  for (const data of crashes) {
+    const { broker, vhost, ready } = await start(data, setup);
+    outcomes.add((await ready(...queues)).join());
+    expect(vhost.journal.ackLedger.size).toBe(0);
+    await broker.close();
+  }
+  return [...outcomes];
+}
+
+test('a large one that acks', async () => {
+  const rig = await acking(3000, { queues: 16 });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  expect(await rig.vhost.queue('source').backend.stats()).toMatchObject({ ready: 0, unacked: 0 });
+  expect(rig.vhost.journal.ackLedger.size).toBe(0);
+  expect(crashes.length).toBeGreaterThan(10);
+  expect(await outcomesOf(crashes, ['source', 'q15'])).toEqual(['3000,0', '0,1000']);
+});
+
+test('a large one keeps its deliveries if a queue refuses a message', async () => {
+  const args = { arguments: { 'x-max-length': 500, 'x-overflow': 'reject-publish' } };
+  const rig = await acking(10, { queues: 16, args });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await expect(rig.transaction.commit()).rejects.toMatchObject({ code: 'queue-full' });
+  expect(rig.session.unsettled).toBe(10);
+  // One before the first refusal, and one after it.
+  expect(await outcomesOf([crashes[3], crashes.at(-1)], ['source', 'q0'])).toEqual(['10,500']);
+});
+
+test('many acks are applied in steps', async () => {
+  const rig = await acking(17_000);
+  await rig.publish(1);
+  const crashes = crashesOf(rig);
+  const steps = new Set();
+  rig.ctx.on('settle', () => steps.add(crashes.length));
+  await rig.transaction.commit();
+  expect(steps.size).toBeGreaterThan(5);
+  const halfWay = crashes[[...steps][4]];
+  expect(await outcomesOf([crashes[3], halfWay], ['source', 'q0'])).toEqual(['17000,0', '0,1']);
+});
+
+/** A gate before a router that answers once `answer` has resolved, or rejects if that does. */
+const gatedRouter = (answer) => (ctx) => {
+  ctx.gate(({ name }) => (name === 'x' ? { check: () => true } : undefined));
+  ctx.exchangeType('x-mine', (exchange) => ({
+    async route(_, to) {
+      await answer();
+      for (const binding of exchange.bindings) to(binding);
+    },
+  }));
+};
+
+test('one that waits for an async router behind a gate', async () => {
+  const answer = new Deferred();
+  const asked = vi.fn(() => answer.promise);
+  const rig = await acking(2, { type: 'x-mine', setup: gatedRouter(asked) });
+  await rig.publish(1, { routingKey: 'q0' });
+  await rig.publish(2);
+  const committing = rig.transaction.commit();
+  await expect.poll(() => asked).toHaveBeenCalled();
+  const waiting = await rig.crash();
+  const waitingToo = await rig.crash();
+  answer.resolve();
+  await committing;
+  const crashes = [waiting, await rig.crash()];
+  const queues = ['source', 'q0'];
+  const accepting = gatedRouter(() => {});
+  expect(await outcomesOf(crashes, queues, accepting)).toEqual(['0,3']);
+  const refusing = gatedRouter(() => Promise.reject(new Error('no')));
+  expect(await outcomesOf([waitingToo], queues, refusing)).toEqual(['2,1']);
+});
+
+test('its deliveries stay unsettled if that router refuses a message', async () => {
+  const setup = gatedRouter(() => Promise.reject(new Error('not this one')));
+  const rig = await acking(2, { type: 'x-mine', setup });
+  await rig.publish(1);
+  await expect(rig.transaction.commit()).rejects.toThrow('not this one');
+  expect(rig.session.unsettled).toBe(2);
+  const accepting = gatedRouter(() => {});
+  expect(await outcomesOf([await rig.crash()], ['source', 'q0'], accepting)).toEqual(['2,0']);
+});
