@@ -4,7 +4,7 @@ import { Ring } from 'warrenmq';
 const PAGE = 256;
 const MIN_BUCKETS = 64;
 /** How many records each new id moves to a resized table. All at once could take a second. */
-const MOVES_PER_PUSH = 32;
+const MOVES_PER_PUSH = 8;
 // The fields of a record. `EARLIER` is the number of the one before it in its bucket.
 const HASH = 0;
 const EARLIER = 1;

@@ -6,7 +6,7 @@ import type { FeatureHost } from './feature-host.js';
 
 /** Roughly what a lock takes in memory besides its key, and what a line takes when it is short. */
 const LOCK_BYTES = 160;
-const LINE_BYTES = 768;
+const LINE_BYTES = 1100;
 /** A queue may lock this many keys however many the others have, so that none can stop another. */
 const MIN_LOCKS = 1024;
 /** Entries this close to the head of a line will leave soon, so their messages are not copied. */
