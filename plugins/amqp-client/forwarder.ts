@@ -2,6 +2,7 @@ import {
   type BrokerError,
   backoffMs,
   type Clock,
+  Deferred,
   type JobRun,
   type Memory,
   type Message,
@@ -69,6 +70,8 @@ export class Forwarder {
   private heldBytes = 0;
   private paused = false;
   private stopped = false;
+  /** Set once the source is lost, while one of its messages tests the destination. */
+  private probe: Deferred | undefined;
 
   constructor(
     private readonly ctx: { readonly memory: Memory; readonly monotonicClock: Clock },
@@ -134,6 +137,21 @@ export class Forwarder {
     this.updateFlow();
   }
 
+  /**
+   * For a source that is lost. If it counts deliveries and none has been confirmed, each further
+   * connection would bring the same messages nearer to its delivery limit. So this goes on offering
+   * one of them, and resolves once the destination takes it. Otherwise it returns nothing.
+   */
+  probeDestination(): Promise<void> | undefined {
+    const waiting = this.refused[0] ?? this.unconfirmed.at(0);
+    if (this.forwarded > 0 || this.stopped || this.options.ackMode !== 'on-confirm')
+      return undefined;
+    if (waiting?.message.header('x-delivery-count') === undefined) return undefined;
+    for (const { message } of this.refused.splice(1)) this.release(message);
+    this.probe = new Deferred();
+    return this.probe.promise;
+  }
+
   /** Takes no more. What is confirmed from now on is still acked, so a clean stop duplicates nothing. */
   stop(): void {
     this.stopped = true;
@@ -162,11 +180,16 @@ export class Forwarder {
   private readonly confirmed = (error?: BrokerError): void => {
     const transfer = this.unconfirmed.shift()!;
     const onConfirm = this.options.ackMode === 'on-confirm';
-    if (error && onConfirm && !this.stopped) {
+    const needless = this.stopped || (this.probe && this.refused.length > 0);
+    if (error && onConfirm && !needless) {
       this.retryLater(transfer, error);
       return;
     }
     this.release(transfer.message);
+    if (this.probe) {
+      if (!error) this.probe.resolve();
+      return;
+    }
     if (!error) {
       if (onConfirm) this.consumer!.settle(transfer.tag, 'ack');
       this.forwarded++;

@@ -28,7 +28,7 @@ export interface ShovelDefinition {
 }
 
 export interface ShovelRun extends Pick<JobRun, 'signal' | 'fail' | 'retryAfter'> {
-  /** The destination has failed, and the shovel keeps its source while it connects again. */
+  /** One end has failed, and the run goes on until the destination works again. */
   interrupted(reason: BrokerError): void;
   resumed(): void;
 }
@@ -44,6 +44,8 @@ export class Shovel {
   private readonly destination: ReconnectingDestination;
   private forwarder: Forwarder | undefined;
   private readonly options: EndpointOptions;
+  /** Set once the source is lost, while the run waits for the destination. */
+  private sourceFailure: BrokerError | undefined;
 
   constructor(
     private readonly ctx: PluginContext,
@@ -55,7 +57,7 @@ export class Shovel {
       name: `Shovel ${name}`,
       user,
       signal: run.signal,
-      failed: (reason) => sourceFailed(run, reason),
+      failed: (reason) => this.loseSource(reason),
     };
     const delay = definition.settings.reconnectDelaySeconds;
     this.destination = new ReconnectingDestination(ctx.monotonicClock, {
@@ -67,7 +69,7 @@ export class Shovel {
         return again;
       },
       reopened: () => {
-        run.resumed();
+        if (!this.sourceFailure) run.resumed();
         this.forwarder?.retry();
       },
       drained: () => this.forwarder?.updateFlow(),
@@ -82,7 +84,7 @@ export class Shovel {
     const { limit = Infinity, forwarded = 0, pending = 0, refusal } = this.forwarder ?? {};
     const unacked = limit === Infinity ? 'unlimited' : limit - forwarded;
     const { blocked, failure } = this.destination;
-    const reason = failure?.message ?? blocked ?? refusal;
+    const reason = (failure ?? this.sourceFailure)?.message ?? blocked ?? refusal;
     return {
       src_protocol: source.protocol,
       src_uri: String(this.source?.uri ?? source.uris[0]),
@@ -145,6 +147,22 @@ export class Shovel {
     const { ackMode, source } = this.definition.settings;
     if (!forwarder || ackMode !== 'on-confirm') return false;
     return forwarder.pending > 0 || source.exchange !== undefined || forwarder.limit < Infinity;
+  }
+
+  /** Ends the run, but not while the next one would only use up deliveries at another broker. */
+  private loseSource(reason: BrokerError): void {
+    const { run } = this;
+    const { reconnectDelaySeconds } = this.definition.settings;
+    const usesUpDeliveries = reconnectDelaySeconds !== 0 && !this.source?.uri.local;
+    const probed = usesUpDeliveries && this.forwarder?.probeDestination();
+    if (!probed) {
+      sourceFailed(run, reason);
+      return;
+    }
+    const next = 'the shovel connects again once its destination takes a message';
+    this.sourceFailure = new BrokerError(reason.code, `${reason.message}; ${next}`);
+    run.interrupted(this.sourceFailure);
+    void probed.then(() => sourceFailed(run, reason));
   }
 
   private get identity(): Record<string, string> {

@@ -143,7 +143,7 @@ export class Shovels {
       ...run,
       fail,
       interrupted: ({ message: reason }) => {
-        this.ctx.log.warn({ vhost, shovel: name, reason }, 'a shovel has lost its destination');
+        this.ctx.log.warn({ vhost, shovel: name, reason }, 'a shovel waits for its destination');
         report('terminated', { reason });
       },
       resumed: () => report('running', shovel.details),

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { publish, put } from '../../support/broker.js';
+import { drain, publish, put } from '../../support/broker.js';
 import { numbers, setUp } from './rig.js';
 
 /** Its queue `in` drops a message at its first failed delivery. */
@@ -88,4 +88,28 @@ test('a full queue makes room for a message that an operator once moved into the
   await shovel({ 'src-uri': 'amqp://', 'dest-uri': 'amqp://' });
   await expect.poll(status).toMatchObject([{ forwarded: 2 }]);
   expect(await take('out', 1)).toEqual(['new']);
+});
+
+test('a destination that stays full does not use up the delivery limit of another broker', async () => {
+  const there = await setUp();
+  const { ch, ctl, depth, shovel, status } = await setUp();
+  const strict = { 'x-queue-type': 'quorum', 'x-delivery-limit': 2, 'x-consumer-timeout': 60_000 };
+  await there.ch.assertQueue('strict', { arguments: strict });
+  await put(there.ch, 'strict', numbers(3));
+  for (const _ of numbers(3)) await there.ch.get('strict');
+  there.ch.nackAll();
+  await there.ch.checkQueue('strict');
+  await ch.assertQueue('out', { arguments: { 'x-overflow': 'reject-publish' } });
+  await ctl('set_policy', 'full', '^out$', { 'max-length': 0 });
+  await shovel({ 'src-uri': there.broker.url, 'src-queue': 'strict' });
+  await expect.poll(status).toMatchObject([{ state: 'flow', pending: 3 }]);
+  await there.broker.clock.advance(63_000);
+  const counts = async () => (await there.ctl('browse_queue', 'strict')).rows;
+  await expect
+    .poll(status)
+    .toMatchObject([{ termination_reason: expect.stringMatching(/once/), pending: 1 }]);
+  await expect.poll(counts).toMatchObject(Array(3).fill({ deliveries: 2 }));
+  await ctl('clear_policy', 'full');
+  await expect.poll(() => depth('out')).toBe(4);
+  expect((await drain(ch, 'out')).slice(1)).toEqual(numbers(3));
 });
