@@ -22,7 +22,7 @@ export { TimeSlice } from './collections/time-slice.js';
 export type * from './contracts/index.js';
 export { type Broker, createBroker } from './host/broker.js';
 export type { BrokerConfig } from './host/config/config.js';
-export { anonymousOption, listenerOptions } from './host/network/listener-options.js';
+export { anonymousOption, listenerOptions, saslOptions } from './host/network/listener-options.js';
 export { redacted } from './kernel/registry/redaction.js';
 export { MemoryBudget } from './kernel/runtime/memory-budget.js';
 export { assertMessageSize, MessageSizeError } from './kernel/topology/message-checks.js';

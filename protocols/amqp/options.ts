@@ -1,10 +1,8 @@
-import { anonymousOption, listenerOptions } from 'warrenmq';
+import { listenerOptions, saslOptions } from 'warrenmq';
 import * as z from 'zod';
 
 /** The lowest `frame_max` that the specification allows. */
 export const FRAME_MIN = 4096;
-
-const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'] as const;
 
 export const options = z.strictObject({
   ...listenerOptions,
@@ -37,17 +35,7 @@ export const options = z.strictObject({
     .min(1)
     .default(1024 ** 3)
     .describe("The maximum total size of a connection's partly received bodies."),
-  mechanisms: z
-    .array(z.enum(MECHANISMS))
-    .min(1)
-    .default([...MECHANISMS])
-    .describe('The SASL mechanisms that may be offered, in order.'),
-  /** The user for the mechanism ANONYMOUS. With `false`, that mechanism is not offered. */
-  anonymous: anonymousOption,
-  certificateLogin: z
-    .enum(['distinguished-name', 'common-name'])
-    .default('distinguished-name')
-    .describe('Which name of a client certificate logs in; with false, none does.'),
+  ...saslOptions,
   serverProperties: z
     .record(z.string(), z.string())
     .default({})

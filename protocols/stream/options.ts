@@ -1,7 +1,5 @@
-import { anonymousOption, listenerOptions } from 'warrenmq';
+import { listenerOptions, saslOptions } from 'warrenmq';
 import * as z from 'zod';
-
-const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'] as const;
 
 const host = z.string().min(1).optional();
 const port = z.int().min(1).max(65535).optional();
@@ -24,17 +22,7 @@ export const options = z.strictObject({
     .max(128 * 1024 * 1024)
     .default(1024 * 1024)
     .describe('The maximum size of a frame from a client, in bytes.'),
-  mechanisms: z
-    .array(z.enum(MECHANISMS))
-    .min(1)
-    .default([...MECHANISMS])
-    .describe('The SASL mechanisms that may be offered, in order.'),
-  /** The user for the mechanism ANONYMOUS. With `false`, that mechanism is not offered. */
-  anonymous: anonymousOption,
-  certificateLogin: z
-    .enum(['distinguished-name', 'common-name'])
-    .default('distinguished-name')
-    .describe('Which name of a client certificate logs in with the mechanism EXTERNAL.'),
+  ...saslOptions,
 });
 
 export type Options = z.output<typeof options>;

@@ -94,3 +94,20 @@ export const anonymousOption = z
   ])
   .prefault({})
   .describe('Who a client without credentials is, and from where; false lets none in.');
+
+const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS'] as const;
+
+/** The options of a protocol that logs clients in with SASL, as a zod shape. */
+export const saslOptions = {
+  mechanisms: z
+    .array(z.enum(MECHANISMS))
+    .min(1)
+    .default([...MECHANISMS])
+    .describe('The SASL mechanisms that may be offered, in order.'),
+  /** The user for the mechanism ANONYMOUS. With `false`, that mechanism is not offered. */
+  anonymous: anonymousOption,
+  certificateLogin: z
+    .enum(['distinguished-name', 'common-name'])
+    .default('distinguished-name')
+    .describe('Which name of a client certificate logs in with the mechanism EXTERNAL.'),
+};
