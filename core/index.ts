@@ -14,7 +14,13 @@ export { Deferred } from './collections/deferred.js';
 export { Heap } from './collections/heap.js';
 export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';
-export { forEachPaced, giveWay, mapPaced, waitAtMost } from './collections/paced.js';
+export {
+  forEachPaced,
+  giveWay,
+  mapPaced,
+  startEachPaced,
+  waitAtMost,
+} from './collections/paced.js';
 export { Ring } from './collections/ring.js';
 export { SerialQueue } from './collections/serial-queue.js';
 export { Slots } from './collections/slots.js';
@@ -26,7 +32,12 @@ export { anonymousOption, listenerOptions, saslOptions } from './host/network/li
 export { redacted } from './kernel/registry/redaction.js';
 export { MemoryBudget } from './kernel/runtime/memory-budget.js';
 export { assertMessageSize, MessageSizeError } from './kernel/topology/message-checks.js';
-export { BrokerError, type ErrorCode } from './message/errors.js';
+export {
+  BrokerError,
+  DeclarationError,
+  type ErrorCode,
+  QueueLimitError,
+} from './message/errors.js';
 export { encodeTable, fieldIdentity, fieldKey, fieldType } from './message/field-encoding.js';
 export { decodeTable, type FieldValue, type Table } from './message/field-table.js';
 export { Message, type MessageFields } from './message/message.js';
@@ -41,6 +52,7 @@ export {
   type ChunkWrite,
   type StreamChanges,
 } from './toolkit/buffered-stream.js';
+export { intermediatesOf } from './toolkit/certificate-chain.js';
 export { Column } from './toolkit/column.js';
 export { DecisionCache, type DecisionCacheOptions } from './toolkit/decision-cache.js';
 export { type DeliveryHolder, DeliveryMemory } from './toolkit/delivery-memory.js';

@@ -46,5 +46,19 @@ export class BrokerError extends Error {
   }
 }
 
+/** A declaration that can never succeed, such as that of an exclusive stream. */
+export class DeclarationError extends BrokerError {
+  constructor(reason: string) {
+    super('precondition-failed', reason);
+  }
+}
+
+/** A vhost has as many queues as its limit allows. */
+export class QueueLimitError extends BrokerError {
+  constructor(reason: string) {
+    super('precondition-failed', reason);
+  }
+}
+
 export const invalid = (reason: string): BrokerError =>
   new BrokerError('precondition-failed', reason);

@@ -1,4 +1,11 @@
-import { type Actor, BrokerError, forEachPaced, type JsonObject, parseInput } from 'warrenmq';
+import {
+  type Actor,
+  BrokerError,
+  forEachPaced,
+  type JsonObject,
+  parseInput,
+  startEachPaced,
+} from 'warrenmq';
 import * as z from 'zod';
 import { type Account, EMPTY_ACCOUNT, withInput, withRights } from './accounts.js';
 import {
@@ -73,12 +80,10 @@ async function apply(
   imported: ReadonlyMap<string, ImportedUser>,
   actor: Actor | undefined,
 ): Promise<void> {
-  const stored: Promise<void>[] = [];
-  await forEachPaced(imported, ([name, { input, ...rights }]) => {
+  await startEachPaced(imported, async ([name, { input, ...rights }]) => {
     if (!input && !store.accounts.get(name)) return;
     const current = (): Account =>
       input ? withInput(store.accounts.get(name) ?? EMPTY_ACCOUNT, input) : store.account(name);
-    stored.push(store.update(name, () => withRights(current(), rights), actor));
+    await store.update(name, () => withRights(current(), rights), actor);
   });
-  await Promise.all(stored);
 }

@@ -1,13 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import tls, { type ConnectionOptions, type DetailedPeerCertificate } from 'node:tls';
+import tls, { type ConnectionOptions } from 'node:tls';
+import { intermediatesOf } from 'warrenmq';
 import type { Options } from './options.js';
-
-function intermediatesOf(certificate: DetailedPeerCertificate): number {
-  const chain = new Set([certificate]);
-  for (const { issuerCertificate } of chain) if (issuerCertificate) chain.add(issuerCertificate);
-  return Math.max(chain.size - 2, 0);
-}
 
 /** Reads the files once, so that a bad one stops the start. */
 export async function tlsOptionsOf(
@@ -25,7 +20,7 @@ export async function tlsOptionsOf(
     rejectUnauthorized: given.verify,
     ...(servername && { servername }),
     checkServerIdentity: (host, certificate) =>
-      intermediatesOf(certificate as DetailedPeerCertificate) > depth
+      intermediatesOf(certificate) > depth
         ? new Error(`its chain has more than ${depth} intermediate certificates`)
         : tls.checkServerIdentity(host, certificate),
   };

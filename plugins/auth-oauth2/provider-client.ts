@@ -2,20 +2,13 @@ import { readFileSync } from 'node:fs';
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import { resolve } from 'node:path';
-import { checkServerIdentity, type DetailedPeerCertificate } from 'node:tls';
-import { BrokerError } from 'warrenmq';
+import { checkServerIdentity } from 'node:tls';
+import { BrokerError, intermediatesOf } from 'warrenmq';
 import { isSafeUrl, type ProviderOptions } from './options.js';
 
 export type Document = Readonly<Record<string, unknown>>;
 
 const MAX_RESPONSE_LENGTH = 1024 * 1024;
-
-/** The certificates between the server's own and the root, which is its own issuer. */
-function intermediatesOf(certificate: DetailedPeerCertificate): number {
-  const chain = new Set<DetailedPeerCertificate>();
-  for (let one = certificate; one && !chain.has(one); one = one.issuerCertificate) chain.add(one);
-  return chain.size - 2;
-}
 
 /** Asks a provider for JSON. It follows no redirect, and keeps no connection. */
 export class ProviderClient {
@@ -30,7 +23,7 @@ export class ProviderClient {
       ca: ca && readFileSync(resolve(directory, ca)),
       rejectUnauthorized: verify,
       checkServerIdentity: (host, certificate) =>
-        intermediatesOf(certificate as DetailedPeerCertificate) > depth
+        intermediatesOf(certificate) > depth
           ? new Error(`its certificate has more than ${depth} intermediates`)
           : checkServerIdentity(host, certificate),
     });

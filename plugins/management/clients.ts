@@ -3,11 +3,11 @@ import {
   BrokerError,
   type Connection,
   type ConsumerRow,
-  forEachPaced,
   type JsonObject,
   mapPaced,
   type PluginContext,
   type Session,
+  startEachPaced,
 } from 'warrenmq';
 import type { Query } from './http/call.js';
 import type { StatisticsFor } from './statistics/row-statistics.js';
@@ -77,9 +77,7 @@ export class Clients {
 
   private async closeOwn(filter: ClientFilter, reason: string, actor: Actor): Promise<void> {
     const error = new BrokerError('connection-forced', reason);
-    const closing: Promise<void>[] = [];
-    await forEachPaced(this.connections(filter), (one) => closing.push(one.close(error, actor)));
-    await Promise.all(closing);
+    await startEachPaced(this.connections(filter), (one) => one.close(error, actor));
   }
 
   private connections({ vhost, user, backend, connection }: ClientFilter): Connection[] {

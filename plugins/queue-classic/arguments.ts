@@ -1,5 +1,6 @@
 import {
   BrokerError,
+  DeclarationError,
   fieldType,
   type PolicyKey,
   type Queue,
@@ -144,7 +145,9 @@ function checkQueueArguments(queue: Queue, checks: Checks): void {
   const { arguments: args, label } = queue;
   const exchange = 'x-dead-letter-exchange';
   if (args[exchange] !== undefined && typeof args[exchange] !== 'string') {
-    throw invalid(`invalid type '${fieldType(args, exchange)}' for arg '${exchange}' in ${label}`);
+    throw new DeclarationError(
+      `invalid type '${fieldType(args, exchange)}' for arg '${exchange}' in ${label}`,
+    );
   }
   check(checks, args, queue);
   const foreign = Object.keys(args).find((name) => KNOWN.has(name) && !(name in checks));
@@ -173,9 +176,9 @@ const forwardsTo: QueueType['forwardsTo'] = (args) => {
 };
 
 function checkQuorumProperties({ label, name, autoDelete, owner, durable }: Queue): void {
-  if (autoDelete) throw invalid(`invalid property 'auto-delete' for ${label}`);
-  if (owner) throw invalid(`invalid property 'exclusive-owner' for ${label}`);
-  if (!durable) throw invalid(`invalid property 'non-durable' for ${label}`);
+  if (autoDelete) throw new DeclarationError(`invalid property 'auto-delete' for ${label}`);
+  if (owner) throw new DeclarationError(`invalid property 'exclusive-owner' for ${label}`);
+  if (!durable) throw new DeclarationError(`invalid property 'non-durable' for ${label}`);
   if (name.startsWith('amq.gen-')) {
     throw invalid('Cannot declare a server-named queue for type rabbit_quorum_queue');
   }

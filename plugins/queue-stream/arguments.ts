@@ -1,4 +1,11 @@
-import { BrokerError, fieldType, type Queue, type QueueType, type Table } from 'warrenmq';
+import {
+  BrokerError,
+  DeclarationError,
+  fieldType,
+  type Queue,
+  type QueueType,
+  type Table,
+} from 'warrenmq';
 
 const DAY_MS = 86_400_000;
 const UNITS_MS = { Y: 365 * DAY_MS, M: 30 * DAY_MS, D: DAY_MS, h: 3_600_000, m: 60_000, s: 1000 };
@@ -95,9 +102,9 @@ export const DECLARATION_RULES: Omit<QueueType, 'open'> = {
   validate({ label, name, autoDelete, exclusive, durable, arguments: args }) {
     const fault = checkArguments(args, label);
     if (fault) throw invalid(fault);
-    if (autoDelete) throw invalid(`invalid property 'auto-delete' for ${label}`);
-    if (exclusive) throw invalid(`invalid property 'exclusive-owner' for ${label}`);
-    if (!durable) throw invalid(`invalid property 'non-durable' for ${label}`);
+    if (autoDelete) throw new DeclarationError(`invalid property 'auto-delete' for ${label}`);
+    if (exclusive) throw new DeclarationError(`invalid property 'exclusive-owner' for ${label}`);
+    if (!durable) throw new DeclarationError(`invalid property 'non-durable' for ${label}`);
     if (name.startsWith('amq.gen-')) {
       throw invalid('Cannot declare a server-named queue for type rabbit_stream_queue');
     }

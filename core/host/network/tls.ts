@@ -6,7 +6,6 @@ import { resolve } from 'node:path';
 import {
   createSecureContext,
   createServer,
-  type DetailedPeerCertificate,
   getCiphers,
   type SecureContextOptions,
   type Server,
@@ -15,6 +14,7 @@ import {
 import { SerialQueue } from '../../collections/serial-queue.js';
 import type { Logger, TlsOptions } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
+import { intermediatesOf } from '../../toolkit/certificate-chain.js';
 import type { Config } from '../config/config.js';
 
 /** What a client may negotiate. OpenSSL would give a version with no listed cipher its own. */
@@ -44,15 +44,6 @@ function negotiable({ versions, ciphers, depth }: TlsOptions): SecureContextOpti
   };
 }
 
-/** The authorities between a verified certificate and its root, which is its own issuer. */
-function intermediates(certificate: DetailedPeerCertificate): number {
-  const chain = new Set<DetailedPeerCertificate>();
-  for (let next = certificate; next && !chain.has(next); next = next.issuerCertificate) {
-    chain.add(next);
-  }
-  return chain.size - 2;
-}
-
 /** Why a client that Node has let through must be cut off, if it must. */
 function refusalReason(
   socket: TLSSocket,
@@ -62,7 +53,7 @@ function refusalReason(
     const invalid = clientCertificates === 'valid-or-none' && socket.getPeerX509Certificate();
     return invalid ? String(socket.authorizationError) : undefined;
   }
-  const tooLong = depth !== undefined && intermediates(socket.getPeerCertificate(true)) > depth;
+  const tooLong = depth !== undefined && intermediatesOf(socket.getPeerCertificate(true)) > depth;
   return tooLong ? `its chain has more than ${depth} intermediate authorities` : undefined;
 }
 

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { MemoryLog } from '../../../plugins/storage-memory/memory-log.js';
 import {
   collect,
   connect,
@@ -144,4 +145,27 @@ test('clearing rights that are not there succeeds, as scripts that run twice exp
     await ctl(command, '-p', 'nowhere', 'guest');
   }
   expect(await table('list_user_permissions', 'guest')).toEqual([['/', '.*', '.*', '.*']]);
+});
+
+test('a long import that cannot be stored fails, and leaves no rejection unhandled', async () => {
+  let full = false;
+  const commit = async () => {
+    if (full) throw new Error('the disk is full');
+  };
+  const storage = {
+    name: 'storage-full',
+    provides: 'storage',
+    setup: (ctx) =>
+      ctx.storage({
+        catalog: { load: async () => [], commit },
+        openLog: async () => new MemoryLog(),
+        close: async () => {},
+      }),
+  };
+  const { operations } = await operate({ use: [storage] });
+  const users = Array.from({ length: 2000 }, (_, n) => ({ name: `u${n}`, password: 'secret' }));
+  const apply = await operations.users.prepareImport({ users }, new Set());
+  full = true;
+  await expect(apply()).rejects.toThrow('the disk is full');
+  full = false;
 });
