@@ -1,14 +1,12 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { Deferred } from '../collections/deferred.js';
+import { ReadTurns } from './read-turns.js';
 
-/** How long one client's frames may take in one turn of the event loop. */
-const MAX_SLICE_MS = 5;
-const MIN_SLICE_MS = 0.5;
-/** The clients that send in a turn share this much time, within those limits. */
-const TURN_MS = 30;
 /** Reading the time costs as much as a small frame, so it is read once in this many bytes. */
 const BYTES_PER_TIME_CHECK = 2048;
+/** A larger chunk waits for a later turn of the event loop, if this one is full. */
+const MAX_SMALL_CHUNK_BYTES = 4096;
 /** How often a blocked client is checked for having hung up. */
 const HANG_UP_CHECK_MS = 1000;
 /**
@@ -19,15 +17,7 @@ const MAX_READ_AHEAD_BYTES = 64 * 1024;
 
 // Reading is synchronous, so all inboxes can share these.
 let uncheckedBytes = 0;
-let turn = 0;
-let readersThisTurn = 0;
-let sliceMs = MAX_SLICE_MS;
-
-function endTurn(): void {
-  sliceMs = Math.min(MAX_SLICE_MS, Math.max(MIN_SLICE_MS, TURN_MS / readersThisTurn));
-  readersThisTurn = 0;
-  turn++;
-}
+const turns = new ReadTurns();
 
 /** The protocol's side of an `Inbox`. */
 export interface InboxReader {
@@ -87,6 +77,7 @@ export class Inbox {
     stream.on('data', (chunk: Buffer) => {
       if (this.stopped) return;
       reader.push(chunk);
+      if (chunk.length > MAX_SMALL_CHUNK_BYTES && turns.full) this.waitForTurn();
       this.drain();
     });
   }
@@ -140,7 +131,7 @@ export class Inbox {
     uncheckedBytes += bytes;
     if (uncheckedBytes < BYTES_PER_TIME_CHECK) return;
     uncheckedBytes = 0;
-    if (!this.paused && performance.now() > this.sliceEndsAt) setImmediate(this.pause());
+    if (performance.now() > this.sliceEndsAt) this.waitForTurn();
   }
 
   /** Discards whatever else arrives. The reader is not called again. */
@@ -162,15 +153,16 @@ export class Inbox {
 
   /** Starts the client's time in this turn, or pauses if it has used that up. */
   private startSlice(): void {
-    if (this.lastTurn === turn) {
+    if (this.lastTurn === turns.turn) {
       this.pace();
       return;
     }
-    if (readersThisTurn++ === 0) setImmediate(endTurn);
-    this.lastTurn = turn;
-    // The slices are sized for the last turn's clients, and many more can begin at once.
-    const left = TURN_MS - (readersThisTurn - 1) * sliceMs;
-    this.sliceEndsAt = performance.now() + Math.max(MIN_SLICE_MS, Math.min(sliceMs, left));
+    this.lastTurn = turns.turn;
+    this.sliceEndsAt = turns.startSlice();
+  }
+
+  private waitForTurn(): void {
+    if (!this.paused) turns.wait(this.pause());
   }
 
   private addPause(): void {

@@ -86,3 +86,22 @@ test('clients that all begin to send at once share the first turn too', async ()
   expect(await first).toBeLessThanOrEqual(4 * 80);
   await expect.poll(() => frames).toBe(60 * 40);
 });
+
+test('a turn does not grow with the number of busy clients, and serves a quiet one', async () => {
+  let frames = 0;
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => frames / 4);
+  onTestFinished(() => clock.mockRestore());
+  const busy = Array.from({ length: 600 }, () => open(() => void frames++));
+  const quiet = open();
+  await nextTurn();
+  for (const { stream } of busy) stream.write('x'.repeat(5000));
+  quiet.stream.write('q');
+  expect(quiet.seen).toEqual(['q']);
+  for (let turn = 0, before = 0; turn < 20; turn++) {
+    expect(frames - before).toBeLessThanOrEqual(4 * 80);
+    before = frames;
+    await nextTurn();
+  }
+  expect(busy.filter(({ seen }) => seen.length === 0)).toEqual([]);
+  for (const { inbox } of busy) inbox.stop();
+});
