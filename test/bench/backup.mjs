@@ -55,12 +55,12 @@ for (let sent = 1; sent <= count; sent++) {
 await connection.close();
 
 const bystander = new Worker(new URL('bystander.mjs', import.meta.url), {
-  workerData: broker.port,
+  workerData: { port: broker.port, pid: broker.pid },
 });
 await once(bystander, 'message');
 async function longestWait() {
   bystander.postMessage('report');
-  return Math.round((await once(bystander, 'message'))[0]);
+  return Math.round((await once(bystander, 'message'))[0].wait);
 }
 
 const residentBefore = resident(broker.pid);

@@ -2,7 +2,7 @@
 // longest that another client waits. It fails if a step passes a bound, or if a message is nacked.
 // Each file in bounds/ exports jobs, as `async (steps, share) => {}`.
 //
-//   npm run bench -- bounds [JOB...] [--share 1] [--share 10] [--port-offset N]
+//   npm run bench -- bounds [JOB...] [--share 10] [--port-offset N]
 import { readdirSync } from 'node:fs';
 import { Steps } from './steps.mjs';
 
@@ -13,5 +13,5 @@ for (const file of readdirSync(new URL('bounds', import.meta.url))) {
     jobs[name] = (share) => job(steps, share);
   }
 }
-await steps.run(jobs, ['1', '10']);
+await steps.run(jobs);
 process.exit();

@@ -4,32 +4,39 @@
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 
+const tenfold = [
+  'unackedLarge unackedMillion largeFanOut largeHeaders deadLetters stalledSubscribers unreadGets',
+  'largePublishers fanOutTransient deleteVhost closeExclusive changePolicy retainedReplay',
+  'sharedPrefetch blockedHangUps postgresLockedTable postgresImportRace',
+];
+
 const published = [
-  'amqp',
-  'amqp --with management,prometheus --only transient,acked,durable,fanout,topic',
-  'amqp10',
+  'amqp --seconds 1 --chart docs/images/amqp.svg',
+  'amqp --seconds 1 --with management,prometheus --only transient,acked,durable,fanout,topic',
+  'amqp10 --seconds 1',
   'footprint',
-  'mqtt',
+  'mqtt --seconds 1',
   'mqtt --brokers warren --idle 10000',
   'mqtt --brokers warren --idle 10000 --persistent',
   'mqtt-codec',
-  'stomp',
-  'stream',
+  'stomp --seconds 1',
+  'stream --seconds 2',
   'stream --gigabytes 10',
-  'shovel',
+  'shovel --rounds 1 --messages 150000',
   'migrate',
-  'features',
-  'delayed',
-  'backlog',
   'backup',
+  'features --seconds 1',
+  'delayed',
+  'backlog small large small-transient huge',
   'scale',
   'stalls',
-  'bounds',
   'management',
   'cluster',
   'failover',
   'failover --waiting 1000000 --rounds 1',
   'reply-queues',
+  'bounds',
+  `bounds --share 10 ${tenfold.join(' ')}`,
   'soak',
 ];
 

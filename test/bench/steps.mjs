@@ -70,17 +70,20 @@ function printRow(name, cells) {
   console.log(name.padEnd(46) + cells.map((cell) => String(cell).padStart(9)).join(''));
 }
 
-/** Prints a row for each step: its times, the bystander's longest wait, and the sizes after it. */
+/**
+ * Prints a row for each step: its times, the bystander's longest wait, and the sizes after it. The
+ * `own` wait leaves out the time for which other threads kept the broker's from the machine's cores.
+ */
 export class Steps {
   constructor() {
-    printRow('', ['seconds', 'CPU s', 'wait ms', 'RSS MB', 'peak MB', 'disk MB']);
+    printRow('', ['seconds', 'CPU s', 'wait ms', 'own ms', 'RSS MB', 'peak MB', 'disk MB']);
   }
 
   /** The bystander has a thread of its own, so that the work of this one does not delay it. */
   async watch(broker) {
     this.broker = broker;
     const script = new URL('bystander.mjs', import.meta.url);
-    this.bystander = new Worker(script, { workerData: broker.port });
+    this.bystander = new Worker(script, { workerData: { port: broker.port, pid: broker.pid } });
     await once(this.bystander, 'message');
   }
 
@@ -110,7 +113,7 @@ export class Steps {
     await this.broker.stop();
   }
 
-  /** Resolves with the longest wait since the last call, in milliseconds. */
+  /** Resolves with the longest `wait` and `own` wait since the last call, in milliseconds. */
   async longestWait() {
     this.bystander.postMessage('report');
     return (await once(this.bystander, 'message'))[0];
@@ -122,8 +125,8 @@ export class Steps {
     await work();
     const seconds = (performance.now() - began) / 1000;
     const used = cpuSeconds(this.broker) - cpu;
-    const wait = Math.round(await this.longestWait());
-    this.note(name, seconds, used, wait);
+    const { wait, own } = await this.longestWait();
+    this.note(name, seconds, used, [wait, own].map(Math.round));
     return wait;
   }
 
@@ -149,9 +152,9 @@ export class Steps {
     if (!within) process.exitCode = 1;
   }
 
-  note(name, seconds, cpu = cpuSeconds(this.broker), wait = '') {
+  note(name, seconds, cpu = cpuSeconds(this.broker), waits = ['', '']) {
     const { broker } = this;
     const megabytes = [resident(broker.pid), resident(broker.pid, 'VmHWM'), diskUse(broker)];
-    printRow(name, [seconds.toFixed(2), cpu.toFixed(2), wait, ...megabytes.map(Math.round)]);
+    printRow(name, [seconds.toFixed(2), cpu.toFixed(2), ...waits, ...megabytes.map(Math.round)]);
   }
 }
