@@ -14,6 +14,7 @@ export { Deferred } from './collections/deferred.js';
 export { Heap } from './collections/heap.js';
 export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';
+export { LargeMap } from './collections/large-map.js';
 export {
   forEachPaced,
   giveWay,

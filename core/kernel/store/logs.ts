@@ -1,3 +1,4 @@
+import { LargeMap } from '../../collections/large-map.js';
 import type { Logger } from '../../contracts/index.js';
 import { BrokerError, invalid } from '../../message/errors.js';
 import type { Receipt } from '../../message/receipt.js';
@@ -31,7 +32,7 @@ export class Logs {
   private readonly streams = new Map<string, LogStreams>();
   private readonly closing = new Map<string, Promise<unknown>>();
   /** The open ledgers of each resource that exists. */
-  private readonly resources = new Map<string, readonly KernelLedger[]>();
+  private readonly resources = new LargeMap<string, readonly KernelLedger[]>();
 
   constructor(
     @inject(Registries) private readonly registries: Registries,

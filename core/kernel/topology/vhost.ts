@@ -1,3 +1,4 @@
+import { LargeMap } from '../../collections/large-map.js';
 import type {
   Actor,
   Admit,
@@ -63,7 +64,7 @@ export class KernelVhost implements Vhost {
    */
   lateWrites = 0;
   readonly exchanges = new Map<string, KernelExchange>();
-  readonly queues = new Map<string, KernelQueue>();
+  readonly queues = new LargeMap<string, KernelQueue>();
   /** The open connections, each with its exclusive queues. */
   readonly connections = new Map<Connection, Set<KernelQueue>>();
   deleted = false;

@@ -1,7 +1,9 @@
+import { LargeMap } from 'warrenmq';
+
 /** Most levels have only one child, and a Map for it would take four times the memory. */
 class Level<T> {
   value: T | undefined;
-  private below: Level<T> | Map<string, Level<T>> | undefined;
+  private below: Level<T> | LargeMap<string, Level<T>> | undefined;
 
   constructor(readonly name: string) {}
 
@@ -14,24 +16,26 @@ class Level<T> {
   }
 
   children(): Iterable<Level<T>> {
-    if (this.below instanceof Map) return this.below.values();
+    if (this.below instanceof LargeMap) return this.below.values();
     return this.below ? [this.below] : [];
   }
 
   child(name: string): Level<T> | undefined {
-    if (this.below instanceof Map) return this.below.get(name);
+    if (this.below instanceof LargeMap) return this.below.get(name);
     return this.below?.name === name ? this.below : undefined;
   }
 
   add(name: string): Level<T> {
     const child = new Level<T>(name);
-    if (this.below instanceof Level) this.below = new Map([[this.below.name, this.below]]);
+    if (this.below instanceof Level) {
+      this.below = new LargeMap<string, Level<T>>().set(this.below.name, this.below);
+    }
     this.below = this.below?.set(name, child) ?? child;
     return child;
   }
 
   remove({ name }: Level<T>): void {
-    if (this.below instanceof Map && this.below.size > 1) this.below.delete(name);
+    if (this.below instanceof LargeMap && this.below.size > 1) this.below.delete(name);
     else this.below = undefined;
   }
 }
