@@ -1,4 +1,5 @@
-import { CATALOG, type CatalogContents, readCatalog, readLastCommit } from './catalog/commits.js';
+import { CATALOG, readLastCommit } from './catalog/commits.js';
+import { type CatalogContents, readCatalog } from './catalog/contents.js';
 import type { Disk } from './files/disk.js';
 import type { Folder } from './files/folder.js';
 import { describeDamage } from './files/quarantine.js';
@@ -139,7 +140,7 @@ async function checkFormat1Catalog(
     if (ending === Ending.log && progress.epoch > 0) {
       const neverCrashed = progress.doubtfulBelow === 0;
       const unfinished = catalog.endsMidCommit || (neverCrashed && !catalog.endsEmpty);
-      const emptied = catalog.rows.size === 0 && progress.nextPosition > 1;
+      const emptied = catalog.rows.empty && progress.nextPosition > 1;
       if (unfinished || emptied) return 'is cut short, though the stop was clean';
     }
     for (const owner of await ownersIn(scanned)) {

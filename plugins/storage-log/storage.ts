@@ -2,6 +2,7 @@ import type { Log, LogEvents, Logger, Memory, Storage, StoredStream, StreamEvent
 import { audit, isUsed, lossOfFolder } from './audit.js';
 import { FileCatalog } from './catalog/catalog.js';
 import { CATALOG, LAST_COMMIT } from './catalog/commits.js';
+import type { StoredRows } from './catalog/stored-rows.js';
 import type { Disk } from './files/disk.js';
 import type { Folder } from './files/folder.js';
 import { Quarantine } from './files/quarantine.js';
@@ -23,7 +24,7 @@ import { FileStreams } from './stream/streams.js';
 
 /** A storage whose catalog is loaded. */
 interface Loaded {
-  rows: Map<string, string>;
+  readonly rows: StoredRows;
   readonly manifest: Manifest;
 }
 
@@ -32,7 +33,7 @@ export class FileStorage implements Storage {
   salvaged = false;
   failure: string | undefined;
   readonly catalog: Storage['catalog'] = {
-    load: () => this.takeRows(),
+    load: async () => (await this.loadOnce()).rows,
     commit: (changes) => this.catalogFile.commit(changes),
   };
   private readonly quarantine: Quarantine;
@@ -94,14 +95,6 @@ export class FileStorage implements Storage {
     await loaded?.manifest.save();
   }
 
-  /** Hands the rows to the kernel, which keeps the only copy. */
-  private async takeRows(): Promise<Map<string, string>> {
-    const loaded = await this.loadOnce();
-    const { rows } = loaded;
-    loaded.rows = new Map();
-    return rows;
-  }
-
   /** Not a part of `setup`, because loading a large storage would exceed its time limit. */
   private loadOnce(): Promise<Loaded> {
     this.loading ??= this.load();
@@ -115,12 +108,12 @@ export class FileStorage implements Storage {
     this.refuseUnlessSalvaging(found.losses);
     // This must come first: once the catalog is open, it no longer shows that it lost changes.
     if (found.catalogInDoubt) await folder.makeEmpty(KEEP_ORPHANS).then(() => folder.sync());
-    await catalog.open(found.catalog, found.catalogInDoubt ? found.commit : undefined);
+    const rows = await catalog.open(found.catalog, found.catalogInDoubt ? found.commit : undefined);
     const manifest = new Manifest(folder, found.format, found.logs, () => catalog.durable, logger);
     // If the disk is full, a later start creates the marker.
     await markCreated(folder.parent).catch(() => {});
     this.salvaged = await folder.has(KEEP_ORPHANS);
-    return { rows: found.catalog.rows, manifest };
+    return { rows, manifest };
   }
 
   private refuseUnlessSalvaging(losses: readonly string[]): void {

@@ -1,22 +1,17 @@
-import { type CatalogChange, type Logger, SerialQueue } from 'warrenmq';
+import { type CatalogChange, forEachPaced, type Logger, SerialQueue } from 'warrenmq';
 import { byteLength } from '../files/disk.js';
 import type { Folder } from '../files/folder.js';
 import type { Quarantine } from '../files/quarantine.js';
-import {
-  CATALOG,
-  type CatalogContents,
-  encodeCommit,
-  noteLastCommit,
-  readCatalogInto,
-} from './commits.js';
+import { CATALOG, encodeCommit, noteLastCommit } from './commits.js';
+import { type CatalogContents, readCatalog } from './contents.js';
 import { LiveSize } from './live-size.js';
-import { type Rows, ShardedRows } from './sharded-rows.js';
+import type { Row, StoredRows } from './stored-rows.js';
 
 /** A rewritten file has commits of about this many characters. */
 const COMMIT_SIZE = 64 * 1024;
 /** The file is rewritten when it has doubled, and grown by at least this much. */
 const MIN_GROWTH = 256 * 1024;
-/** A rewrite has all rows in memory. Above this size, it also waits until half the file is dead. */
+/** A rewrite holds up commits. Above this size, it also waits until half the file is dead. */
 const LARGE_FILE = 2 * 1024 * 1024;
 
 /** The catalog, as a file that commits are appended to. Its rows are not kept in memory. */
@@ -32,7 +27,7 @@ export class FileCatalog {
   private needsRepair = true;
   /** Whether the last commit has changes, and so should be followed by an empty one. */
   private needsClosingCommit = false;
-  private readonly live = new LiveSize();
+  private live = new LiveSize();
   private readonly writes = new SerialQueue();
 
   constructor(
@@ -43,32 +38,31 @@ export class FileCatalog {
 
   /** Makes the file of a new storage. */
   create(): Promise<void> {
-    return this.rewrite(new Map());
+    return this.rewrite([]);
   }
 
   /**
    * Continues the file that was read. If it has lost changes, `salvageAfter` is the last commit
-   * known to have been made, and the file is rewritten with higher numbers.
+   * known to have been made, and the file is rewritten with higher numbers. Returns the rows,
+   * which must be read before the next commit.
    */
-  async open(contents: CatalogContents, salvageAfter?: number): Promise<void> {
-    const { rows, commits, lastStart, size, damages } = contents;
-    this.live.apply(rows);
+  async open(contents: CatalogContents, salvageAfter?: number): Promise<StoredRows> {
+    const { rows, live, commits, lastStart, size, damages } = contents;
+    this.live = live;
     for (const damage of damages) await this.quarantine.add(damage);
     if (salvageAfter !== undefined) {
       this.commits = Math.max(commits, salvageAfter);
       this.durable = this.commits;
       this.size = size;
-      return this.rewrite(rows).catch((error) => this.warn(error));
+      return this.repair(rows);
     }
     await this.folder.adopt(CATALOG, lastStart, size);
     await this.folder.sync();
     this.commits = commits;
     this.size = size;
     await this.noteDurable();
-    let needed = 0;
-    for (const [key, value] of rows) needed += 2 * (key.length + value.length);
-    this.rewriteAbove = 2 * needed + MIN_GROWTH;
-    if (damages.length > 0) await this.rewrite(rows).catch((error) => this.warn(error));
+    this.rewriteAbove = 2 * this.liveBytes + MIN_GROWTH;
+    return damages.length > 0 ? this.repair(rows) : rows;
   }
 
   commit(changes: readonly CatalogChange[]): Promise<void> {
@@ -82,6 +76,16 @@ export class FileCatalog {
     await this.writes.idle;
     // Add an empty commit, so that damage to the last real one is not taken for a torn write.
     if (this.needsClosingCommit) await this.append([]).catch((error) => this.warn(error));
+  }
+
+  /** Each row is stored twice. */
+  private get liveBytes(): number {
+    return 2 * this.live.estimate;
+  }
+
+  private async repair(rows: StoredRows): Promise<StoredRows> {
+    await this.rewrite(rows.batches()).catch((error) => this.warn(error));
+    return (await readCatalog(this.folder)).rows;
   }
 
   private async append(changes: readonly CatalogChange[]): Promise<void> {
@@ -111,32 +115,28 @@ export class FileCatalog {
 
   private async compactIfDue(): Promise<void> {
     if (this.size <= this.rewriteAbove) return;
-    // Each row is stored twice.
-    if (this.size > LARGE_FILE && this.size < 2 * (2 * this.live.estimate)) return;
+    if (this.size > LARGE_FILE && this.size < 2 * this.liveBytes) return;
     this.rewriteAbove = this.size + Math.max(MIN_GROWTH, this.size / 4);
     try {
-      const { rows, commits, damages, incomplete } = await readCatalogInto(
-        new ShardedRows(),
-        this.folder,
-        this.size,
-      );
+      const { rows, commits, damages, incomplete } = await readCatalog(this.folder, this.size);
       for (const damage of damages) await this.quarantine.add(damage);
       if (incomplete || commits !== this.commits) throw new Error('part of it is lost to damage');
-      await this.rewrite(rows);
+      await this.rewrite(rows.batches());
     } catch (error) {
       this.warn(error as Error);
     }
   }
 
-  private async rewrite(rows: Rows): Promise<void> {
+  private async rewrite(batches: Iterable<readonly Row[]>): Promise<void> {
     let { commits } = this;
     let size = 0;
     await this.folder.replace(CATALOG, async (file) => {
-      for (const changes of inCommits(rows)) {
+      const write = async (changes: readonly CatalogChange[]): Promise<void> => {
         const parts = encodeCommit(++commits, changes, size === 0);
         await file.write(parts, size);
         size += byteLength(parts);
-      }
+      };
+      await forEachPaced(inCommits(batches), (changes) => changes && write(changes));
     });
     this.commits = commits;
     this.size = size;
@@ -152,17 +152,23 @@ export class FileCatalog {
   }
 }
 
-/** Groups the rows into commits. The last is empty, and proves that the others were complete. */
-function* inCommits(rows: Rows): Generator<CatalogChange[]> {
-  let changes: CatalogChange[] = [];
+/**
+ * Groups the rows into commits. The last is empty, and proves that the others were complete. It
+ * also yields after each batch, so that the caller can pause where few rows are left.
+ */
+function* inCommits(batches: Iterable<readonly Row[]>): Generator<Row[] | undefined> {
+  let changes: Row[] = [];
   let size = 0;
-  for (const row of rows) {
-    changes.push(row);
-    size += row[0].length + row[1].length;
-    if (size < COMMIT_SIZE) continue;
-    yield changes;
-    changes = [];
-    size = 0;
+  for (const rows of batches) {
+    for (const row of rows) {
+      changes.push(row);
+      size += row[0].length + row[1].length;
+      if (size < COMMIT_SIZE) continue;
+      yield changes;
+      changes = [];
+      size = 0;
+    }
+    yield undefined;
   }
   if (changes.length > 0) yield changes;
   yield [];

@@ -1,25 +1,14 @@
 import type { CatalogChange } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
-import {
-  claimedLength,
-  frame,
-  getUint48,
-  HEADER,
-  isIntact,
-  kindOf,
-  setUint48,
-} from '../files/framing.js';
-import type { Damage } from '../files/quarantine.js';
-import { type Extent, scan } from '../files/scan.js';
-import type { Rows } from './sharded-rows.js';
+import { frame, getUint48, HEADER, isIntact, setUint48 } from '../files/framing.js';
 
 export const CATALOG = 'catalog';
 const COMMIT = 5;
 /** The first commit of a rewritten file. Its number goes on from those of the file that it replaces. */
-const FIRST_COMMIT = 6;
+export const FIRST_COMMIT = 6;
 const CHANGES = HEADER + 6;
 /** A fixed salt is safe: JSON has no zero byte, so no text in it can look like a record. */
-const SALT = 0x57415252;
+export const SALT = 0x57415252;
 
 /** A commit is its number and its changes as JSON. It is stored twice, to survive a bad byte. */
 export function encodeCommit(
@@ -35,82 +24,10 @@ export function encodeCommit(
   return [record, record];
 }
 
-export interface CatalogContents<Target extends Rows = Map<string, string>> {
-  readonly rows: Target;
-  /** The number of the last commit, where its first intact copy starts, and where it ends. */
-  readonly commits: number;
-  readonly lastStart: number;
-  readonly size: number;
-  readonly damages: readonly Damage[];
-  /** Whether a commit is missing altogether. */
-  readonly incomplete: boolean;
-  /** Whether the last commit has no changes, and whether the file ends within a record. */
-  readonly endsEmpty: boolean;
-  readonly endsMidCommit: boolean;
-}
+export const numberOf = (data: Buffer, start: number): number => getUint48(data, start + HEADER);
 
-/** Reads the catalog file, and changes nothing. */
-export const readCatalog = (folder: Folder): Promise<CatalogContents> =>
-  readCatalogInto(new Map<string, string>(), folder);
-
-/** The same into the given rows. With a `limit`, it reads only that many bytes. */
-export async function readCatalogInto<Target extends Rows>(
-  rows: Target,
-  folder: Folder,
-  limit?: number,
-): Promise<CatalogContents<Target>> {
-  if (!(await folder.has(CATALOG))) {
-    const ends = { lastStart: 0, size: 0, endsEmpty: false, endsMidCommit: false };
-    return { rows, commits: 0, damages: [], incomplete: true, ...ends };
-  }
-  return folder.using(CATALOG, 'read', async (file) => {
-    /** The offsets of the commits whose predecessor is missing. */
-    const breaks = new Set<number>();
-    let commits = 0;
-    let size = 0;
-    let lastStart = 0;
-    let lastLength = 0;
-    let endsEmpty = false;
-    const gaps = await scan(file, limit ?? file.size(), SALT, (data, start, end, offset) => {
-      const number = getUint48(data, start + HEADER);
-      // An old commit in a wrong place must not undo those that followed it.
-      if (number < commits) return false;
-      size = offset + end - start;
-      if (number === commits) return true;
-      const first = commits === 0 && kindOf(data, start) === FIRST_COMMIT;
-      if (number !== commits + 1 && !first) breaks.add(offset);
-      commits = number;
-      lastStart = offset;
-      lastLength = end - start;
-      const changes = JSON.parse(data.toString('utf8', start + CHANGES, end)) as CatalogChange[];
-      endsEmpty = changes.length === 0;
-      for (const [key, value] of changes) {
-        if (value === null) rows.delete(key);
-        else rows.set(key, value);
-      }
-      return true;
-    });
-    // The file is never without a commit, as it is created whole.
-    const incomplete = breaks.size > 0 || commits === 0;
-    const classify = (gap: Extent): Damage => {
-      const damage = { folder, file: CATALOG, ...gap };
-      if (breaks.has(gap.end) || commits === 0) {
-        return { ...damage, problem: 'damaged; both copies of a change to the topology are lost' };
-      }
-      // Only the two copies of the last commit, or the one after it, can have been under way.
-      if (gap.end < lastStart || gap.start < lastStart - lastLength) {
-        return { ...damage, problem: 'damaged; a second copy makes up for it' };
-      }
-      return { ...damage, problem: 'an unfinished write, which is left out', torn: true };
-    };
-    const rest = file.size() - size;
-    const header = Buffer.alloc(HEADER);
-    await file.read(header, size);
-    const endsMidCommit = rest > 0 && rest < Math.max(HEADER, claimedLength(header, 0, SALT));
-    const damages = gaps.map(classify);
-    return { rows, commits, lastStart, size, damages, incomplete, endsEmpty, endsMidCommit };
-  });
-}
+export const changesOf = (data: Buffer, start: number, end: number): CatalogChange[] =>
+  JSON.parse(data.toString('utf8', start + CHANGES, end));
 
 export const LAST_COMMIT = 'last-commit';
 const LAST_COMMIT_KIND = 8;

@@ -1,8 +1,14 @@
 import type { CatalogChange } from 'warrenmq';
-import { hashFraction } from './key-hash.js';
 
 /** About one row is sampled for this many characters. */
 const SAMPLE_INTERVAL = 8192;
+
+/** FNV-1a with a last mixing step, as a number in [0, 1). */
+function hashFraction(key: string): number {
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x01000193);
+  return (Math.imul(hash ^ (hash >>> 16), 0x9e3779b1) >>> 0) / 2 ** 32;
+}
 
 /**
  * Estimates the size of the rows that are neither replaced nor deleted, without keeping every key.

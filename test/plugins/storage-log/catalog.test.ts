@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ShardedRows } from '../../../plugins/storage-log/catalog/sharded-rows.js';
 import { fuzzing } from '../../support/fuzz.js';
 import { open } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
@@ -16,7 +15,7 @@ describe('the catalog', () => {
   it('gives back any texts, as the commits left them', async () => {
     const text = fc.oneof(
       fc.string({ unit: 'binary' }),
-      fc.constantFrom('', '__proto__', '\ud800'),
+      fc.constantFrom('', '__proto__', '\ud800', '\ud801', '\ufffd'),
     );
     const commits = fc.array(fc.array(fc.tuple(text, fc.option(text))));
     const property = fc.asyncProperty(commits, async (script) => {
@@ -28,6 +27,25 @@ describe('the catalog', () => {
       expect(await reloaded(disk)).toEqual(new Map(expected));
     });
     await fc.assert(property, fuzzing.runs(50));
+  });
+
+  it('gives back many rows in the order of their last changes', async () => {
+    const disk = new SimulatedDisk();
+    const { catalog, close } = await open(disk);
+    const expected = new Map();
+    for (let commit = 0; commit < 100; commit++) {
+      const changes = Array.from({ length: 200 }, (_, at) => {
+        const number = commit * 200 + at;
+        return [`row ${(number * 7919) % 9001}`, number % 5 === 0 ? null : `value ${number}`];
+      });
+      for (const [key, value] of changes) {
+        expected.delete(key);
+        if (value !== null) expected.set(key, value);
+      }
+      await catalog.commit(changes);
+    }
+    await close();
+    expect([...(await reloaded(disk))]).toEqual([...expected]);
   });
 
   it('stays small while its rows come and go', async () => {
@@ -74,16 +92,4 @@ describe('the catalog', () => {
     await close();
     expect(await reloaded(disk)).toEqual(new Map(changes));
   });
-});
-
-it('keeps the rows of a rewrite in the order of a Map', () => {
-  const change = fc.tuple(fc.string({ maxLength: 1 }), fc.option(fc.string(), { freq: 3 }));
-  const property = fc.property(fc.array(change, { size: 'large' }), (changes) => {
-    const both = [new ShardedRows(), new Map()];
-    for (const [key, value] of changes) {
-      for (const rows of both) value === null ? rows.delete(key) : rows.set(key, value);
-    }
-    expect([...both[0]]).toEqual([...both[1]]);
-  });
-  fc.assert(property, fuzzing.runs(20));
 });
