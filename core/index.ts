@@ -11,6 +11,7 @@ export { messageJson } from './admin/message-json.js';
 export { firstIndexWhere } from './collections/binary-search.js';
 export { copyBytes } from './collections/bytes.js';
 export { Deferred } from './collections/deferred.js';
+export { EMPTY_HASH, extendHash, HashTable, hashText } from './collections/hash-table.js';
 export { Heap } from './collections/heap.js';
 export { decodeJson, encodeJson } from './collections/json.js';
 export { jsonPieces } from './collections/json-pieces.js';

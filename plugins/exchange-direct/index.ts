@@ -1,26 +1,13 @@
-import type { Binding, Plugin, Router } from 'warrenmq';
+import type { Plugin, Router } from 'warrenmq';
 import * as z from 'zod';
+import { BindingsByKey } from './bindings-by-key.js';
 
 function directRouter(): Router {
-  // Most keys have one binding, and then need no set.
-  const byKey = new Map<string, Binding | Set<Binding>>();
+  const bindings = new BindingsByKey();
   return {
-    bind(binding) {
-      const bound = byKey.get(binding.key);
-      if (bound instanceof Set) bound.add(binding);
-      else byKey.set(binding.key, bound ? new Set([bound, binding]) : binding);
-    },
-    unbind(binding) {
-      const bound = byKey.get(binding.key);
-      const wasLast =
-        bound instanceof Set ? bound.delete(binding) && bound.size === 0 : bound === binding;
-      if (wasLast) byKey.delete(binding.key);
-    },
-    route(message, to) {
-      const bound = byKey.get(message.routingKey);
-      if (bound instanceof Set) for (const binding of bound) to(binding);
-      else if (bound) to(bound);
-    },
+    bind: (binding) => bindings.bind(binding),
+    unbind: (binding) => bindings.unbind(binding),
+    route: (message, to) => bindings.match(message.routingKey, to),
   };
 }
 

@@ -7,8 +7,8 @@ export { TopicTrie };
 function topicRouter(): Router {
   const trie = new TopicTrie<Binding>();
   return {
-    bind: (binding) => trie.add(binding.key, binding),
-    unbind: (binding) => trie.delete(binding.key, binding),
+    bind: (binding) => trie.add(binding),
+    unbind: (binding) => trie.delete(binding),
     route(message, to) {
       // A message with further keys is shown under each in turn, while its bytes stay the same.
       if (message.copyKeys) trie.match(message.routingKey, to);

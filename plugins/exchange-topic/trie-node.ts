@@ -1,108 +1,111 @@
-import { randomInt } from 'node:crypto';
+import { HashTable, hashText } from 'warrenmq';
 
-/** Unknown to clients, so that none can bind words that are sure to collide. */
-export const EMPTY_HASH = randomInt(2 ** 30);
-
-/** The hash of a word with one more byte. It is a small integer, which V8 keeps off the heap. */
-export function extendHash(hash: number, byte: number): number {
-  const product = Math.imul(hash ^ byte, 0x9e3779b1);
-  return (product ^ (product >>> 15)) & 0x3fffffff;
-}
-
-function hashOf(word: string): number {
-  let hash = EMPTY_HASH;
-  for (let at = 0; at < word.length; at++) hash = extendHash(hash, word.charCodeAt(at));
-  return hash;
+/** What a trie holds, such as a binding. `key` is its pattern. */
+export interface Patterned {
+  readonly key: string;
 }
 
 /**
- * One word of the patterns that begin alike. A word is spelt with a character for each byte of its
- * UTF-8, so that it can be compared with a key that has not been decoded.
+ * A value whose pattern is simple, and shares no further word with another, stands in place of the
+ * nodes for the rest of that pattern. Most values are such leaves, and so cost no node at all.
  */
-export class TrieNode<Value> {
-  star: TrieNode<Value> | undefined = undefined;
-  hash: TrieNode<Value> | undefined = undefined;
-  /** Most patterns have one value, and then need no set. */
+type Child<Value extends Patterned> = TrieNode<Value> | Value;
+
+/** One word of the patterns that begin alike. */
+export class TrieNode<Value extends Patterned> {
+  star: Child<Value> | undefined = undefined;
+  hash: Child<Value> | undefined = undefined;
+  /** The values whose patterns end here. Most patterns have one, and then need no set. */
   value: Value | undefined = undefined;
   others: Set<Value> | undefined = undefined;
-  /** The last step of a match at which it was reached. */
-  step = 0;
-  /** True for the node of a `#`, which matches any number of words. */
-  readonly loops: boolean;
-  /** Most nodes have at most one child with a plain word, and then need no map. */
-  private onlyChild: TrieNode<Value> | undefined = undefined;
-  private childrenByHash: Map<number, TrieNode<Value>> | undefined = undefined;
-  /** The next child of its parent whose word has the same hash. */
-  private colliding: TrieNode<Value> | undefined = undefined;
+  /** The next child of its parent whose word has the same digest. A leaf is never in such a chain. */
+  colliding: TrieNode<Value> | undefined = undefined;
+  /** Of a `#`: the last match that reached it, and the first word at which that match did. */
+  lastMatch = 0;
+  reachedAt = 0;
+  /** Most nodes have at most one child with a plain word, and then need no table. */
+  private onlyChild: Child<Value> | undefined = undefined;
+  private onlyDigest = -1;
+  private byDigest: HashTable<Child<Value>> | undefined = undefined;
 
-  constructor(private readonly word: string) {
-    this.loops = word === '#';
+  constructor(
+    readonly word: string,
+    /** Where the next word starts in the simple patterns that pass through this node. */
+    readonly offset: number,
+  ) {}
+
+  get hasChildren(): boolean {
+    return (this.onlyChild ?? this.byDigest ?? this.star ?? this.hash) !== undefined;
   }
 
   get empty(): boolean {
-    const hasChildren = this.onlyChild || this.childrenByHash || this.star || this.hash;
-    return !hasChildren && this.value === undefined && !this.others?.size;
+    return !this.hasChildren && this.value === undefined && !this.others?.size;
   }
 
-  /** The child whose plain word is `data[start, end)`, which has this hash. */
-  find(hash: number, data: Buffer, start: number, end: number): TrieNode<Value> | undefined {
-    let child = this.onlyChild ?? this.childrenByHash?.get(hash);
-    while (child !== undefined && !child.spells(data, start, end)) child = child.colliding;
-    return child;
+  /** The first child whose plain word has this digest. */
+  plain(digest: number): Child<Value> | undefined {
+    return digest === this.onlyDigest ? this.onlyChild : this.byDigest?.get(digest);
   }
 
-  child(word: string): TrieNode<Value> | undefined {
+  /** What is in the place for a word. If digests collide, its own word is another. */
+  get(word: string): Child<Value> | undefined {
     if (word === '*') return this.star;
-    if (word === '#') return this.hash;
-    let child = this.onlyChild ?? this.childrenByHash?.get(hashOf(word));
-    while (child && child.word !== word) child = child.colliding;
-    return child;
+    return word === '#' ? this.hash : this.plain(hashText(word));
   }
 
-  addChild(word: string): TrieNode<Value> {
-    const child = new TrieNode<Value>(word);
+  set(word: string, child: Child<Value> | undefined): void {
     if (word === '*') this.star = child;
     else if (word === '#') this.hash = child;
-    else if (!this.onlyChild && !this.childrenByHash) this.onlyChild = child;
-    else {
-      if (this.onlyChild) this.addByHash(this.onlyChild);
-      this.onlyChild = undefined;
-      this.addByHash(child);
-    }
+    else this.setPlain(hashText(word), child);
+  }
+
+  /** The child node for a word. It is made if there is none, and then takes in a leaf in its place. */
+  expand(word: string): TrieNode<Value> {
+    const present = this.get(word);
+    const first = present && (present instanceof TrieNode ? present : this.expandLeaf(present));
+    let child = first?.sibling(word);
+    if (child) return child;
+    child = new TrieNode<Value>(word, this.offset + word.length + 1);
+    child.colliding = first;
+    this.set(word, child);
     return child;
+  }
+
+  /** This node or a colliding one, whichever has the word. */
+  sibling(word: string): TrieNode<Value> | undefined {
+    let node: TrieNode<Value> | undefined = this;
+    while (node && node.word !== word) node = node.colliding;
+    return node;
   }
 
   deleteChild(child: TrieNode<Value>): void {
-    if (child === this.star) this.star = undefined;
-    else if (child === this.hash) this.hash = undefined;
-    else if (child === this.onlyChild) this.onlyChild = undefined;
-    else this.deleteByHash(child);
-  }
-
-  private addByHash(child: TrieNode<Value>): void {
-    const hash = hashOf(child.word);
-    this.childrenByHash ??= new Map();
-    child.colliding = this.childrenByHash.get(hash);
-    this.childrenByHash.set(hash, child);
-  }
-
-  private deleteByHash(child: TrieNode<Value>): void {
-    const children = this.childrenByHash!;
-    const hash = hashOf(child.word);
-    let before = children.get(hash)!;
-    if (before !== child) {
+    let before = this.get(child.word) as TrieNode<Value>;
+    if (before === child) this.set(child.word, child.colliding);
+    else {
       while (before.colliding !== child) before = before.colliding!;
       before.colliding = child.colliding;
-    } else if (child.colliding) children.set(hash, child.colliding);
-    else children.delete(hash);
-    if (children.size === 0) this.childrenByHash = undefined;
+    }
   }
 
-  private spells(data: Buffer, start: number, end: number): boolean {
-    const { word } = this;
-    if (word.length !== end - start) return false;
-    let at = start;
-    while (at < end && word.charCodeAt(at - start) === data[at]) at++;
-    return at === end;
+  private expandLeaf(leaf: Value): TrieNode<Value> {
+    const [word = '', next] = leaf.key.slice(this.offset).split('.', 2);
+    const child = new TrieNode<Value>(word, this.offset + word.length + 1);
+    if (next === undefined) child.value = leaf;
+    else child.set(next, leaf);
+    this.set(word, child);
+    return child;
+  }
+
+  private setPlain(digest: number, child: Child<Value> | undefined): void {
+    if (digest === this.onlyDigest || (!this.onlyChild && !this.byDigest)) {
+      this.onlyChild = child;
+      this.onlyDigest = child ? digest : -1;
+      return;
+    }
+    const table = this.byDigest ?? new HashTable<Child<Value>>();
+    const replaced = table.get(digest);
+    if (replaced) table.delete(digest, replaced);
+    if (child) table.add(digest, child);
+    this.byDigest = table.size > 0 ? table : undefined;
   }
 }

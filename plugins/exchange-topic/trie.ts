@@ -1,16 +1,13 @@
 import { isUtf8 } from 'node:buffer';
-import { EMPTY_HASH, extendHash, TrieNode } from './trie-node.js';
+import { type Patterned, TrieNode } from './trie-node.js';
+import { isSimple, KeyWords, wordsOf } from './words.js';
 
-const DOT = 0x2e;
 /** Only longer keys, such as those of `CC` or MQTT topics, are subject to `MAX_VISITS`. */
 const MAX_AMQP_KEY_LENGTH = 255;
 const MAX_VISITS = 1_000_000;
 
-/** The words as `TrieNode` spells them. An empty pattern has none. `#.#` matches what `#` does. */
-function wordsOf(pattern: string): string[] {
-  const words = pattern === '' ? [] : Buffer.from(pattern).toString('latin1').split('.');
-  return words.filter((word, index) => word !== '#' || words[index - 1] !== '#');
-}
+/** The key that is being matched, in whichever trie. */
+const words = new KeyWords();
 
 function tooCostly(length: number): Error {
   const steps = `more than the limit of ${MAX_VISITS} steps`;
@@ -18,32 +15,51 @@ function tooCostly(length: number): Error {
 }
 
 /**
- * Topic patterns, in which `*` stands for one word and `#` for any number. A match carries the
- * set of reachable nodes along the key, so it meets each node once for a word and never backtracks.
+ * Topic patterns, in which `*` stands for one word and `#` for any number.
+ *
+ * A match visits pairs of a node and an index into the key's words, and none of them twice. Only a
+ * `#` could lead to a pair again, and it remembers the indexes that it has led to. So no pattern
+ * takes more steps than its words times the key's.
  */
-export class TopicTrie<Value> {
-  private readonly root = new TrieNode<Value>('');
-  private step = 0;
-  private current: TrieNode<Value>[] = [];
-  private next: TrieNode<Value>[] = [];
-  private reached = 0;
+export class TopicTrie<Value extends Patterned> {
+  private readonly root = new TrieNode<Value>('', 0);
+  private matches = 0;
+  /** A stack of the pairs that are yet to be visited. Recursion would overflow on a long pattern. */
+  private readonly nodes: (TrieNode<Value> | undefined)[] = [];
+  private readonly indexes: number[] = [];
+  private pending = 0;
 
-  add(pattern: string, value: Value): void {
+  add(value: Value): void {
+    const simple = isSimple(value.key);
     let node = this.root;
-    for (const word of wordsOf(pattern)) node = node.child(word) ?? node.addChild(word);
+    for (const word of wordsOf(value.key)) {
+      const present = node.get(word);
+      if (present === value) return;
+      if (simple && !present) {
+        node.set(word, value);
+        return;
+      }
+      node = node.expand(word);
+    }
     if (node.value === value || node.others?.has(value)) return;
     if (node.value === undefined) node.value = value;
     else node.others = (node.others ?? new Set<Value>()).add(value);
   }
 
-  delete(pattern: string, value: Value): void {
+  delete(value: Value): void {
     const path = [this.root];
-    for (const word of wordsOf(pattern)) {
-      const child = path.at(-1)!.child(word);
+    let node = this.root;
+    for (const word of wordsOf(value.key)) {
+      const present = node.get(word);
+      if (present === value) {
+        node.set(word, undefined);
+        break;
+      }
+      const child = present instanceof TrieNode ? present.sibling(word) : undefined;
       if (!child) return;
-      path.push(child);
+      node = child;
+      path.push(node);
     }
-    const node = path.at(-1)!;
     if (node.value === value) node.value = undefined;
     else node.others?.delete(value);
     for (let depth = path.length - 1; depth > 0 && path[depth]!.empty; depth--) {
@@ -51,7 +67,7 @@ export class TopicTrie<Value> {
     }
   }
 
-  /** Calls `found` once for each value whose pattern matches the key. */
+  /** Calls `found` once for each value whose pattern matches. `found` must not match a key itself. */
   match(key: string, found: (value: Value) => void): void {
     const bytes = Buffer.from(key);
     this.matchBytes(bytes, 0, bytes.length, found);
@@ -59,60 +75,73 @@ export class TopicTrie<Value> {
 
   /** The same for the key `data[from, to)`. Decoding a key would cost as much as matching it. */
   matchBytes(data: Buffer, from: number, to: number, found: (value: Value) => void): void {
-    this.beginStep();
-    this.reach(this.root);
-    let visits = 0;
-    let allBits = 0;
-    for (let start = from; from < to && start <= to && this.reached > 0; ) {
-      let end = start;
-      let hash = EMPTY_HASH;
-      for (; end < to; end++) {
-        const byte = data[end]!;
-        if (byte === DOT) break;
-        hash = extendHash(hash, byte);
-        allBits |= byte;
-      }
-      this.advance(hash, data, start, end);
-      start = end + 1;
-      visits += this.reached;
-      if (visits > MAX_VISITS && to - from > MAX_AMQP_KEY_LENGTH) throw tooCostly(to - from);
-    }
+    words.split(data, from, to);
     // Patterns have been decoded, which replaces bytes that are not UTF-8. So must such a key be.
-    if (allBits > 0x7f && !isUtf8(data.subarray(from, to))) {
+    if (!words.ascii && !isUtf8(data.subarray(from, to))) {
       this.match(data.toString('utf8', from, to), found);
       return;
     }
-    for (let index = 0; index < this.reached; index++) {
-      const { value, others } = this.next[index]!;
-      if (value !== undefined) found(value);
-      if (others) for (const other of others) found(other);
+    this.matches++;
+    this.pending = 0;
+    let node: TrieNode<Value> | undefined = this.root;
+    let index = 0;
+    for (let visits = 1; node !== undefined; visits++) {
+      if (visits + this.pending > MAX_VISITS && to - from > MAX_AMQP_KEY_LENGTH) {
+        this.nodes.length = this.indexes.length = 0;
+        throw tooCostly(to - from);
+      }
+      node = this.visit(node, index++, data, found);
+      if (node !== undefined || this.pending === 0) continue;
+      node = this.nodes[--this.pending];
+      index = this.indexes[this.pending]!;
+      this.nodes[this.pending] = undefined;
     }
   }
 
-  private advance(hash: number, data: Buffer, start: number, end: number): void {
-    const count = this.reached;
-    this.beginStep();
-    for (let index = 0; index < count; index++) {
-      const node = this.current[index]!;
-      if (node.loops) this.reach(node);
-      this.reach(node.star);
-      this.reach(node.find(hash, data, start, end));
+  /** Returns the child node for the word at `index`, if any. Those of wildcards go on the stack. */
+  private visit(
+    node: TrieNode<Value>,
+    index: number,
+    data: Buffer,
+    found: (value: Value) => void,
+  ): TrieNode<Value> | undefined {
+    const { hash, star, offset } = node;
+    if (hash !== undefined) {
+      if (hash instanceof TrieNode) this.reachHash(hash, index);
+      else found(hash);
     }
+    if (index === words.count) {
+      if (node.value !== undefined) found(node.value);
+      if (node.others !== undefined) for (const other of node.others) found(other);
+      return undefined;
+    }
+    if (star !== undefined) {
+      if (star instanceof TrieNode) this.push(star, index + 1);
+      else if (words.matchRest(data, index, star.key, offset)) found(star);
+    }
+    const plain = node.plain(words.digests[index]!);
+    if (plain === undefined) return undefined;
+    if (plain instanceof TrieNode) {
+      let child: TrieNode<Value> | undefined = plain;
+      while (child && !words.equals(data, index, child.word, 0)) child = child.colliding;
+      return child;
+    }
+    if (words.matchRest(data, index, plain.key, offset)) found(plain);
+    return undefined;
   }
 
-  private beginStep(): void {
-    const spare = this.current;
-    this.current = this.next;
-    this.next = spare;
-    this.reached = 0;
-    this.step++;
+  /** A `#` leads to each index from `first` on. Without children, only the key's end matters. */
+  private reachHash(node: TrieNode<Value>, first: number): void {
+    const from = node.hasChildren ? first : words.count;
+    if (node.lastMatch !== this.matches) {
+      node.lastMatch = this.matches;
+      node.reachedAt = words.count + 1;
+    }
+    while (node.reachedAt > from) this.push(node, --node.reachedAt);
   }
 
-  /** Reaching a node reaches the `#` after it too, since that may match no word at all. */
-  private reach(first: TrieNode<Value> | undefined): void {
-    for (let node = first; node && node.step !== this.step; node = node.hash) {
-      node.step = this.step;
-      this.next[this.reached++] = node;
-    }
+  private push(node: TrieNode<Value>, index: number): void {
+    this.nodes[this.pending] = node;
+    this.indexes[this.pending++] = index;
   }
 }

@@ -9,7 +9,7 @@ import type { FileOptions } from './options.js';
 export class TraceFile {
   readonly path: string;
   private readonly file: RecordFile;
-  private readonly patterns = new TopicTrie<true>();
+  private readonly patterns = new TopicTrie();
 
   constructor(
     private readonly ctx: Pick<Services, 'log' | 'node' | 'clock'>,
@@ -23,7 +23,7 @@ export class TraceFile {
     };
     this.path = join(directory, `${name}.log`);
     this.file = new RecordFile({ path: this.path, maxFileBytes, keep, skipRecord }, ctx.log);
-    this.patterns.add(pattern, true);
+    this.patterns.add({ key: pattern });
   }
 
   /** The events that are missing from the file. */

@@ -8,6 +8,7 @@ import { AuthChain } from '../session/auth-chain.js';
 import { Connections } from '../session/connections.js';
 import { Logs } from '../store/logs.js';
 import type { QueueOrExchange } from '../topology/binding.js';
+import type { KernelExchange } from '../topology/exchange.js';
 import { ResourceActivator } from '../topology/resource-activator.js';
 import { Topology } from '../topology/topology.js';
 import { type ConfiguredPlugin, Lifecycle, type Running, type Transport } from './lifecycle.js';
@@ -25,8 +26,16 @@ const reasonFor = ({ plugin }: Scope): string => `plugin '${plugin}' was reloade
 const inService = (resource: QueueOrExchange): boolean =>
   (resource.kind === 'queue' ? resource.opened : resource.router) !== undefined;
 
-const activeBindings = (resource: QueueOrExchange): number =>
-  resource.kind === 'exchange' ? [...resource.bindings].length : 0;
+/** Once the new router has been given the bindings, notes if it refuses more than the old one. */
+async function checkBindings(
+  exchange: KernelExchange,
+  refusedBefore: number,
+  problems: string[] | undefined,
+): Promise<void> {
+  await exchange.replayed;
+  if (exchange.deleted || exchange.refusedBindings <= refusedBefore) return;
+  problems?.push(`the new router of ${exchange.label} refuses one of its bindings`);
+}
 
 /**
  * Replaces running plugins. The new code is set up beside the old, and their registrations are
@@ -189,9 +198,9 @@ export class Reloader {
    */
   private reopenResources(plugins: readonly string[], problems?: string[]): Promise<void> {
     return forEachPaced(this.topology.resources(), (resource) => {
-      if (resource.deleted || problems?.length) return;
+      if (resource.deleted || problems?.length) return undefined;
       const served = inService(resource);
-      const bindings = activeBindings(resource);
+      const refused = resource.kind === 'exchange' ? resource.refusedBindings : 0;
       this.activator.dropDisabled(resource);
       // A router leaves its ledger open until its plugin stops, and the next one needs it now.
       if (served && !inService(resource)) this.logs.closeLedgers(resource, plugins);
@@ -201,9 +210,8 @@ export class Reloader {
       resource.gates?.sortByPlugin(this.registries.gates.names());
       if (served && !inService(resource)) {
         problems?.push(`${resource.label} would lose its type '${resource.type}'`);
-      } else if (activeBindings(resource) < bindings) {
-        problems?.push(`the new router of ${resource.label} refuses one of its bindings`);
-      }
+      } else if (resource.kind === 'exchange') return checkBindings(resource, refused, problems);
+      return undefined;
     });
   }
 

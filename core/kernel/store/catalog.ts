@@ -2,6 +2,7 @@ import type { CatalogChange, Logger, PinnedCatalog, SharedCatalog } from '../../
 import { BrokerError } from '../../message/errors.js';
 import type { ClusterView } from '../runtime/cluster-view.js';
 import { CLUSTER, inject, LOGGER, perBroker } from '../runtime/injection.js';
+import { type BindingRecord, BindingRows } from './binding-rows.js';
 import { decodeRow, encodeRow } from './catalog-row.js';
 import { StateTable } from './state-table.js';
 
@@ -31,8 +32,7 @@ export class Catalog {
   private store: SharedCatalog | undefined;
   private readonly tables = new Map<string, StateTable<unknown>>();
   private readonly taken = new Set<string>();
-  /** The stored bindings, as paths and values in turn, until they are taken. */
-  private bindingRows: string[] = [];
+  private readonly bindingRows = new BindingRows();
   private readonly followers: ((rows: ChangedRows) => unknown)[] = [];
   private readonly watchers = new Set<(change: CatalogChange) => void>();
   /** The changes of the commit under way, and those made since. */
@@ -60,7 +60,7 @@ export class Catalog {
   async open(store: SharedCatalog): Promise<void> {
     for (const [path, value] of await store.load()) {
       if (path.startsWith(BINDING_PATH)) {
-        this.bindingRows.push(path, value);
+        this.bindingRows.add(decodeRow(value) as BindingRecord);
         continue;
       }
       const [table, key] = JSON.parse(path) as [string, string];
@@ -81,15 +81,10 @@ export class Catalog {
     return rows;
   }
 
-  /** As `take`, for the table `binding`. It can be very large, so its rows are decoded one by one. */
-  *takeBindings<Row>(): Generator<[key: string, row: Row]> {
-    const rows = this.bindingRows;
-    this.bindingRows = [];
+  /** As `take`, for the table `binding`, which can be very large. A row's key follows from its value. */
+  takeBindings(): Iterable<BindingRecord> {
     this.taken.add('binding');
-    for (let at = 0; at < rows.length; at += 2) {
-      yield [JSON.parse(rows[at]!)[1], decodeRow(rows[at + 1]!) as Row];
-      rows[at] = rows[at + 1] = '';
-    }
+    return this.bindingRows.take();
   }
 
   /** Tells the owner of taken tables what other nodes change. */

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { OrderedSet } from '../../collections/ordered-set.js';
+import { forEachPaced } from '../../collections/paced.js';
 import type {
   Admit,
   Binding,
@@ -31,6 +32,7 @@ export const ALTERNATE = 'alternate-exchange';
 const MAX_UNROUTABLE_KEYS = 10;
 const DEFAULT_TIMEOUT_MS = 10_000;
 const MAX_HANDOVER_MS = 10_000;
+const REPLAYED_PER_STEP = 256;
 
 const refusal = (error: unknown): BrokerError => BrokerError.from(error, 'precondition-failed');
 
@@ -81,6 +83,10 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   backlog: RoutingBacklog | undefined = undefined;
   /** How many bindings have been taken out of force. It tells which went while a router worked. */
   removals = 0;
+  /** Set while a new router is given many bindings, in steps. It resolves once it has them all. */
+  replayed: Promise<void> | undefined;
+  /** The bindings that the router has yet to be given. */
+  private unreplayed: Iterator<KernelBinding> | undefined = undefined;
   /** Those that the router has opened. */
   private ledgers: KernelLedger[] | undefined;
   /** Set while `bound` runs. Messages wait for it, so that what it sends comes first. */
@@ -100,7 +106,14 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   }
 
   get bindings(): Iterable<Binding> {
+    this.finishReplay();
     return this.accepted;
+  }
+
+  /** How many of its bindings the router has not accepted. */
+  get refusedBindings(): number {
+    this.finishReplay();
+    return Math.max(0, this.outgoing.size - this.accepted.size);
   }
 
   /** Whether it has a binding, other than those of a deletion that is under way. */
@@ -162,6 +175,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
     const { router } = this;
     if (!this.hasRemoteGate) {
       if (!router?.hold) return false;
+      this.finishReplay();
       if (!this.hasRemoteLedger) return router.hold(message, receipt);
       if (router.mayHold?.(message) === false) return false;
     }
@@ -176,6 +190,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   }
 
   sendTo(binding: Binding, message: Message, receipt?: Receipt): void {
+    this.finishReplay();
     const { source, destination, active } = binding as KernelBinding;
     if (source !== this || !active || destination.deleted) return;
     this.checkChanged(message);
@@ -204,7 +219,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
     throw invalid(`the exchange type '${name}' made a router with no 'route' function`);
   }
 
-  /** Makes the router, and replays the bindings to it. */
+  /** Makes the router, and replays the bindings to it. Many of them take several turns. */
   openRouter(): void {
     try {
       this.router = this.routerOf(this.type);
@@ -213,16 +228,45 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
       this.types.clear();
       throw refusal(error);
     }
-    for (const binding of this.outgoing.values()) this.replayBinding(binding);
-    if (!this.unserved || !this.services.logs.has(this.log)) return;
-    for (const binding of this.unserved) if (binding.active) void this.serve(binding);
-    this.unserved = undefined;
+    this.unreplayed = this.outgoing.values()[Symbol.iterator]();
+    this.continueReplay(REPLAYED_PER_STEP);
+    if (this.unserved && this.services.logs.has(this.log)) {
+      this.finishReplay();
+      for (const binding of this.unserved) if (binding.active) void this.serve(binding);
+      this.unserved = undefined;
+    }
+    if (!this.unreplayed) return;
+    const replayed = forEachPaced(this.replaySteps(), () => {}).then(() => {
+      if (this.replayed === replayed) this.replayed = undefined;
+    });
+    this.replayed = replayed;
+  }
+
+  /** Whatever needs the router and cannot wait calls this, so that it never meets half a router. */
+  finishReplay(): void {
+    if (this.unreplayed !== undefined) this.continueReplay(Infinity);
+  }
+
+  private *replaySteps(): Generator<void> {
+    while (this.unreplayed) yield this.continueReplay(REPLAYED_PER_STEP);
+  }
+
+  private continueReplay(count: number): void {
+    const bindings = this.unreplayed!;
+    // The router may use its exchange meanwhile, which must not start a replay within this one.
+    this.unreplayed = undefined;
+    for (let left = count; left > 0; left--) {
+      const { done, value } = bindings.next();
+      if (done) return;
+      this.replayBinding(value);
+    }
+    if (this.router) this.unreplayed = bindings;
   }
 
   /** Closes the router and the gates. The bindings stay, inactive. */
   closeRouter(): void {
     const { router } = this;
-    this.router = undefined;
+    this.router = this.unreplayed = undefined;
     this.gates?.close();
     this.logFailure(() => router?.close?.());
     this.closeLedgers();
@@ -281,8 +325,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   }
 
   deactivateBinding(binding: KernelBinding): void {
-    if (binding.active) binding.removedAt = ++this.removals;
-    binding.active = false;
+    binding.markRemoved();
     if (this.accepted.delete(binding)) this.logFailure(() => this.router?.unbind?.(binding));
   }
 
@@ -341,6 +384,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   }
 
   private activeRouter(): Router {
+    this.finishReplay();
     if (this.router) return this.router;
     throw this.outOfService('precondition-failed');
   }

@@ -2,8 +2,9 @@
 
 import { randomText } from '../../collections/random.js';
 import type { CatalogChange } from '../../contracts/index.js';
-import { encodeTable } from '../../message/field-encoding.js';
+import { encodeTable, fieldIdentity } from '../../message/field-encoding.js';
 import { decodeTable, type Table } from '../../message/field-table.js';
+import type { BindingRecord } from '../store/binding-rows.js';
 import { change } from '../store/catalog.js';
 import type { KernelBinding, QueueOrExchange } from './binding.js';
 
@@ -28,13 +29,7 @@ export interface ResourceRecord {
   readonly owner?: string | undefined;
 }
 
-export interface BindingRecord {
-  /** The ids of the two ends. */
-  readonly source: string;
-  readonly destination: string;
-  readonly key: string;
-  readonly arguments: string;
-}
+export type { BindingRecord };
 
 /**
  * The table that has a row for each deletion that is being stored in several commits. While it has
@@ -54,6 +49,20 @@ export const decodeArguments = (stored: string): Table =>
 /** Arguments as they will be after a restart, and safe from later changes by the caller. */
 export const copyArguments = (table: Table = NO_ARGUMENTS): Table =>
   decodeArguments(encodeArguments(table));
+
+const NO_ARGUMENTS_IDENTITY = fieldIdentity(NO_ARGUMENTS);
+
+/** A text that is the same for equal arguments, in whatever order they were given. */
+export const argumentsIdentity = (table: Table): string =>
+  table === NO_ARGUMENTS ? NO_ARGUMENTS_IDENTITY : fieldIdentity(table);
+
+/** The key of a binding's row: the id of its source, and then its `identity`. */
+export const keyOfBinding = ({
+  source,
+  destination,
+  key,
+  arguments: args,
+}: BindingRecord): string => source + destination + argumentsIdentity(decodeArguments(args)) + key;
 
 export const ID_LENGTH = 12;
 

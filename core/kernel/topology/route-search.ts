@@ -220,7 +220,7 @@ export class RouteSearch {
     if (isOutdated(asked)) return this.route(exchange, message);
     for (const [binding, changed] of named) {
       // One that has gone since still counts, as the router may not have seen its replacement.
-      const inForce = binding.active || binding.removedAt > removals;
+      const inForce = binding.active || binding.removedAfter(removals);
       if (inForce && binding.source === exchange) this.follow(binding, changed);
     }
     return this.conclude(exchange, message);

@@ -279,6 +279,7 @@ export class TopologyEditor {
   async bind(vhost: KernelVhost, declaration: BindingDeclaration, actor?: Actor): Promise<void> {
     const wanted = vhost.newBinding(declaration);
     const { source, destination } = wanted;
+    if (source.replayed) return source.replayed.then(() => this.bind(vhost, declaration, actor));
     const existing = source.outgoing.get(wanted.identity);
     if (existing?.active === false) await this.reactivate(existing);
     if (!existing || pinnedOf(wanted) === 'elsewhere') await this.createBinding(wanted, actor);

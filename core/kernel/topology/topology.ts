@@ -12,8 +12,8 @@ import { Logs } from '../store/logs.js';
 import { KernelBinding, type QueueOrExchange } from './binding.js';
 import type { KernelExchange } from './exchange.js';
 import {
-  type BindingRecord,
   decodeArguments,
+  keyOfBinding,
   newId,
   type ResourceRecord,
   UNFINISHED_REMOVALS,
@@ -147,7 +147,7 @@ export class Topology implements Vhosts {
         }
       }
     }
-    for (const [key, record] of catalog.takeBindings<BindingRecord>()) {
+    for (const record of catalog.takeBindings()) {
       const source = resources.get(record.source);
       const destination = resources.get(record.destination);
       if (source?.kind === 'exchange' && destination) {
@@ -155,7 +155,7 @@ export class Topology implements Vhosts {
         new KernelBinding(source, destination, record.key, args).link();
         continue;
       }
-      skip('binding', key, record.key);
+      skip('binding', keyOfBinding(record), record.key);
       if (source?.kind === 'exchange' && source.autoDelete) unbound.add(source);
     }
     if (interrupted.length > 0) this.finishRemovals(interrupted, leftOver, unbound);
@@ -182,7 +182,10 @@ export class Topology implements Vhosts {
 
   /** Puts in service whatever has its type now, and adds the standard exchanges of the types. */
   async activateAll(): Promise<void> {
-    await forEachPaced(this.resources(), (resource) => this.activator.activate(resource));
+    await forEachPaced(this.resources(), (resource) => {
+      this.activator.activate(resource);
+      return resource.kind === 'exchange' && resource.replayed;
+    });
     await forEachPaced(this, (vhost) => this.addStandardExchanges(vhost));
   }
 

@@ -26,3 +26,17 @@ it('gives an iterator the next item in order, whatever is added and deleted mean
   });
   fc.assert(property, fuzzing.runs(60));
 });
+
+it('keeps the order of many items that come out of turn, and go during an iteration', () => {
+  const items = Array.from({ length: 2000 }, (_, serial) => ({ serial }));
+  const set = new OrderedSet();
+  for (const rest of [0, 2, 1]) for (const one of items) if (one.serial % 3 === rest) set.add(one);
+  const isKept = ({ serial }) => serial % 700 === 5;
+  const visited = [];
+  for (const one of set) {
+    visited.push(one);
+    if (!isKept(one)) set.delete(one);
+  }
+  expect(visited).toEqual(items);
+  expect([set.size, ...set]).toEqual([3, ...items.filter(isKept)]);
+});

@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { Message } from 'warrenmq';
 import { drain, openChannel, publish, scratchDirectory } from '../../support/broker.js';
 import { startWith } from '../../support/plugins.js';
 
@@ -82,4 +83,58 @@ test('the ends of a binding print as their names, and not as the broker behind t
   expect(`${binding.source} to ${binding.destination}`).toBe('x to q');
   expect(JSON.parse(JSON.stringify(binding))).toMatchObject({ key: 'key', destination: 'q' });
   expect(inspect(binding)).toContain("destination: [queue 'q' in vhost '/']");
+});
+
+describe('a new router of an exchange with many bindings', () => {
+  const keys = Array.from({ length: 1000 }, (_, index) => `k${index}`);
+
+  /** Enables the type again, and calls `meanwhile` in the first pause of the replay. */
+  async function replay(meanwhile) {
+    let given;
+    let pause;
+    const { broker, ch } = await withRouter(() => {
+      given = [];
+      return {
+        bind(binding, { replayed }) {
+          given.push(binding);
+          if (!replayed || binding.key !== 'k300') return;
+          pause = new Promise(setImmediate).then(async () => {
+            const count = given.length;
+            await meanwhile(binding.source.vhost);
+            return count;
+          });
+          // This uses up the replay's share of the turn.
+          for (const until = performance.now() + 10; performance.now() < until; );
+        },
+        route(message, to) {
+          for (const binding of given) if (binding.key === message.routingKey) to(binding);
+        },
+      };
+    });
+    const { vhost } = given[0].source;
+    await Promise.all(keys.map((key) => vhost.bind({ source: 'x', destination: 'q', key })));
+    await broker.disable('mine');
+    await broker.enable('mine');
+    expect(await pause).toBeLessThan(keys.length);
+    return { ch, given: given.map(({ key }) => key) };
+  }
+
+  test('gets them in steps, each once and in order, while bindings come and go', async () => {
+    const ends = { source: 'x', destination: 'q' };
+    const { given } = await replay((vhost) =>
+      Promise.all([
+        vhost.bind({ ...ends, key: 'k900' }),
+        vhost.bind({ ...ends, key: 'new' }),
+        vhost.unbind({ ...ends, key: 'k999' }),
+      ]),
+    );
+    expect(given).toEqual(['key', ...keys.slice(0, -1), 'new']);
+  });
+
+  test('has them all before it routes a message', async () => {
+    const { ch } = await replay((vhost) =>
+      vhost.publish(Message.create({ exchange: 'x', routingKey: 'k999', body: 'routed' })),
+    );
+    expect(await drain(ch, 'q')).toEqual(['routed']);
+  });
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { hashText } from 'warrenmq';
 import { TopicTrie } from '../../../plugins/exchange-topic/trie.js';
-import { EMPTY_HASH, extendHash } from '../../../plugins/exchange-topic/trie-node.js';
 import { fuzzing } from '../../support/fuzz.js';
 import { bindAll } from '../../support/routing.js';
 
@@ -26,43 +26,55 @@ test('keys that make a backtracking matcher run for ever are routed', async () =
   expect(await reached('.'.repeat(255))).toEqual([]);
 });
 
+function matching(trie, key) {
+  const found = [];
+  trie.match(key, (value) => found.push(value));
+  return found;
+}
+
 test('a key of any length is matched, unless it is longer than 255 and takes a million steps', () => {
   const trie = new TopicTrie();
   const tags = Array.from({ length: 2000 }, (_, number) => `t${number}`);
-  for (const tag of tags) trie.add(`#.${tag}.#`, tag);
-  const found = [];
-  trie.match(`${'a.'.repeat(30_000)}t7`, (tag) => found.push(tag));
-  expect(found).toEqual(['t7']);
-  expect(() => trie.match(tags.join('.'), () => {})).toThrow('limit of 1000000 steps');
+  for (const tag of tags) trie.add({ key: `#.${tag}.#.end` });
+  expect(() => matching(trie, tags.join('.'))).toThrow('limit of 1000000 steps');
+  expect(matching(trie, `${'a.'.repeat(30_000)}t7.end`)).toEqual([{ key: '#.t7.#.end' }]);
+});
+
+test('a pattern may have more words than the stack has frames', () => {
+  const trie = new TopicTrie();
+  const deep = { key: `${'*.'.repeat(30_000)}#.end` };
+  trie.add(deep);
+  expect(matching(trie, `${'a.'.repeat(30_000)}end`)).toEqual([deep]);
 });
 
 test('bytes that are not UTF-8 match a pattern that was made of the same bytes', () => {
   const trie = new TopicTrie();
   const key = Buffer.from('eu.caf\xe9', 'latin1');
-  trie.add(key.toString(), 'same');
-  trie.add('eu.café', 'other');
+  trie.add({ key: key.toString() });
+  trie.add({ key: 'eu.café' });
   const found = [];
   trie.matchBytes(key, 0, key.length, (value) => found.push(value));
-  expect(found).toEqual(['same']);
+  expect(found).toEqual([{ key: key.toString() }]);
 });
 
-test('words whose hashes collide are told apart, and can be deleted in any order', () => {
+test('words whose digests collide are told apart, and can be deleted in any order', () => {
   const seen = new Map();
   let pair;
   for (let number = 0; !pair; number++) {
     const word = `w${number}`;
-    const hash = Buffer.from(word).reduce(extendHash, EMPTY_HASH);
-    if (seen.has(hash)) pair = [seen.get(hash), word];
-    seen.set(hash, word);
+    const digest = hashText(word);
+    if (seen.has(digest)) pair = [{ key: seen.get(digest) }, { key: word }];
+    seen.set(digest, word);
   }
   for (const [deleted, kept] of [pair, pair.toReversed()]) {
     const trie = new TopicTrie();
-    for (const word of pair) trie.add(word, word);
-    const found = [];
-    for (const word of pair) trie.match(word, (value) => found.push(value));
-    trie.delete(deleted, deleted);
-    for (const word of pair) trie.match(word, (value) => found.push(value));
-    expect(found).toEqual([...pair, kept]);
+    const matches = () => pair.map(({ key }) => matching(trie, key));
+    trie.add(pair[0]);
+    expect(matches()).toEqual([[pair[0]], []]);
+    trie.add(pair[1]);
+    expect(matches()).toEqual([[pair[0]], [pair[1]]]);
+    trie.delete(deleted);
+    expect(matches().flat()).toEqual([kept]);
   }
 });
 
@@ -81,26 +93,29 @@ const dotted = (...words) =>
   fc.array(fc.constantFrom(...words), { maxLength: 5 }).map((chosen) => chosen.join('.'));
 
 test('the trie matches as the definition does, while patterns come and go', () => {
-  const patterns = fc.array(dotted('a', 'b', '*', '#', '#', '', 'a*', 'é'), { minLength: 1 });
-  const keys = fc.array(dotted('a', 'a', 'b', '', '*', '#', 'ab', 'é'), { minLength: 3 });
+  const pattern = fc.oneof(
+    dotted('a', 'b', '*', '#', '#', '', 'a*', 'a#', 'é'),
+    dotted('a', 'a', 'ab', '*', ''),
+    dotted('a', 'ab', '*').map((start) => `${start}.#`),
+  );
+  const keys = fc.array(dotted('a', 'a', 'b', '', '*', '#', 'ab', 'a#', 'é'), { minLength: 8 });
   function holds(patterns, keys, toggles) {
     const trie = new TopicTrie();
+    const values = patterns.map((key, index) => ({ key, index }));
     const bound = new Set();
-    for (const toggle of [...patterns.keys(), ...toggles]) {
-      const index = toggle % patterns.length;
-      if (bound.delete(index)) trie.delete(patterns[index], index);
+    const indexes = (found) => found.map(({ index }) => index).sort();
+    for (const toggle of [...values.keys(), ...toggles]) {
+      const value = values[toggle % values.length];
+      if (bound.delete(value)) trie.delete(value);
       else {
-        bound.add(index);
-        trie.add(patterns[index], index);
+        bound.add(value);
+        trie.add(value);
       }
-      const found = keys.map((key) => {
-        const values = [];
-        trie.match(key, (value) => values.push(value));
-        return values.sort();
-      });
-      const matching = (key) => [...bound].filter((one) => fits(split(patterns[one]), split(key)));
-      expect(found).toEqual(keys.map((key) => matching(key).sort()));
+      const fitting = (key) => [...bound].filter((one) => fits(split(one.key), split(key)));
+      const found = keys.map((key) => indexes(matching(trie, key)));
+      expect(found).toEqual(keys.map((key) => indexes(fitting(key))));
     }
   }
+  const patterns = fc.array(pattern, { minLength: 1 });
   fc.assert(fc.property(patterns, keys, fc.array(fc.nat()), holds), fuzzing.runs(300));
 });

@@ -1,0 +1,60 @@
+import { type Binding, HashTable, hashText } from 'warrenmq';
+
+/** A `Map` is the quicker to search, and up to this size it regrows in no time. */
+const MAX_MAPPED_KEYS = 16_384;
+
+/** The bindings of a key that has several. */
+class SharedKey extends Set<Binding> {
+  constructor(readonly key: string) {
+    super();
+  }
+}
+
+/** Most keys have one binding, and then need no set. */
+type Bound = Binding | SharedKey;
+
+const hasKey = (bound: Bound, key: string): boolean => bound.key === key;
+
+/** The bindings of one exchange, by key. */
+export class BindingsByKey {
+  private readonly byKey = new Map<string, Bound>();
+  private further: HashTable<Bound, string> | undefined = undefined;
+
+  bind(binding: Binding): void {
+    const bound = this.get(binding.key);
+    if (bound instanceof SharedKey) bound.add(binding);
+    else if (bound) {
+      this.delete(bound);
+      this.add(new SharedKey(binding.key).add(bound).add(binding));
+    } else this.add(binding);
+  }
+
+  unbind(binding: Binding): void {
+    const bound = this.get(binding.key);
+    const wasLast =
+      bound instanceof SharedKey ? bound.delete(binding) && bound.size === 0 : bound === binding;
+    if (wasLast) this.delete(bound!);
+  }
+
+  match(key: string, to: (binding: Binding) => void): void {
+    const bound = this.get(key);
+    if (bound instanceof SharedKey) for (const binding of bound) to(binding);
+    else if (bound) to(bound);
+  }
+
+  private get(key: string): Bound | undefined {
+    return this.byKey.get(key) ?? this.further?.get(hashText(key), key);
+  }
+
+  private add(bound: Bound): void {
+    if (this.byKey.size < MAX_MAPPED_KEYS) this.byKey.set(bound.key, bound);
+    else {
+      this.further ??= new HashTable(hasKey);
+      this.further.add(hashText(bound.key), bound);
+    }
+  }
+
+  private delete(bound: Bound): void {
+    if (!this.byKey.delete(bound.key)) this.further?.delete(hashText(bound.key), bound);
+  }
+}
