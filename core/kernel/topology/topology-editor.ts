@@ -10,7 +10,7 @@ import type {
   QueueDeclaration,
   QueueType,
 } from '../../contracts/index.js';
-import { BrokerError, invalid } from '../../message/errors.js';
+import { BrokerError, DeclarationError, invalid, QueueLimitError } from '../../message/errors.js';
 import { fieldType, shortString } from '../../message/field-encoding.js';
 import { Registries } from '../registry/registries.js';
 import { Clocks } from '../runtime/clocks.js';
@@ -131,7 +131,9 @@ export class TopologyEditor {
     const { [ALTERNATE]: alternate = '' } = exchange.arguments;
     if (typeof alternate !== 'string') {
       const type = fieldType(exchange.arguments, ALTERNATE);
-      throw invalid(`invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`);
+      throw new DeclarationError(
+        `invalid type '${type}' for arg '${ALTERNATE}' in ${exchange.label}`,
+      );
     }
     this.activator.activateNew(exchange);
     vhost.exchanges.set(exchange.name, exchange);
@@ -480,5 +482,5 @@ function assertRoomFor({ vhost, name }: KernelQueue): void {
   const { maxQueues } = vhost.rules;
   if (vhost.queues.size < maxQueues) return;
   const limit = `queue limit in vhost "${vhost.name}" (${maxQueues}) is reached`;
-  throw invalid(`cannot declare queue "${name}": ${limit}`);
+  throw new QueueLimitError(`cannot declare queue "${name}": ${limit}`);
 }

@@ -1,4 +1,12 @@
-import { BrokerError, type PluginContext, type Queue, type Session, type Vhost } from 'warrenmq';
+import {
+  BrokerError,
+  DeclarationError,
+  type PluginContext,
+  type Queue,
+  QueueLimitError,
+  type Session,
+  type Vhost,
+} from 'warrenmq';
 import {
   AmqpArray,
   AmqpMap,
@@ -25,9 +33,6 @@ type Response = readonly [status: number, body: Value];
 const NO_CONTENT: Response = [204, null];
 const RESPONSE_PROPERTIES = AmqpMap.of('string', { 'http:response': '1.1' });
 
-/** A declaration that is wrong in itself. As in RabbitMQ, a bad value of an argument is a conflict. */
-const BAD_DECLARATION = /^(unknown exchange type|invalid property|invalid type)/;
-
 const counted = (messages: number): Response => [
   200,
   AmqpMap.of('string', { message_count: new Scalar('ulong', messages) }),
@@ -41,8 +46,9 @@ function refusal(thrown: unknown, method: string): Response {
   if (code === 'resource-locked' || code === 'not-implemented') return [400, message];
   if (code === 'unavailable' || code === 'storage-failed') return [503, message];
   if (code !== 'precondition-failed') throw thrown;
-  if (message.includes('queue limit in vhost')) return [403, message];
-  const conflict = method === 'PUT' && !BAD_DECLARATION.test(message);
+  if (thrown instanceof QueueLimitError) return [403, message];
+  // As in RabbitMQ, a bad value of an argument counts as a conflict.
+  const conflict = method === 'PUT' && !(thrown instanceof DeclarationError);
   return [conflict ? 409 : 400, message];
 }
 
@@ -52,7 +58,7 @@ export class ManagementNode {
   private readonly vhost: Vhost;
 
   constructor(
-    private readonly ctx: Pick<PluginContext, 'operations' | 'node'>,
+    private readonly ctx: Pick<PluginContext, 'operations' | 'node' | 'exchangeTypes'>,
     private readonly session: Session,
   ) {
     this.bindings = new Bindings(session);
@@ -166,6 +172,9 @@ export class ManagementNode {
     assertValidName(name);
     if (!this.vhost.exchanges.has(name)) assertNotReserved('exchange', name);
     const declaration = { name, type: 'direct', durable: true, autoDelete, ...rest };
+    if (!this.ctx.exchangeTypes.get(declaration.type)) {
+      throw new StatusError(400, `unknown exchange type '${declaration.type}'`);
+    }
     await this.session.topology.declareExchange(declaration);
   }
 

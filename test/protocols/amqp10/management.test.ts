@@ -63,8 +63,11 @@ test('bindings that differ only in their arguments are deleted one by one', asyn
 });
 
 test('a bad request gets a status and a reason, and the links stay usable', async () => {
-  const { request } = await manage(await startBroker());
+  const broker = await startBroker();
+  const { request } = await manage(broker);
   const quorum = { 'x-queue-type': 'quorum' };
+  const misleading = `/queues/${encodeURIComponent('queue limit in vhost')}`;
+  await request('PUT', misleading, {});
   for (const [status, reason, ...bad] of [
     [400, /must be a map/, 'PUT', '/queues/q', 'text'],
     [400, /must be a boolean/, 'PUT', '/queues/q', { durable: 'yes' }],
@@ -76,9 +79,12 @@ test('a bad request gets a status and a reason, and the links stay usable', asyn
     [403, /reserved prefix/, 'PUT', '/queues/amq.q', {}],
     [404, /no operation/, 'GET', '/users'],
     [409, /inequivalent/, 'PUT', '/exchanges/amq.topic', { type: 'fanout' }],
+    [409, /inequivalent/, 'PUT', misleading, { auto_delete: true }],
   ]) {
     expect(await request(...bad)).toEqual([status, expect.stringMatching(reason)]);
   }
+  await broker.command('set_vhost_limits', '{"max-queues": 1}');
+  expect(await request('PUT', '/queues/q', {})).toEqual([403, expect.stringMatching(/limit/)]);
 });
 
 test('a renewed token brings its rights, and a refused one closes the connection', async () => {
