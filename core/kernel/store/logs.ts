@@ -153,6 +153,11 @@ export class Logs {
     return Boolean(this.resources.get(id)?.length);
   }
 
+  hasLedgerOf({ id }: LedgerOwner, plugin: string | undefined): boolean {
+    const wanted = `${id}/${plugin}`;
+    return this.resources.get(id)?.some(({ owner }) => owner === wanted) ?? false;
+  }
+
   /** Closes the ledgers in a resource's own log: those of these plugins or, by default, all. */
   closeLedgers({ id, log }: LedgerOwner, plugins?: readonly string[]): void {
     for (const ledger of this.resources.get(id) ?? []) {

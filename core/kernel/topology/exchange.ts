@@ -176,12 +176,26 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
     if (!this.hasRemoteGate) {
       if (!router?.hold) return false;
       this.finishReplay();
-      if (!this.hasRemoteLedger) return router.hold(message, receipt);
+      if (!this.hasRemoteLedger) return this.holdLocally(message, receipt);
       if (router.mayHold?.(message) === false) return false;
     }
     this.reference ??= this.services.cluster.reference(this, this.log)!;
     this.reference.enqueue(message, receipt);
     return true;
+  }
+
+  private holdLocally(message: Message, receipt: Receipt | undefined): boolean {
+    const held = this.router!.hold!(message, receipt);
+    if (held && !this.routerHasLedger) this.vhost.lateWrites++;
+    return held;
+  }
+
+  private get routerHasLedger(): boolean {
+    const { logs, exchangeTypes } = this.services;
+    for (const type of this.types.keys()) {
+      if (logs.hasLedgerOf(this, exchangeTypes.pluginOf(type))) return true;
+    }
+    return false;
   }
 
   forward(message: Message, receipt?: Receipt, admit?: Admit): boolean {

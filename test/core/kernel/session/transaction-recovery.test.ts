@@ -147,3 +147,44 @@ test('its deliveries stay unsettled if that router refuses a message', async () 
   const accepting = gatedRouter(() => {});
   expect(await outcomesOf([await rig.crash()], ['source', 'q0'], accepting)).toEqual(['2,0']);
 });
+
+test('its acks are in the step of a message that a router holds in its ledger', async () => {
+  const setup = (ctx) =>
+    ctx.exchangeType('x-mine', (exchange) => {
+      const ledger = ctx.ledger(exchange, () => {});
+      return { route() {}, hold: (message) => ledger.append(message, true) >= 0 };
+    });
+  const rig = await acking(1, { type: 'x-mine', setup });
+  await rig.publish(1);
+  const inStep = new Deferred();
+  const settled = vi.fn();
+  rig.ctx.on('settle', settled);
+  rig.ctx.on('routed', () => queueMicrotask(() => inStep.resolve(settled.mock.calls.length)));
+  await rig.transaction.commit();
+  expect(await inStep.promise).toBe(1);
+});
+
+test('its acks wait for a message that a router holds in memory', async () => {
+  const held = new Deferred();
+  const setup = (ctx) =>
+    ctx.exchangeType('x-mine', (exchange) => ({
+      route: (_, to) => [...exchange.bindings].forEach(to),
+      hold(message, receipt) {
+        receipt.hold();
+        held.resolve(() => {
+          exchange.forward(message, receipt);
+          receipt.release();
+        });
+        return true;
+      },
+    }));
+  const rig = await acking(1, { type: 'x-mine', setup });
+  await rig.publish(1);
+  const committing = rig.transaction.commit();
+  const forward = await held.promise;
+  const holding = await rig.crash();
+  forward();
+  await committing;
+  const crashes = [holding, await rig.crash()];
+  expect(await outcomesOf(crashes, ['source', 'q0'], setup)).toEqual(['1,0', '0,1']);
+});
