@@ -1,4 +1,12 @@
-import type { Memory, Message, Plugin, Router, RouterServices, RoutingExchange } from 'warrenmq';
+import {
+  LargeMap,
+  type Memory,
+  type Message,
+  type Plugin,
+  type Router,
+  type RouterServices,
+  type RoutingExchange,
+} from 'warrenmq';
 import * as z from 'zod';
 
 const BATCH_MESSAGES = 256;
@@ -25,7 +33,7 @@ function lastValueRouter(
   memory: Memory,
 ): Router {
   const direct = exchange.routerOf('direct');
-  const values = new Map<string, Value>();
+  const values = new LargeMap<string, Value>();
   let keyBytes = 0;
   let closed = false;
   const restored: number[] = [];

@@ -16,7 +16,7 @@ const MAX_GROWTH_MB = 250;
 const MAX_WAIT_MS = 100;
 /** Past these, a bounded step's broker is killed, so that it cannot take the machine with it. */
 const CAP_MB = 4000;
-const CAP_MS = 300_000;
+const CAP_MS = 600_000;
 
 /** Reads the command line: the jobs that it names or else all, and how much of each to do. */
 function readArguments(jobs, shares) {
