@@ -10,11 +10,9 @@ import { Supervisor } from '../host/supervisor.js';
 import { Registries } from '../kernel/registry/registries.js';
 import { MemoryBudget } from '../kernel/runtime/memory-budget.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
-import { paceCollections } from './collection-pace.js';
 import { ProcessFaults } from './faults/process-faults.js';
-import { shrinkHeapIfIdle } from './idle-heap.js';
-import { widenInlining } from './inlining.js';
 import { version } from './program.js';
+import { tuneV8 } from './v8/tuning.js';
 
 /** What a detached node tells the command that started it. */
 type Report = { ready: string; warnings: readonly string[] } | { code: ErrorCode; message: string };
@@ -96,9 +94,7 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
     await report({ code, message });
     throw thrown;
   });
-  paceCollections(() => memory);
-  widenInlining();
-  void shrinkHeapIfIdle();
+  tuneV8(() => memory);
   // A failure to stop is thrown by `halted`.
   told.then(() => supervisor.halt()).catch(() => {});
   await supervisor.halted.promise;

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { EarlyCollections } from '../../../core/cli/collection-pace.js';
+import { EarlyCollections } from '../../../core/cli/v8/early-collections.js';
 
 const MIB = 1024 * 1024;
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8';
-import { collectGarbage } from '../host/alarms/resources.js';
+import { collectGarbage } from '../../host/alarms/resources.js';
 
 const WAIT_MS = 1000;
 /** A node whose thread has worked for more than this share of the wait has clients to serve. */
@@ -15,7 +15,7 @@ const MAX_QUIET_YOUNG_BYTES = 16 * 1024 * 1024;
  * Loading the code makes V8 grow its young generation, which an idle node then keeps for no use.
  * This gives that back, once. Only the inspector's collection does so; it opens no port.
  */
-export async function shrinkHeapIfIdle(): Promise<void> {
+export async function shrinkIfIdle(): Promise<void> {
   const before = performance.eventLoopUtilization();
   await sleep(WAIT_MS, undefined, { ref: false });
   if (performance.eventLoopUtilization(before).utilization > MAX_UTILIZATION) return;
@@ -36,7 +36,7 @@ export async function shrinkHeapIfIdle(): Promise<void> {
  * quiet time, and a quiet node has none for minutes. So this makes minor ones until it has shrunk.
  * Refresh the timer after each collection.
  */
-export function shrinkHeapAfterBursts(): NodeJS.Timeout {
+export function shrinkAfterBursts(): NodeJS.Timeout {
   return setTimeout(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
     if (young && young.physical_space_size > MAX_QUIET_YOUNG_BYTES) collectGarbage('minor');
