@@ -1,6 +1,7 @@
 import { type FileHandle, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { dirname } from 'node:path';
+import { attachedBytes } from '../admin/attachment.js';
 import type { BackupPart } from '../admin/backup/backup.js';
 import { BlockWriter } from '../admin/backup/file.js';
 import { Deferred } from '../collections/deferred.js';
@@ -19,7 +20,6 @@ const CANCEL_TIMEOUT_MS = 3000;
 const SYNC_BYTES = 16 * 1024 * 1024;
 
 type Ask = (argv: readonly string[]) => Promise<CommandResult>;
-type EncodedPart = Omit<BackupPart, 'bytes'> & { readonly bytes: string };
 
 interface Options {
   readonly timeout: number | undefined;
@@ -86,19 +86,19 @@ class Download {
   ) {}
 
   async into(file: FileHandle, path: string): Promise<CommandResult> {
-    this.backup = this.step<{ leader: string; id: string }>('begin', []).then(({ leader, id }) => [
-      `--leader=${leader}`,
-      `--id=${id}`,
-    ]);
+    this.backup = this.step('begin', []).then(({ data }) => {
+      const { leader, id } = data as { leader: string; id: string };
+      return [`--leader=${leader}`, `--id=${id}`];
+    });
     const backup = await this.backup;
     const writer = await BlockWriter.start(file);
     for (let offset = 0, synced = 0; !this.cancelled; ) {
-      const part = await this.step<EncodedPart>('read', [...backup, `--offset=${offset}`]);
-      const { copied, total } = part;
-      const bytes = Buffer.from(part.bytes, 'base64');
+      const part = await this.step('read', [...backup, `--offset=${offset}`]);
+      const { copied, total, last } = part.data as Omit<BackupPart, 'bytes'>;
+      const bytes = attachedBytes(part);
       await writer.write(bytes);
       offset += bytes.length;
-      if (part.last) {
+      if (last) {
         this.backup = undefined;
         await writer.end();
         await file.sync();
@@ -123,8 +123,8 @@ class Download {
     await this.backup?.then((backup) => this.step('cancel', backup)).catch(() => {});
   }
 
-  private async step<Data>(step: string, flags: readonly string[]): Promise<Data> {
+  private step(step: string, flags: readonly string[]): Promise<CommandResult> {
     // The node has no use for the name of the file.
-    return (await this.ask(['backup', `--step=${step}`, ...flags, '-'])).data as Data;
+    return this.ask(['backup', `--step=${step}`, ...flags, '-']);
   }
 }

@@ -1,5 +1,6 @@
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
+import { attachedBytes } from '../../core/admin/attachment.js';
 import { BlockWriter } from '../../core/admin/backup/file.js';
 import { Assembly } from '../../core/host/assembly/assembly.js';
 import { checkConfig } from '../../core/host/config/config.js';
@@ -8,9 +9,8 @@ import { scratchDirectory } from './broker.js';
 
 /** Begins a backup of a broker in this process. Nothing is copied until `finish` is called. */
 export async function beginBackup(broker) {
-  const step = async (name, ...flags) =>
-    (await broker.command('backup', `--step=${name}`, ...flags, '-')).data;
-  const { leader, id } = await step('begin');
+  const step = (name, ...flags) => broker.command('backup', `--step=${name}`, ...flags, '-');
+  const { leader, id } = (await step('begin')).data;
   const flags = [`--leader=${leader}`, `--id=${id}`];
   return {
     cancel: () => step('cancel', ...flags),
@@ -19,9 +19,9 @@ export async function beginBackup(broker) {
       const file = await open(path, 'w');
       try {
         const writer = await BlockWriter.start(file);
-        for (let offset = 0, part; !part?.last; ) {
+        for (let offset = 0, part; !part?.data.last; ) {
           part = await step('read', ...flags, `--offset=${offset}`);
-          const bytes = Buffer.from(part.bytes, 'base64');
+          const bytes = attachedBytes(part);
           await writer.write(bytes);
           offset += bytes.length;
         }

@@ -8,25 +8,26 @@ const PROBE_MS = 2;
  */
 const BUSY_UTILIZATION = 0.2;
 const IDLE_UTILIZATION = 0.03;
-/** A busy node rests this many times as long as the last step took, within these bounds. */
-const REST_FACTOR = 2;
-const MIN_REST_MS = 30;
-const MAX_REST_MS = 70;
+/** A busy node rests this many times as long as the last step took, but no longer than the limit. */
+const REST_FACTOR = 3;
+const MAX_REST_MS = 40;
 
 /** Runs the steps of a backup at full speed on an idle node, and far apart on a busy one. */
 export class Pacer {
-  private lastStepMs = 0;
+  /** The time that the command takes to store a step's bytes counts as rest. */
+  private restUntil = 0;
   private busy = false;
 
   async step<Result>(work: () => Promise<Result>): Promise<Result> {
-    const rest = Math.min(Math.max(this.lastStepMs * REST_FACTOR, MIN_REST_MS), MAX_REST_MS);
+    const rest = this.busy ? this.restUntil - performance.now() : 0;
     const before = performance.eventLoopUtilization();
-    await sleep(this.busy ? rest : PROBE_MS);
+    await sleep(Math.max(rest, PROBE_MS));
     const { utilization } = performance.eventLoopUtilization(before);
     this.busy = utilization > (this.busy ? IDLE_UTILIZATION : BUSY_UTILIZATION);
     const began = performance.now();
     const result = await work();
-    this.lastStepMs = performance.now() - began;
+    const ended = performance.now();
+    this.restUntil = ended + Math.min((ended - began) * REST_FACTOR, MAX_REST_MS);
     return result;
   }
 }

@@ -1,6 +1,7 @@
 import type { DependencyContainer } from 'tsyringe';
 import type { Command, Peers } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
+import { Attachment, type ResultWithAttachment } from '../attachment.js';
 import type { BackupPart } from '../backup/backup.js';
 import type { BackupRequest, Backups } from '../backup/backups.js';
 
@@ -28,19 +29,19 @@ export function backupCommands(
       description: "Writes the topology, users and messages to a file, for 'warren restore'",
       arity: [1, 1],
       flags: { step: 'string', leader: 'string', id: 'string', offset: 'string' },
-      async run({ flags, actor }) {
+      async run({ flags, actor }): Promise<ResultWithAttachment> {
         const { step, leader } = flags;
         const id = String(flags.id);
         if (step === 'begin') {
           return { data: { leader: node, id: await ask(node, { ask: 'begin', actor }) } };
         }
         if (step === 'read') {
-          const part = await ask<BackupPart>(leader, {
+          const { bytes, ...data } = await ask<BackupPart>(leader, {
             ask: 'read',
             id,
             offset: Number(flags.offset),
           });
-          return { data: { ...part, bytes: part.bytes.toString('base64') } };
+          return { data, attachment: new Attachment(bytes) };
         }
         if (step !== 'cancel') {
           throw new BrokerError('bad-usage', "the file is written by 'warrenctl backup'; run that");

@@ -1,24 +1,46 @@
 import { createServer, type Server, type Socket } from 'node:net';
-import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { decodeJson } from '../../collections/json.js';
+import { Attachment, type ResultWithAttachment } from '../../admin/attachment.js';
+import { decodeJson, encodeJson } from '../../collections/json.js';
 import { jsonPieces } from '../../collections/json-pieces.js';
 import { BrokerError, type ErrorCode } from '../../message/errors.js';
 import type { PluginChange } from '../assembly/plugin-switch.js';
 import { reachHolder } from '../data-directory.js';
 
-/** What the command line asks of a running node: one line of JSON in, and one document out. */
+/** What the command line asks of a running node, as one line of JSON. */
 export type ControlRequest =
   | { readonly ask: 'command'; readonly argv: readonly string[] }
   | { readonly ask: 'plugins' }
   | { readonly ask: 'reload'; readonly plugin: string }
   | { readonly ask: 'switch'; readonly change: PluginChange };
 
-type Reply = { result: unknown } | { error: { code: ErrorCode; message: string } };
+/** JSON without a line break. If the result has an attachment, a line break and its bytes follow. */
+type Reply =
+  { result: unknown; attachedBytes?: number } | { error: { code: ErrorCode; message: string } };
+
+function* encodeReply(reply: Reply): Generator<string | Buffer> {
+  const { attachment, ...result }: ResultWithAttachment = Object(Object(reply).result);
+  if (attachment instanceof Attachment) {
+    yield `${encodeJson({ result, attachedBytes: attachment.bytes.length })}\n`;
+    yield attachment.bytes;
+  } else yield* jsonPieces(reply);
+}
+
+/** Throws if the bytes are cut short. */
+function decodeReply(bytes: Buffer): Reply {
+  const end = bytes.indexOf('\n');
+  const reply = decodeJson(bytes.toString('utf8', 0, end < 0 ? undefined : end)) as Reply;
+  if (!('attachedBytes' in reply)) return reply;
+  const attachment = new Attachment(bytes.subarray(end + 1));
+  if (end < 0 || attachment.bytes.length !== reply.attachedBytes) {
+    throw new Error('the attachment is cut short');
+  }
+  return { result: { ...Object(reply.result), attachment } };
+}
 
 /** If the caller reads quickly, no write waits, and a long reply would stall other clients. */
-async function* inTurns(pieces: Iterable<string>): AsyncGenerator<string> {
+async function* inTurns<Piece>(pieces: Iterable<Piece>): AsyncGenerator<Piece> {
   for (const piece of pieces) yield nextTurn(piece);
 }
 
@@ -32,7 +54,7 @@ export function createControlServer(answer: (request: ControlRequest) => Promise
       reply = { error: { code, message } };
     }
     // A caller that has gone needs no answer.
-    await pipeline(inTurns(jsonPieces(reply)), socket).catch(() => {});
+    await pipeline(inTurns(encodeReply(reply)), socket).catch(() => {});
     socket.destroy();
   };
   return createServer({ allowHalfOpen: true }, (socket) => {
@@ -61,9 +83,12 @@ export async function askNode<Result>(
   socket.write(`${JSON.stringify(request)}\n`);
   // A node that runs on through an upgrade waits for the end. A named pipe cannot be half closed.
   if (process.platform !== 'win32') socket.end();
-  const answer = await text(socket);
-  if (answer === '') throw new BrokerError('unavailable', 'the node stopped before it answered');
-  const reply = decodeJson(answer) as Reply;
+  const reply = await socket
+    .toArray()
+    .then((chunks) => decodeReply(Buffer.concat(chunks)))
+    .catch((cause) => {
+      throw new BrokerError('unavailable', 'the node stopped before it answered', { cause });
+    });
   if ('error' in reply) throw new BrokerError(reply.error.code, reply.error.message);
   return reply as { result: Result };
 }
