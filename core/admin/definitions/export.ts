@@ -43,7 +43,7 @@ export async function exportDefinitions(
   return {
     ...origin,
     rabbitmq_definition_format: 'cluster',
-    original_cluster_name: node.name,
+    original_cluster_name: operations.globalParameters.clusterName,
     users: users?.list() ?? [],
     vhosts: vhosts.map(({ name, metadata }) => ({ name, ...metadata, metadata })),
     permissions: users?.permissions.list() ?? [],

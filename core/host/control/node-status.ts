@@ -157,8 +157,7 @@ export class NodeStatus {
     const nodes = this.peers.nodes();
     const reports = [this.report(), ...(await this.peers.gather<Report>(REPORT))];
     reports.sort((a, b) => a.name.localeCompare(b.name));
-    const named = this.globalParameters.list().find(({ name }) => name === 'cluster_name');
-    return { name: String(named?.value ?? this.node.name), nodes, reports };
+    return { name: this.globalParameters.clusterName, nodes, reports };
   }
 
   private report(): Report {

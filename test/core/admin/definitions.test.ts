@@ -31,6 +31,12 @@ test("RabbitMQ's definitions give a working user, topology and policy", async ()
   expect(await drain(ch, 'packing')).toEqual(['b', 'c']);
 });
 
+test('an export has the name that the cluster has been given', async () => {
+  const { definitions, globalParameters } = (await operate()).operations;
+  await globalParameters.set('cluster_name', 'shop-eu');
+  expect((await definitions.export()).original_cluster_name).toBe('shop-eu');
+});
+
 test('all is exported again, even what has no effect here, and imports to the same', async () => {
   const { definitions } = (await operate()).operations;
   await definitions.import(shop);
