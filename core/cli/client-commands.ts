@@ -38,8 +38,9 @@ async function awaitStartup(ask: Ask, timeout?: number, launch = LAUNCH_SECONDS)
         return {};
       } catch (error) {
         const { code } = BrokerError.from(error);
-        const stopped = code === 'bad-usage' && /start_app/.test(String(error));
-        if (!stopped && !(code === 'unavailable' && performance.now() < launchedBy)) throw error;
+        // After `stop_app` a node still answers this. If the fault is in a flag, this fails too.
+        if (code === 'bad-usage') await ask(['ping']);
+        else if (code !== 'unavailable' || performance.now() >= launchedBy) throw error;
       }
     }
   };
