@@ -8,9 +8,13 @@ const PROBE_MS = 2;
  */
 const BUSY_UTILIZATION = 0.2;
 const IDLE_UTILIZATION = 0.03;
-/** A busy node rests this many times as long as the last step took, but no longer than the limit. */
-const REST_FACTOR = 3;
-const MAX_REST_MS = 40;
+/**
+ * A busy node rests a multiple of what the last step took: the more its clients use, the longer.
+ * Sending the bytes and storing them cost those clients about as much again as the step did.
+ */
+const MIN_REST_FACTOR = 3;
+const MAX_REST_FACTOR = 10;
+const MAX_REST_MS = 60;
 
 /** Runs the steps of a backup at full speed on an idle node, and far apart on a busy one. */
 export class Pacer {
@@ -27,7 +31,8 @@ export class Pacer {
     const began = performance.now();
     const result = await work();
     const ended = performance.now();
-    this.restUntil = ended + Math.min((ended - began) * REST_FACTOR, MAX_REST_MS);
+    const factor = MIN_REST_FACTOR + (MAX_REST_FACTOR - MIN_REST_FACTOR) * utilization;
+    this.restUntil = ended + Math.min((ended - began) * factor, MAX_REST_MS);
     return result;
   }
 }
