@@ -147,6 +147,14 @@ await build({
 // It needs little of the kernel, so it has its own copy of that little.
 await build({ ...options, entryPoints: [source(warrenctl)] });
 
+// With these, a running broker lists its plugins without loading their code.
+const descriptions = {};
+for (const entry of [...pluginsIn('plugins'), ...pluginsIn('protocols')]) {
+  const { default: plugin } = await import(`./dist/${entry.replace(/ts$/, 'js')}`);
+  descriptions[plugin.name] = plugin.description;
+}
+writeFileSync('dist/core/descriptions.json', JSON.stringify(descriptions));
+
 // `require` gets the same modules as `import`, so a process has one copy of each class.
 const commonJsEntry = `// Jest replaces \`require\` with its own, which cannot load ES modules. This is Node's.
 const { createRequire } = require('node:vm').runInThisContext('process').getBuiltinModule('module');
