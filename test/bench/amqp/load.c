@@ -15,6 +15,8 @@ enum { BATCH = 65536 };
 static Client *publishers, *consumers;
 static int publisher_count, consumer_count;
 static uint64_t start, from, until;
+// Every message of the run, those of the warm-up included.
+static uint64_t sent;
 
 static int by_value(const void *a, const void *b) {
   return (*(uint32_t *)a > *(uint32_t *)b) - (*(uint32_t *)a < *(uint32_t *)b);
@@ -100,6 +102,7 @@ static double churn_connections(void) {
   for (int i = 0; i < churn; i++) {
     pthread_join(threads[i], NULL);
     done += clients[i].confirmed;
+    sent += clients[i].sent;
   }
   return (double)done / seconds;
 }
@@ -137,7 +140,6 @@ int main(int argc, char **argv) {
   for (int i = 0; i < queues && !fill; i++) delete_queue(drain ? &consumers->wire : &admin, i);
   qsort(samples, sample_count, sizeof *samples, by_value);
   uint32_t p99 = sample_count ? samples[(uint64_t)sample_count * 99 / 100] : 0;
-  uint64_t sent = 0;
   for (int i = 0; i < publisher_count; i++) sent += publishers[i].sent;
   printf("{\"perSecond\":%.0f,\"p99us\":%u,\"sent\":%lu}\n", per_second, p99, sent);
 }
