@@ -24,6 +24,8 @@ import { RepeatedDelivery } from './repeated-delivery.js';
 
 /** The reply code and the reply text of every `basic.return`. */
 const NO_ROUTE = Buffer.from('\x01\x38\x08NO_ROUTE', 'latin1');
+/** A frame's head and a method's id. */
+const METHOD_HEAD = FRAME_HEAD + 4;
 /** A body up to this size is written in one piece with the frames before it. */
 const MAX_INLINE_BODY = 4000;
 /** A longer body is quicker to copy in bulk than word by word. */
@@ -118,7 +120,9 @@ export class FrameWriter {
 
   deliver(channel: number, { length, words }: EncodedTag, delivery: Delivery): void {
     const { message } = delivery;
-    const at = this.content(channel, DELIVER, message, length + 9);
+    const at = repeated.has(message, length)
+      ? repeated.copy(channel, this.outbox) + METHOD_HEAD
+      : this.newDelivery(channel, length, message);
     const out = this.outbox.view;
     for (let word = 0; word < words.length; word++) out.setInt32(at + 4 * word, words[word]!, true);
     out.setUint8(putLongLong(out, at + length, delivery.tag), delivery.redelivered ? 1 : 0);
@@ -142,6 +146,15 @@ export class FrameWriter {
     const at = this.content(channel, PUBLISH, message, 2, 1, mandatory ? 1 : 0);
     this.outbox.view.setUint16(at, 0);
     if (!isInline(message)) this.longBody(channel, message);
+  }
+
+  /** Returns the offset for the consumer tag. */
+  private newDelivery(channel: number, tagLength: number, message: Message): number {
+    const at = this.content(channel, DELIVER, message, tagLength + 9);
+    if (isInline(message) && message.bodySize > 0) {
+      repeated.written(message, tagLength, this.outbox, at - METHOD_HEAD);
+    }
+    return at;
   }
 
   /** Writes a frame's head and end marker, and returns the offset for its payload. */
@@ -172,11 +185,8 @@ export class FrameWriter {
     const headerSize = CONTENT_HEAD + bodyStart - propertiesStart;
     const bodySize = end - bodyStart;
     const bodyFrame = bodySize > 0 && bodySize <= MAX_INLINE_BODY ? FRAMING + bodySize : 0;
-    const size = 2 * FRAMING + methodSize + headerSize + bodyFrame;
-    const first = outbox.reserve(size);
-    const leadingAt = first + FRAME_HEAD + 4;
-    const repeatable = id === DELIVER && bodyFrame > 0;
-    if (repeatable && repeated.copy(message, channel, outbox, first, size)) return leadingAt;
+    const first = outbox.reserve(2 * FRAMING + methodSize + headerSize + bodyFrame);
+    const leadingAt = first + METHOD_HEAD;
 
     const { view } = message;
     const out = outbox.view;
@@ -200,7 +210,6 @@ export class FrameWriter {
       else at = copyBytes(data, bodyStart, end, outbox.buffer, at + FRAMING);
     }
     out.setUint8(at, FRAME_END);
-    if (repeatable) repeated.written(message, outbox, first, size);
     return leadingAt;
   }
 

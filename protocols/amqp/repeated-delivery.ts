@@ -6,7 +6,7 @@ const KEPT_AT_REPEAT = 2;
 const MAX_KEPT_BYTES = 8 * 1024;
 
 /**
- * A fan-out delivers one message to many consumers in a row. This keeps the frames of such a
+ * A fan-out delivers one message to many consumers in a row. This keeps the three frames of such a
  * delivery, so that each further one is a single copy, in which only the tags and channel change.
  */
 export class RepeatedDelivery {
@@ -14,29 +14,44 @@ export class RepeatedDelivery {
   private readonly memory = this.space.buffer;
   private message: Message | undefined = undefined;
   private repeats = 0;
-  private frames: Uint8Array | undefined = undefined;
+  private frames = new Uint8Array(0);
+  /** The encoded length of the consumer tag in `frames`, or 0 if they are not those of `message`. */
+  private tagLength = 0;
+  // Noted once, as reading them from each copy would wait for its bytes to reach the cache.
+  private headerAt = 0;
+  private bodyAt = 0;
 
-  /** Notes that `outbox.buffer` has the frames of a delivery, in `size` bytes from `at`. */
-  written(message: Message, outbox: Outbox, at: number, size: number): void {
-    if (message !== this.message) {
-      this.message = message;
-      this.repeats = 0;
-      this.frames = undefined;
-    } else if (++this.repeats === KEPT_AT_REPEAT && size <= MAX_KEPT_BYTES) {
-      copyBytes(outbox.buffer, at, at + size, this.space, 0);
-      this.frames = new Uint8Array(this.memory, 0, size);
-    }
+  has(message: Message, tagLength: number): boolean {
+    return message === this.message && tagLength === this.tagLength;
   }
 
-  /** Writes the kept frames, if they fit. Their size differs for a consumer tag of another length. */
-  copy(message: Message, channel: number, outbox: Outbox, at: number, size: number): boolean {
+  /** Notes that the frames of a delivery start at `outbox.buffer[at]`. */
+  written(message: Message, tagLength: number, outbox: Outbox, at: number): void {
+    if (message !== this.message) {
+      this.message = message;
+      this.repeats = this.tagLength = 0;
+    } else if (++this.repeats === KEPT_AT_REPEAT) this.keep(tagLength, outbox, at);
+  }
+
+  /** Writes the kept frames, and returns where they start. */
+  copy(channel: number, outbox: Outbox): number {
     const { frames } = this;
-    if (message !== this.message || frames?.length !== size) return false;
+    const at = outbox.reserve(frames.length);
     const { buffer, view } = outbox;
     buffer.set(frames, at);
-    for (let frame = at; frame < at + size; frame += FRAMING + view.getInt32(frame + 3)) {
-      view.setUint16(frame + 1, channel);
-    }
-    return true;
+    view.setUint16(at + 1, channel);
+    view.setUint16(at + this.headerAt + 1, channel);
+    view.setUint16(at + this.bodyAt + 1, channel);
+    return at;
+  }
+
+  private keep(tagLength: number, { buffer, view }: Outbox, at: number): void {
+    this.headerAt = FRAMING + view.getInt32(at + 3);
+    this.bodyAt = this.headerAt + FRAMING + view.getInt32(at + this.headerAt + 3);
+    const size = this.bodyAt + FRAMING + view.getInt32(at + this.bodyAt + 3);
+    if (size > MAX_KEPT_BYTES) return;
+    copyBytes(buffer, at, at + size, this.space, 0);
+    this.frames = new Uint8Array(this.memory, 0, size);
+    this.tagLength = tagLength;
   }
 }
