@@ -132,8 +132,14 @@ export class ResourceActivator {
       restoreRun: (run) => backend.restoreRun?.(run) ?? false,
       done() {
         queue.serve(backend);
-        backend.start?.();
-        if (queue.policy !== policy) backend.policyChanged?.();
+        const start = (): void => {
+          backend.start?.();
+          if (queue.policy !== policy) backend.policyChanged?.();
+        };
+        // Only a queue that tells its positions can have acks in the journal.
+        const { journal } = queue.vhost;
+        if (journal && backend.positionOf) journal.startQueue(queue.name, start);
+        else start();
       },
     });
     let backend: QueueBackend;

@@ -37,6 +37,8 @@ export class TransactionJournal {
   private readonly ackLedger: KernelLedger;
   private readonly restored: StoredEntry[] = [];
   private readonly restoredAcks: StoredEntry[] = [];
+  /** By the name of their queue. */
+  private readonly postponedStarts = new Map<string, () => void>();
   private lastTransaction = 0;
 
   constructor(
@@ -97,6 +99,12 @@ export class TransactionJournal {
     this.ackLedger.remove(position);
   }
 
+  /** A queue that has started expires and drops messages, so it must first lose the acked ones. */
+  startQueue(name: string, start: () => void): void {
+    if (this.restoredAcks.length > 0) this.postponedStarts.set(name, start);
+    else start();
+  }
+
   /**
    * Call it at a start, once the queues serve, and before any client is let in. `whileClosed` runs
    * work while those queues are out of service, as a queue cannot be told to forget an entry.
@@ -112,22 +120,29 @@ export class TransactionJournal {
       const mark = committed.get(transaction);
       if (committed.delete(transaction)) this.removeAcks(mark!);
     };
+    const lists = entries.filter((one) => one.bodySize > 0 && committed.has(one.deadline));
+    const read =
+      lists.length > 0 ? await this.ackLedger.read(lists.map((one) => one.position)) : [];
+    const queues = new Set(read.flatMap((list) => (list?.annotation('queues') ?? []) as string[]));
+    // The named queues start when they are opened again.
+    await forEachPaced(this.postponedStarts, ([name, start]) => queues.has(name) || start());
+    this.postponedStarts.clear();
     await this.recoverMessages(revokeAcks, log);
-    for (const transaction of [...committed.keys()]) {
-      const lists = entries.filter((one) => one.deadline === transaction && one.bodySize > 0);
-      const read = await this.ackLedger.read(lists.map(({ position }) => position));
-      const whole = read.filter((list) => list !== undefined);
-      const queues = new Set(whole.flatMap((list) => list.annotation('queues') as string[]));
+    if (queues.size > 0) {
       await whileClosed(queues, () => {
-        for (const { body } of whole) {
-          for (let at = 0; at < body.length; at += POSITION_BYTES) {
-            this.ackLedger.openLog.remove(body.readDoubleLE(at));
-          }
+        for (const [index, list] of read.entries()) {
+          if (list && committed.has(lists[index]!.deadline)) this.applyAcks(list);
         }
       });
-      revokeAcks(transaction);
     }
+    for (const transaction of [...committed.keys()]) revokeAcks(transaction);
     for (const { position, bodySize } of entries) if (bodySize > 0) this.removeAcks(position);
+  }
+
+  private applyAcks({ body }: Message): void {
+    for (let at = 0; at < body.length; at += POSITION_BYTES) {
+      this.ackLedger.openLog.remove(body.readDoubleLE(at));
+    }
   }
 
   /** A transaction `failed` if one of its messages is refused, or is not safe in time. */
@@ -150,7 +165,7 @@ export class TransactionJournal {
         if (error && !refused.has(transaction)) {
           refused.add(transaction);
           const what = `a message of an interrupted transaction in ${this.vhost.label}`;
-          log.error(`${what} is refused: ${error.message}`);
+          log.error(`${what} is not safe: ${error.message}`);
           failed(transaction);
         }
         all.release();
@@ -175,7 +190,10 @@ export class TransactionJournal {
     this.ledger.atomically(() => {
       try {
         if (!message) throw new BrokerError('storage-failed', 'it is damaged');
-        vhost.republish(message, receipt);
+        const { failure } = this;
+        if (failure) receipt.refuse(failure);
+        // While the storage fails, queues refuse what has a receipt. The rest must follow the first.
+        vhost.republish(message, failure ? undefined : receipt);
         waits = vhost.exchange(message.exchange).backlog !== undefined;
       } catch (error) {
         receipt.refuse(BrokerError.from(error));

@@ -2,7 +2,7 @@
 import { cpSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { Deferred, Message } from 'warrenmq';
+import { BrokerError, Deferred, Message } from 'warrenmq';
 import { scratchDirectory, startBroker } from '../../../support/broker.js';
 import { openSession } from '../../../support/session.js';
 
@@ -19,18 +19,18 @@ async function start(data, setup = () => {}) {
 }
 
 /** An open transaction that acks all of the queue `source`. The exchange `x` leads to `q0` and on. */
-async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, setup } = {}) {
+async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, source, setup } = {}) {
   const data = scratchDirectory();
   const rig = await start(data, setup);
   const { ctx, vhost } = rig;
   const names = Array.from({ length: queues }, (_, index) => `q${index}`);
   await vhost.declareExchange({ name: 'x', type, durable: true });
-  await vhost.declareQueue({ name: 'source', durable: true });
+  await vhost.declareQueue({ name: 'source', durable: true, ...source });
   await Promise.all(names.map((name) => vhost.declareQueue({ name, durable: true, ...args })));
   await Promise.all(names.map((destination) => vhost.bind({ source: 'x', destination })));
-  for (let left = deliveries; left > 0; left--) vhost.publish(persistent({ routingKey: 'source' }));
   const session = await openSession(ctx);
   await session.consume('source', { deliver() {} });
+  for (let left = deliveries; left > 0; left--) vhost.publish(persistent({ routingKey: 'source' }));
   await expect.poll(() => session.unsettled).toBe(deliveries);
   const transaction = session.transaction({ routeAtOnce: true });
   transaction.settle(0, 'ack', true);
@@ -93,6 +93,29 @@ test('a large one keeps its deliveries if a queue refuses a message', async () =
   expect(rig.session.unsettled).toBe(10);
   // One before the first refusal, and one after it.
   expect(await outcomesOf([crashes[3], crashes.at(-1)], ['source', 'q0'])).toEqual(['10,500']);
+});
+
+test('a start dead-letters no message that it has acked', async () => {
+  const limited = { 'x-max-length': 10, 'x-dead-letter-exchange': 'amq.fanout' };
+  const rig = await acking(100, { queues: 16, source: { arguments: limited } });
+  await rig.vhost.declareQueue({ name: 'dead', durable: true });
+  await rig.vhost.bind({ source: 'amq.fanout', destination: 'dead' });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  expect(await outcomesOf([crashes[3]], ['source', 'dead', 'q15'])).toEqual(['0,0,1000']);
+});
+
+test('a start routes the rest of the messages even if the storage fails', async () => {
+  const rig = await acking(10, { queues: 16 });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  const failing = (ctx) => {
+    const { openLog } = ctx.vhosts.get('/').journal.ledger;
+    openLog.failure = new BrokerError('storage-failed', 'the disk is full');
+  };
+  expect(await outcomesOf([crashes[3]], ['source', 'q15'], failing)).toEqual(['10,1000']);
 });
 
 test('many acks are applied in steps', async () => {
