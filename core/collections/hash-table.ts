@@ -1,27 +1,10 @@
-import { randomInt } from 'node:crypto';
-
-const HASH_RANGE = 2 ** 30;
 const FREE = -1;
 const MIN_SLOTS = 8;
 const PAGE_SLOTS = 4096;
+const HASH_RANGE = 2 ** 30;
 const MAX_PAGE_SIZE = (PAGE_SLOTS * 7) / 8;
 /** A page is split off its centre, so that all pages are not half empty at the same time. */
 const SPLIT_AT = 3 / 8;
-
-/** The hash code of no text. It is unknown to clients, so none can choose texts that collide. */
-export const EMPTY_HASH = randomInt(HASH_RANGE);
-
-/** The hash code of a text with one more character or byte. V8 keeps so small an integer off the heap. */
-export function extendHash(hash: number, code: number): number {
-  const product = Math.imul(hash ^ code, 0x9e3779b1);
-  return (product ^ (product >>> 15)) & (HASH_RANGE - 1);
-}
-
-export function hashText(text: string): number {
-  let hash = EMPTY_HASH;
-  for (let at = 0; at < text.length; at++) hash = extendHash(hash, text.charCodeAt(at));
-  return hash;
-}
 
 /** The items whose hash codes lie from `start` up to that of the next page, by linear probing. */
 class Page<Item> {

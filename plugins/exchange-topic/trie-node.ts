@@ -1,4 +1,5 @@
 import { HashTable, hashText } from 'warrenmq';
+import type { KeyReader } from './key-reader.js';
 
 /** What a trie holds, such as a binding. `key` is its pattern. */
 export interface Patterned {
@@ -20,7 +21,7 @@ export class TrieNode<Value extends Patterned> {
   others: Set<Value> | undefined = undefined;
   /** The next child of its parent whose word has the same digest. A leaf is never in such a chain. */
   colliding: TrieNode<Value> | undefined = undefined;
-  /** Of a `#`: the last match that reached it, and the first word at which that match did. */
+  /** Of a `#`: the last match that reached it, and the offset of the first word that it has led to. */
   lastMatch = 0;
   reachedAt = 0;
   /** Most nodes have at most one child with a plain word, and then need no table. */
@@ -42,9 +43,9 @@ export class TrieNode<Value extends Patterned> {
     return !this.hasChildren && this.value === undefined && !this.others?.size;
   }
 
-  /** The first child whose plain word has this digest. */
-  plain(digest: number): Child<Value> | undefined {
-    return digest === this.onlyDigest ? this.onlyChild : this.byDigest?.get(digest);
+  /** The child that may have a word of a key, or the first of a chain of such. */
+  candidate(key: KeyReader, data: Buffer, word: number): Child<Value> | undefined {
+    return this.byDigest === undefined ? this.onlyChild : this.plain(key.digest(data, word));
   }
 
   /** What is in the place for a word. If digests collide, its own word is another. */
@@ -85,6 +86,10 @@ export class TrieNode<Value extends Patterned> {
       while (before.colliding !== child) before = before.colliding!;
       before.colliding = child.colliding;
     }
+  }
+
+  private plain(digest: number): Child<Value> | undefined {
+    return digest === this.onlyDigest ? this.onlyChild : this.byDigest?.get(digest);
   }
 
   private expandLeaf(leaf: Value): TrieNode<Value> {

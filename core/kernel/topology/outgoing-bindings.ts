@@ -1,4 +1,5 @@
-import { HashTable, hashText } from '../../collections/hash-table.js';
+import { hashText } from '../../collections/hash-code.js';
+import { HashTable } from '../../collections/hash-table.js';
 import { OrderedSet } from '../../collections/ordered-set.js';
 import type { KernelBinding } from './binding.js';
 

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
-import { HashTable, hashText } from '../../../core/collections/hash-table.js';
+import { hashText } from '../../../core/collections/hash-code.js';
+import { HashTable } from '../../../core/collections/hash-table.js';
 
 it.each([
   ['differ', 20_000, hashText],

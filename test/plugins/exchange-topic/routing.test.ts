@@ -40,6 +40,16 @@ test('a key of any length is matched, unless it is longer than 255 and takes a m
   expect(matching(trie, `${'a.'.repeat(30_000)}t7.end`)).toEqual([{ key: '#.t7.#.end' }]);
 });
 
+test('the steps of a key include the reading of its long words', () => {
+  const trie = new TopicTrie();
+  for (let bits = 0; bits < 512; bits++) {
+    const start = bits.toString(2).padStart(9, '0').replaceAll('0', '*.').replaceAll('1', 'a.');
+    trie.add({ key: `${start}*` });
+  }
+  expect(matching(trie, `${'a.'.repeat(9)}${'x'.repeat(600)}`)).toHaveLength(512);
+  expect(() => matching(trie, `${'a.'.repeat(9)}${'x'.repeat(60_000)}`)).toThrow('1000000 steps');
+});
+
 test('a pattern may have more words than the stack has frames', () => {
   const trie = new TopicTrie();
   const deep = { key: `${'*.'.repeat(30_000)}#.end` };
