@@ -44,6 +44,8 @@ export interface Ledger {
    * if the storage cannot be read.
    */
   entriesBetween(first: number, last: number): StoredEntry[];
+  /** Keep `last` at or below this, or other clients wait long for `entriesBetween(first, last)`. */
+  listableUpTo(first: number): number;
   /** Records an entry's delivery count, and the earliest time of its next delivery. */
   annotate(position: number, deliveries: number, notBefore?: number): void;
   /** `acked` says that a consumer has acknowledged the message, so no crash can lose it. */

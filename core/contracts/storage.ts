@@ -141,6 +141,11 @@ export interface Log {
    * at most, and the broker waits for them. Throw if they cannot be read.
    */
   entriesBetween?(owner: string, first: number, last: number): StoredEntry[];
+  /**
+   * The last position up to which `entriesBetween` is quick from `first`, however the entries of
+   * its owner are spread. Without it, any distance is taken to be.
+   */
+  listableUpTo?(first: number): number;
   /** Removes those entries, and returns how many they were. Without it, each is listed and removed. */
   removeBetween?(owner: string, first: number, last: number): number;
   /** Makes every change durable, in its streams too, and records that the log was closed cleanly. */

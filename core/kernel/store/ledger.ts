@@ -102,6 +102,10 @@ export class KernelLedger implements Ledger {
     return this.openLog.log?.entriesBetween?.(this.owner, first, last) ?? [];
   }
 
+  listableUpTo(first: number): number {
+    return this.openLog.log?.listableUpTo?.(first) ?? Infinity;
+  }
+
   annotate(position: number, deliveries: number, notBefore = 0): void {
     this.openLog.annotate(position, deliveries, notBefore);
   }

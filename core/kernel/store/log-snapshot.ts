@@ -128,6 +128,10 @@ export class LogSnapshot implements Log {
     return entries.filter(({ position }) => !this.postponed.has(position));
   }
 
+  listableUpTo(first: number): number {
+    return this.log.listableUpTo?.(first) ?? Infinity;
+  }
+
   close(): Promise<void> {
     for (const one of this.postponed) if (this.postponed.delete(one)) this.log.remove(one);
     return this.log.close();

@@ -14,6 +14,9 @@ export interface Quota {
   readonly bytes: number;
 }
 
+/** The pages of a slow queue are short, and a window may hold too many to load in one turn. */
+const MAX_LOADS_PER_READ = 2;
+
 const BY_ARRIVAL: EntryOrder = { rank: ({ serial }) => serial, series: () => 0 };
 
 /**
@@ -119,7 +122,11 @@ export class EntryList {
       return room;
     };
     this.requeued?.visitFirst(extend);
-    for (let at = 0; room; at++) extend(this.unpacked.at(at) ?? this.unpackNext());
+    const { source } = this;
+    const maxLoads = (source?.loads ?? 0) + MAX_LOADS_PER_READ;
+    for (let at = 0; room && source?.loads !== maxLoads; at++) {
+      extend(this.unpacked.at(at) ?? this.unpackNext());
+    }
     return ahead.filter((entry) => !entry.message && !entry.damaged);
   }
 

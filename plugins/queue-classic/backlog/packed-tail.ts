@@ -7,8 +7,8 @@ import { type PageSource, StoredPage } from './stored-page.js';
 
 const MIN_PAGE_LENGTH = 8;
 const MAX_PAGE_LENGTH = 2048;
-/** Loading a page costs a sweep this much more than looking at one that is in memory. */
-const EFFORT_OF_LOADING = 16;
+/** Loading a page, however short, costs a sweep as much as looking at this many entries. */
+const EFFORT_OF_LOADING = 65_536;
 
 /**
  * The far end of a list, whose messages are only in the ledger. With a `source`, only its first and
@@ -76,8 +76,8 @@ export class PackedTail {
     this.takeFromPages(expired, (page) => {
       sweep.effort++;
       if (page.earliest <= now && !sweep.exhausted) {
-        sweep.effort +=
-          page.length * (page instanceof StoredPage && page.unloaded ? EFFORT_OF_LOADING : 1);
+        const isUnloaded = page instanceof StoredPage && page.unloaded;
+        sweep.effort += isUnloaded ? EFFORT_OF_LOADING : page.length;
         page.sweep(now, expired);
       }
       sweep.earliest = Math.min(sweep.earliest, page.earliest);
@@ -95,10 +95,10 @@ export class PackedTail {
   private openPage({ position }: Entry): Page {
     const { pages, open } = this;
     const isLong = open?.length && this.length - open.length >= MAX_PAGE_LENGTH;
-    const bounds = isLong && this.source?.boundsOf(open);
-    if (bounds) {
+    const parts = isLong && this.source?.boundsOf(open);
+    if (parts) {
       pages.pop();
-      this.addStored(bounds);
+      for (const bounds of parts) this.addStored(bounds);
       open.clear();
       pages.push(open);
       return open;

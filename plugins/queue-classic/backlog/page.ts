@@ -54,17 +54,29 @@ export class Page {
     return this.serialAt(this.start);
   }
 
-  /** Absent unless its serials are consecutive, and its positions rise. */
-  bounds(): PageBounds | undefined {
-    const { positions, sizes, start, end, origin, length, earliest, firstSerial } = this;
+  /**
+   * The bounds of its entries, in parts that end no later than `limitFrom` their first position.
+   * Absent unless its serials are consecutive, and its positions rise.
+   */
+  bounds(limitFrom: (first: number) => number): PageBounds[] | undefined {
     if (this.serials) return undefined;
-    let bytes = 0;
-    for (let at = start; at < end; at++) {
-      if (at > start && positions[at]! <= positions[at - 1]!) return undefined;
-      bytes += sizes[at]!;
+    const { positions, sizes, deadlines, origin } = this;
+    const parts: PageBounds[] = [];
+    for (let at = this.start; at < this.end; ) {
+      const first = origin + positions[at]!;
+      const limit = Math.max(limitFrom(first), first);
+      const firstSerial = this.serialAt(at);
+      const part = { first, last: first, length: 0, bytes: 0, earliest: Infinity, firstSerial };
+      for (; at < this.end && origin + positions[at]! <= limit; at++) {
+        if (at > this.start && positions[at]! <= positions[at - 1]!) return undefined;
+        part.last = origin + positions[at]!;
+        part.length++;
+        part.bytes += sizes[at]!;
+        if (deadlines) part.earliest = Math.min(part.earliest, deadlines[at]!);
+      }
+      parts.push(part);
     }
-    const [first, last] = [origin + positions[start]!, origin + positions[end - 1]!];
-    return { first, last, length, bytes, earliest, firstSerial };
+    return parts;
   }
 
   /** Empties a page that has bounds, so that it can be filled again. */

@@ -3,10 +3,8 @@ import { Entry, UNSTORED } from './entry.js';
 import { Page, type PageBounds } from './page.js';
 import type { Selection } from './selection.js';
 
-/** These bound the work of loading a page, for which other clients wait. */
+/** Bounds the work of loading a page, for which other clients wait. */
 const MAX_LENGTH = 4096;
-const MAX_POSITIONS = 2 ** 22;
-const MAX_BYTES = 2 ** 28;
 const RETRY_DELAY_MS = 1000;
 /** An indexed log has no entry there, so it reads as damaged. */
 const LOST = 0;
@@ -15,6 +13,8 @@ const LOST = 0;
 export class PageSource {
   /** How many entries are in pages that are not loaded. */
   unloaded = 0;
+  /** How many pages have been loaded. */
+  loads = 0;
   /** The serial of the newest entry that the ledger has been given. */
   private newestStored = 0;
   /** The last position that was given to an entry out of its turn, as to an evicted delivery. */
@@ -36,13 +36,20 @@ export class PageSource {
    * The bounds of a page, if the ledger has no other entries within them. That is so if the entries
    * arrived one after the other, and nothing was stored out of turn since the first.
    */
-  boundsOf(page: Page): PageBounds | undefined {
-    const bounds = this.ledger.indexed ? page.bounds() : undefined;
-    return bounds && this.hasNoStrayAfter(bounds.first) ? bounds : undefined;
+  boundsOf(page: Page): PageBounds[] | undefined {
+    const { ledger } = this;
+    const parts = ledger.indexed ? page.bounds((first) => ledger.listableUpTo(first)) : undefined;
+    return parts && this.lastStray < parts[0]!.first ? parts : undefined;
   }
 
-  hasNoStrayAfter(position: number): boolean {
-    return this.lastStray < position;
+  /** Whether two neighbours can be one page: nothing lies between them, and it loads quickly. */
+  canJoin(page: PageBounds, next: PageBounds): boolean {
+    return (
+      page.length + next.length <= MAX_LENGTH &&
+      next.firstSerial === page.firstSerial + page.length &&
+      this.lastStray < page.last &&
+      next.last <= this.ledger.listableUpTo(page.first)
+    );
   }
 
   discard({ first, last, length }: PageBounds): void {
@@ -52,6 +59,13 @@ export class PageSource {
 
   load({ first, last, length, bytes, firstSerial }: PageBounds): Page {
     const found = this.ledger.entriesBetween(first, last);
+    this.loads++;
+    if (found.length > length) {
+      this.log.error(
+        `damage to the storage has brought back ${found.length - length} removed messages of a ` +
+          'queue; as many others stay on disk, and are not delivered until the node is restarted',
+      );
+    }
     const page = new Page(length, found[0] ? this.entryOf(found[0]).level : 0);
     let bytesLeft = bytes;
     for (let at = 0; at < length; at++) {
@@ -99,12 +113,7 @@ export class StoredPage {
   /** Takes in the page that follows it in its list, if that is possible. */
   absorb(next: PageBounds): boolean {
     const { bounds } = this;
-    const fits =
-      bounds.length + next.length <= MAX_LENGTH &&
-      bounds.bytes + next.bytes <= MAX_BYTES &&
-      next.last - bounds.first <= MAX_POSITIONS;
-    const follows = next.firstSerial === bounds.firstSerial + bounds.length;
-    if (this.loaded || !fits || !follows || !this.source.hasNoStrayAfter(bounds.last)) return false;
+    if (this.loaded || !this.source.canJoin(bounds, next)) return false;
     bounds.last = next.last;
     bounds.length += next.length;
     bounds.bytes += next.bytes;

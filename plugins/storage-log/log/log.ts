@@ -12,6 +12,8 @@ import { replay, replayRuns, segmentsBetween } from './replay.js';
 import { Writer } from './writer.js';
 
 const RETRY_DELAY_MS = 1000;
+/** A listing reads the index of each segment that it spans, and other clients wait meanwhile. */
+const MAX_LISTED_SEGMENTS = 32;
 
 /** What the logs of one storage share. */
 export interface SharedByLogs {
@@ -187,6 +189,10 @@ export class SegmentedLog implements Log {
       );
     }
     return found;
+  }
+
+  listableUpTo(first: number): number {
+    return this.state.segments.endOfRun(first, MAX_LISTED_SEGMENTS);
   }
 
   removeBetween(owner: string, first: number, last: number): number {

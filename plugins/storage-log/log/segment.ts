@@ -317,6 +317,12 @@ export class Segments {
     return undefined;
   }
 
+  /** The last position of `count` segments, from the one that covers this position on. */
+  endOfRun(position: number, count: number): number {
+    const next = this.all[Math.max(this.rank(position) - 1, 0) + count];
+    return next ? next.entries.first - 1 : Infinity;
+  }
+
   /** Removes a run of neighbours, and puts their successor, if there is one, in their place. */
   retire(run: readonly Segment[], successor?: Segment): void {
     this.all.splice(this.all.indexOf(run[0]!), run.length, ...(successor ? [successor] : []));

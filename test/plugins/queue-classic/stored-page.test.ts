@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { MemoryBudget } from 'warrenmq';
 import { Entry, UNSTORED } from '../../../plugins/queue-classic/backlog/entry.js';
 import { MessageStore } from '../../../plugins/queue-classic/backlog/message-store.js';
@@ -11,7 +11,7 @@ const COUNT = 30_000;
 const sent = message('body');
 
 /** A list of this many entries, on a ledger whose index is an array. */
-function filled(afterEach = () => {}) {
+function filled(afterEach = () => {}, listable = Infinity) {
   const ledger = {
     indexed: true,
     entries: [undefined],
@@ -21,6 +21,7 @@ function filled(afterEach = () => {}) {
       return position;
     },
     entriesBetween: (first, last) => ledger.entries.slice(first, last + 1).filter(Boolean),
+    listableUpTo: (first) => first + listable - 1,
   };
   const entryOf = ({ position, bodySize, deadline }) => new Entry(position, bodySize, deadline, 0);
   const pages = new PageSource(ledger, entryOf, { error() {} });
@@ -58,6 +59,17 @@ describe('the middle of a list', () => {
     });
     expect(pages.unloaded).toBeGreaterThan(COUNT / 3);
     expect(drained(list).map(nameOf)).toEqual(entries.slice(4).map(nameOf));
+  });
+
+  it('is read ahead in the short listings that the storage asks for, a few at a time', () => {
+    const { ledger, pages, list, entries } = filled(undefined, 100);
+    const taken = [];
+    while (pages.loads === 0) taken.push(list.shift());
+    const listings = vi.spyOn(ledger, 'entriesBetween');
+    list.unread({ messages: 4096, bytes: Infinity });
+    expect(listings).toHaveBeenCalledTimes(2);
+    expect([...taken, ...drained(list)].map(nameOf)).toEqual(entries.map(nameOf));
+    expect(Math.max(...listings.mock.results.map(({ value }) => value.length))).toBe(100);
   });
 
   it('keeps its totals right if the storage has dropped a damaged entry', () => {
