@@ -73,14 +73,3 @@ export interface EntryTable {
   /** At least the entries of this owner from `first` to `last`, in order. */
   rowsOf(owner: string, first: number, last: number): Iterable<Rows>;
 }
-
-/** The first number below `count` for which `isBelow` is false; `count` if there is none. */
-export function lowerBound(count: number, isBelow: (index: number) => boolean): number {
-  let low = 0;
-  for (let high = count; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (isBelow(middle)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}

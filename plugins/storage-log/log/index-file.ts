@@ -1,6 +1,7 @@
+import { firstIndexWhere } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
 import { getUint32, getUint48, HEADER, isIntact, kindOf, lengthOf } from '../files/framing.js';
-import { type EntryTable, lowerBound, type Rows, type Run } from './entry-table.js';
+import type { EntryTable, Rows, Run } from './entry-table.js';
 import {
   FOOTER,
   hasGaps,
@@ -87,11 +88,12 @@ export class IndexFile implements EntryTable {
 
   slotFrom(position: number): number {
     const { slotPositions, count } = this.overview;
-    const block = lowerBound(slotPositions.length, (at) => slotPositions[at]! <= position) - 1;
+    const block = firstIndexWhere(slotPositions.length, (at) => slotPositions[at]! > position) - 1;
     const from = block * SLOTS_PER_BLOCK;
     const length = Math.min(SLOTS_PER_BLOCK, count - from);
     const data = this.slotBlockOf(from);
-    return from + lowerBound(length, (at) => getUint48(data, this.placeOf(at) + 4) < position);
+    const isReached = (at: number): boolean => getUint48(data, this.placeOf(at) + 4) >= position;
+    return from + firstIndexWhere(length, isReached);
   }
 
   *allRows(): Iterable<Rows> {
@@ -110,8 +112,8 @@ export class IndexFile implements EntryTable {
   *rowsOf(owner: string, first: number, last: number): Iterable<Rows> {
     const { runOwners, runPositions, runOffsets } = this.overview;
     const blocksUpTo = (position: number): number =>
-      lowerBound(runOwners.length, (at) =>
-        runOwners[at] === owner ? runPositions[at]! <= position : runOwners[at]! < owner,
+      firstIndexWhere(runOwners.length, (at) =>
+        runOwners[at] === owner ? runPositions[at]! > position : runOwners[at]! > owner,
       );
     const gaps = hasGaps(this.overview);
     const stop = blocksUpTo(last);

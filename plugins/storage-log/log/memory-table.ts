@@ -1,5 +1,5 @@
-import { copyBytes } from 'warrenmq';
-import { type EntryTable, lowerBound, MAX_RUN_LENGTH, newRow, type Rows } from './entry-table.js';
+import { copyBytes, firstIndexWhere } from 'warrenmq';
+import { type EntryTable, MAX_RUN_LENGTH, newRow, type Rows } from './entry-table.js';
 
 const MIN_CAPACITY = 256;
 const MAX_SPARE_TABLES = 2;
@@ -116,7 +116,7 @@ export class MemoryTable implements EntryTable {
     this.lastFound =
       next < this.count && this.positionAt(next) === position
         ? next
-        : lowerBound(this.count, (slot) => this.positionAt(slot) < position);
+        : firstIndexWhere(this.count, (slot) => this.positionAt(slot) >= position);
     return this.lastFound;
   }
 
@@ -129,7 +129,7 @@ export class MemoryTable implements EntryTable {
     const chain = this.chains.get(owner);
     if (!chain) return;
     const { starts } = chain;
-    const from = lowerBound(starts.length, (run) => this.positionAt(starts[run]!) <= first) - 1;
+    const from = firstIndexWhere(starts.length, (run) => this.positionAt(starts[run]!) > first) - 1;
     for (let run = Math.max(from, 0); run < starts.length; run++) {
       if (this.positionAt(starts[run]!) > last) return;
       yield this.rowsFrom(owner, starts[run]!, chain.count - run * MAX_RUN_LENGTH);

@@ -1,9 +1,8 @@
-import { type Message, Ring } from 'warrenmq';
+import { firstIndexWhere, type Message, Slots } from 'warrenmq';
 import { isIntact } from '../files/framing.js';
 import type { Quarantine } from '../files/quarantine.js';
 import type { Extent } from '../files/scan.js';
 import { WINDOW_SIZE } from '../files/windows.js';
-import { lowerBound } from './entry-table.js';
 import { CACHED_BLOCKS } from './index-file.js';
 import { SLOTS_PER_BLOCK } from './index-records.js';
 import { messageOf } from './message-record.js';
@@ -32,7 +31,7 @@ interface Span {
 
 /** Fetches messages from the segments, and never one that is damaged. */
 export class Reader {
-  private readonly readSlots = new Semaphore(MAX_CONCURRENT_READS);
+  private readonly readSlots = new Slots(MAX_CONCURRENT_READS);
   private readonly shared = new SharedMessages();
 
   constructor(
@@ -88,7 +87,7 @@ export class Reader {
   async quarantineExtent(segment: Segment, extent: Extent, problem: string): Promise<void> {
     const { entries, folder, file } = segment;
     const slotAt = (offset: number): number =>
-      lowerBound(entries.count, (slot) => entries.offsetAt(slot) < offset);
+      firstIndexWhere(entries.count, (slot) => entries.offsetAt(slot) >= offset);
     const stop = entries.live > 0 ? slotAt(extent.end) : 0;
     let lost = false;
     for (let slot = stop > 0 ? slotAt(extent.start) : 0; slot < stop; slot++) {
@@ -156,21 +155,3 @@ export class Reader {
 
 const adjoins = (span: Span, start: number, end: number): boolean =>
   start >= span.start && start <= span.end + MAX_GAP && end <= span.start + WINDOW_SIZE;
-
-/** Lets a few tasks run at once, and the others in the order that they came. */
-class Semaphore {
-  private readonly waiting = new Ring<() => void>();
-
-  constructor(private free: number) {}
-
-  async run<Result>(task: () => Promise<Result>): Promise<Result> {
-    if (this.free > 0) this.free--;
-    else await new Promise<void>((resolve) => this.waiting.push(resolve));
-    try {
-      return await task();
-    } finally {
-      if (this.waiting.length > 0) this.waiting.shift()!();
-      else this.free++;
-    }
-  }
-}
