@@ -93,6 +93,7 @@ export class Compaction {
   /** For each source, the slots that have been copied. */
   private readonly copied: SlotSet[];
   private readonly annotations: Annotations[];
+  private readonly shifts: number[];
 
   constructor(readonly sources: readonly Segment[]) {
     const first = sources[0]!;
@@ -103,6 +104,7 @@ export class Compaction {
     this.removed = sources.map(({ entries }) => entries.removed.copy());
     this.copied = sources.map(() => new SlotSet());
     this.annotations = sources.map(({ entries }) => entries.annotations.copy());
+    this.shifts = sources.map(({ entries }) => entries.shifts);
   }
 
   async write(file: File, progress: Progress, reader: Reader): Promise<void> {
@@ -121,6 +123,9 @@ export class Compaction {
     }
     writeCheckpoint(this.out, progress, 0, Ending.segment);
     await this.drainAmendments(file);
+    if (this.sources.some(({ entries }, index) => entries.shifts !== this.shifts[index])) {
+      throw new Error('a segment was found to be damaged while it was compacted');
+    }
   }
 
   /**

@@ -24,6 +24,8 @@ export class Entries implements Outline {
   readonly removed = new SlotSet();
   /** Only live entries have annotations. */
   readonly annotations = new Annotations();
+  /** Counts the rebuilds of a damaged table after which entries may have other slots. */
+  shifts = 0;
   /** The table, while it is in memory. */
   inMemory: MemoryTable | undefined;
   /** The table, once it is on disk. */
@@ -133,16 +135,23 @@ export class Entries implements Outline {
     this.live -= this.removed.addRange(slot, stop);
   }
 
-  /** The first and the last position of each run of removed entries. */
-  removedRanges(): number[] {
-    if (this.live === 0) return this.count > 0 ? [this.first, this.last] : [];
+  /**
+   * The first and the last position of each run of removed entries. It yields, as a fan-out can make
+   * millions of them, so it may also list some that are removed during the call.
+   */
+  async removedRanges(): Promise<number[]> {
     const ranges: number[] = [];
-    for (let slot = 0; slot < this.count; slot++) {
-      if (this.isLive(slot)) continue;
-      ranges.push(this.positionAt(slot));
-      while (slot + 1 < this.count && !this.isLive(slot + 1)) slot++;
-      ranges.push(this.positionAt(slot));
+    const { shifts } = this;
+    let isInRange = false;
+    for (let slot = 0; slot < this.count && this.live > 0; slot++) {
+      const isRemoved = this.removed.has(slot);
+      if (isRemoved !== isInRange) ranges.push(this.positionAt(isRemoved ? slot : slot - 1));
+      isInRange = isRemoved;
+      if ((slot + 1) % SLOTS_PER_TURN === 0) await nextTurn();
     }
+    if (this.shifts !== shifts) return this.removedRanges();
+    if (this.live === 0) return this.count > 0 ? [this.first, this.last] : [];
+    if (isInRange) ranges.push(this.last);
     return ranges;
   }
 

@@ -38,7 +38,7 @@ function realign(found: MemoryTable, gaps: readonly Extent[], entries: Entries):
   table.keep(found.amendments);
   const offsetAt = (at: number): number => (at < found.count ? found.offsetAt(at) : entries.end);
   const followsGap = (at: number): boolean =>
-    gaps.some(({ start, end }) => end <= offsetAt(at) && (at === 0 || start > offsetAt(at - 1)));
+    gaps.some(({ start }) => start < offsetAt(at) && (at === 0 || start > offsetAt(at - 1)));
   const firstOfBlock = (slot: number): number => {
     if (slot >= entries.count) return entries.last + 1;
     const listed = hasGaps(entries) && entries.index?.overview.slotPositions;
@@ -50,7 +50,8 @@ function realign(found: MemoryTable, gaps: readonly Extent[], entries: Entries):
     const stop = found.slotFrom(firstOfBlock(to));
     let position = firstOfBlock(from);
     let at = found.slotFrom(position);
-    let missing = to - from - (stop - at);
+    const lost = to - from - (stop - at);
+    let missing = lost;
     // Where positions have gaps, the lost entries could lie at any of several damaged places.
     let places = 0;
     for (; at <= stop; at++) {
@@ -66,9 +67,11 @@ function realign(found: MemoryTable, gaps: readonly Extent[], entries: Entries):
       table.add(next, offsetAt(at), owner, bodySize, priority, deadline, !transient);
       position = next + 1;
     }
-    const isUncertain = places > 1 && hasGaps(entries);
-    // A removed message may then come back, which is better than a live one being lost.
-    for (let slot = from; isUncertain && slot < to; slot++) {
+    if (lost === 0 || places < 2 || !hasGaps(entries)) continue;
+    // The slots may have shifted. Removed messages come back, so that no live one is lost.
+    entries.shifts++;
+    for (let slot = from; slot < to; slot++) {
+      entries.annotations.delete(slot);
       if (!table.isTransient(slot) && entries.removed.delete(slot)) entries.live++;
     }
   }

@@ -9,7 +9,7 @@ import type { Appender } from './appender.js';
 import { Compaction, CompactionPlanner } from './compaction.js';
 import { Indexer } from './indexer.js';
 import type { Reader } from './reader.js';
-import { type Progress, writeAnnotationsPaced, writeRemovals } from './records.js';
+import { type Progress, writeAnnotationsPaced, writeRemovalsPaced } from './records.js';
 import { Scrubber } from './scrubber.js';
 import { replaceByTombstone, type Segment, type Segments, TOMBSTONE } from './segment.js';
 import type { Writer } from './writer.js';
@@ -261,7 +261,7 @@ async function snapshot(segment: Segment): Promise<Summary> {
   segment.amendedIn = Infinity;
   const out = new RecordBuffer(segment.name.salt);
   try {
-    writeRemovals(out, entries.removedRanges());
+    await writeRemovalsPaced(out, await entries.removedRanges());
     await writeAnnotationsPaced(out, entries.annotations.byPosition(entries));
   } catch (error) {
     segment.amendedIn = Math.min(segment.amendedIn, amendedIn);

@@ -102,6 +102,13 @@ export function writeRemovals(out: RecordBuffer, ranges: readonly number[]): voi
   out.end();
 }
 
+/** Yields while it writes, as a segment may have too many ranges for one turn. */
+export function writeRemovalsPaced(out: RecordBuffer, ranges: readonly number[]): Promise<void> {
+  const step = 2 * MAX_ITEMS;
+  const starts = Array.from({ length: Math.ceil(ranges.length / step) }, (_, at) => at * step);
+  return forEachPaced(starts, (start) => writeRemovals(out, ranges.slice(start, start + step)));
+}
+
 export function readRemovals(
   data: Buffer,
   start: number,

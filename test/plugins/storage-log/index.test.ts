@@ -119,6 +119,41 @@ describe('the index of a segment', () => {
     },
   );
 
+  it('can be lost with several messages and the end of its segment', async () => {
+    const disk = new SimulatedDisk();
+    const options = { ...calm, segmentSize: 4096 };
+    const { log, add, close } = await open(disk, options);
+    const positions = new Map();
+    for (const body of numbered(30)) {
+      positions.set(body, add(body));
+      // This one is never written, and so leaves a gap in the positions.
+      log.remove(add('acked early'));
+      await log.sync();
+    }
+    await expect.poll(() => disk.files(/index$/).length).toBe(1);
+    const [[, node]] = disk.files(/segment$/);
+    const sealed = numbered(30).filter((body) => node.cached.includes(body));
+    log.remove(positions.get(sealed[10]));
+    node.cached[node.cached.indexOf(sealed[3])] ^= 1;
+    node.cached.fill(0, node.cached.indexOf(sealed.at(-1)));
+    disk.change([[disk.files(/index$/)[0][0], undefined]]);
+    const gone = [sealed[3], sealed[10], sealed.at(-1)];
+    const live = numbered(30).filter((body) => !gone.includes(body));
+    const found = log.entriesBetween('queue', 1, Infinity).map(({ position }) => position);
+    expect(found).toEqual(expect.arrayContaining(live.map((body) => positions.get(body))));
+    await close();
+  });
+
+  it('bounds a listing by the segments that it spans', async () => {
+    const disk = new SimulatedDisk();
+    const { log, add, close } = await open(disk, { ...calm, segmentSize: 1024 });
+    const positions = numbered(100, 1024).map((body) => add(body));
+    await log.sync();
+    expect(log.listableUpTo(positions[10])).toBe(positions[41]);
+    expect(log.listableUpTo(positions[90])).toBe(Infinity);
+    await close();
+  });
+
   it('keeps a removal that is made while neither it nor its segment can be read', async () => {
     const { disk, entries } = await stocked({ gaps: true });
     const first = await open(disk, calm);
