@@ -182,8 +182,9 @@ export class EntryList {
 
   /** Gives back the memory of a list that will not be used again. */
   abandon(): void {
-    this.packed = undefined;
-    while (this.peek()) this.shift();
+    for (const entry of this.objects()) this.leave(entry);
+    this.requeued = this.packed = undefined;
+    this.unpacked.retain(() => false);
     this.length = this.bytes = 0;
     this.memory.forget(this);
   }

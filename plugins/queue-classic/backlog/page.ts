@@ -31,7 +31,8 @@ export class Page {
   private retryTimes: Float64Array | undefined;
   /** Without it, the serials count up from the lowest. */
   private serials: Float64Array | undefined;
-  private lowest = Infinity;
+  /** Not `Infinity` while it is empty: V8 would then box the serial of every `Entry`. */
+  private lowest = 0;
   private highest = 0;
 
   constructor(
@@ -82,7 +83,7 @@ export class Page {
   /** Empties a page that has bounds, so that it can be filled again. */
   clear(): void {
     this.start = this.end = this.highest = 0;
-    this.earliest = this.lowest = Infinity;
+    this.earliest = Infinity;
   }
 
   push(entry: Entry): void {
@@ -113,7 +114,7 @@ export class Page {
     } else if (this.retryTimes) this.retryTimes[at] = 0;
     const { serial } = entry;
     if (this.serials || (at > 0 && serial !== this.lowest + at)) this.listSerials()[at] = serial;
-    if (serial < this.lowest) this.lowest = serial;
+    if (at === 0 || serial < this.lowest) this.lowest = serial;
     if (serial > this.highest) this.highest = serial;
   }
 

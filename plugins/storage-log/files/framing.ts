@@ -16,8 +16,11 @@ export const getUint16 = (data: Buffer, at: number): number => data[at]! | (data
 export const getUint32 = (data: Buffer, at: number): number =>
   (data[at]! | (data[at + 1]! << 8) | (data[at + 2]! << 16) | (data[at + 3]! << 24)) >>> 0;
 
-export const getUint48 = (data: Buffer, at: number): number =>
-  getUint32(data, at) + getUint16(data, at + 4) * 2 ** 32;
+/** A product is a double even if it is 0, and V8 would box each field that the result reaches. */
+export function getUint48(data: Buffer, at: number): number {
+  const high = getUint16(data, at + 4);
+  return high === 0 ? getUint32(data, at) : getUint32(data, at) + high * 2 ** 32;
+}
 
 export function setUint16(data: Buffer, at: number, value: number): void {
   data[at] = value;
