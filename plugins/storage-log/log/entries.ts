@@ -96,9 +96,8 @@ export class Entries implements Outline {
     return this.ask(offsetAt, slot);
   }
 
-  /** An offset at or past the end of the entry's record. */
-  limitAt(slot: number): number {
-    const offset = this.offsetAt(slot);
+  /** An offset at or past the end of the entry's record, which starts at `offset`. */
+  limitAt(slot: number, offset = this.offsetAt(slot)): number {
     for (let next = slot + 1; next < this.count; next++) {
       const limit = this.offsetAt(next);
       if (limit !== offset) return limit;

@@ -66,7 +66,10 @@ export class Reader {
       const position = positions[index]!;
       const entries = this.segments.covering(position)?.entries;
       const slot = entries ? entries.find(position) : -1;
-      if (entries && slot >= 0) bytes += entries.limitAt(slot) - entries.offsetAt(slot);
+      if (entries && slot >= 0) {
+        const start = entries.offsetAt(slot);
+        bytes += entries.limitAt(slot, start) - start;
+      }
       if (entries?.index && index > 0) {
         blocks += Math.min(Math.abs(position - positions[index - 1]!) / SLOTS_PER_BLOCK, 1);
       }
@@ -109,7 +112,7 @@ export class Reader {
       const slot = segment ? segment.entries.find(position) : -1;
       if (!segment || slot < 0) continue;
       const start = segment.entries.offsetAt(slot);
-      const end = segment.entries.limitAt(slot);
+      const end = segment.entries.limitAt(slot, start);
       if (span?.segment !== segment || !adjoins(span, start, end)) {
         span = { segment, start, end, useful: 0, requests: [], slots: [], offsets: [], keys: [] };
         spans.push(span);
@@ -119,7 +122,7 @@ export class Reader {
       span.requests.push(request);
       span.slots.push(slot);
       span.offsets.push(start);
-      span.keys.push(sharingKey(segment, slot, end - start));
+      span.keys.push(sharingKey(segment, slot, start, end - start));
     }
     return spans;
   }

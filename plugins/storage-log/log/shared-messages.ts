@@ -26,10 +26,10 @@ export class SharedMessages {
 export function sharingKey(
   { entries, file }: Segment,
   slot: number,
+  offset: number,
   length: number,
 ): string | undefined {
   if (length < MIN_MESSAGE_BYTES) return undefined;
-  const offset = entries.offsetAt(slot);
   const shared =
     (slot > 0 && entries.offsetAt(slot - 1) === offset) ||
     (slot + 1 < entries.count && entries.offsetAt(slot + 1) === offset);
