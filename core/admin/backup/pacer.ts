@@ -9,11 +9,10 @@ const PROBE_MS = 2;
 const BUSY_UTILIZATION = 0.2;
 const IDLE_UTILIZATION = 0.03;
 /**
- * A busy node rests a multiple of what the last step took: the more its clients use, the longer.
- * Sending the bytes and storing them cost those clients about as much again as the step did.
+ * A busy node rests this many times as long as the last step took, up to the limit. Sending the
+ * bytes and storing them cost its clients about twice as much again as the step did.
  */
-const MIN_REST_FACTOR = 3;
-const MAX_REST_FACTOR = 10;
+const REST_FACTOR = 10;
 const MAX_REST_MS = 60;
 
 /** Runs the steps of a backup at full speed on an idle node, and far apart on a busy one. */
@@ -31,8 +30,7 @@ export class Pacer {
     const began = performance.now();
     const result = await work();
     const ended = performance.now();
-    const factor = MIN_REST_FACTOR + (MAX_REST_FACTOR - MIN_REST_FACTOR) * utilization;
-    this.restUntil = ended + Math.min((ended - began) * factor, MAX_REST_MS);
+    this.restUntil = ended + Math.min((ended - began) * REST_FACTOR, MAX_REST_MS);
     return result;
   }
 }
