@@ -17,8 +17,9 @@ const hasKey = (bound: Bound, key: string): boolean => bound.key === key;
 
 /** The bindings of one exchange, by key. */
 export class BindingsByKey {
-  private readonly byKey = new Map<string, Bound>();
-  private further: HashTable<Bound, string> | undefined = undefined;
+  private readonly map = new Map<string, Bound>();
+  /** It takes the map's place once that is full. */
+  private table: HashTable<Bound, string> | undefined = undefined;
 
   bind(binding: Binding): void {
     const bound = this.get(binding.key);
@@ -43,18 +44,21 @@ export class BindingsByKey {
   }
 
   private get(key: string): Bound | undefined {
-    return this.byKey.get(key) ?? this.further?.get(hashText(key), key);
+    return this.table === undefined ? this.map.get(key) : this.table.get(hashText(key), key);
   }
 
   private add(bound: Bound): void {
-    if (this.byKey.size < MAX_MAPPED_KEYS) this.byKey.set(bound.key, bound);
-    else {
-      this.further ??= new HashTable(hasKey);
-      this.further.add(hashText(bound.key), bound);
+    if (this.map.size === MAX_MAPPED_KEYS) {
+      this.table = new HashTable(hasKey);
+      for (const [key, mapped] of this.map) this.table.add(hashText(key), mapped);
+      this.map.clear();
     }
+    if (this.table) this.table.add(hashText(bound.key), bound);
+    else this.map.set(bound.key, bound);
   }
 
   private delete(bound: Bound): void {
-    if (!this.byKey.delete(bound.key)) this.further?.delete(hashText(bound.key), bound);
+    if (this.table) this.table.delete(hashText(bound.key), bound);
+    else this.map.delete(bound.key);
   }
 }
