@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
-import { appendDirectly } from './direct-append.js';
+import { appendDirectly, byteLength, readDirectly } from './direct-io.js';
+
+export { byteLength };
 
 export type OpenMode = 'read' | 'update' | 'create';
 
@@ -23,7 +25,9 @@ export interface File {
   size(): number;
   /** Fills `target`, with zeros for what lies past the end of the file. */
   read(target: Buffer, offset: number): Promise<void>;
-  /** The same, for a few kilobytes that the caller cannot wait for. */
+  /** The same, for bytes that were written uncached, and will not be read again. */
+  readUncached?(target: Buffer, offset: number): Promise<void>;
+  /** Like `read`, for a few kilobytes that the caller cannot wait for. */
   readSync(target: Buffer, offset: number): void;
   /** Writes all of the parts, or throws. */
   write(parts: readonly Buffer[], offset: number): Promise<void>;
@@ -43,17 +47,11 @@ const writev = promisify(fs.writev);
 const ftruncate = promisify(fs.ftruncate);
 const fdatasync = promisify(fs.fdatasync);
 
-export const byteLength = (parts: readonly Buffer[]): number =>
-  parts.reduce((sum, part) => sum + part.length, 0);
-
 export const isOutOfSpace = ({ code }: NodeJS.ErrnoException): boolean =>
   code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG';
 
 class LocalFile implements File {
-  constructor(
-    private readonly path: string,
-    private readonly descriptor: number,
-  ) {}
+  constructor(private readonly descriptor: number) {}
 
   size(): number {
     return fs.fstatSync(this.descriptor).size;
@@ -66,6 +64,10 @@ class LocalFile implements File {
       if (bytesRead === 0) target.fill(0, at);
       at += bytesRead || target.length;
     }
+  }
+
+  async readUncached(target: Buffer, offset: number): Promise<void> {
+    if (!(await readDirectly(this.descriptor, target, offset))) await this.read(target, offset);
   }
 
   readSync(target: Buffer, offset: number): void {
@@ -88,7 +90,7 @@ class LocalFile implements File {
   }
 
   writeUncached(parts: readonly Buffer[], offset: number): Promise<void> {
-    return appendDirectly(this.path, parts, offset, (some, at) => this.write(some, at));
+    return appendDirectly(this.descriptor, parts, offset, (some, at) => this.write(some, at));
   }
 
   truncate(size: number): Promise<void> {
@@ -118,7 +120,7 @@ export const localDisk: Disk = {
     await handle.sync().finally(() => handle.close());
   },
 
-  open: (path, mode) => new LocalFile(path, fs.openSync(path, FLAGS[mode], 0o600)),
+  open: (path, mode) => new LocalFile(fs.openSync(path, FLAGS[mode], 0o600)),
   rename: (from, to) => fs.promises.rename(from, to),
   remove: (path) => fs.promises.rm(path, { force: true }),
 };

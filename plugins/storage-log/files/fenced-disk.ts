@@ -14,6 +14,7 @@ export function fencedDisk(disk: Disk, verify: () => void): Disk {
   const fencedFile = (file: File): File => ({
     size: () => file.size(),
     read: (target, offset) => file.read(target, offset),
+    ...(file.readUncached && { readUncached: file.readUncached.bind(file) }),
     readSync: (target, offset) => file.readSync(target, offset),
     write: fenced((parts, offset) => file.write(parts, offset)),
     ...(file.writeUncached && { writeUncached: fenced(file.writeUncached.bind(file)) }),

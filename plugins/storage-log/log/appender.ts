@@ -17,6 +17,8 @@ import { newSegmentName, Segment, type Segments, Tail } from './segment.js';
 
 /** Reading one entry checks its whole record, so targets may exceed the message by only this. */
 const TARGET_BYTES = 4096;
+/** A backlog grows unread if a segment fills with over this many entries for each that is removed. */
+const UNREAD_ENTRIES_PER_REMOVAL = 16;
 
 /**
  * Turns changes into records at the head of the log. Records are grouped into batches, and only
@@ -38,6 +40,7 @@ export class Appender {
   private readonly segments: Segments;
   private readonly progress: Progress;
   private atomicDepth = 0;
+  private removedSinceRoll = 0;
   private readonly removals: number[] = [];
   private readonly annotations: [position: number, Annotation][] = [];
   /** The message whose record is open, where that starts, and how far its targets may reach. */
@@ -97,6 +100,7 @@ export class Appender {
 
   remove(position: number): void {
     if (position > this.lastRemoved) this.lastRemoved = position;
+    this.removedSinceRoll++;
     if (this.deferred.covers(position)) {
       this.deferred.remove(position);
       return;
@@ -158,7 +162,10 @@ export class Appender {
   /** Seals the head, and begins a new one. */
   roll(): void {
     this.cut(Ending.segment);
+    const isUnread = this.head.entries.count > this.removedSinceRoll * UNREAD_ENTRIES_PER_REMOVAL;
+    this.removedSinceRoll = 0;
     this.writeTo(this.addSegment());
+    this.head.uncached = isUnread;
     // The new head needs a checkpoint of its own before the old one may go.
     this.dirty = true;
   }

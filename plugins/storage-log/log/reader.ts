@@ -137,7 +137,8 @@ export class Reader {
       return messages[requests[index]!] !== undefined;
     };
     if (keys.every(isHeld)) return true;
-    const data = await segment.read(span.start, span.end);
+    const data = Buffer.allocUnsafeSlow(span.end - span.start);
+    await segment.read(data, span.start, isExclusive(span));
     // A few messages should not pin the bytes of the many that lay between them.
     const sparse = span.useful * 2 < data.length;
     for (let index = 0; index < slots.length; index++) {
@@ -158,3 +159,7 @@ export class Reader {
 
 const adjoins = (span: Span, start: number, end: number): boolean =>
   start >= span.start && start <= span.end + MAX_GAP && end <= span.start + WINDOW_SIZE;
+
+/** Whether nearly all entries in its bytes are wanted. Other queues would read the rest again. */
+const isExclusive = ({ slots, keys }: Span): boolean =>
+  keys[0] === undefined && (slots.at(-1)! - slots[0]! + 1) * 7 <= slots.length * 8;

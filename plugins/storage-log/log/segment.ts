@@ -59,6 +59,8 @@ export class Segment {
   synced = 0;
   /** The part that is not durable yet, while the segment is being written. */
   tail: Tail | undefined;
+  /** Whether it is written past the page cache, as it was begun while a backlog grew unread. */
+  uncached = false;
   /** Whether it has a durable summary that is not empty. */
   summarised = false;
   /** The oldest later segment with a change to these entries that is not in the summary yet. */
@@ -97,17 +99,22 @@ export class Segment {
     if (holder !== this && holder.name.to < this.amendedIn) this.amendedIn = holder.name.to;
   }
 
-  /** A copy of the bytes `[start, end)`, from the file as far as it is durable, then from memory. */
-  async read(start: number, end: number, buffers?: DoubleBuffer): Promise<Buffer> {
-    const bytes = buffers?.next(end - start) ?? Buffer.allocUnsafeSlow(end - start);
+  /**
+   * Fills `bytes` from the offset `start`: from the file as far as it is durable, then from memory.
+   * `once` says that nobody else will want them, so they need not enter the page cache.
+   */
+  async read(bytes: Buffer, start: number, once = false): Promise<void> {
+    const end = start + bytes.length;
     const split = Math.min(Math.max(this.synced, start), end);
     let at = split - start;
     for (const part of this.tail?.buffer.slice(split, end) ?? []) at += part.copy(bytes, at);
-    if (split > start) {
-      const stored = bytes.subarray(0, split - start);
-      await this.folder.using(this.file, 'read', (file) => file.read(stored, start));
-    }
-    return bytes;
+    if (split === start) return;
+    const stored = bytes.subarray(0, split - start);
+    await this.folder.using(this.file, 'read', (file) =>
+      once && this.uncached && file.readUncached
+        ? file.readUncached(stored, start)
+        : file.read(stored, start),
+    );
   }
 
   /** Reads all of a sealed segment, or of its index, and returns what is not an intact record. */
@@ -185,7 +192,7 @@ export class Tail {
   async flush(size: number, sync: boolean): Promise<void> {
     const { segment, buffer } = this;
     const file = this.file ?? (await this.open());
-    if (size > this.written) await file.write(buffer.slice(this.written, size), this.written);
+    if (size > this.written) await this.writeUpTo(size, file);
     this.written = size;
     if (size === segment.synced || !(sync || size === this.sealedAt)) return;
     if (size === this.sealedAt) await file.truncate(size);
@@ -220,14 +227,23 @@ export class Tail {
     }
   }
 
+  private writeUpTo(end: number, file: File): Promise<void> {
+    const { written } = this;
+    const parts = this.buffer.slice(written, end);
+    // Preallocated zeros are in the page cache, and no block may be written both ways.
+    const isDirect = this.segment.uncached && this.length <= written;
+    return isDirect && file.writeUncached
+      ? file.writeUncached(parts, written)
+      : file.write(parts, written);
+  }
+
   /**
    * Writes the next batch's first records during the sync. Either call may be the one that reports
    * a failed writeback, so both must succeed, and both must end before the file is closed.
    */
   private async syncAndWriteAhead(file: File): Promise<void> {
-    const { buffer, written } = this;
-    const end = buffer.settledSize;
-    const calls = [file.sync(), file.write(buffer.slice(written, end), written)];
+    const end = this.buffer.settledSize;
+    const calls = [file.sync(), this.writeUpTo(end, file)];
     await Promise.allSettled(calls);
     await Promise.all(calls);
     this.written = end;
@@ -274,7 +290,8 @@ export async function readWindow(
   for (let next = from + 1; next < stop && entries.offsetAt(next) < base + WINDOW_SIZE; next++) {
     if (isLive(next)) last = next;
   }
-  const data = await segment.read(base, entries.limitAt(last), buffers);
+  const data = buffers.next(entries.limitAt(last) - base);
+  await segment.read(data, base);
   return { data, base, from, to: last + 1 };
 }
 

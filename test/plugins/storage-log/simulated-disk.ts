@@ -1,6 +1,6 @@
 import { basename, dirname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { appendInBlocks } from '../../../plugins/storage-log/files/direct-append.js';
+import { appendInBlocks } from '../../../plugins/storage-log/files/direct-io.js';
 import { Random } from '../../support/random.js';
 
 /** Far smaller than a real one, so that small writes are torn too. */

@@ -1,11 +1,13 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
 
-/** The offset, length and address of a direct write must be multiples of this. */
+/** The offset, length and address of a direct read or write must be multiples of this. */
 const BLOCK_BYTES = 4096;
 /** For less, the further request to the disk costs more than the page cache does. */
 const MIN_BYTES = 256 * 1024;
-const BUFFER_BYTES = 8 * 1024 * 1024;
+const WRITE_BUFFER_BYTES = 8 * 1024 * 1024;
+/** A window of a segment, and the partial blocks at its ends. */
+const READ_BUFFER_BYTES = (1024 + 64) * 1024;
 const WASM_PAGE_BYTES = 64 * 1024;
 
 declare const WebAssembly: { Memory: new (size: { initial: number }) => { buffer: ArrayBuffer } };
@@ -20,11 +22,14 @@ export interface BlockWriter {
   readonly writeCached: Write<void>;
 }
 
+const read = promisify(fs.read);
 const write = promisify(fs.write);
 
-/** Direct writes use this one at a time. Only a WebAssembly memory has an aligned address. */
-let aligned: Buffer | undefined;
-let inUse = false;
+/** Direct writes use this one at a time. */
+let writeBuffer: Buffer | undefined;
+let isWriting = false;
+/** The callers limit how many reads run at once, and so the number of these. */
+const spareReadBuffers: Buffer[] = [];
 let supported = process.platform === 'linux';
 
 /**
@@ -32,14 +37,16 @@ let supported = process.platform === 'linux';
  * longer than the disk does. If that is not possible, it uses `writeCached`. A sync must follow.
  */
 export async function appendDirectly(
-  path: string,
+  file: number,
   parts: readonly Buffer[],
   offset: number,
   writeCached: Write<void>,
 ): Promise<void> {
-  const descriptor = lengthOf(parts) < MIN_BYTES ? undefined : openDirect(path);
+  if (!supported || isWriting || byteLength(parts) < MIN_BYTES) return writeCached(parts, offset);
+  writeBuffer ??= alignedBuffer(WRITE_BUFFER_BYTES);
+  const descriptor = reopenDirect(file, fs.constants.O_WRONLY);
   if (descriptor === undefined) return writeCached(parts, offset);
-  inUse = true;
+  isWriting = true;
   try {
     await appendInBlocks(parts, offset, {
       blockBytes: BLOCK_BYTES,
@@ -47,8 +54,34 @@ export async function appendDirectly(
       writeCached,
     });
   } finally {
-    inUse = false;
+    isWriting = false;
     fs.closeSync(descriptor);
+  }
+}
+
+/**
+ * Fills `target` past the page cache, and returns whether it has. If not, read through the cache,
+ * which also reports a failure that is not particular to direct reads.
+ */
+export async function readDirectly(file: number, target: Buffer, offset: number): Promise<boolean> {
+  const skipped = offset % BLOCK_BYTES;
+  const needed = skipped + target.length;
+  if (!supported || target.length < MIN_BYTES || needed > READ_BUFFER_BYTES) return false;
+  const buffer = spareReadBuffers.pop() ?? alignedBuffer(READ_BUFFER_BYTES);
+  if (!buffer) return false;
+  const descriptor = reopenDirect(file, fs.constants.O_RDONLY);
+  try {
+    if (descriptor === undefined) return false;
+    const length = Math.ceil(needed / BLOCK_BYTES) * BLOCK_BYTES;
+    const { bytesRead } = await read(descriptor, buffer, 0, length, offset - skipped);
+    if (bytesRead < needed) return false;
+    buffer.copy(target, 0, skipped, needed);
+    return true;
+  } catch {
+    return false;
+  } finally {
+    spareReadBuffers.push(buffer);
+    if (descriptor !== undefined) fs.closeSync(descriptor);
   }
 }
 
@@ -61,7 +94,7 @@ export async function appendInBlocks(
   offset: number,
   { blockBytes, writeDirect, writeCached }: BlockWriter,
 ): Promise<void> {
-  const length = lengthOf(parts);
+  const length = byteLength(parts);
   const blocksEnd = length - ((offset + length) % blockBytes);
   let done = (blockBytes - (offset % blockBytes)) % blockBytes;
   if (done > 0) await writeCached(slice(parts, 0, done), offset);
@@ -73,15 +106,24 @@ export async function appendInBlocks(
   if (done < length) await writeCached(slice(parts, done, length), offset + done);
 }
 
-function openDirect(path: string): number | undefined {
-  if (!supported || inUse) return undefined;
+/** Only a WebAssembly memory has an aligned address. */
+function alignedBuffer(bytes: number): Buffer | undefined {
   try {
-    aligned ??= Buffer.from(
-      new WebAssembly.Memory({ initial: BUFFER_BYTES / WASM_PAGE_BYTES }).buffer,
-    );
-    return fs.openSync(path, fs.constants.O_WRONLY | fs.constants.O_DIRECT);
+    return Buffer.from(new WebAssembly.Memory({ initial: bytes / WASM_PAGE_BYTES }).buffer);
+  } catch {
+    supported = false;
+    return undefined;
+  }
+}
+
+/** It goes by the descriptor, as a node that takes the storage over gives the name to a copy. */
+function reopenDirect(file: number, access: number): number | undefined {
+  if (!supported) return undefined;
+  try {
+    return fs.openSync(`/proc/self/fd/${file}`, access | fs.constants.O_DIRECT);
   } catch (error) {
-    supported = aligned !== undefined && (error as NodeJS.ErrnoException).code !== 'EINVAL';
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === 'EINVAL' || code === 'ENOENT') supported = false;
     return undefined;
   }
 }
@@ -93,12 +135,12 @@ async function writeBlocks(
   offset: number,
 ): Promise<number> {
   let length = 0;
-  for (const part of blocks) length += part.copy(aligned!, length);
+  for (const part of blocks) length += part.copy(writeBuffer!, length);
   try {
-    return (await write(descriptor, aligned!, 0, length, offset)).bytesWritten;
+    return (await write(descriptor, writeBuffer!, 0, length, offset)).bytesWritten;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    // A file system may fail only direct writes, and the stream would then never recover.
+    // A file system may fail only direct writes, and the writer would then never recover.
     if (code !== 'ENOSPC') supported = false;
     if (code === 'EINVAL') return 0;
     // A write that follows might not report this failure again.
@@ -106,7 +148,7 @@ async function writeBlocks(
   }
 }
 
-const lengthOf = (parts: readonly Buffer[]): number =>
+export const byteLength = (parts: readonly Buffer[]): number =>
   parts.reduce((sum, part) => sum + part.length, 0);
 
 /** The bytes `[start, end)` of the parts, taken as one run. */
