@@ -2,7 +2,6 @@
 // after it, while another queue keeps a few messages from all through the fill.
 //
 //   npm run bench -- backlog [JOB...] [--share 0.1] [--port-offset N]
-import { setTimeout as sleep } from 'node:timers/promises';
 import { compile } from './bench.mjs';
 import { measureDisk } from './disk-limit.mjs';
 import { connect, diskUse, load, openChannel, Steps, until } from './steps.mjs';
@@ -43,7 +42,7 @@ const backlog =
     const name = `${count} x ${size} B${persistent ? '' : ', transient'}${channels > 1 ? ` in ${channels}` : ''}`;
     steps.note('an empty node: start', steps.broker.startedIn / 1000);
     await steps.measure(`${name}: fill`, () => fill({ fill: count, persistent, ...options }));
-    await steps.measure(`${name}: at rest`, () => sleep(REST_MS));
+    await steps.rest(`${name}: at rest`, REST_MS);
     if (persistent) await restart(name);
     if (purge) {
       const channel = await openChannel(steps.broker);

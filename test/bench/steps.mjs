@@ -108,6 +108,14 @@ export class Steps {
     this.note(name, this.broker.startedIn / 1000);
   }
 
+  /** Leaves the broker without requests, even the bystander's, and notes its sizes then. */
+  async rest(name, milliseconds) {
+    await this.bystander.terminate();
+    await sleep(milliseconds);
+    this.note(name, milliseconds / 1000);
+    await this.watch(this.broker);
+  }
+
   async stop() {
     await this.bystander.terminate();
     await this.broker.stop();
