@@ -15,7 +15,7 @@ const HIGH_WATER_BYTES = 1024 * 1024;
 const MIN_HIGH_WATER_BYTES = 16 * 1024;
 /**
  * A client that is sent this much in one turn of the event loop is congested too. A publisher can
- * bring in 2 MiB in a turn, and what cannot leave then takes the slower way through the backlog.
+ * bring in megabytes in one, and what cannot leave then takes the slower way through the backlog.
  */
 const MAX_BYTES_PER_TURN = 4 * 1024 * 1024;
 /** Memory is short while all outboxes together hold this much. */

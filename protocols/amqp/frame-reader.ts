@@ -29,6 +29,8 @@ const whole = new WholePublish();
 
 /** Cuts a stream into frames, in place. Only a frame that straddles two chunks is copied. */
 export class FrameReader {
+  /** About how many frames the last `read` has met. A whole publish counts as one. */
+  lastFrameCount = 0;
   private partial: Buffer | undefined;
   private filled = 0;
   /** What is still to come of a body frame, its end marker included. */
@@ -52,11 +54,11 @@ export class FrameReader {
       else if (length - at < FRAME_HEAD) this.partial = Buffer.allocUnsafe(FRAME_HEAD);
       else if (!whole.find(view, at, length, this.frameMax)) at = this.readFrame(chunk, at);
       else at = this.readPublish(chunk, at);
-      if (++frames < FRAMES_PER_PACE && at < paceAt) continue;
-      frames = 0;
+      if (++frames % FRAMES_PER_PACE !== 0 && at < paceAt) continue;
       paceAt = at + BYTES_PER_PACE;
       this.sink.pace?.();
     }
+    this.lastFrameCount = frames;
     return at;
   }
 

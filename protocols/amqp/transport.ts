@@ -5,6 +5,7 @@ import {
   type BaseTransportEvents,
   type TransportContext,
 } from './base-transport.js';
+import { BulkReads } from './bulk-reads.js';
 import { FrameReader, type FrameSink } from './frame-reader.js';
 import { FrameWriter } from './frame-writer.js';
 
@@ -28,6 +29,9 @@ function refusalOf(header: Buffer): string | undefined {
 const FULL_CHUNK = 64 * 1024;
 /** After this many direct reads, other clients get a turn. */
 const DIRECT_READS_PER_TURN = 8;
+/** A chunk with this many frames has small messages. */
+const MIN_FRAMES_FOR_BULK = 8;
+const BULKS_PER_CHUNK = 4;
 const MAX_RUNNING_GETS = 4;
 
 export interface TransportEvents extends BaseTransportEvents, FrameSink {
@@ -40,6 +44,7 @@ export class Transport extends BaseTransport<TransportEvents> {
   readonly writer: FrameWriter;
   readonly gets: GetLimiter;
   private readonly reader: FrameReader;
+  private readonly bulks: BulkReads;
   /** The bytes of the protocol header so far, until it is whole. */
   private header: Buffer | undefined = Buffer.alloc(0);
   /** What has arrived, and has not been cut into frames yet. */
@@ -57,6 +62,7 @@ export class Transport extends BaseTransport<TransportEvents> {
     this.gets = new GetLimiter(this.outbox, MAX_RUNNING_GETS);
     this.writer = new FrameWriter(this.outbox, frameMax);
     this.reader = new FrameReader(events, frameMax);
+    this.bulks = new BulkReads(this.direct, ctx.memory);
   }
 
   set frameMax(size: number) {
@@ -71,6 +77,7 @@ export class Transport extends BaseTransport<TransportEvents> {
 
   protected override disconnected(): void {
     this.gets.disconnect();
+    this.bulks.release();
     super.disconnected();
   }
 
@@ -82,7 +89,9 @@ export class Transport extends BaseTransport<TransportEvents> {
     const chunk = this.unread;
     if (!chunk) return;
     this.readFrames(chunk);
-    if (chunk.length === FULL_CHUNK) this.readDirectly();
+    if (chunk.length !== FULL_CHUNK) return;
+    this.readDirectly();
+    this.readBulks();
   }
 
   protected flushDeferred(): void {
@@ -97,6 +106,7 @@ export class Transport extends BaseTransport<TransportEvents> {
   private readFrames(chunk: Buffer): void {
     const reached = this.reader.read(chunk, this.header ? this.readHeader(this.header, chunk) : 0);
     this.unread = reached < chunk.length ? chunk.subarray(reached) : undefined;
+    if (!this.unread) this.bulks.release();
     this.pauseIfBackedUp();
   }
 
@@ -108,6 +118,14 @@ export class Transport extends BaseTransport<TransportEvents> {
       if (!next) return;
       this.readFrames(next);
       if (++this.directReads % DIRECT_READS_PER_TURN === 0) setImmediate(inbox.pause());
+    }
+  }
+
+  private readBulks(): void {
+    for (let left = BULKS_PER_CHUNK; left > 0 && !this.inbox.paused; left--) {
+      const bulk = this.reader.lastFrameCount >= MIN_FRAMES_FOR_BULK && this.bulks.next();
+      if (!bulk) return;
+      this.readFrames(bulk);
     }
   }
 

@@ -83,6 +83,16 @@ test('bodies of all sizes arrive intact and in order', async () => {
   );
 });
 
+test('a flood of small messages arrives intact and in order', async () => {
+  const { ch } = await setUp();
+  await ch.assertQueue('q');
+  const bodies = Array.from({ length: 2000 }, (_, index) => randomBytes(1 + index));
+  await Promise.all(bodies.map((body) => publish(ch, '', 'q', body)));
+  const received = await collect(ch, 'q');
+  await expect.poll(() => received.length).toBe(bodies.length);
+  expect(received.map(({ content }) => digest(content))).toEqual(bodies.map(digest));
+});
+
 test('any messages, cut into any frames and chunks, return byte for byte', async () => {
   const client = await listening({ tune: { frameMax: 8192 } });
   const encode = ({ userId, expiration, ...rest }) => editProperties(NO_PROPERTIES, rest);
