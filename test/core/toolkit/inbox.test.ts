@@ -1,7 +1,10 @@
 import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { Deferred, Inbox } from 'warrenmq';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { Deferred, giveWay, Inbox } from 'warrenmq';
+
+// All inboxes take turns together, and one of the last test may still be waiting for its own.
+beforeEach(giveWay);
 
 /** An inbox whose frames are single characters. */
 function open(handle = () => undefined) {
