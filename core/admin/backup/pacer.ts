@@ -12,8 +12,8 @@ const IDLE_UTILIZATION = 0.03;
  * A busy node rests this many times as long as the last step took, up to the limit. Sending the
  * bytes and storing them cost its clients about twice as much again as the step did.
  */
-const REST_FACTOR = 10;
-const MAX_REST_MS = 60;
+const REST_FACTOR = 20;
+const MAX_REST_MS = 120;
 
 /** Runs the steps of a backup at full speed on an idle node, and far apart on a busy one. */
 export class Pacer {
