@@ -218,3 +218,25 @@ test('no more bodies begin than there is memory for, and one that never comes st
   (await bodies.reserveInTurn(1))();
   expect(bodies.hasRoomFor(500)).toBe(true);
 });
+
+test('an overdue body leaves less room for others, until it has come', async () => {
+  const bodies = new ArrivingBodies();
+  bodies.headroom = 400;
+  const release = bodies.reserve(200);
+  await bodies.reserveInTurn(10);
+  expect([bodies.hasRoomFor(40), bodies.hasRoomFor(41)]).toEqual([true, false]);
+  release();
+  release();
+  expect([bodies.hasRoomFor(90), bodies.hasRoomFor(91)]).toEqual([true, false]);
+});
+
+test('a connection that closes gives back the room of its unfinished bodies', async () => {
+  const { newest } = await setUp();
+  const connection = newest();
+  const bodies = connection.flow.arrivingBodies;
+  connection.admit(LARGE.length);
+  expect(bodies.reserved).toBe(LARGE.length);
+  await connection.close();
+  connection.admit(LARGE.length);
+  expect([bodies.reserved, bodies.overdue]).toEqual([0, 0]);
+});

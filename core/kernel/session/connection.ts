@@ -15,7 +15,6 @@ import type {
 import { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import type { Message } from '../../message/message.js';
-import type { ArrivingBodies } from '../runtime/arriving-bodies.js';
 import type { FlowControl } from '../runtime/flow-control.js';
 import { NO_ARGUMENTS } from '../topology/records.js';
 import type { KernelVhost } from '../topology/vhost.js';
@@ -62,6 +61,8 @@ export class KernelConnection implements Connection {
   private admittedBytes = 0;
   /** How much of that may still pass a memory alarm. */
   private exemptBytes = 0;
+  /** Releases the room of each admitted body. */
+  private reservations: Set<() => void> | undefined;
   /** Resumes each publish that is in `waitWhile`. */
   private waitingPublishes: Set<() => void> | undefined;
 
@@ -137,10 +138,21 @@ export class KernelConnection implements Connection {
   admit(size: number): Admission {
     const { flow } = this;
     if (size === 0 && !flow.paused) return NOTHING_TO_RESERVE;
-    const admission = new BodyAdmission(size, this, flow.arrivingBodies);
+    const admission = new BodyAdmission(size, this);
     if (!flow.paused && flow.arrivingBodies.hasRoomFor(size)) admission.grant();
     else void this.admitLater(admission);
     return admission;
+  }
+
+  /** Reserves room for a body, until the returned function is called or the connection closes. */
+  reserve(size: number): (() => void) | undefined {
+    if (this.closed) return undefined;
+    const release = this.flow.arrivingBodies.reserve(size);
+    this.reservations ??= new Set();
+    this.reservations.add(release);
+    return () => {
+      if (this.reservations?.delete(release)) release();
+    };
   }
 
   /** An admission has been granted or, if `bytes` is negative, has ended. */
@@ -168,6 +180,7 @@ export class KernelConnection implements Connection {
     if (this.closed) return this.closing;
     this.closed = true;
     this.closing = this.connections.remove(this, reason, actor);
+    for (const release of this.reservations ?? []) release();
     // If they went on waiting, the messages of departed clients could keep a memory alarm raised.
     for (const resume of this.waitingPublishes ?? []) resume();
     try {
@@ -229,7 +242,6 @@ class BodyAdmission implements Admission {
   constructor(
     readonly size: number,
     private readonly connection: KernelConnection,
-    private readonly bodies: ArrivingBodies,
   ) {}
 
   get waiting(): Promise<void> | undefined {
@@ -241,7 +253,7 @@ class BodyAdmission implements Admission {
   grant(): void {
     if (this.state !== 'requested') return;
     this.state = 'granted';
-    this.release = this.bodies.reserve(this.size);
+    this.release = this.connection.reserve(this.size);
     this.connection.admittedChanged(this.size + ADMISSION_MARGIN_BYTES);
     this.decision?.resolve();
   }
