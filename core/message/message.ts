@@ -187,6 +187,7 @@ export class Message {
     return readEntries(this.data, start, this.propertiesStart);
   }
 
+  /** Its queues and the storage share these bytes, so do not change them. */
   get body(): Buffer {
     return this.data.subarray(this.bodyStart, this.end);
   }

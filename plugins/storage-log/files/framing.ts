@@ -53,13 +53,23 @@ export function frame(data: Buffer, start: number, end: number, kind: number, sa
   setUint32(data, start, checksum(data, start + LENGTH, end, salt));
 }
 
-/** Fills in the header of a record that is written as two parts, `head` and then `rest`. */
-export function frameParts(head: Buffer, rest: Buffer, kind: number, salt: number): void {
-  const length = head.length + rest.length;
+/** Fills in the header of a record that is written in parts: `head` and then the `rest`. */
+export function frameParts(
+  head: Buffer,
+  rest: readonly Buffer[],
+  kind: number,
+  salt: number,
+): void {
+  const length = rest.reduce((sum, part) => sum + part.length, head.length);
   setUint32(head, LENGTH, length);
   setUint16(head, GUARD, guard(length, salt));
   head[KIND] = kind;
-  setUint32(head, 0, checksum(rest, 0, rest.length, checksum(head, LENGTH, head.length, salt)));
+  const ofHead = checksum(head, LENGTH, head.length, salt);
+  setUint32(
+    head,
+    0,
+    rest.reduce((sum, part) => checksum(part, 0, part.length, sum), ofHead),
+  );
 }
 
 /** The length of the record that seems to start here, or 0 if none does. */

@@ -29,6 +29,9 @@ const OWNER = 9;
 const DURABLE = 1;
 const HAS_DEADLINE = 2;
 
+/** A copy of a longer message would double its memory, and other clients would wait for it. */
+const MAX_COPIED_BYTES = 64 * 1024;
+
 /** Opens a record for the message. It stays open for its targets. */
 export function beginMessage(
   out: RecordBuffer,
@@ -36,13 +39,16 @@ export function beginMessage(
   priority: number | undefined,
 ): void {
   const length = message.end - message.start;
-  out.begin(MESSAGE, CONTENT - HEADER + length);
+  const isCopied = length <= MAX_COPIED_BYTES;
+  out.begin(MESSAGE, CONTENT - HEADER + (isCopied ? length : 0));
   const { data } = out;
   const start = out.at - HEADER;
   setUint32(data, start + HEADER, length);
   setUint32(data, start + BODY_SIZE, message.bodySize);
   setUint16(data, start + PRIORITY, priority ?? NO_PRIORITY);
-  out.at = copyBytes(message.data, message.start, message.end, data, start + CONTENT);
+  out.at = start + CONTENT;
+  if (isCopied) out.at = copyBytes(message.data, message.start, message.end, data, out.at);
+  else out.attach(message.data.subarray(message.start, message.end));
 }
 
 export function addTarget(

@@ -42,7 +42,7 @@ export function chunkHeader({ chunk, changes }: ChunkWrite, first: boolean, salt
   setUint32(header, COUNT, chunk.count);
   setUint32(header, CHANGES_LENGTH, header.length - CHANGES);
   if (json) header.write(json, CHANGES);
-  frameParts(header, chunk.bytes, first ? FIRST_CHUNK : FURTHER_CHUNK, salt);
+  frameParts(header, [chunk.bytes], first ? FIRST_CHUNK : FURTHER_CHUNK, salt);
   return header;
 }
 
