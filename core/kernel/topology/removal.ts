@@ -11,12 +11,16 @@ import { newId, UNFINISHED_REMOVALS } from './records.js';
 import type { Origin, TopologyRecorder } from './topology-recorder.js';
 import type { KernelVhost } from './vhost.js';
 
-/** How many queues, exchanges and bindings are disposed of in one step. */
-const ITEMS_PER_STEP = 256;
+/** How many queues, exchanges and bindings are disposed of in the first step. */
+const ITEMS_IN_FIRST_STEP = 256;
+/** Later steps are short: while V8 marks a large heap, code that allocates runs far slower. */
+const ITEMS_PER_STEP = 32;
 /** After this many steps it waits for the catalog, so that no commit gets large. */
-const STEPS_PER_COMMIT = 8;
-/** How many exclusive queues of a closed connection are hidden at once, and in each later step. */
-const HIDDEN_PER_STEP = 8192;
+const STEPS_PER_COMMIT = 32;
+/** How many exclusive queues of a closed connection are hidden at once. */
+const HIDDEN_AT_ONCE = 8192;
+/** Hiding this many of the rest counts as one item of a step. */
+const HIDDEN_PER_ITEM = 32;
 
 /** Yields after each item that it has disposed of. */
 type Disposal = Generator<void>;
@@ -109,8 +113,8 @@ export class Removal {
    */
   exclusiveQueues(queues: readonly KernelQueue[]): this {
     if (queues.length === 0) return this;
-    const hidden = queues.slice(0, HIDDEN_PER_STEP).filter(hide);
-    this.disposals.push(this.disposeOfExclusive(hidden, queues.slice(HIDDEN_PER_STEP)));
+    const hidden = queues.slice(0, HIDDEN_AT_ONCE).filter(hide);
+    this.disposals.push(this.disposeOfExclusive(hidden, queues.slice(HIDDEN_AT_ONCE)));
     return this;
   }
 
@@ -123,7 +127,8 @@ export class Removal {
 
   /** Resolves when all of it is done, and durable. */
   commit(): Promise<void> {
-    const waiting = this.disposals.length > 0 ? this.slice.run(this.step) : undefined;
+    const firstStep = (): void => this.step(ITEMS_IN_FIRST_STEP);
+    const waiting = this.disposals.length > 0 ? this.slice.run(firstStep) : undefined;
     this.store();
     if (this.disposals.length === 0) return this.finish();
     this.storing = !this.followed;
@@ -132,13 +137,13 @@ export class Removal {
     return finished;
   }
 
-  private readonly step = (): void => {
+  private step(items: number): void {
     const { disposals } = this;
-    for (let left = ITEMS_PER_STEP; left > 0 && disposals.length > 0; left--) {
+    for (let left = items; left > 0 && disposals.length > 0; left--) {
       if (disposals.at(0)!.next().done) disposals.shift();
     }
     this.store();
-  };
+  }
 
   private async takeLaterSteps(first: Promise<void> | undefined): Promise<void> {
     // A catalog that fails repeats its commit by itself, and memory is freed all the same.
@@ -149,7 +154,7 @@ export class Removal {
         await Promise.all(this.discards.splice(0));
         if (!failing) await this.stored?.catch(() => (failing = true));
       }
-      await this.slice.run(this.step);
+      await this.slice.run(() => this.step(ITEMS_PER_STEP));
     }
     await this.finish();
   }
@@ -194,7 +199,7 @@ export class Removal {
   private *disposeOfExclusive(hidden: KernelQueue[], rest: readonly KernelQueue[]): Disposal {
     for (const queue of rest) {
       if (hide(queue)) hidden.push(queue);
-      if (hidden.length % (HIDDEN_PER_STEP / ITEMS_PER_STEP) === 0) yield;
+      if (hidden.length % HIDDEN_PER_ITEM === 0) yield;
     }
     yield* this.disposeOfQueues(hidden);
   }
