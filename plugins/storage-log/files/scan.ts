@@ -1,6 +1,10 @@
+import { forEachPaced } from 'warrenmq';
 import type { File } from './disk.js';
 import { claimedLength, HEADER, isIntact } from './framing.js';
 import { WindowReader } from './windows.js';
+
+/** Other clients may get a turn after this many bytes, as a visitor can be slow. */
+const STEP_BYTES = 32 * 1024;
 
 /** The bytes `[start, end)` of a file. */
 export interface Extent {
@@ -25,7 +29,8 @@ export async function scan(
   const scanner = new Scanner(size, salt, visit, from);
   const windows = new WindowReader(file, size);
   while (scanner.base + HEADER <= size) {
-    scanner.advance(await windows.from(scanner.base, Math.max(HEADER, scanner.needed)));
+    const window = await windows.from(scanner.base, Math.max(HEADER, scanner.needed));
+    await forEachPaced(scanner.advance(window), () => {});
   }
   return scanner.finish();
 }
@@ -33,7 +38,7 @@ export async function scan(
 /** The same, for bytes that are in memory. */
 export function scanBytes(bytes: Buffer, salt: number, visit: RecordVisitor): Extent[] {
   const scanner = new Scanner(bytes.length, salt, visit, 0);
-  scanner.advance(bytes);
+  Array.from(scanner.advance(bytes));
   return scanner.finish();
 }
 
@@ -53,12 +58,16 @@ class Scanner {
     this.intactUpTo = base;
   }
 
-  /** `data` starts at `base`. */
-  advance(data: Buffer): void {
+  /** `data` starts at `base`. It yields after each step. */
+  *advance(data: Buffer): Generator<void> {
     const { size, salt, visit, base } = this;
     let needed = 0;
     let at = 0;
-    while (at + HEADER <= data.length) {
+    for (let stepEnd = STEP_BYTES; at + HEADER <= data.length; ) {
+      if (at > stepEnd) {
+        stepEnd = at + STEP_BYTES;
+        yield;
+      }
       const offset = base + at;
       needed = claimedLength(data, at, salt);
       if (offset + needed > size) needed = 0;

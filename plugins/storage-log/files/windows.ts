@@ -1,6 +1,6 @@
 import type { File } from './disk.js';
 
-/** How much is read, and worked through, before other work gets a turn. */
+/** How much is read at a time. */
 export const WINDOW_SIZE = 1024 * 1024;
 /** A window may end within a record, so the next one starts this much earlier. */
 const OVERLAP = 32 * 1024;

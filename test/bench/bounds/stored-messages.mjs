@@ -57,7 +57,7 @@ const untilLength = (channel, queue, length) =>
   until(async () => (await channel.checkQueue(queue)).messageCount === length);
 
 function skips(name, share, gigabytes) {
-  if (share * gigabytes <= 10) return false;
+  if (share * gigabytes <= 40) return false;
   console.log(`${name}: skipped, as writing ${Math.round(share * gigabytes)} GB takes too long`);
   return true;
 }
