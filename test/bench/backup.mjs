@@ -2,15 +2,14 @@
 //
 //   npm run bench -- backup [--megabytes 1000] [--size 1024] [--offset 700]
 import { execFile } from 'node:child_process';
-import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
-import { Worker } from 'node:worker_threads';
 import amqp from 'amqplib';
 import { compile, resident, root, scratch } from './bench.mjs';
 import { startWarren } from './brokers.mjs';
+import { startBystander } from './bystander.mjs';
 
 const { values: flags } = parseArgs({
   options: {
@@ -54,14 +53,8 @@ for (let sent = 1; sent <= count; sent++) {
 }
 await connection.close();
 
-const bystander = new Worker(new URL('bystander.mjs', import.meta.url), {
-  workerData: { port: broker.port, pid: broker.pid },
-});
-await once(bystander, 'message');
-async function longestWait() {
-  bystander.postMessage('report');
-  return Math.round((await once(bystander, 'message'))[0].wait);
-}
+const bystander = await startBystander(broker);
+const longestWait = async () => Math.round((await bystander.longestWait()).wait);
 
 const residentBefore = resident(broker.pid);
 let residentPeak = residentBefore;
@@ -87,7 +80,7 @@ while (busySeconds === undefined) {
 await backup;
 const duringWait = await longestWait();
 alone.push(await publishRate(), await publishRate());
-await bystander.terminate();
+await bystander.stop();
 await broker.stop();
 
 console.table({

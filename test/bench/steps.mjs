@@ -1,14 +1,13 @@
 // Measures steps of work on a broker, while a bystander notes the longest that it is kept waiting.
 import { execFile } from 'node:child_process';
-import { once } from 'node:events';
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
-import { Worker } from 'node:worker_threads';
 import amqp from 'amqplib';
 import { resident, root } from './bench.mjs';
 import { startWarren } from './brokers.mjs';
+import { startBystander } from './bystander.mjs';
 
 const run = promisify(execFile);
 
@@ -79,12 +78,9 @@ export class Steps {
     printRow('', ['seconds', 'CPU s', 'wait ms', 'own ms', 'RSS MB', 'peak MB', 'disk MB']);
   }
 
-  /** The bystander has a thread of its own, so that the work of this one does not delay it. */
   async watch(broker) {
     this.broker = broker;
-    const script = new URL('bystander.mjs', import.meta.url);
-    this.bystander = new Worker(script, { workerData: { port: broker.port, pid: broker.pid } });
-    await once(this.bystander, 'message');
+    this.bystander = await startBystander(broker);
   }
 
   /** Runs each job on a new broker, giving it the share of its full size that is asked for. */
@@ -110,30 +106,24 @@ export class Steps {
 
   /** Leaves the broker without requests, even the bystander's, and notes its sizes then. */
   async rest(name, milliseconds) {
-    await this.bystander.terminate();
+    await this.bystander.stop();
     await sleep(milliseconds);
     this.note(name, milliseconds / 1000);
     await this.watch(this.broker);
   }
 
   async stop() {
-    await this.bystander.terminate();
+    await this.bystander.stop();
     await this.broker.stop();
   }
 
-  /** Resolves with the longest `wait` and `own` wait since the last call, in milliseconds. */
-  async longestWait() {
-    this.bystander.postMessage('report');
-    return (await once(this.bystander, 'message'))[0];
-  }
-
   async measure(name, work) {
-    await this.longestWait();
+    await this.bystander.longestWait();
     const [began, cpu] = [performance.now(), cpuSeconds(this.broker)];
     await work();
     const seconds = (performance.now() - began) / 1000;
     const used = cpuSeconds(this.broker) - cpu;
-    const { wait, own } = await this.longestWait();
+    const { wait, own } = await this.bystander.longestWait();
     this.note(name, seconds, used, [wait, own].map(Math.round));
     return wait;
   }

@@ -56,21 +56,15 @@ async function consumeAll(broker, queues, count) {
 const untilLength = (channel, queue, length) =>
   until(async () => (await channel.checkQueue(queue)).messageCount === length);
 
-function skips(name, share, gigabytes) {
-  if (share * gigabytes <= 40) return false;
-  console.log(`${name}: skipped, as writing ${Math.round(share * gigabytes)} GB takes too long`);
-  return true;
-}
-
 async function consumeLarge(steps, share, shared) {
   const queues = namesOf(100 * share);
   const name = `consume 4 × 8 MiB, ${shared ? 'shared by' : 'in each of'} ${queues.length} queues`;
-  if (!shared && skips(name, share, 3.4)) return;
   await fill(steps.broker, queues, shared, 4, Buffer.alloc(8 * MIB));
   await steps.restart('restart');
   await steps.bounded(name, () => consumeAll(steps.broker, queues, 4));
 }
 
+/** It writes 3.4 GB for each share. */
 export const largeBacklogs = (steps, share) => consumeLarge(steps, share, false);
 
 export const largeFanOut = (steps, share) => consumeLarge(steps, share, true);
