@@ -49,7 +49,7 @@ async function expiry(share) {
   // They come due over 10 s, while the broker sleeps, and so all expire at one moment.
   process.kill(steps.broker.pid, 'SIGSTOP');
   await sleep(ttl + 10_000);
-  const waking = steps.longestWait();
+  const waking = steps.bystander.longestWait();
   process.kill(steps.broker.pid, 'SIGCONT');
   await waking;
   await steps.measure(`${count} messages: expire, and dead-letter`, () => holds(count, 'dead'));
