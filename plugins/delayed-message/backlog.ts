@@ -1,9 +1,12 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   type Admit,
   BrokerError,
   backoffMs,
   Deferred,
   type Exchange,
+  forEachPaced,
+  LargeMap,
   type Ledger,
   type Message,
   type Receipt,
@@ -14,8 +17,8 @@ import {
   TimedJob,
 } from 'warrenmq';
 import { withDelayElapsed } from './delay.js';
+import type { Entry } from './due-heap.js';
 import { ReadAhead, type Staged } from './read-ahead.js';
-import type { Entry, Schedule } from './schedule.js';
 
 /** A batch of releases is short, as clients wait while it is routed. */
 const RELEASE_MS = 2;
@@ -37,7 +40,10 @@ export class Backlog implements RepublishSource<DueMessage> {
   readonly ledger: Ledger;
   private readonly waiting: ReadAhead;
   /** By position, the queues that took a message which others refused. */
-  private readonly served = new Map<number, string[]>();
+  private readonly served = new LargeMap<number, string[]>();
+  /** Millions of messages may wait for one full queue, so those with the same queues share a list. */
+  private lastServed: string[] = [];
+  private readonly cancellations = new Set<Promise<void>>();
   /** Absent while the exchange is out of service. */
   private forward: Forward | undefined;
   private restored = false;
@@ -94,28 +100,32 @@ export class Backlog implements RepublishSource<DueMessage> {
     this.wakeAt = Infinity;
   }
 
-  /** Resolves when no message is on its way to a queue. */
+  /** Resolves when no message is on its way to a queue, or being cancelled. */
   async idle(): Promise<void> {
+    await Promise.allSettled(this.cancellations);
     if (this.republisher.length === 0) return;
     this.becameIdle = new Deferred();
     await this.becameIdle.promise;
   }
 
-  snapshot(): Schedule {
-    return this.waiting.snapshot();
+  /** As `ReadAhead.entries`. */
+  entries(dueBy = (): number => Infinity): Iterable<Entry[]> {
+    return this.waiting.entries(dueBy);
   }
 
   /** Drops the waiting messages that pass the test. Resolves with their number, once durable. */
-  cancel(test: (position: number) => boolean): Promise<number> {
-    const before = this.length;
-    this.waiting.retain((position) => {
-      if (!test(position)) return true;
-      this.remove(position);
-      return false;
+  async cancel(test: (position: number) => boolean): Promise<number> {
+    let count = 0;
+    const removed = forEachPaced(this.waiting.extract(test), (positions) => {
+      count += positions.length;
+      this.schedule();
+      // The storage removes neighbours faster, and records them as one range.
+      return forEachPaced(Float64Array.from(positions).sort(), (one) => this.remove(one));
     });
-    const count = before - this.length;
-    this.schedule();
-    return this.ledger.sync().then(() => count);
+    this.cancellations.add(removed);
+    await removed.finally(() => this.cancellations.delete(removed));
+    await this.ledger.sync();
+    return count;
   }
 
   publish({ message, forward }: DueMessage, receipt: Receipt, admit: Admit): void {
@@ -124,7 +134,8 @@ export class Backlog implements RepublishSource<DueMessage> {
 
   finished({ entry, bytes }: DueMessage, error: BrokerError | undefined, served: string[]): void {
     if (error) {
-      if (served.length > 0) this.served.set(entry.position, served);
+      if (!isDeepStrictEqual(served, this.lastServed)) this.lastServed = served;
+      if (served.length > 0) this.served.set(entry.position, this.lastServed);
       this.retry(entry, error);
     } else this.remove(entry.position);
     this.window.release(bytes);

@@ -1,19 +1,18 @@
-import { setImmediate } from 'node:timers/promises';
 import {
   BrokerError,
   type Command,
   type CommandCall,
   type CommandResult,
   type Exchange,
+  forEachPaced,
   type JsonObject,
-  type Message,
+  LargeMap,
   type Services,
   type Vhost,
   type Vhosts,
 } from 'warrenmq';
 import type { Backlog } from './backlog.js';
-import { weightOf } from './read-ahead.js';
-import type { Entry } from './schedule.js';
+import { Earliest, readAll, readEach } from './search.js';
 
 type Backlogs = ReadonlyMap<Exchange, Backlog>;
 
@@ -23,7 +22,6 @@ export interface Listing extends CommandResult {
   readonly total: number;
 }
 
-const BATCH_WEIGHT = 1024 * 1024;
 const DEFAULT_LIMIT = 100;
 const MAX_LIMIT = 100_000;
 
@@ -62,24 +60,34 @@ async function search(
   limit: number,
 ): Promise<Pick<Listing, 'rows' | 'total'>> {
   const fits = (text: string): boolean => text.toLowerCase().includes(part);
-  // If all of them fit, they are counted without being read.
-  const all = fits(backlog.exchange.name);
-  const rows: JsonObject[] = [];
+  const earliest = new Earliest(limit);
   let total = 0;
-  for await (const [entry, message] of scan(backlog, all ? limit : Infinity)) {
-    const messageId = message.property('messageId') ?? '';
-    if (!all && !fits(message.routingKey) && !fits(messageId)) continue;
-    if (++total > limit) continue;
+  if (fits(backlog.exchange.name)) {
+    // All of them fit, so they are counted without being read.
+    total = backlog.length;
+    await forEachPaced(
+      backlog.entries(() => earliest.dueBy),
+      (entries) => forEachPaced(entries, (entry) => earliest.offer(entry)),
+    );
+  } else {
+    await readAll(backlog, (entry, message) => {
+      if (!fits(message.routingKey) && !fits(message.property('messageId') ?? '')) return;
+      total++;
+      earliest.offer(entry);
+    });
+  }
+  const rows: JsonObject[] = [];
+  await readEach(backlog, await earliest.take(), (entry, message) => {
     rows.push({
       id: entry.position,
       due: new Date(entry.due).toISOString(),
       routing_key: message.routingKey,
-      message_id: messageId,
+      message_id: message.property('messageId') ?? '',
       bytes: entry.bodySize,
       failures: entry.failures,
     });
-  }
-  return { rows, total: all ? Math.max(backlog.length, total) : total };
+  });
+  return { rows, total: Math.max(total, rows.length) };
 }
 
 export function cancelCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
@@ -94,11 +102,12 @@ export function cancelCommand(vhosts: Vhosts, backlogs: Backlogs): Command {
         throw invalid('say which messages to cancel by just one of: ids, --message-id, --all');
       }
       const backlog = backlogOf(vhostOf(vhosts, vhost).exchange(name!), backlogs);
-      const positions = new Set(ids.map((id) => wholeNumber(id, 'an id')));
+      const positions = new LargeMap<number, true>();
+      for (const id of ids) positions.set(wholeNumber(id, 'an id'), true);
       if (messageId !== undefined) {
-        for await (const [entry, message] of scan(backlog, Infinity)) {
-          if (message.property('messageId') === messageId) positions.add(entry.position);
-        }
+        await readAll(backlog, ({ position }, message) => {
+          if (message.property('messageId') === messageId) positions.set(position, true);
+        });
       }
       const cancelled = await backlog.cancel(all ? () => true : (one) => positions.has(one));
       const missed = all ? 0 : positions.size - cancelled;
@@ -118,28 +127,6 @@ function summary({ peers, node }: Services, vhost: Vhost, backlogs: Backlogs): C
     .map(({ exchange, length }) => ({ exchange: exchange.name, messages: length }));
   const banner = `Listing delayed messages for vhost ${vhost.name} ...`;
   return { banner, columns: ['exchange', 'messages'], rows };
-}
-
-/** The first waiting messages in order, read a batch at a time. It skips those that have left. */
-async function* scan(backlog: Backlog, limit: number): AsyncGenerator<[Entry, Message]> {
-  const schedule = backlog.snapshot();
-  let left = Math.min(limit, schedule.length);
-  while (left > 0) {
-    const batch: Entry[] = [];
-    for (let weight = 0; left > 0 && weight < BATCH_WEIGHT; left--) {
-      batch.push(schedule.pop()!);
-      weight += weightOf(batch.at(-1)!);
-    }
-    while (batch.length > 0) {
-      const positions = batch.map(({ position }) => position);
-      const messages = await backlog.ledger.readUpTo(positions, BATCH_WEIGHT);
-      for (const [index, entry] of batch.splice(0, messages.length).entries()) {
-        if (messages[index]) yield [entry, messages[index]];
-      }
-      // A storage that answers from memory would never let the clients have a turn.
-      await setImmediate();
-    }
-  }
 }
 
 function vhostOf(vhosts: Vhosts, name: string): Vhost {

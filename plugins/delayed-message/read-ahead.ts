@@ -1,5 +1,6 @@
 import type { Clock, Ledger, Message, SendWindow } from 'warrenmq';
-import { type Entry, precedes, Schedule } from './schedule.js';
+import { type Entry, precedes } from './due-heap.js';
+import { Schedule } from './schedule.js';
 
 /** While memory allows, reading starts this long before a message is due, and looks twice as far. */
 const LEAD_MS = 500;
@@ -34,6 +35,7 @@ export class ReadAhead {
   private state: 'idle' | 'waiting' | 'reading' = 'idle';
   /** Shrinks when headers are so large that a batch does not fit in one read. */
   private batchLength = READ_BATCH;
+  private lastPosition = -Infinity;
 
   constructor(
     private readonly window: SendWindow,
@@ -58,6 +60,7 @@ export class ReadAhead {
 
   add(due: number, position: number, bodySize: number, failures?: number): void {
     this.unstaged.push(due, position, bodySize, failures);
+    if (position > this.lastPosition) this.lastPosition = position;
     if (this.state === 'waiting') this.unstageOvertaken();
   }
 
@@ -80,9 +83,16 @@ export class ReadAhead {
     return first && first.entry.due <= now && this.isNext(first) ? this.staged.shift() : undefined;
   }
 
-  retain(test: (position: number) => boolean): void {
-    this.unstaged.retain(test);
-    this.drop(({ entry }) => !test(entry.position));
+  /** Takes out the entries that pass the test, a part at a time, and yields their positions. */
+  *extract(test: (position: number) => boolean): Generator<number[]> {
+    for (const { start, end } of this.parts()) {
+      const taken: number[] = [];
+      const takes = (position: number): boolean =>
+        position >= start && position < end && test(position) && taken.push(position) > 0;
+      this.unstaged.retainInPart(start, (position) => !takes(position));
+      this.drop(({ entry }) => takes(entry.position));
+      yield taken;
+    }
   }
 
   /** Gives back all that it holds of the window. The messages are read again when needed. */
@@ -91,13 +101,22 @@ export class ReadAhead {
     this.unstage(() => true);
   }
 
-  /** All of the entries, in a schedule that the caller may use up. */
-  snapshot(): Schedule {
-    const copy = this.unstaged.copy();
-    for (const { entry } of this.staged) {
-      copy.push(entry.due, entry.position, entry.bodySize, entry.failures);
+  /** Yields the entries a part at a time. It may leave out those that are due after `dueBy()`. */
+  *entries(dueBy: () => number): Generator<Entry[]> {
+    for (const { start, end } of this.parts()) {
+      const staged = this.staged.map(({ entry }) => entry);
+      const entries = this.unstaged.entriesOfPart(start, dueBy()).concat(staged);
+      yield entries.filter(({ position }) => position >= start && position < end);
     }
-    return copy;
+  }
+
+  /** Ranges that cover the positions so far. Each lies in one part of the schedule as it is yielded. */
+  private *parts(): Generator<{ start: number; end: number }> {
+    const last = this.lastPosition;
+    for (let start = 0, end = 0; start <= last; start = end) {
+      end = Math.min(this.unstaged.endOfPart(start), last + 1);
+      yield { start, end };
+    }
   }
 
   private isNext({ entry, state }: Staged): boolean {

@@ -1,124 +1,122 @@
-/** A waiting message, without its content. */
-export interface Entry {
-  readonly due: number;
-  /** Its place in the ledger, which also tells the order of publishing. */
-  readonly position: number;
-  readonly bodySize: number;
-  /** How often it has failed to reach its queues. */
-  readonly failures: number;
-}
+import { firstIndexWhere } from 'warrenmq';
+import { DueHeap, type Entry } from './due-heap.js';
 
-// A row is three doubles. The last has the size in its low 32 bits, and the failures above them.
-const WIDTH = 3;
-const FAILURE_UNIT = 2 ** 32;
-const MIN_CAPACITY = 16 * WIDTH;
+/** Searching, splitting or copying a part of this length takes a few milliseconds. */
+const MAX_PART_LENGTH = 65_536;
 
-export function precedes(a: Entry, b: Entry): boolean {
-  return a.due < b.due || (a.due === b.due && a.position < b.position);
+/** The entries whose positions lie from `start` up to that of the next part. */
+interface Part {
+  readonly start: number;
+  readonly heap: DueHeap;
 }
 
 /**
- * Entries by due time and then by position. It is a binary heap packed into one typed array, so
- * an entry takes 24 bytes and gives the garbage collector nothing to visit.
+ * Entries by due time and then by position. They are in parts of a bounded length, so that no
+ * operation touches millions at once. An entry's position decides its part, so a search that goes
+ * by positions meets each entry once, whatever changes between its steps.
  */
 export class Schedule {
   length = 0;
-  private rows = new Float64Array(MIN_CAPACITY);
+  private readonly parts: Part[] = [{ start: -Infinity, heap: new DueHeap() }];
+  /** The index of the part that has the first entry. */
+  private front = 0;
+
+  constructor(private readonly maxPartLength = MAX_PART_LENGTH) {}
 
   /** When the first entry is due, or `Infinity`. */
   get nextDue(): number {
-    return this.length > 0 ? this.rows[0]! : Infinity;
+    return this.heapAt(this.front).nextDue;
   }
 
   peek(): Entry | undefined {
-    if (this.length === 0) return undefined;
-    const { rows } = this;
-    const bodySize = rows[2]! % FAILURE_UNIT;
-    const failures = (rows[2]! - bodySize) / FAILURE_UNIT;
-    return { due: rows[0]!, position: rows[1]!, bodySize, failures };
+    return this.heapAt(this.front).peek();
   }
 
   push(due: number, position: number, bodySize: number, failures = 0): void {
-    if (this.length * WIDTH === this.rows.length) this.resize(this.rows.length * 2);
-    let at = this.length++;
-    while (at > 0) {
-      const parent = (at - 1) >> 1;
-      if (this.isBefore(parent, due, position)) break;
-      this.move(parent, at);
-      at = parent;
-    }
-    this.write(at, due, position, bodySize + failures * FAILURE_UNIT);
+    if (this.heapAt(this.indexOf(position)).length >= this.maxPartLength) this.split(position);
+    const index = this.indexOf(position);
+    const { front, nextDue } = this;
+    this.heapAt(index).push(due, position, bodySize, failures);
+    this.length++;
+    if (due < nextDue || (due === nextDue && index < front)) this.front = index;
   }
 
   pop(): Entry | undefined {
-    const first = this.peek();
-    if (!first) return undefined;
-    this.sink(--this.length, 0);
-    this.shrink();
+    const first = this.heapAt(this.front).pop();
+    if (first) this.shortened(this.front, 1);
     return first;
   }
 
-  /** Drops the entries whose position fails the test, which sees them in no particular order. */
-  retain(test: (position: number) => boolean): void {
-    let kept = 0;
-    for (let row = 0; row < this.length; row++) {
-      if (test(this.rows[row * WIDTH + 1]!)) this.move(row, kept++);
+  /** The first position after the part that has this one, or `Infinity`. */
+  endOfPart(position: number): number {
+    return this.parts[this.indexOf(position) + 1]?.start ?? Infinity;
+  }
+
+  /** The entries of the part with this position that are due by a time, in no particular order. */
+  entriesOfPart(position: number, dueBy: number): Entry[] {
+    return this.heapAt(this.indexOf(position)).entriesDueBy(dueBy);
+  }
+
+  /** Drops the entries of the part with this position that fail the test. */
+  retainInPart(position: number, test: (position: number) => boolean): void {
+    const index = this.indexOf(position);
+    const heap = this.heapAt(index);
+    const before = heap.length;
+    heap.retain(test);
+    this.shortened(index, before - heap.length);
+  }
+
+  private heapAt(index: number): DueHeap {
+    return this.parts[index]!.heap;
+  }
+
+  private indexOf(position: number): number {
+    const { parts } = this;
+    const last = parts.length - 1;
+    if (position >= parts[last]!.start) return last;
+    return firstIndexWhere(last, (index) => parts[index]!.start > position) - 1;
+  }
+
+  /** Makes room for a position. Nearly always it is the highest so far, and begins a new part. */
+  private split(position: number): void {
+    const index = this.indexOf(position);
+    const heap = this.heapAt(index);
+    const positions = heap.positions();
+    const isHighest = positions.every((other) => other < position);
+    const start = isHighest ? position : positions.sort()[positions.length >> 1]!;
+    const later = new DueHeap();
+    heap.retain((other) => other < start, later);
+    this.parts.splice(index + 1, 0, { start, heap: later });
+    this.findFront();
+  }
+
+  /** Joins short neighbours, so that the number of parts follows the number of entries. */
+  private shortened(index: number, count: number): void {
+    this.length -= count;
+    this.joinWithNext(index);
+    if (index > 0) this.joinWithNext(index - 1);
+    this.findFront();
+  }
+
+  private joinWithNext(index: number): void {
+    const { parts } = this;
+    if (index + 1 >= parts.length) return;
+    const { heap } = parts[index]!;
+    const next = this.heapAt(index + 1);
+    if (heap.length + next.length > this.maxPartLength / 2) return;
+    next.retain(() => false, heap);
+    parts.splice(index + 1, 1);
+  }
+
+  private findFront(): void {
+    const { parts } = this;
+    let earliest = Infinity;
+    this.front = 0;
+    for (let index = 0; index < parts.length; index++) {
+      const { nextDue } = parts[index]!.heap;
+      if (nextDue >= earliest) continue;
+      earliest = nextDue;
+      this.front = index;
     }
-    this.length = kept;
-    for (let row = (kept >> 1) - 1; row >= 0; row--) this.sink(row, row);
-    this.shrink();
-  }
-
-  copy(): Schedule {
-    const copy = new Schedule();
-    copy.rows = this.rows.slice(0, Math.max(MIN_CAPACITY, this.length * WIDTH));
-    copy.length = this.length;
-    return copy;
-  }
-
-  /** Puts the entry of row `source` where it belongs, at or below row `top`. */
-  private sink(source: number, top: number): void {
-    const { rows, length } = this;
-    const due = rows[source * WIDTH]!;
-    const position = rows[source * WIDTH + 1]!;
-    const rest = rows[source * WIDTH + 2]!;
-    let at = top;
-    for (let child = 2 * at + 1; child < length; child = 2 * at + 1) {
-      const left = child * WIDTH;
-      if (child + 1 < length && this.isBefore(child + 1, rows[left]!, rows[left + 1]!)) child++;
-      if (!this.isBefore(child, due, position)) break;
-      this.move(child, at);
-      at = child;
-    }
-    this.write(at, due, position, rest);
-  }
-
-  private isBefore(row: number, due: number, position: number): boolean {
-    const own = this.rows[row * WIDTH]!;
-    return own < due || (own === due && this.rows[row * WIDTH + 1]! < position);
-  }
-
-  private move(from: number, to: number): void {
-    const { rows } = this;
-    const at = from * WIDTH;
-    this.write(to, rows[at]!, rows[at + 1]!, rows[at + 2]!);
-  }
-
-  private write(row: number, due: number, position: number, rest: number): void {
-    const at = row * WIDTH;
-    this.rows[at] = due;
-    this.rows[at + 1] = position;
-    this.rows[at + 2] = rest;
-  }
-
-  private shrink(): void {
-    const fitting = Math.max(MIN_CAPACITY, this.length * WIDTH * 2);
-    if (fitting * 2 <= this.rows.length) this.resize(fitting);
-  }
-
-  private resize(capacity: number): void {
-    const rows = new Float64Array(capacity);
-    rows.set(this.rows.subarray(0, this.length * WIDTH));
-    this.rows = rows;
   }
 }
