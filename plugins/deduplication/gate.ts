@@ -15,8 +15,6 @@ import { QueuedIdCache } from './queued-id-cache.js';
 import { RecentIdCache, type StoredRecords } from './recent-id-cache.js';
 import { type Settings, settingsOf } from './settings.js';
 
-const MAX_REMOVED_AT_ONCE = 100_000;
-
 /** Drops the duplicates that come to one queue or exchange. */
 export class DeduplicationGate implements Gate {
   readonly cache: IdCache;
@@ -34,6 +32,7 @@ export class DeduplicationGate implements Gate {
   ) {
     const stored: StoredRecords = { positions: [], times: [] };
     this.ledger = services.ledger(({ position, deadline }) => {
+      if (settings.whileQueued) return;
       stored.positions.push(position);
       stored.times.push(deadline);
     });
@@ -75,9 +74,7 @@ export class DeduplicationGate implements Gate {
   }
 
   close(forGood: boolean): void {
-    // The kernel removes what a deleted resource leaves. That costs more, but holds up nobody.
-    const leftToKernel = this.resource.deleted && this.cache.size > MAX_REMOVED_AT_ONCE;
-    this.cache.close(forGood && !leftToKernel);
+    this.cache.close(forGood);
     this.onClosed();
   }
 }

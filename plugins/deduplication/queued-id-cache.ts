@@ -1,11 +1,12 @@
-import type { GateServices, Message, Watcher } from 'warrenmq';
+import { type GateServices, giveWay, type Message, type Watcher } from 'warrenmq';
 import type { IdCache } from './cache.js';
 import { idOf } from './identity.js';
 import type { Settings } from './settings.js';
 
 /** A `Map` stops the process while it rehashes: for 30 ms at this size, and 100 ms at a million. */
 const MAX_BATCH_SIZE = 400_000;
-const MAX_TRIMMED_AT_ONCE = 16_384;
+const MAX_SLACK = 16_384;
+const MAX_TRIMMED_AT_ONCE = 2 * MAX_SLACK;
 
 /** The ids of messages that have arrived one after the other. */
 class IdBatch {
@@ -69,7 +70,7 @@ export class QueuedIdCache implements IdCache, Watcher {
     if (batches.at(-1)!.ids.size >= this.maxBatchSize) batches.push(new IdBatch());
     batches.at(-1)!.add(serial, id, checked);
     // Finding a map's oldest key scans past the deleted ones, so many ids are trimmed at a time.
-    const slack = Math.min(settings.size >> 6, MAX_TRIMMED_AT_ONCE);
+    const slack = Math.min(settings.size >> 6, MAX_SLACK);
     if (++this.size > settings.size + slack) this.trim();
   }
 
@@ -85,17 +86,22 @@ export class QueuedIdCache implements IdCache, Watcher {
 
   configure(settings: Settings): void {
     this.settings = settings;
-    this.trim();
+    void this.trimAll();
   }
 
   close(): void {}
+
+  private async trimAll(): Promise<void> {
+    for (this.trim(); this.size > this.settings.size; this.trim()) await giveWay();
+  }
 
   private trim(): void {
     const { batches, settings } = this;
     while (this.size - batches[0]!.ids.size >= settings.size)
       this.size -= batches.shift()!.ids.size;
+    const target = Math.max(settings.size, this.size - MAX_TRIMMED_AT_ONCE);
     for (const serial of batches[0]!.ids.keys()) {
-      if (this.size <= settings.size) return;
+      if (this.size <= target) return;
       this.left(serial);
     }
   }

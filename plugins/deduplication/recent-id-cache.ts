@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   copyBytes,
   forEachPaced,
+  hashText,
   type Ledger,
   Message,
   type Receipt,
@@ -22,9 +23,11 @@ const EXPIRY_INTERVAL_MS = 1000;
 const FORGOTTEN_PER_TURN = 16_384;
 
 // A record is the message that stores an id in a ledger. Its routing key is the format version,
-// and its body is the id.
+// and its body is the id. Its deadline is the time when the id was seen. An empty message with no
+// deadline is a tombstone: all records before it are void.
 const VERSION = '1';
 const { data: EMPTY } = Message.create({ routingKey: VERSION });
+const TOMBSTONE = Message.create({});
 
 /** The records restored from a ledger, the oldest first. */
 export interface StoredRecords {
@@ -55,7 +58,7 @@ export class RecentIdCache implements IdCache {
   /** `stored` fills as the ledger is restored. `storesAll` stores transient ids too. */
   constructor(
     private readonly ledger: Ledger,
-    stored: StoredRecords,
+    private readonly stored: StoredRecords,
     private readonly services: Pick<Services, 'clock' | 'monotonicClock' | 'log' | 'memory'>,
     private readonly storesAll: boolean,
     private settings: Settings,
@@ -63,7 +66,7 @@ export class RecentIdCache implements IdCache {
     this.job = new TimedJob('the expiry of ids', services.monotonicClock, services.log, () =>
       this.expire(),
     );
-    this.ready = this.load(stored);
+    this.ready = this.load();
   }
 
   get size(): number {
@@ -77,7 +80,7 @@ export class RecentIdCache implements IdCache {
   check(message: Message, receipt: Receipt | undefined): boolean | (() => void) {
     const id = attemptIdOf(message);
     if (id === undefined) return true;
-    const hash = this.seen.hashOf(id);
+    const hash = hashText(id);
     const seenAt = this.seen.timeOf(id, hash);
     if (seenAt !== undefined && seenAt >= this.expiredBefore) return false;
     return () => this.remember(id, hash, this.storesAll || message.persistent, receipt);
@@ -91,7 +94,23 @@ export class RecentIdCache implements IdCache {
   close(forGood: boolean): void {
     this.closed = true;
     this.job.cancel();
-    if (forGood) while (this.size > 0) this.forgetOldest();
+    if (forGood) void this.forgetAll();
+  }
+
+  /** This takes many turns, so a tombstone keeps the ids from the next cache and the next start. */
+  private async forgetAll(): Promise<void> {
+    const { ledger, seen, stored } = this;
+    const wasLoading = stored.positions.length > 0;
+    if (seen.length === 0 && !wasLoading) return;
+    const remove = (position: number): unknown => position === UNSTORED || ledger.remove(position);
+    try {
+      const tombstone = ledger.append(TOMBSTONE, true);
+      await forEachPaced(seen.drain(), remove);
+      // Records that were never loaded are left to the next cache, and so is their tombstone.
+      if (!wasLoading) ledger.remove(tombstone);
+    } catch (err) {
+      this.services.log.error({ err }, 'the stored ids cannot be removed');
+    }
   }
 
   /** An id is durable only if its message is. Otherwise a lost message could not be sent again. */
@@ -131,14 +150,15 @@ export class RecentIdCache implements IdCache {
     this.job.runAt(this.seen.oldestTime + this.settings.ttlMs + EXPIRY_INTERVAL_MS);
   }
 
-  private async load({ positions, times }: StoredRecords): Promise<void> {
-    const { ledger, seen } = this;
+  private async load(): Promise<void> {
+    const { positions, times } = this.stored;
+    const { ledger } = this;
     await ledger.restored;
     const now = this.services.clock.now();
     const monotonicNow = this.services.monotonicClock.now();
     const toMonotonic = (time: number): number => monotonicNow - Math.max(0, now - time);
     const since = now - this.settings.ttlMs;
-    let from = 0;
+    let from = times.lastIndexOf(Infinity) + 1;
     while (from < times.length && times[from]! < since) from++;
     await forEachPaced(positions.slice(0, from), (one) => this.closed || ledger.remove(one));
     for (; !this.closed && from < positions.length; from += READ_BATCH) {
@@ -149,7 +169,7 @@ export class RecentIdCache implements IdCache {
       for (const [at, position] of this.closed ? [] : batch.entries()) {
         const id = idIn(records[at]);
         if (id === undefined) ledger.remove(position);
-        else this.add(id, seen.hashOf(id), toMonotonic(times[from + at]!), position);
+        else this.add(id, hashText(id), toMonotonic(times[from + at]!), position);
       }
     }
     positions.length = times.length = 0;

@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { Ring } from 'warrenmq';
 
 const PAGE = 256;
@@ -13,7 +12,7 @@ const POSITION = 3;
 const ID_END = 4;
 const FIELDS = 5;
 
-const bitOf = (hash: number): number => 1 << (hash >>> 27);
+const bitOf = (hash: number): number => 1 << (hash >>> 25);
 const bucketOf = (buckets: Float64Array, hash: number): number =>
   (hash << 1) & (buckets.length - 1);
 
@@ -27,6 +26,7 @@ interface Page {
  * Ids in the order in which they were seen, each with a time and a position. A `Set` of a million
  * strings costs more than the whole rest of the message path, so these are packed into pages, and a
  * bucket is a chain from newer to older. Forgetting the oldest then only moves `first`.
+ * The `hash` of an id is its `hashText`.
  */
 export class SeenIds {
   private readonly pages = new Ring<Page>();
@@ -42,8 +42,6 @@ export class SeenIds {
   private next = PAGE;
   /** The number that the first page starts with. */
   private base = PAGE;
-  /** Random, so that no publisher can choose ids that share a bucket. */
-  private readonly seed = randomInt(2 ** 31);
 
   get length(): number {
     return this.next - this.first;
@@ -52,15 +50,6 @@ export class SeenIds {
   /** When the oldest was seen, or `Infinity` if there is none. */
   get oldestTime(): number {
     return this.length > 0 ? this.field(this.first, TIME) : Infinity;
-  }
-
-  hashOf(id: string): number {
-    let hash = this.seed;
-    for (let at = 0; at < id.length; at++) {
-      hash = Math.imul(hash ^ id.charCodeAt(at), 0x5bd1e995);
-      hash ^= hash >>> 15;
-    }
-    return hash;
   }
 
   /** When the id was last seen, or `undefined` if it is not here. */
@@ -97,6 +86,11 @@ export class SeenIds {
       this.base = this.first;
     }
     return position;
+  }
+
+  /** Forgets all, the oldest first, and yields their positions. */
+  *drain(): Generator<number> {
+    while (this.length > 0) yield this.shift();
   }
 
   /** The number of the id's newest record in a table that has none before `oldest`, or 0. */

@@ -1,7 +1,10 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { SeenIds } from '../../../plugins/deduplication/seen-ids.js';
 import { openRaw } from '../../support/amqp.js';
 import { drain, scratchDirectory } from '../../support/broker.js';
-import { declare } from '../queue-classic/queues.js';
+import { callsPerTurn } from '../../support/turns.js';
+import { declare, numbers } from '../queue-classic/queues.js';
+import { setUpWatched } from '../queue-classic/watched-storage.js';
 import { FOR_AN_HOUR, HOUR, send, setUp } from './set-up.js';
 
 const viaX = { exchange: 'x' };
@@ -98,4 +101,42 @@ test('a delayed message is checked as it arrives, and not again when it is due',
   await broker.clock.advance(HOUR / 2 + 1000);
   await expect.poll(async () => (await ch.checkQueue('q')).messageCount).toBe(2);
   expect(await drain(ch, 'q')).toEqual(['a', 'b']);
+});
+
+const setPolicy = (broker) =>
+  broker.command('set_policy', 'p', '^x$', '{"message-deduplication": true}');
+
+test('clearing a policy removes its many ids in several turns', async () => {
+  const { broker, ch, log } = await setUpWatched();
+  await broker.enable('deduplication');
+  await fanOut(ch, { q: {} }, 'fanout', {});
+  await setPolicy(broker);
+  await send(ch, numbers(300), viaX);
+  await ch.purgeQueue('q');
+  expect(log.positions.size).toBe(300);
+  const most = callsPerTurn(log, 'remove', 0.2);
+  await broker.command('clear_policy', 'p');
+  await expect.poll(() => log.positions.size).toBe(0);
+  expect(most()).toBeLessThan(100);
+});
+
+test('the ids of a cleared policy stay forgotten if a stop cuts their removal short', async () => {
+  const data = scratchDirectory();
+  const before = await setUp({ data });
+  await fanOut(before.ch, { q: {} }, 'fanout', {});
+  await setPolicy(before.broker);
+  await send(before.ch, 'ab', viaX);
+  vi.spyOn(SeenIds.prototype, 'drain').mockImplementationOnce(() => {
+    throw new Error('stopped');
+  });
+  await before.ctl('clear_policy', 'p');
+  await before.broker.close();
+
+  const { broker } = await setUp({ data });
+  await setPolicy(broker);
+  await broker.close();
+  // Only after a start do publishers wait until the ids are loaded.
+  const { ch } = await setUp({ data });
+  await send(ch, 'aac', viaX);
+  expect(await drain(ch, 'q')).toEqual([...'abac']);
 });

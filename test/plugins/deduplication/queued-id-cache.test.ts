@@ -36,3 +36,12 @@ test('across its batches, the cache has exactly the ids that a list would have',
   });
   fc.assert(property, fuzzing.runs(30));
 });
+
+test('a cache that is made much smaller forgets its ids in several turns', async () => {
+  const cache = new QueuedIdCache({ watch: async () => {} }, { size: 100_000 });
+  const message = messageOf('a');
+  for (let serial = 0; serial < 50_000; serial++) cache.entered(serial, message);
+  cache.configure({ size: 10 });
+  expect(cache.size).toBeGreaterThan(10_000);
+  await expect.poll(() => cache.size).toBe(10);
+});
