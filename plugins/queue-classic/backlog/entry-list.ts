@@ -87,6 +87,13 @@ export class EntryList {
     if (this.requeued.push(entry)) this.enter(entry);
   }
 
+  /** Takes over a whole heap, whose order it keeps. The list must be empty. */
+  adopt(heap: PackedHeap, length: number, bytes: number): void {
+    this.requeued = heap;
+    this.length = length;
+    this.bytes = bytes;
+  }
+
   peek(): Entry | undefined {
     return this.requeued?.peek() ?? this.unpacked.at(0) ?? this.unpackNext();
   }

@@ -70,7 +70,11 @@ export class ReadyMessages implements EntryCollection {
       this.putBack(entry),
     );
     this.parts = [this.backlog, this.retries, this.grouping];
-    this.grouping.adopt(this.clear());
+    this.grouping.adopt([
+      ...backlog.clear(),
+      ...this.retries.clearInOrder(),
+      ...this.grouping.clear(),
+    ]);
   }
 
   peek(): Entry | undefined {

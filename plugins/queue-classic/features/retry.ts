@@ -66,7 +66,7 @@ function backOffMs(
 export class Retries implements EntryCollection {
   length = 0;
   bytes = 0;
-  private readonly entries = new PackedHeap(BY_RETRY_TIME);
+  private entries = new PackedHeap(BY_RETRY_TIME);
   private readonly job: TimedJob;
 
   constructor(
@@ -127,7 +127,18 @@ export class Retries implements EntryCollection {
     this.takeInto(taken, () => this.entries.extract(selection, taken));
   }
 
+  /** The list is in order of retry time, which spares it a look at each entry. */
   clear(): EntryList[] {
+    const list = this.store.newList();
+    list.adopt(this.entries, this.length, this.bytes);
+    this.entries = new PackedHeap(BY_RETRY_TIME);
+    this.length = this.bytes = 0;
+    this.arm();
+    return [list];
+  }
+
+  /** As `clear`, but the list is in order of arrival. */
+  clearInOrder(): EntryList[] {
     const list = this.store.newList();
     this.entries.clear((entry) => list.putBack(this.leave(entry)));
     this.arm();

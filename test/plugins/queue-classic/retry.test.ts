@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
+import { PackedTail } from '../../../plugins/queue-classic/backlog/packed-tail.js';
 import { collect, drain, openChannel, put, scratchDirectory, texts } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
+import { callsPerTurn } from '../../support/turns.js';
 import { deaths, declare, declareWithGrave, numbers, QUORUM, ready, take } from './queues.js';
+import { setUpWatched } from './watched-storage.js';
 
 const HOUR = 3_600_000;
 const hourly = { 'x-retry-delay': HOUR };
@@ -155,4 +158,19 @@ test('retries that are packed are counted, keep their time over a restart, and c
   expect(await after.ch.purgeQueue('q')).toEqual({ messageCount: 300 });
   await after.broker.clock.advance(HOUR);
   expect(await after.ch.get('q')).toBe(false);
+});
+
+test('a purge of many waiting retries leaves other clients their turns', async () => {
+  const { ch, log } = await setUpWatched({ memoryBudget: 0 });
+  await declare(ch, 'q', hourly);
+  await put(ch, 'q', numbers(3000));
+  const messages = await collect(ch, 'q', {});
+  await expect.poll(() => messages.length).toBe(3000);
+  ch.nackAll();
+  await expect.poll(() => ready(ch, 'q')).toBe(3000);
+  const most = callsPerTurn(PackedTail.prototype, 'shift', 0.02);
+  expect(await ch.purgeQueue('q')).toEqual({ messageCount: 3000 });
+  expect(most()).toBeGreaterThan(0);
+  expect(most()).toBeLessThan(2500);
+  expect(log.positions.size).toBe(0);
 });
