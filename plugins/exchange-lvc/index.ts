@@ -14,18 +14,17 @@ const BATCH_BYTES = 256 * 1024;
 /** Roughly what a key takes in memory besides its text. The values stay in the storage. */
 const KEY_BYTES = 128;
 
+/** A stored message. One with `CC` or `BCC` keys is stored once for all of them. */
 interface Value {
   readonly position: number;
   readonly size: number;
+  /** How many keys have it as their last value. */
+  keys: number;
 }
 
-/** The message under each of its keys, as a new binding gets it. */
-function underEachKey(message: Message): Message[] {
-  const { copyKeys } = message;
-  if (!copyKeys) return [message];
-  const keys = [...new Set([message.routingKey, ...copyKeys])];
-  return keys.map((routingKey) => message.with({ routingKey, annotations: { keys: undefined } }));
-}
+/** The message as a new binding with this key gets it. */
+const underKey = (message: Message, routingKey: string): Message =>
+  message.copyKeys ? message.with({ routingKey, annotations: { keys: undefined } }) : message;
 
 function lastValueRouter(
   exchange: RoutingExchange,
@@ -42,14 +41,23 @@ function lastValueRouter(
   // A failure is reported by each `bound` that waits for it.
   loading.catch(() => {});
 
+  function remember({ routingKey, copyKeys, start, end }: Message, position: number): void {
+    const value: Value = { position, size: end - start, keys: 0 };
+    assign(routingKey, value);
+    if (copyKeys) for (const key of copyKeys) assign(key, value);
+    if (value.keys === 0) ledger.remove(position);
+  }
+
   /** Of two values for a key, the later stays. */
-  function remember({ routingKey: key, start, end }: Message, position: number): void {
-    const other = values.get(key)?.position;
-    if (other === undefined) {
+  function assign(key: string, value: Value): void {
+    const other = values.get(key);
+    if (!other) {
       keyBytes += KEY_BYTES + key.length;
       memory.charge(KEY_BYTES + key.length);
-    } else ledger.remove(Math.min(other, position));
-    if (other === undefined || other < position) values.set(key, { position, size: end - start });
+    } else if (other.position >= value.position) return;
+    else if (--other.keys === 0) ledger.remove(other.position);
+    value.keys++;
+    values.set(key, value);
   }
 
   /** Only the stored messages themselves tell their keys. */
@@ -74,7 +82,7 @@ function lastValueRouter(
     unbind: (binding) => direct.unbind?.(binding),
     hold(message, receipt) {
       if (ledger.failure) throw ledger.failure;
-      for (const value of underEachKey(message)) remember(value, ledger.append(value, true));
+      remember(message, ledger.append(message, true));
       if (receipt && message.persistent) ledger.secure(receipt);
       return false;
     },
@@ -86,7 +94,7 @@ function lastValueRouter(
         // A newer value is routed to the binding anyway.
         if (values.get(binding.key) !== value) return;
         const [message] = await ledger.read([value.position]);
-        if (message) exchange.sendTo(binding, message);
+        if (message) exchange.sendTo(binding, underKey(message, binding.key));
       });
     },
     close() {

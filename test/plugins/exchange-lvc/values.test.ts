@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { drain, publish, scratchDirectory, setUp } from '../../support/broker.js';
+import { setUpWatched } from '../queue-classic/watched-storage.js';
 
 const plugins = { rabbitmq_lvc_exchange: {} };
 
@@ -36,13 +37,29 @@ test('the values survive a restart, and go with their exchange', async () => {
   await Promise.all(
     Array.from({ length: 900 }, (_, n) => publish(first.ch, 'x', `${n % 300}`, `${n}`)),
   );
+  await publish(first.ch, 'x', '1', 'shared', { CC: ['2', '3'] });
+  await publish(first.ch, 'x', '2', 'own');
   await first.broker.close();
 
   const { ch } = await setUp(config);
   await publish(ch, 'x', '0', 'newer');
   expect(await drain(ch, await bound(ch, '299'))).toEqual(['899']);
   expect(await drain(ch, await bound(ch, '0'))).toEqual(['newer']);
+  expect(await drain(ch, await bound(ch, '2'))).toEqual(['own']);
+  expect(await drain(ch, await bound(ch, '3'))).toEqual(['shared']);
   await ch.deleteExchange('x');
   await ch.assertExchange('x', 'x-lvc');
   expect(await drain(ch, await bound(ch, '0'))).toEqual([]);
+});
+
+test('a message with many keys is stored once, until the last of them has another', async () => {
+  const { broker, ch, log } = await setUpWatched();
+  await broker.enable('exchange-lvc');
+  await ch.assertExchange('x', 'x-lvc');
+  await publish(ch, 'x', 'a', 'first', { CC: ['a', 'b', 'c'] });
+  expect(log.positions.size).toBe(1);
+  await publish(ch, 'x', 'a', 'second', { CC: ['b'] });
+  expect(await drain(ch, await bound(ch, 'c'))).toEqual(['first']);
+  await publish(ch, 'x', 'c', 'third');
+  expect(log.positions.size).toBe(2);
 });
