@@ -22,7 +22,8 @@ export async function* browse(holder: Holder, from: number): AsyncGenerator<Stor
     for (const chunk of read.chunks) {
       const records = new RecordIterator(chunk, from);
       while (records.next()) {
-        if (!records.paused) {
+        if (records.needsThread) await records.useThread();
+        else if (!records.paused) {
           const { offset, following } = records;
           const message = records.message(holder.queue.name)!;
           yield { offset, following, time: timeOf(chunk), message };

@@ -8,6 +8,7 @@ import {
   type Message,
   type PluginContext,
   type QueueStats,
+  TimeSlice,
 } from 'warrenmq';
 import type { Filter } from '../../../protocols/amqp10-codec/api.js';
 import type { Holder } from '../log/holder.js';
@@ -20,6 +21,11 @@ import { MAX_OPENING_MS, RecordIterator } from './record-iterator.js';
 const TURN_BYTES = 512 * 1024;
 /** What a message counts for besides its bytes. */
 const MESSAGE_WORK_BYTES = 512;
+
+/** A dispatch that is shorter than this is not counted, and so causes no timer. */
+const FREE_MS = 0.05;
+/** Hundreds of consumers may replay streams at once, so their dispatches share a time slice. */
+const dispatches = new TimeSlice(FREE_MS);
 
 type Services = Pick<PluginContext, 'memory' | 'clock' | 'monotonicClock' | 'log'>;
 
@@ -38,6 +44,7 @@ export class StreamConsumer implements ConsumerBackend, CursorOwner {
   private batchBytes = 0;
   private scheduled = false;
   private progressed = false;
+  private waitsForThread = false;
   private warned = false;
   private drainTo: { readonly end: number; readonly done: Deferred<boolean> } | undefined;
   private unregister: (() => void) | undefined;
@@ -131,12 +138,14 @@ export class StreamConsumer implements ConsumerBackend, CursorOwner {
   }
 
   idle(): void {
-    if (this.progressed) this.cursor.watchIdle();
+    if (this.progressed || this.waitsForThread) this.cursor.watchIdle();
     else this.releaseMemory();
     this.progressed = false;
   }
 
-  private readonly dispatch = (): void => {
+  private readonly dispatch = (): void => void dispatches.run(this.deliverOrFail);
+
+  private readonly deliverOrFail = (): void => {
     try {
       this.deliverSome();
     } catch (error) {
@@ -158,6 +167,10 @@ export class StreamConsumer implements ConsumerBackend, CursorOwner {
       if (!records) break;
       openingMs += records.openingMs;
       this.chargeBatch(records.batchBytes);
+      if (records.needsThread) {
+        void this.waitForThread(records);
+        return;
+      }
       if (records.paused) continue;
       work += MESSAGE_WORK_BYTES + records.size;
       if (records.fault !== undefined) this.reportFault(records);
@@ -169,6 +182,14 @@ export class StreamConsumer implements ConsumerBackend, CursorOwner {
     this.progressed ||= work > 0;
     if (this.batchBytes > TURN_BYTES && this.ctx.memory.exhausted) this.releaseMemory();
     this.checkDrained();
+  }
+
+  private async waitForThread(records: RecordIterator): Promise<void> {
+    this.waitsForThread = true;
+    await records.useThread(() => !this.closed);
+    this.waitsForThread = false;
+    this.progressed = true;
+    this.dispatch();
   }
 
   private nextRecord(): RecordIterator | undefined {

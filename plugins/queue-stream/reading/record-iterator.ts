@@ -1,4 +1,4 @@
-import { BrokerError, Message } from 'warrenmq';
+import { BrokerError, Message, SerialQueue } from 'warrenmq';
 import {
   type Filter,
   MAX_VALUES,
@@ -15,10 +15,13 @@ import {
   SIMPLE_HEAD_BYTES,
   SUB_BATCH_HEAD_BYTES,
 } from '../chunk.js';
-import { decompress } from './compression/decompress.js';
+import { decompress, type Step } from './compression/decompress.js';
 
 /** After opening sub-batches for this long, a reader gives other clients a turn. */
 export const MAX_OPENING_MS = 5;
+
+/** The disk needs the same few threads, so all readers together use one. */
+const thread = new SerialQueue();
 
 const EMPTY = Buffer.alloc(0);
 // The broker has added to what a client sent, so a stored message may be past the client's limit.
@@ -36,7 +39,9 @@ export class RecordIterator {
   /** How long the last `next` took to open a sub-batch. Its size does not tell. */
   openingMs = 0;
   /** The rest of the work on a sub-batch that is partly open. */
-  private opening: Iterator<number> | undefined;
+  private opening: Iterator<Step> | undefined;
+  /** What `opening` waits for. */
+  private threadWork: (() => Promise<void>) | undefined;
   /** The messages of the current sub-batch. */
   private batch: Buffer = EMPTY;
   private batchAt = 0;
@@ -62,6 +67,20 @@ export class RecordIterator {
     return this.opening !== undefined;
   }
 
+  /** It has `paused`, and gets no further without `useThread`. */
+  get needsThread(): boolean {
+    return this.threadWork !== undefined;
+  }
+
+  /** Has another thread open the sub-batch, unless that is no longer wanted when its turn comes. */
+  useThread(isWanted = (): boolean => true): Promise<void> {
+    return thread.run(async () => {
+      if (!isWanted()) return;
+      await this.threadWork?.();
+      this.threadWork = undefined;
+    });
+  }
+
   /** Returns false at the end of the chunk. Otherwise it has reached a record, or has `paused`. */
   next(): boolean {
     const { chunk, from } = this;
@@ -69,7 +88,7 @@ export class RecordIterator {
     this.openingMs = 0;
     for (;;) {
       if (this.opening) {
-        if (this.openingMs >= MAX_OPENING_MS) return true;
+        if (this.openingMs >= MAX_OPENING_MS || this.threadWork) return true;
         this.openFurther(this.opening);
         if (this.fault !== undefined) return true;
         continue;
@@ -137,16 +156,17 @@ export class RecordIterator {
     return this.following > this.from;
   }
 
-  private openFurther(opening: Iterator<number>): void {
+  private openFurther(opening: Iterator<Step>): void {
     const began = performance.now();
     const { done, value } = opening.next();
     if (done) this.opening = undefined;
-    this.batchBytes = done ? this.batch.length : value;
+    if (typeof value === 'function') this.threadWork = value;
+    else this.batchBytes = done ? this.batch.length : value;
     this.openingMs += performance.now() - began;
   }
 
   /** Makes it the current sub-batch or, if it has a fault, the current record. */
-  private *openBatch(at: number, end: number, count: number): Generator<number, void> {
+  private *openBatch(at: number, end: number, count: number): Generator<Step, void> {
     const { chunk } = this;
     const start = at + SUB_BATCH_HEAD_BYTES;
     try {

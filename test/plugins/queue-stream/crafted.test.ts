@@ -1,9 +1,12 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { gzipSync } from 'node:zlib';
+import { expect, test } from 'vitest';
 import * as bloom from '../../../plugins/queue-stream/log/bloom.js';
 import { Output } from '../../../plugins/queue-stream/reading/compression/buffers.js';
 import * as compression from '../../../plugins/queue-stream/reading/compression/decompress.js';
+import { RecordIterator } from '../../../plugins/queue-stream/reading/record-iterator.js';
 import { AmqpMap, Described, encodeValue, Scalar } from '../../../protocols/amqp10-codec/api.js';
 import { connectStomp } from '../../support/stomp.js';
+import { callsPerTurn } from '../../support/turns.js';
 import {
   append,
   entry,
@@ -49,21 +52,6 @@ test.each([
   expect(`${(await client.messages(2))[1].body}`).toBe('next');
 });
 
-/** Counts the calls of a function, and returns the most that one turn of the event loop has had. */
-function callsPerTurn(object, method, before = () => {}) {
-  const original = object[method];
-  let calls = 0;
-  let most = 0;
-  const spy = vi.spyOn(object, method).mockImplementation(function (...args) {
-    if (calls++ === 0) setImmediate(() => (calls = 0));
-    most = Math.max(most, calls);
-    before();
-    return original.apply(this, args);
-  });
-  onTestFinished(() => spy.mockRestore());
-  return () => most;
-}
-
 /** A Zstandard frame of one raw block. */
 function zstdBatch(text) {
   const content = entry(text);
@@ -73,8 +61,7 @@ function zstdBatch(text) {
 
 test('small batches that are slow to open leave other clients their turns', async () => {
   const { broker } = await streamWith(numbers(20).map(zstdBatch), { plugins: { management: {} } });
-  const wait = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 15);
-  const most = callsPerTurn(compression, 'decompress', wait);
+  const most = callsPerTurn(compression, 'decompress', 15);
   await expectBodies(await read(broker), numbers(20));
   expect(most()).toBeLessThan(5);
   const url = `http://127.0.0.1:${broker.address('http').port}/api/stream/%2F/s/messages`;
@@ -90,8 +77,7 @@ test('one batch that is slow to open leaves other clients their turns', async ()
   const frame = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0, ...blocks, 1, 0, 0);
   const entries = [subBatch(4, 2, frame), subBatch(4, 3, frame), entry('next')];
   const { broker } = await streamWith(entries, { plugins: { management: {} } });
-  const wait = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
-  const most = callsPerTurn(Output.prototype, 'add', wait);
+  const most = callsPerTurn(Output.prototype, 'add', 2);
   const messages = await read(broker);
   await expectBodies(messages, ['a', 'b', frame.toString(), 'next']);
   expect(offsets(messages)).toEqual([0, 1, 2, 5]);
@@ -99,6 +85,29 @@ test('one batch that is slow to open leaves other clients their turns', async ()
   const page = await fetch(url, { headers: { authorization: `Basic ${btoa('guest:guest')}` } });
   expect((await page.json()).messages).toHaveLength(4);
   expect(most()).toBeLessThan(content.length / 2);
+});
+
+test('large gzip batches are opened on another thread, and keep their place', async () => {
+  const texts = ['a', 'b'].map((letter) => letter.repeat(200_000));
+  const data = gzipSync(Buffer.concat(texts.map(entry)));
+  expect(compression.decompress(1, data).next().value).toBeTypeOf('function');
+  const cut = data.subarray(0, -20);
+  const entries = [subBatch(1, 2, data), subBatch(1, 2, cut), entry('next')];
+  const { broker } = await streamWith(entries, { plugins: { management: {} } });
+  const messages = await read(broker);
+  await expectBodies(messages, [...texts, cut.toString(), 'next']);
+  const url = `http://127.0.0.1:${broker.address('http').port}/api/stream/%2F/s/messages`;
+  const page = await fetch(url, { headers: { authorization: `Basic ${btoa('guest:guest')}` } });
+  expect((await page.json()).messages).toHaveLength(4);
+});
+
+test('many consumers together leave other clients their turns', async () => {
+  const { broker, stream } = await setUpStream();
+  const consumers = await Promise.all(numbers(20).map(() => read(broker)));
+  const most = callsPerTurn(RecordIterator.prototype, 'message', 5);
+  await append(stream.publisher({ ended() {} }), [[1, entry('a')]]);
+  for (const messages of consumers) await expectBodies(messages, ['a']);
+  expect(most()).toBeLessThan(10);
 });
 
 test('a filter of very many values leaves other clients their turns', async () => {
