@@ -124,6 +124,9 @@ export class Publisher implements PublishTarget, Origin, Sender, PacedPublisher 
     options: PublishOptions,
     to: PublishTarget,
   ): undefined | Promise<void> {
+    // Routing now would give a new router all the rest of its bindings at once.
+    const { replayed } = exchange;
+    if (replayed) return replayed.then(() => this.acceptTimed(exchange, message, options, to));
     let accepted: Promise<void> | undefined;
     const waiting = this.routing.pacer.run(this, exchange, () => {
       if (this.session.closed) return;

@@ -1,13 +1,14 @@
 import { inspect } from 'node:util';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Message } from 'warrenmq';
 import { drain, openChannel, publish, scratchDirectory } from '../../support/broker.js';
 import { startWith } from '../../support/plugins.js';
+import { openSession } from '../../support/session.js';
 
 /** A broker with an exchange `x` of a type that has this router, bound to the queue `q`. */
 async function withRouter(type, config) {
   const plugin = { name: 'mine', setup: (ctx) => ctx.exchangeType('x-mine', type) };
-  const broker = await startWith([plugin], config);
+  const broker = await startWith([plugin, ...(config?.use ?? [])], config);
   await broker.enable('mine');
   const ch = await openChannel(broker);
   await ch.assertExchange('x', 'x-mine');
@@ -90,27 +91,33 @@ describe('a new router of an exchange with many bindings', () => {
 
   /** Enables the type again, and calls `meanwhile` in the first pause of the replay. */
   async function replay(meanwhile) {
+    const setup = vi.fn();
     let given;
     let pause;
-    const { broker, ch } = await withRouter(() => {
-      given = [];
-      return {
-        bind(binding, { replayed }) {
-          given.push(binding);
-          if (!replayed || binding.key !== 'k300') return;
-          pause = new Promise(setImmediate).then(async () => {
-            const count = given.length;
-            await meanwhile(binding.source.vhost);
-            return count;
-          });
-          // This uses up the replay's share of the turn.
-          for (const until = performance.now() + 10; performance.now() < until; );
-        },
-        route(message, to) {
-          for (const binding of given) if (binding.key === message.routingKey) to(binding);
-        },
-      };
-    });
+    const { broker, ch } = await withRouter(
+      () => {
+        given = [];
+        return {
+          bind(binding, { replayed }) {
+            given.push(binding);
+            if (!replayed || binding.key !== 'k300') return;
+            pause = new Promise(setImmediate).then(async () => {
+              const count = given.length;
+              await meanwhile(binding.source.vhost, given, session);
+              return count;
+            });
+            // This uses up the replay's share of the turn.
+            for (const until = performance.now() + 10; performance.now() < until; );
+          },
+          route(message, to) {
+            for (const binding of given) if (binding.key === message.routingKey) to(binding);
+          },
+        };
+      },
+      { use: [{ name: 'spy', setup }] },
+    );
+    await broker.enable('spy');
+    const session = await openSession(setup.mock.calls[0][0]);
     const { vhost } = given[0].source;
     await Promise.all(keys.map((key) => vhost.bind({ source: 'x', destination: 'q', key })));
     await broker.disable('mine');
@@ -129,6 +136,18 @@ describe('a new router of an exchange with many bindings', () => {
       ]),
     );
     expect(given).toEqual(['key', ...keys.slice(0, -1), 'new']);
+  });
+
+  test('makes a client that publishes wait, and goes on in steps', async () => {
+    const message = Message.create({ exchange: 'x', routingKey: 'k999', body: 'routed' });
+    const { ch } = await replay(async (_, given, session) => {
+      const publishing = session.publish(message);
+      // Permissions are looked up in microtasks, and the replay goes on only in a later turn.
+      await new Promise(process.nextTick);
+      expect(given.length).toBeLessThan(keys.length);
+      await publishing;
+    });
+    expect(await drain(ch, 'q')).toEqual(['routed']);
   });
 
   test('has them all before it routes a message', async () => {
