@@ -43,13 +43,13 @@ const mayBeStored = ({ found }: Publish): boolean =>
 
 /**
  * Whether the journal can route these after a crash or a failure of the storage. Every exchange on
- * the way must still be there then, and none may keep messages, or make them wait.
+ * the way must still be there then, and none may wait for an answer that it might not get then.
  */
 function areRecoverable(publishes: readonly Publish[]): boolean {
   // A set's loop also visits what is added meanwhile.
   const reached = new Set(publishes.map(({ exchange }) => exchange));
-  for (const { stored, router, isAsync, alternate, outgoing, vhost } of reached) {
-    if (!stored || router?.hold || isAsync) return false;
+  for (const { stored, isAsync, alternate, outgoing, vhost } of reached) {
+    if (!stored || isAsync) return false;
     const next = alternate ? vhost.exchanges.get(alternate) : undefined;
     if (next) reached.add(next);
     for (const { destination } of outgoing.values()) {
@@ -184,8 +184,9 @@ export class TransactionCommit {
         this.acks?.commit();
         committed = true;
       }
-      // While the storage fails, queues refuse what has a receipt. The rest must follow the first.
-      if (committed) this.send(one, failure ? undefined : this.receipt);
+      if (committed && !failure) this.send(one, this.receipt);
+      // Queues and routers refuse messages while the storage fails, but the rest must follow the first.
+      else if (committed) this.logs.despiteFailure(() => this.send(one, undefined));
       journal.remove(positions[index]!);
     });
   }

@@ -193,6 +193,13 @@ export class Logs {
       if (log.changes !== before[index]) log.secure(receipt);
   }
 
+  /** As `OpenLog.despiteFailure`, for the log of a lone node. */
+  despiteFailure(work: () => void): void {
+    const openLog = this.logs.get(MAIN_LOG)?.openLog;
+    if (openLog) openLog.despiteFailure(work);
+    else work();
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.closing.values());
     const logs = [...this.logs.values()];

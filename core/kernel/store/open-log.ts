@@ -134,6 +134,17 @@ export class OpenLog {
     if (position !== undefined) this.unacked.set(position, receipt);
   }
 
+  /** Runs work that must not be refused. What it appends waits in memory while the storage fails. */
+  despiteFailure(work: () => void): void {
+    const { failure } = this;
+    if (this.log) this.failure = undefined;
+    try {
+      work();
+    } finally {
+      this.failure ??= failure;
+    }
+  }
+
   async close(): Promise<void> {
     const { log } = this;
     this.log = undefined;

@@ -78,7 +78,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
   unroutable: { count: number; readonly keys: string[] } | undefined;
   /** How many more messages `PublishPacer` need not time. Below zero, how many more it must. */
   untimed = 0;
-  /** Whether its router has ever made messages wait. */
+  /** Whether its router has ever answered with a promise. */
   isAsync = false;
   backlog: RoutingBacklog | undefined = undefined;
   /** How many bindings have been taken out of force. It tells which went while a router worked. */
@@ -254,6 +254,8 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
       if (this.replayed === replayed) this.replayed = undefined;
     });
     this.replayed = replayed;
+    // Only a publish that is timed looks whether it has to wait.
+    this.untimed = 0;
   }
 
   /** Whatever needs the router and cannot wait calls this, so that it never meets half a router. */
@@ -368,7 +370,7 @@ export class KernelExchange extends KernelResource implements RoutingExchange, S
       if (this.serving === serving) this.serving = undefined;
     });
     this.serving = serving;
-    this.isAsync = this.services.routing.hasAsyncRouters = true;
+    this.services.routing.hasAsyncRouters = true;
     return served;
   }
 

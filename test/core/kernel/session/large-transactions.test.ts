@@ -9,7 +9,11 @@ const QUEUES = Array.from({ length: 100 }, (_, index) => `q${index}`);
 
 async function start(data) {
   const setup = vi.fn();
-  const broker = await startBroker({ data, use: [{ name: 'spy', setup }] });
+  const broker = await startBroker({
+    data,
+    plugins: { 'delayed-message': {} },
+    use: [{ name: 'spy', setup }],
+  });
   const [ctx] = setup.mock.calls[0];
   const vhost = ctx.vhosts.get('/');
   const ready = async () => (await vhost.queue('q99').backend.stats()).ready;
@@ -78,4 +82,37 @@ test.each([
   });
   await transaction.commit();
   expect(inFirstStep).toBe(MESSAGES);
+});
+
+test('delayed messages go in steps too, and all follow the first when the disk fails', async () => {
+  const { broker, ctx, vhost, session } = await uncommitted();
+  const args = { 'x-delayed-type': 'fanout' };
+  await vhost.declareExchange({
+    name: 'later',
+    type: 'x-delayed-message',
+    durable: true,
+    arguments: args,
+  });
+  await Promise.all(QUEUES.map((destination) => vhost.bind({ source: 'later', destination })));
+  const transaction = session.transaction({ routeAtOnce: true });
+  const properties = { deliveryMode: 2, headers: { 'x-delay': 3_600_000 } };
+  for (let count = 0; count < MESSAGES; count++) {
+    await transaction.publish(Message.create({ exchange: 'later', properties }));
+  }
+  const { openLog } = vhost.queue('q0').opened.ledger;
+  const failure = Object.assign(new Error('no space left'), { code: 'storage-failed' });
+  let routed = 0;
+  let inFirstStep = 0;
+  ctx.on('routed', () => {
+    if (++routed > 1) return;
+    queueMicrotask(() => {
+      inFirstStep = routed;
+      openLog.failure = failure;
+    });
+  });
+  await expect(transaction.commit()).rejects.toBe(failure);
+  expect(inFirstStep).toBeLessThan(MESSAGES / 10);
+  expect(openLog.failure).toBe(failure);
+  const { rows } = await broker.command('list_delayed_messages');
+  expect(rows).toEqual([{ exchange: 'later', messages: MESSAGES }]);
 });
