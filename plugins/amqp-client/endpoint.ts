@@ -47,9 +47,10 @@ export interface ConsumerOptions {
   readonly arguments?: Table | undefined;
   /**
    * Never called before the caller of `consume` has its consumer. Call `message.retained()` to keep
-   * a message for long. If this throws, the endpoint fails.
+   * a message for long. If this throws, the endpoint fails. `failures` is the count of failed
+   * deliveries, in a protocol that has one.
    */
-  deliver(message: Message, tag: number, redelivered: boolean): void;
+  deliver(message: Message, tag: number, redelivered: boolean, failures?: number): void;
   /** The broker has ended the subscription. Without this callback, the endpoint fails. */
   cancelled?(reason: BrokerError): void;
 }
@@ -61,6 +62,8 @@ export interface Consumer {
   cancel(): Promise<void>;
   /** Subscribes again after `cancel`. Every AMQP 0-9-1 endpoint can. */
   renew?(): Promise<void>;
+  /** Every consumer at another broker can. It must not overlap `cancel` or `renew`. */
+  raisePrefetch?(prefetch: number): Promise<void>;
   /** Resolves once the broker has the settlements so far. It requeues whatever is unsettled. */
   close(): Promise<void>;
 }

@@ -1,5 +1,5 @@
 import {
-  type BrokerError,
+  BrokerError,
   backoffMs,
   type Clock,
   Deferred,
@@ -8,6 +8,7 @@ import {
   type Message,
   MessageSizeError,
   Ring,
+  SerialQueue,
   type Table,
   type Timer,
 } from 'warrenmq';
@@ -20,6 +21,8 @@ export type Destination = Pick<Endpoint, 'uri' | 'publish' | 'congested' | 'bloc
 export interface ForwarderOptions {
   readonly ackMode: 'on-confirm' | 'on-publish' | 'no-ack';
   readonly prefetch: number;
+  /** Set it if the last forwarder had `probed`. Only one message at a time can then return again. */
+  readonly oneAtATime?: boolean | undefined;
   readonly consumerTag?: string | undefined;
   readonly consumerArguments?: Table | undefined;
   /** Returns the message for the destination, or nothing to ack and drop it. */
@@ -38,6 +41,8 @@ const RETRY_BACKOFF = { firstMs: 50, maxMs: 2000 };
 interface Transfer {
   readonly message: Message;
   readonly tag: number;
+  /** Whether it has returned to its source before, and the source counts that. */
+  readonly counted: boolean;
 }
 
 const sizeOf = ({ start, end }: Message): number => end - start + OVERHEAD_BYTES;
@@ -70,8 +75,11 @@ export class Forwarder {
   private heldBytes = 0;
   private paused = false;
   private stopped = false;
-  /** Set once the source is lost, while one of its messages tests the destination. */
-  private probe: Deferred | undefined;
+  private oneAtATime: boolean;
+  /** The changes of the subscription, which must not overlap. */
+  private readonly changes = new SerialQueue();
+  /** Set once the run has failed, while one of its messages tests the destination. */
+  private probe: { readonly tag: number; readonly taken: Deferred } | undefined;
 
   constructor(
     private readonly ctx: { readonly memory: Memory; readonly monotonicClock: Clock },
@@ -80,6 +88,12 @@ export class Forwarder {
     private readonly options: ForwarderOptions,
   ) {
     this.limit = options.limit ?? Infinity;
+    this.oneAtATime = options.oneAtATime === true && !source.uri.local && !this.isNoAck;
+  }
+
+  /** Whether its run has had to wait for the destination. See `probeDestination`. */
+  get probed(): boolean {
+    return this.probe !== undefined;
   }
 
   /** How many messages have been taken from the source, and not confirmed. */
@@ -88,34 +102,13 @@ export class Forwarder {
   }
 
   /** Begins to consume, or goes on after `suspend`. */
-  async start(queue: string): Promise<void> {
-    const { prefetch, consumerTag, consumerArguments, ackMode, readdress } = this.options;
-    if (this.limit === 0) return this.options.finished?.();
-    if (this.consumer) return this.consumer.renew!();
-    this.consumer = await this.source.consume(queue, {
-      prefetch: Math.min(prefetch, this.limit),
-      // Deliveries beyond a limit have to stay in the queue.
-      noAck: this.isNoAck,
-      tag: consumerTag,
-      arguments: consumerArguments,
-      deliver: (delivered, tag, redelivered) => {
-        if (this.taken === this.limit || this.stopped) return;
-        const message = readdress(delivered, redelivered);
-        if (!message) {
-          if (!this.isNoAck) this.consumer!.settle(tag, 'ack');
-          return;
-        }
-        this.send({ message, tag });
-        // A failure to cancel is a failure of the source, which reports that itself.
-        if (++this.taken === this.limit) this.consumer!.cancel().catch(() => {});
-        if (ackMode !== 'on-confirm' && !this.isNoAck) this.consumer!.settle(tag, 'ack');
-      },
-    });
+  start(queue: string): Promise<void> {
+    return this.changes.run(() => (this.consumer ? this.consumer.renew!() : this.consume(queue)));
   }
 
   /** Cancels the consumer. What has been delivered is still forwarded. */
-  async suspend(): Promise<void> {
-    await this.consumer?.cancel();
+  suspend(): Promise<void> {
+    return this.changes.run(() => this.consumer?.cancel());
   }
 
   /** Pauses or resumes the source. Call it when the destination has drained. */
@@ -138,18 +131,27 @@ export class Forwarder {
   }
 
   /**
-   * For a source that is lost. If it counts deliveries and none has been confirmed, each further
-   * connection would bring the same messages nearer to its delivery limit. So this goes on offering
-   * one of them, and resolves once the destination takes it. Otherwise it returns nothing.
+   * Call it before a run fails. Each further run would bring a message that another broker counts
+   * nearer to its delivery limit. If there is one, this takes no more, goes on offering that one, and
+   * calls `fail` only once the destination has taken it. Returns what to report until then.
    */
-  probeDestination(): Promise<void> | undefined {
-    const waiting = this.refused[0] ?? this.unconfirmed.at(0);
-    if (this.forwarded > 0 || this.stopped || this.options.ackMode !== 'on-confirm')
+  probeDestination(reason: BrokerError, fail: () => void): BrokerError | undefined {
+    const { refused, unconfirmed } = this;
+    if (this.stopped || this.source.uri.local || this.options.ackMode !== 'on-confirm')
       return undefined;
-    if (waiting?.message.header('x-delivery-count') === undefined) return undefined;
-    for (const { message } of this.refused.splice(1)) this.release(message);
-    this.probe = new Deferred();
-    return this.probe.promise;
+    let chosen = refused.find(({ counted }) => counted);
+    for (let at = 0; !chosen && at < unconfirmed.length; at++) {
+      if (unconfirmed.at(at)!.counted) chosen = unconfirmed.at(at);
+    }
+    if (!chosen) return undefined;
+    for (const transfer of refused.splice(0)) {
+      if (transfer === chosen) refused.push(transfer);
+      else this.release(transfer.message);
+    }
+    this.probe = { tag: chosen.tag, taken: new Deferred() };
+    void this.probe.taken.promise.then(fail);
+    const next = 'it connects again once its destination takes a message';
+    return new BrokerError(reason.code, `${reason.message}; ${next}`);
   }
 
   /** Takes no more. What is confirmed from now on is still acked, so a clean stop duplicates nothing. */
@@ -162,6 +164,43 @@ export class Forwarder {
 
   private get isNoAck(): boolean {
     return this.options.ackMode === 'no-ack' && this.limit === Infinity;
+  }
+
+  private get prefetch(): number {
+    return this.oneAtATime ? 1 : Math.min(this.options.prefetch, this.limit);
+  }
+
+  private async consume(queue: string): Promise<void> {
+    const { consumerTag, consumerArguments, ackMode, readdress } = this.options;
+    if (this.limit === 0) return this.options.finished?.();
+    this.consumer = await this.source.consume(queue, {
+      prefetch: this.prefetch,
+      // Deliveries beyond a limit have to stay in the queue.
+      noAck: this.isNoAck,
+      tag: consumerTag,
+      arguments: consumerArguments,
+      deliver: (delivered, tag, redelivered, failures = 0) => {
+        if (this.taken === this.limit || this.stopped || this.probe) return;
+        const message = readdress(delivered, redelivered);
+        if (!message) {
+          if (!this.isNoAck) this.consumer!.settle(tag, 'ack');
+          return;
+        }
+        const counted =
+          failures > 0 || (redelivered && delivered.header('x-delivery-count') !== undefined);
+        this.send({ message, tag, counted });
+        // A failure to cancel is a failure of the source, which reports that itself.
+        if (++this.taken === this.limit) this.suspend().catch(() => {});
+        if (ackMode !== 'on-confirm' && !this.isNoAck) this.consumer!.settle(tag, 'ack');
+      },
+    });
+  }
+
+  /** The messages that have returned are at the head of the queue, and no more than a prefetch. */
+  private raisePrefetchAfter(confirmed: Transfer): void {
+    if (confirmed.counted && this.forwarded < (this.options.prefetch || Infinity)) return;
+    this.oneAtATime = false;
+    this.changes.run(() => this.consumer!.raisePrefetch!(this.prefetch)).catch(() => {});
   }
 
   private send(transfer: Transfer): void {
@@ -179,21 +218,23 @@ export class Forwarder {
 
   private readonly confirmed = (error?: BrokerError): void => {
     const transfer = this.unconfirmed.shift()!;
+    const { probe } = this;
     const onConfirm = this.options.ackMode === 'on-confirm';
-    const needless = this.stopped || (this.probe && this.refused.length > 0);
+    const needless = this.stopped || (probe && probe.tag !== transfer.tag);
     if (error && onConfirm && !needless) {
       this.retryLater(transfer, error);
       return;
     }
     this.release(transfer.message);
-    if (this.probe) {
-      if (!error) this.probe.resolve();
+    if (!error && onConfirm) this.consumer!.settle(transfer.tag, 'ack');
+    if (probe) {
+      if (!error && probe.tag === transfer.tag) probe.taken.resolve();
       return;
     }
     if (!error) {
-      if (onConfirm) this.consumer!.settle(transfer.tag, 'ack');
       this.forwarded++;
       this.retries = 0;
+      if (this.oneAtATime && !this.stopped) this.raisePrefetchAfter(transfer);
     }
     if (this.pending === 0) this.refusal = undefined;
     if (this.paused) this.updateFlow();
@@ -207,9 +248,9 @@ export class Forwarder {
   }
 
   /** It is not requeued, because a source with a delivery limit would soon drop it. */
-  private retryLater({ message, tag }: Transfer, error: BrokerError): void {
+  private retryLater(transfer: Transfer, error: BrokerError): void {
     const clock = this.ctx.monotonicClock;
-    this.refused.push({ message: message.retained(), tag });
+    this.refused.push({ ...transfer, message: transfer.message.retained() });
     this.refusal = error.message;
     this.retryTimer ??= clock.at(clock.now() + backoffMs(++this.retries, RETRY_BACKOFF), () =>
       this.retry(),

@@ -83,7 +83,6 @@ export class ExchangeLink extends Link<Exchange> {
     });
     const spare = spareOf(queue);
     const hasSpare = await unlessMissing(source.checkQueue(spare));
-    if (!hasSpare) await forwarder.start(queue);
     if (!(await hasExchange(source, this.upstreamResource))) {
       const { type, durable, autoDelete, arguments: args } = this.resource;
       const name = this.upstreamResource;
@@ -97,6 +96,7 @@ export class ExchangeLink extends Link<Exchange> {
       const { messages } = await source.checkQueue(name);
       if (messages === 0 && forwarder.pending === 0) await this.restart();
     };
+    // It consumes only now, as each run that failed before this would use up a delivery upstream.
     // The spare has lost its binding by now. It has the older messages, so it is emptied first.
     if (hasSpare && !isUnused(await source.checkQueue(spare))) {
       await forwarder.start(spare);
@@ -105,8 +105,8 @@ export class ExchangeLink extends Link<Exchange> {
         await source.checkQueue(queue);
         await restartIfDrained(spare);
       });
-    } else if (hasSpare) {
-      await source.deleteQueue(spare);
+    } else {
+      if (hasSpare) await source.deleteQueue(spare);
       await forwarder.start(queue);
     }
     this.checkRegularly(run, CHECK_INTERVAL_MS, async () => {

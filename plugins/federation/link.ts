@@ -58,6 +58,8 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
   private job: Job | undefined;
   /** Closes what the current run has opened so far. */
   private closeRun: (() => Promise<void>) | undefined;
+  /** That of the latest run to have made one. */
+  private forwarder: Forwarder | undefined;
 
   constructor(
     protected readonly ctx: PluginContext,
@@ -161,7 +163,7 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
         return again;
       },
       reopened: (): void => {
-        this.setStatus('running', uri);
+        if (!forwarder.probed) this.setStatus('running', uri);
         forwarder.retry();
       },
       drained: (): void => forwarder.updateFlow(),
@@ -170,8 +172,10 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
     const forwarder = new Forwarder(this.ctx, source, destination, {
       ackMode,
       prefetch,
+      oneAtATime: this.forwarder?.probed,
       ...options,
     });
+    this.forwarder = forwarder;
     const close = async (): Promise<void> => {
       forwarder.stop();
       // The source closes last, so that it gets the acks for the last confirms.
@@ -230,10 +234,18 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
     let uri = String(uris[0]);
     let failed = false;
     const fail = (error: unknown): void => {
-      if (signal.aborted) return;
+      if (signal.aborted || failed) return;
       failed = true;
-      this.setStatus('error', uri, BrokerError.from(error).message);
-      job.fail(error);
+      const reason = BrokerError.from(error);
+      const end = (): void => sourceFailed(job, reason);
+      const waiting = this.forwarder?.probeDestination(reason, end);
+      this.setStatus('error', uri, (waiting ?? reason).message);
+      if (!waiting) {
+        end();
+        return;
+      }
+      const fields = { ...this.identity, reason: waiting.message };
+      this.ctx.log.warn(fields, 'a federation link waits for its destination');
     };
     // An error stays on show while the link tries again.
     if (!this.report) this.setStatus('starting', uri);
@@ -247,16 +259,12 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
     try {
       await after;
       await this.assertMayWrite();
-      const run = { ...job, fail };
-      const source = await this.openUpstream({
-        signal,
-        failed: (reason) => sourceFailed(run, reason),
-      });
+      const source = await this.openUpstream({ signal, failed: fail });
       this.closeRun = () => source.close();
       signal.throwIfAborted();
       uri = String(source.uri);
-      await this.begin(source, run);
-      signal.throwIfAborted();
+      await this.begin(source, { ...job, fail });
+      if (signal.aborted || failed) return;
       this.setStatus('running', uri);
       started();
     } catch (error) {

@@ -51,6 +51,7 @@ export class Shovel {
     private readonly ctx: PluginContext,
     private readonly definition: ShovelDefinition,
     private readonly run: ShovelRun,
+    private readonly afterProbe: boolean,
   ) {
     const { name, user } = definition;
     this.options = {
@@ -76,6 +77,11 @@ export class Shovel {
       delayMs: delay && delay * 1000,
     });
     run.signal.addEventListener('abort', () => void this.close());
+  }
+
+  /** Whether the next run begins with one message at a time. One that never began passes it on. */
+  get probed(): boolean {
+    return this.forwarder?.probed ?? this.afterProbe;
   }
 
   /** Its fields in a status row, under RabbitMQ's names. */
@@ -125,6 +131,7 @@ export class Shovel {
     this.forwarder = new Forwarder(ctx, source, destination, {
       ackMode: settings.ackMode,
       prefetch,
+      oneAtATime: this.afterProbe,
       consumerTag,
       consumerArguments,
       readdress,
@@ -153,16 +160,11 @@ export class Shovel {
   private loseSource(reason: BrokerError): void {
     const { run } = this;
     const { reconnectDelaySeconds } = this.definition.settings;
-    const usesUpDeliveries = reconnectDelaySeconds !== 0 && !this.source?.uri.local;
-    const probed = usesUpDeliveries && this.forwarder?.probeDestination();
-    if (!probed) {
-      sourceFailed(run, reason);
-      return;
-    }
-    const next = 'the shovel connects again once its destination takes a message';
-    this.sourceFailure = new BrokerError(reason.code, `${reason.message}; ${next}`);
-    run.interrupted(this.sourceFailure);
-    void probed.then(() => sourceFailed(run, reason));
+    const fail = (): void => sourceFailed(run, reason);
+    if (reconnectDelaySeconds !== 0)
+      this.sourceFailure = this.forwarder?.probeDestination(reason, fail);
+    if (this.sourceFailure) run.interrupted(this.sourceFailure);
+    else fail();
   }
 
   private get identity(): Record<string, string> {

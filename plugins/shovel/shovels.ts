@@ -10,7 +10,7 @@ import {
 } from 'warrenmq';
 import { assertMayUse } from '../amqp-client/api.js';
 import { dynamicSchema, type Settings } from './settings.js';
-import { Shovel, type ShovelDefinition } from './shovel.js';
+import { Shovel, type ShovelDefinition, type ShovelRun } from './shovel.js';
 
 const COMPONENT = 'shovel';
 
@@ -139,7 +139,7 @@ export class Shovels {
       run.fail(error);
     };
     const definition = { ...given, settings: this.withDefaults(settings) };
-    const shovel = new Shovel(this.ctx, definition, {
+    const shovelRun: ShovelRun = {
       ...run,
       fail,
       interrupted: ({ message: reason }) => {
@@ -147,7 +147,9 @@ export class Shovels {
         report('terminated', { reason });
       },
       resumed: () => report('running', shovel.details),
-    });
+    };
+    const afterProbe = this.latest.get(keyOf(given))?.shovel.probed ?? false;
+    const shovel = new Shovel(this.ctx, definition, shovelRun, afterProbe);
     const report = (state: State, data?: JsonObject): void => {
       this.latest.set(keyOf(given), { name, vhost, shovel, state, since: this.ctx.clock.now() });
       this.emit('status', given, { status: state, ...data });

@@ -9,7 +9,8 @@ export class RemoteConsumer implements Consumer {
   // Set by `start`, before anyone gets the consumer.
   private channel!: Channel;
   private request!: Fields<'basic.consume'>;
-  private tag = '';
+  /** The consumer tag, while it is subscribed. */
+  private tag: string | undefined;
   /** Every delivery up to this tag is settled. */
   private settledUpTo = 0;
   private readonly settledBeyond = new Set<number>();
@@ -99,10 +100,24 @@ export class RemoteConsumer implements Consumer {
   async cancel(): Promise<void> {
     if (this.closing) return;
     const { channel, polling, tag } = this;
-    this.polling = undefined;
+    this.polling = this.tag = undefined;
     // Any reply comes after that to the last fetch.
     if (polling) await channel.call('basic.qos', { size: 0, count: 0, global: false });
-    else await channel.call('basic.cancel', { tag, nowait: false });
+    else if (tag !== undefined) await channel.call('basic.cancel', { tag, nowait: false });
+  }
+
+  /**
+   * A prefetch applies only to later subscriptions, so this subscribes anew. A second subscription
+   * lasts meanwhile, or an auto-delete queue would be deleted.
+   */
+  async raisePrefetch(count: number): Promise<void> {
+    const { channel, request } = this;
+    const second = this.tag && (await channel.call('basic.consume', { ...request, tag: '' }));
+    await channel.call('basic.qos', { size: 0, count, global: false });
+    if (!second) return;
+    await this.cancel();
+    await this.renew();
+    await channel.call('basic.cancel', { tag: second.tag, nowait: false });
   }
 
   close(): Promise<void> {

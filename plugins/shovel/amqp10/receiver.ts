@@ -3,6 +3,9 @@ import {
   type Composite,
   Durability,
   decodeMessage,
+  Reader,
+  readComposite,
+  Section,
   SettleMode,
 } from '../../../protocols/amqp10-codec/api.js';
 import type {
@@ -23,6 +26,16 @@ const STATES = {
   release: 'released',
   reject: 'rejected',
 } as const;
+
+const reader = new Reader();
+
+/** The header of a message that is well formed. A `Message` does not keep what it says of deliveries. */
+function headerOf(bytes: Buffer): Composite<'header'> | undefined {
+  const hasHeader = bytes.length > 0 && reader.reset(bytes).descriptor() === Section.header;
+  const header = hasHeader ? readComposite(reader.reset(bytes)) : undefined;
+  reader.reset();
+  return header as Composite<'header'> | undefined;
+}
 
 /** The source of a shovel at an AMQP 1.0 server. A delivery's tag is its id. */
 class Receiver implements Source, LinkEvents {
@@ -67,6 +80,10 @@ class Receiver implements Source, LinkEvents {
         this.wantsMore = false;
         this.session.sendFlow({ deliveryCount: this.deliveryCount, linkCredit: 0 });
       },
+      raisePrefetch: async (prefetch) => {
+        this.options = { ...options, prefetch };
+        this.session.outbox.schedule();
+      },
       close: () => this.close(),
     };
   }
@@ -109,7 +126,9 @@ class Receiver implements Source, LinkEvents {
     this.session.outbox.schedule();
     if (performative.aborted) return;
     if (!options.noAck) this.unsettled++;
-    options.deliver(decodeMessage(bytes), this.deliveryId, false);
+    const message = decodeMessage(bytes);
+    const header = headerOf(bytes);
+    options.deliver(message, this.deliveryId, !header?.firstAcquirer, header?.deliveryCount);
   }
 
   beforeFlush(): void {

@@ -90,26 +90,46 @@ test('a full queue makes room for a message that an operator once moved into the
   expect(await take('out', 1)).toEqual(['new']);
 });
 
-test('a destination that stays full does not use up the delivery limit of another broker', async () => {
+test.each([
+  ['amqp091', { 'src-queue': 'strict' }, { 'x-queue-type': 'quorum' }],
+  ['amqp10', { ...sources.amqp10, 'src-address': '/queues/strict' }, { 'x-queue-type': 'quorum' }],
+  // It says nothing of deliveries but the count in the message's header, as other brokers do.
+  ['plain amqp10', { ...sources.amqp10, 'src-address': '/queues/strict' }, {}],
+])('a full destination does not use up the deliveries of a %s source', async (_, source, args) => {
   const there = await setUp();
   const { ch, ctl, depth, shovel, status } = await setUp();
-  const strict = { 'x-queue-type': 'quorum', 'x-delivery-limit': 2, 'x-consumer-timeout': 60_000 };
-  await there.ch.assertQueue('strict', { arguments: strict });
-  await put(there.ch, 'strict', numbers(3));
-  for (const _ of numbers(3)) await there.ch.get('strict');
+  await there.ch.assertQueue('strict', { arguments: { ...args, 'x-consumer-timeout': 60_000 } });
+  await put(there.ch, 'strict', numbers(4));
+  for (const _ of numbers(4)) await there.ch.get('strict');
   there.ch.nackAll();
   await there.ch.checkQueue('strict');
   await ch.assertQueue('out', { arguments: { 'x-overflow': 'reject-publish' } });
-  await ctl('set_policy', 'full', '^out$', { 'max-length': 0 });
-  await shovel({ 'src-uri': there.broker.url, 'src-queue': 'strict' });
-  await expect.poll(status).toMatchObject([{ state: 'flow', pending: 3 }]);
-  await there.broker.clock.advance(63_000);
-  const counts = async () => (await there.ctl('browse_queue', 'strict')).rows;
-  await expect
-    .poll(status)
-    .toMatchObject([{ termination_reason: expect.stringMatching(/once/), pending: 1 }]);
-  await expect.poll(counts).toMatchObject(Array(3).fill({ deliveries: 2 }));
+  const allow = (length) => ctl('set_policy', 'full', '^out$', { 'max-length': length });
+  await allow(0);
+  await shovel({ ...source, 'src-uri': there.broker.url });
+  const holds = (pending) => expect.poll(status).toMatchObject([{ state: 'flow', pending }]);
+  const counts = async () =>
+    (await there.ctl('browse_queue', 'strict')).rows.map(({ deliveries }) => deliveries);
+  const staysAway = async (deliveries) => {
+    await there.broker.clock.advance(63_000);
+    await expect
+      .poll(status)
+      .toMatchObject([{ termination_reason: expect.stringMatching(/once/), pending: 1 }]);
+    await expect.poll(counts).toEqual(deliveries);
+  };
+  await holds(4);
+  await staysAway([2, 2, 2, 2]);
+
+  // Room for the copy and the first message. Only the second is at risk from then on.
+  await allow(2);
+  await expect.poll(status).toMatchObject([{ state: 'flow', forwarded: 1, pending: 1 }]);
+  await staysAway([3, 2, 2]);
+
+  await put(there.ch, 'strict', ['4']);
   await ctl('clear_policy', 'full');
-  await expect.poll(() => depth('out')).toBe(4);
-  expect((await drain(ch, 'out')).slice(1)).toEqual(numbers(3));
+  await expect.poll(() => depth('out')).toBe(7);
+  expect((await drain(ch, 'out')).join('')).toBe('0011234');
+  await allow(0);
+  await put(there.ch, 'strict', numbers(3));
+  await holds(3);
 });
