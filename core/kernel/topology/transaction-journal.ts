@@ -160,15 +160,18 @@ export class TransactionJournal {
       const [message] = await this.ledger.read([position]);
       unsafe.add(entry);
       all.hold();
-      this.republish(position, message, (error) => {
-        unsafe.delete(entry);
-        if (error && !refused.has(transaction)) {
+      this.republish(position, message, {
+        refused: (error) => {
+          if (refused.has(transaction)) return;
           refused.add(transaction);
           const what = `a message of an interrupted transaction in ${this.vhost.label}`;
           log.error(`${what} is not safe: ${error.message}`);
           failed(transaction);
-        }
-        all.release();
+        },
+        done: () => {
+          unsafe.delete(entry);
+          all.release();
+        },
       });
     });
     all.release();
@@ -176,18 +179,24 @@ export class TransactionJournal {
     for (const { deadline } of unsafe) failed(deadline);
   }
 
+  /**
+   * The entry is removed only together with its outcome or after it, so that another crash cannot
+   * leave the transaction's acks without this message. `refused` may be called twice.
+   */
   private republish(
     position: number,
     message: Message | undefined,
-    done: (error: BrokerError | undefined) => void,
+    { refused, done }: { refused(error: BrokerError): void; done(): void },
   ): void {
     const { vhost } = this;
     let waits = false;
     const receipt = new Receipt(({ error }) => {
-      done(error);
+      if (error) refused(error);
+      done();
       if (waits) this.remove(position);
     });
     this.ledger.atomically(() => {
+      const { lateWrites } = vhost;
       try {
         if (!message) throw new BrokerError('storage-failed', 'it is damaged');
         const { failure } = this;
@@ -198,6 +207,9 @@ export class TransactionJournal {
       } catch (error) {
         receipt.refuse(BrokerError.from(error));
       }
+      // Another queue may hold the receipt until this step is durable.
+      if (receipt.error) refused(receipt.error);
+      waits ||= vhost.lateWrites !== lateWrites;
       if (waits) this.commit(position);
       else this.remove(position);
       receipt.release();

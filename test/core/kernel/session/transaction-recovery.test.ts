@@ -18,6 +18,16 @@ async function start(data, setup = () => {}) {
   return { broker, ctx, vhost, ready };
 }
 
+/** A data directory as a crash would leave it after the next sync. */
+async function crashOf(vhost, data) {
+  const copy = scratchDirectory();
+  await vhost.queue('source').opened.ledger.sync();
+  // A start would wait to see whether the lock's owner lives.
+  const filter = (path) => !basename(path).startsWith('lock-') && !statSync(path).isSocket();
+  cpSync(data, copy, { recursive: true, filter });
+  return copy;
+}
+
 /** An open transaction that acks all of the queue `source`. The exchange `x` leads to `q0` and on. */
 async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, source, setup } = {}) {
   const data = scratchDirectory();
@@ -37,16 +47,7 @@ async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, sour
   const publish = async (count, fields = { exchange: 'x' }) => {
     for (let left = count; left > 0; left--) await transaction.publish(persistent(fields));
   };
-  /** A data directory as a crash would leave it now. */
-  const crash = async () => {
-    const copy = scratchDirectory();
-    await vhost.queue('source').opened.ledger.sync();
-    // A start would wait to see whether the lock's owner lives.
-    const filter = (path) => !basename(path).startsWith('lock-') && !statSync(path).isSocket();
-    cpSync(data, copy, { recursive: true, filter });
-    return copy;
-  };
-  return { ...rig, session, transaction, publish, crash };
+  return { ...rig, session, transaction, publish, crash: () => crashOf(vhost, data) };
 }
 
 /** Has a crash before each step of a commit, and gives the list of their directories. */
@@ -116,6 +117,41 @@ test('a start routes the rest of the messages even if the storage fails', async 
     openLog.failure = new BrokerError('storage-failed', 'the disk is full');
   };
   expect(await outcomesOf([crashes[3]], ['source', 'q15'], failing)).toEqual(['10,1000']);
+});
+
+/** A router for `x` that sends to every queue, unless `hold` takes the message. */
+const holdingRouter = (hold) => (ctx) =>
+  ctx.exchangeType('x-mine', (exchange) => ({
+    route: (_, to) => [...exchange.bindings].forEach(to),
+    ...(hold && { hold }),
+  }));
+
+test.for([
+  ['a queue refuses', 999, false, '10,1000'],
+  ['a router holds in memory', 1000, true, '0,1000'],
+])('a second crash loses nothing if %s the last message', async ([, room, holds, outcome]) => {
+  const rig = await acking(10, { queues: 16, type: 'x-mine', setup: holdingRouter() });
+  const limit = { 'x-max-length': room, 'x-overflow': 'reject-publish' };
+  await rig.vhost.declareQueue({ name: 'short', durable: true, arguments: limit });
+  await rig.vhost.bind({ source: 'x', destination: 'short' });
+  await rig.publish(999);
+  await rig.publish(1, { exchange: 'x', routingKey: 'last' });
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit().catch(() => {});
+  let second;
+  const { broker } = await start(crashes[3], (ctx) =>
+    holdingRouter(({ routingKey }, receipt) => {
+      if (routingKey !== 'last') return false;
+      second = Promise.resolve().then(() => crashOf(ctx.vhosts.get('/'), crashes[3]));
+      if (!holds) return false;
+      receipt.hold();
+      second.then(() => receipt.release());
+      return true;
+    })(ctx),
+  );
+  await second;
+  await broker.close();
+  expect(await outcomesOf([await second], ['source', 'q15'], holdingRouter())).toEqual([outcome]);
 });
 
 test('many acks are applied in steps', async () => {
