@@ -157,6 +157,8 @@ export interface WithdrawalReport {
   /** The number that the destination refused. They keep their place in the queue. */
   readonly refused: number;
   readonly refusals: readonly (readonly [queue: string, reason: string])[];
+  /** Those that could not be removed, though their copies are made. They are in neither count. */
+  readonly unremoved?: { readonly count: number; readonly reason: string } | undefined;
 }
 
 /** Is told when a message enters or leaves a queue. An unsettled message has not left yet. */

@@ -64,7 +64,7 @@ export class Browsing {
   }
 
   private async copyAndRemove(withdrawals: readonly Withdrawal[]): Promise<WithdrawalReport> {
-    const { host, base } = this;
+    const { base } = this;
     // Lets the caller set `pending` first, in case a copy goes to this same queue.
     await undefined;
     const found = this.find(Selection.of(withdrawals.map(({ id }) => id - base)));
@@ -72,11 +72,31 @@ export class Browsing {
     const asked = withdrawals.filter(({ id }) => present.has(id));
     const refusals = new Map<string, string>();
     const safe = await this.copy(asked, refusals);
+    const unremoved = this.remove(safe.map((id) => id - base));
+    const withdrawn = safe.length - (unremoved?.count ?? 0);
+    return { withdrawn, refused: asked.length - safe.length, refusals: [...refusals], unremoved };
+  }
+
+  /**
+   * An entry is not extracted if it has expired or been dropped meanwhile, or if its page cannot be
+   * read. A search tells those apart, since it throws at such a page.
+   */
+  private remove(serials: readonly number[]): WithdrawalReport['unremoved'] {
     const taken: Entry[] = [];
-    const selection = Selection.of(safe.map((id) => id - base));
-    host.ready.visit((part) => part.extract(selection, taken));
-    for (const entry of taken) this.store.remove(entry);
-    return { withdrawn: safe.length, refused: asked.length - safe.length, refusals: [...refusals] };
+    const selection = Selection.of(serials);
+    this.host.ready.visit((part) => part.extract(selection, taken));
+    const left = new Set(serials);
+    for (const entry of taken) {
+      left.delete(entry.serial);
+      this.store.remove(entry);
+    }
+    if (left.size === 0) return undefined;
+    try {
+      const count = this.find(Selection.of([...left])).length;
+      return count > 0 ? { count, reason: 'a part of the backlog could not be read' } : undefined;
+    } catch (error) {
+      return { count: left.size, reason: BrokerError.from(error).message };
+    }
   }
 
   /** Resolves with the ids that can be removed: their copies are safe, or they need none. */

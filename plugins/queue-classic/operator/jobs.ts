@@ -173,6 +173,11 @@ export class Job {
       this.refusingQueues.add(queue);
       this.note(reason);
     }
+    if (!report.unremoved) return;
+    const { count, reason } = report.unremoved;
+    progress.skipped += count;
+    const what = withdrawals[0]!.to ? 'are in both queues' : 'are not deleted';
+    throw new BrokerError('storage-failed', `${count} messages ${what}: ${reason}`);
   }
 
   private note(reason: string): void {

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { collect, drain, publish, put, scratchDirectory, texts } from '../../support/broker.js';
 import { operate } from '../../support/operations.js';
 import { setUp as setUpApi } from '../management/client.js';
@@ -72,6 +72,34 @@ test('chosen messages are deleted or moved from the middle of a stored backlog, 
   await expect
     .poll(() => texts(left))
     .toEqual(all.filter((n) => n % 2 === 0 && !['2', '4000'].includes(n)));
+});
+
+test('a move says so if its source cannot be read once the copies are made', async () => {
+  const config = { data: scratchDirectory(), plugins: { 'storage-log': { segmentSize: 131_072 } } };
+  const first = await operate(config);
+  await declare(first.ch, 'q');
+  await declare(first.ch, 'other');
+  await put(first.ch, 'q', numbers(10_000), { persistent: true });
+  await first.broker.close();
+  // After a start, the middle of the backlog is only in the storage's index.
+  const { broker, ch, operations } = await operate(config);
+  const [source, other] = ['q', 'other'].map((name) =>
+    [...operations.queues.all()].find((queue) => queue.name === name),
+  );
+  const id = (await source.backend.browse(0, 1)).messages[0].id + 6000;
+  const listing = vi.spyOn(source.opened.ledger, 'entriesBetween');
+  const enqueue = other.enqueue.bind(other);
+  other.enqueue = (...copy) => {
+    listing.mockImplementation(() => {
+      throw new Error('input/output error');
+    });
+    enqueue(...copy);
+  };
+  const { text, failure } = await finish(broker, 'move_messages', 'q', 'other', String(id));
+  listing.mockRestore();
+  expect([await ready(ch, 'q'), await ready(ch, 'other')]).toEqual([10_000, 1]);
+  expect(text).toBe('Moved 0 messages');
+  expect(failure.reason).toMatch(/^1 messages had to stay; .*both queues.*input\/output error/);
 });
 
 test('an order must say which messages it means, and where they go', async () => {
