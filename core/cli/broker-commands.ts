@@ -4,7 +4,7 @@ import { printable } from '../admin/printable.js';
 import { Assembly, type Extras, type Part } from '../host/assembly/assembly.js';
 import { readSwitched } from '../host/assembly/plugin-files.js';
 import type { NodeConfig } from '../host/config/config.js';
-import { concealing, withSecrets } from '../host/config/secrets.js';
+import { conceal, concealing, withSecrets } from '../host/config/secrets.js';
 import { isHeld } from '../host/data-directory.js';
 import { assertSameStorage, readMarker } from '../host/storage-marker.js';
 import { BrokerError } from '../message/errors.js';
@@ -91,9 +91,9 @@ async function check(config: NodeConfig, extras: Extras): Promise<void> {
   await checkData(config.data, plan);
 }
 
-/** How an import says that an entry names something which is not there. */
-const REFERS_TO_MISSING =
-  /is neither in the definitions nor in the broker$|: no (queue|exchange) '/;
+/** Whether an import has failed because an entry names something which is not there. */
+const refersToMissing = (error: unknown): boolean =>
+  error instanceof BrokerError && (error.code === 'not-found' || refersToMissing(error.cause));
 
 /** Imports the definitions into a throwaway broker that has the node's plugins, and none of its data. */
 async function checkDefinitions(
@@ -103,12 +103,12 @@ async function checkDefinitions(
 ): Promise<void> {
   const { BrokerNode } = await import('../host/node.js');
   try {
-    const warnings = await BrokerNode.dryRun(assembly, plan, true).catch(concealing(config));
+    const warnings = await BrokerNode.dryRun(assembly, plan, true);
     for (const warning of warnings) console.error(`Warning: ${printable(warning)}`);
     console.log('Its definitions are valid.');
   } catch (error) {
-    const { message } = BrokerError.from(error);
-    if (!REFERS_TO_MISSING.test(message) || !(await readMarker(config.data))) throw error;
+    if (!refersToMissing(error) || !(await readMarker(config.data))) concealing(config)(error);
+    const message = conceal(BrokerError.from(error).message, config.secrets ?? []);
     const outcome = 'the node starts only if it has that already, and the rest was not checked';
     console.error(`Warning: ${printable(message)}; ${outcome}`);
   }

@@ -38,7 +38,8 @@ export async function loadDefinitions(
     const { code, message } = BrokerError.from(error);
     // On a full disk the broker must still start, so that consumers can drain it.
     if (code === 'storage-failed') return warnings;
-    throw mistake(config.origin, `${file}: ${message}`, ['definitions']);
+    const mistaken = mistake(config.origin, `${file}: ${message}`, ['definitions']);
+    throw Object.assign(mistaken, { cause: error });
   }
   return warnings;
 }

@@ -69,11 +69,12 @@ export async function prepareImport(
   return (actor) => apply(store, imported, actor);
 }
 
-const missing = (place: string, what: string): BrokerError =>
-  new BrokerError(
-    'precondition-failed',
-    `${place}: ${what} is neither in the definitions nor in the broker`,
-  );
+/** The file is invalid. The cause tells `warren check` that a node with data may yet accept it. */
+function missing(place: string, what: string): BrokerError {
+  const reason = `${what} is neither in the definitions nor in the broker`;
+  const cause = new BrokerError('not-found', reason);
+  return new BrokerError('precondition-failed', `${place}: ${reason}`, { cause });
+}
 
 async function apply(
   store: UserStore,

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { mapPaced } from '../../collections/paced.js';
 import type { JsonObject } from '../../contracts/index.js';
-import { BrokerError, invalid } from '../../message/errors.js';
+import { BrokerError } from '../../message/errors.js';
 import type { Table } from '../../message/field-table.js';
 import { parseInput } from '../input.js';
 import { nameSchema, shortText } from '../schemas.js';
@@ -110,7 +110,7 @@ export function placeOf(section: Section, index: number, entry: unknown): string
 }
 
 export const refusal = (place: string, cause: unknown): BrokerError =>
-  invalid(`${place}: ${BrokerError.from(cause).message}`);
+  new BrokerError('precondition-failed', `${place}: ${BrokerError.from(cause).message}`, { cause });
 
 /** The sections of a definitions file, whose entries are checked as they are read. */
 export class DefinitionsFile {

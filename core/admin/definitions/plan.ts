@@ -3,7 +3,7 @@ import { Registries } from '../../kernel/registry/registries.js';
 import { inject, perBroker } from '../../kernel/runtime/injection.js';
 import { AuthChain } from '../../kernel/session/auth-chain.js';
 import { Topology } from '../../kernel/topology/topology.js';
-import { invalid } from '../../message/errors.js';
+import { BrokerError, invalid } from '../../message/errors.js';
 import { Parameters } from '../parameters.js';
 import { VhostAdmin } from '../vhost-admin.js';
 import {
@@ -84,7 +84,8 @@ export class ImportPlanner {
     );
     const within = (vhost: string): Additions => {
       if (additions.has(vhost)) return additions.get(vhost)!;
-      throw invalid(`vhost '${vhost}' is neither in the definitions nor in the broker`);
+      const reason = `vhost '${vhost}' is neither in the definitions nor in the broker`;
+      throw new BrokerError('not-found', reason);
     };
     const exists = (vhost: string, kind: 'exchange' | 'queue', name: string): boolean =>
       within(vhost)[kind].has(name) ||
@@ -94,7 +95,7 @@ export class ImportPlanner {
     const assertExists = (vhost: string, kind: 'exchange' | 'queue', name: string): void => {
       if (exists(vhost, kind, name)) return;
       const why = isReserved(name) ? "; names that start with 'amq.' are reserved" : '';
-      throw invalid(`no ${kind} '${name}' in vhost '${vhost}'${why}`);
+      throw new BrokerError('not-found', `no ${kind} '${name}' in vhost '${vhost}'${why}`);
     };
     const types = this.registries.exchangeTypes.values();
     const standard = new Set(types.flatMap((type) => type.standard?.map(({ name }) => name) ?? []));
