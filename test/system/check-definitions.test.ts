@@ -30,13 +30,19 @@ test('it warns of a plugin that is off, and leaves nothing in the audit log', as
   expect(audited).not.toContain('from-the-file');
 });
 
-test('a vhost that the file lacks fails a new node, and may be in the data of an old one', async () => {
-  const { path, check } = nodeWith({ queues: [{ vhost: 'shop', name: 'q' }] });
+const binding = { source: 'amq.topic', destination_type: 'queue', routing_key: '#' };
+
+test.each([
+  ['vhost', { queues: [{ vhost: 'shop', name: 'q' }] }],
+  ['queue', { bindings: [{ vhost: '/', destination: 'shop', ...binding }] }],
+  ['user', { permissions: [{ vhost: '/', user: 'shop', configure: '', write: '', read: '' }] }],
+])('a missing %s fails a new node, and may be in the data of an old one', async (kind, file) => {
+  const { path, check } = nodeWith(file);
   expect((await check()).status).not.toBe(0);
   mkdirSync(path('data'));
   writeFileSync(path('data/storage_plugin'), 'storage-log\n');
   expect(await check()).toMatchObject({
     status: 0,
-    stderr: expect.stringContaining("vhost 'shop'"),
+    stderr: expect.stringContaining(`${kind} 'shop'`),
   });
 });
