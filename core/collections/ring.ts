@@ -15,6 +15,14 @@ export class Ring<T> {
     this.slots[(this.head + this.length++) & (this.slots.length - 1)] = item;
   }
 
+  /** Adds an item before the first. */
+  unshift(item: T): void {
+    if (this.length === this.slots.length) this.resize(Math.max(4, this.length * 2));
+    this.head = (this.head - 1) & (this.slots.length - 1);
+    this.slots[this.head] = item;
+    this.length++;
+  }
+
   /** Takes the last item. */
   pop(): T | undefined {
     if (this.length === 0) return undefined;

@@ -40,10 +40,10 @@ export interface Ledger {
   readUpTo(positions: readonly number[], maxBytes: number): Promise<(Message | undefined)[]>;
   /**
    * The entries from the position `first` to `last`, in order, if the ledger is `indexed`. So the
-   * owner of a long backlog need remember only the bounds of each few thousand entries. It throws
-   * if the storage cannot be read.
+   * owner of a long backlog need remember only the bounds of each few thousand entries. It may
+   * stop once it has found `limit` entries. It throws if the storage cannot be read.
    */
-  entriesBetween(first: number, last: number): StoredEntry[];
+  entriesBetween(first: number, last: number, limit?: number): StoredEntry[];
   /** Keep `last` at or below this, or other clients wait long for `entriesBetween(first, last)`. */
   listableUpTo(first: number): number;
   /** Records an entry's delivery count, and the earliest time of its next delivery. */

@@ -133,14 +133,15 @@ export interface Log {
   /**
    * Like `replay`, for runs of entries. Only the runs of one owner are in order. A run may count an
    * entry that was removed during the call. With this and `entriesBetween`, a long backlog takes no
-   * memory in its queue, and no time at a start. Such a log gives no entry the position 0.
+   * memory in its queue, and no time at a start.
    */
   replayRuns?(visit: (owner: string, run: StoredRun) => void): Promise<void>;
   /**
    * The entries of one owner from the position `first` to `last`, in order. They are a few thousand
-   * at most, and the broker waits for them. Throw if they cannot be read.
+   * at most, and the broker waits for them. It may stop once it has found `limit` entries. Throw if
+   * they cannot be read.
    */
-  entriesBetween?(owner: string, first: number, last: number): StoredEntry[];
+  entriesBetween?(owner: string, first: number, last: number, limit?: number): StoredEntry[];
   /**
    * The last position up to which `entriesBetween` is quick from `first`, however the entries of
    * its owner are spread. Without it, any distance is taken to be.

@@ -28,8 +28,8 @@ import { Backlog, type EntryCollection } from './backlog/backlog.js';
 import { Entry, UNSTORED } from './backlog/entry.js';
 import { measureMemory } from './backlog/memory-use.js';
 import { MessageStore } from './backlog/message-store.js';
+import { PageSource } from './backlog/page-source.js';
 import { prioritiesFor } from './backlog/priorities.js';
-import { PageSource } from './backlog/stored-page.js';
 import { Consumers } from './consumers/consumers.js';
 import { RequeuePacer } from './consumers/requeue-pacer.js';
 import { Unsettled } from './consumers/unsettled.js';
@@ -104,7 +104,8 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
   ) {
     this.settings = settingsOf(queue);
     this.openedAt = shared.clock.now();
-    const pages = new PageSource(services.ledger, (stored) => this.entryOf(stored), shared.log);
+    const entryOf = (stored: StoredEntry): Entry => this.entryOf(stored);
+    const pages = new PageSource(services.ledger, entryOf, shared.memory.pages, shared.log);
     this.store = new MessageStore(services.ledger, pages, shared.memory, shared.tasks);
     this.backlog = new Backlog(this.store, prioritiesFor(this.settings));
   }
@@ -190,7 +191,8 @@ export class ClassicQueue implements QueueBackend, FeatureHost {
     if (run.mixedPriorities && backlog.priorities) return false;
     const { first, last, count: length, bodyBytes: bytes, earliestDeadline: earliest } = run;
     const firstSerial = this.countRestored(length, last, earliest, run.latestDeadline);
-    const bounds = { first, last, length, bytes, earliest, firstSerial };
+    const latest = earliest === run.latestDeadline ? earliest : undefined;
+    const bounds = { first, last, length, bytes, earliest, latest, firstSerial };
     backlog.pushStored(this.levelOf(run), bounds);
     return true;
   }

@@ -98,8 +98,8 @@ export class KernelLedger implements Ledger {
     return this.openLog.readUpTo(positions, maxBytes);
   }
 
-  entriesBetween(first: number, last: number): StoredEntry[] {
-    return this.openLog.log?.entriesBetween?.(this.owner, first, last) ?? [];
+  entriesBetween(first: number, last: number, limit?: number): StoredEntry[] {
+    return this.openLog.log?.entriesBetween?.(this.owner, first, last, limit) ?? [];
   }
 
   listableUpTo(first: number): number {

@@ -123,6 +123,7 @@ export class LogSnapshot implements Log {
     return this.log.replayRuns!(visit);
   }
 
+  /** It takes no limit, as the entries whose removal is postponed would count against that. */
   entriesBetween(owner: string, first: number, last: number): StoredEntry[] {
     const entries = this.log.entriesBetween?.(owner, first, last) ?? [];
     return entries.filter(({ position }) => !this.postponed.has(position));

@@ -4,9 +4,9 @@ import type { ExpirySweep } from './expiry-sweep.js';
 import { type EntryOrder, PackedHeap } from './packed-heap.js';
 import { PackedTail } from './packed-tail.js';
 import type { PageBounds } from './page.js';
+import type { PageSource } from './page-source.js';
 import type { QueueMemory } from './queue-memory.js';
 import type { Selection } from './selection.js';
-import type { PageSource } from './stored-page.js';
 
 /** A limit on messages and on bytes. It is reached when either of them is. */
 export interface Quota {
@@ -16,6 +16,12 @@ export interface Quota {
 
 /** The pages of a slow queue are short, and a window may hold too many to load in one turn. */
 const MAX_LOADS_PER_READ = 2;
+
+/** Fewer entries take less memory as objects than in a page. */
+const MIN_REPACKED = 8;
+
+const isPackable = ({ message, damaged, groupLock }: Entry): boolean =>
+  !message && !damaged && !groupLock;
 
 const BY_ARRIVAL: EntryOrder = { rank: ({ serial }) => serial, series: () => 0 };
 
@@ -29,8 +35,10 @@ export class EntryList {
   bytes = 0;
   /** Whether the budget has this among the lists that have read ahead. */
   hasRead = false;
+  /** From `unread` until `endRead`, its entries must stay the objects that the read will fill. */
+  private isReading = false;
   private requeued: PackedHeap | undefined;
-  private readonly unpacked = new Ring<Entry>();
+  private unpacked = new Ring<Entry>();
   private packed: PackedTail | undefined;
 
   constructor(
@@ -100,7 +108,7 @@ export class EntryList {
 
   /** The list must not be empty. */
   shift(): Entry {
-    const entry = this.requeued?.pop() ?? this.unpacked.shift() ?? this.shiftPacked();
+    const entry = this.requeued?.pop() ?? this.shiftUnpacked() ?? this.shiftPacked();
     this.leave(entry);
     return entry;
   }
@@ -118,7 +126,7 @@ export class EntryList {
     return true;
   }
 
-  /** The entries in the window at the head whose messages have to be read. */
+  /** The entries in the window at the head whose messages have to be read. Call `endRead` later. */
   unread(window: Quota): Entry[] {
     const ahead: Entry[] = [];
     let bytes = 0;
@@ -134,6 +142,7 @@ export class EntryList {
     for (let at = 0; room && source?.loads !== maxLoads; at++) {
       extend(this.unpacked.at(at) ?? this.unpackNext());
     }
+    this.isReading = true;
     return ahead.filter((entry) => !entry.message && !entry.damaged);
   }
 
@@ -152,6 +161,12 @@ export class EntryList {
       this.memory.release(entry);
       entry.message = undefined;
     }
+    if (!this.isReading) this.repack();
+  }
+
+  endRead(): void {
+    this.isReading = false;
+    this.repack();
   }
 
   /** The entries that are not packed, in no particular order. */
@@ -190,10 +205,24 @@ export class EntryList {
   /** Gives back the memory of a list that will not be used again. */
   abandon(): void {
     for (const entry of this.objects()) this.leave(entry);
+    this.packed?.abandon();
     this.requeued = this.packed = undefined;
     this.unpacked.retain(() => false);
     this.length = this.bytes = 0;
     this.memory.forget(this);
+  }
+
+  /** Packs the entries again that were unpacked for a read, and lack their messages. */
+  private repack(): void {
+    const { unpacked } = this;
+    let kept = unpacked.length;
+    while (kept > 0 && isPackable(unpacked.at(kept - 1)!)) kept--;
+    if (unpacked.length - kept < MIN_REPACKED) return;
+    const entries = Array.from({ length: unpacked.length - kept }, () => unpacked.pop()!).reverse();
+    for (const entry of entries) entry.waiting = false;
+    if (kept === 0) this.unpacked = new Ring();
+    this.packed ??= new PackedTail(this.level, this.source);
+    this.packed.unshift(entries);
   }
 
   private accountForTaken(taken: readonly Entry[], from: number): void {
@@ -206,6 +235,13 @@ export class EntryList {
     const entry = this.enter(this.shiftPacked());
     this.unpacked.push(entry);
     return entry;
+  }
+
+  private shiftUnpacked(): Entry | undefined {
+    const { unpacked } = this;
+    // A ring keeps its size, and thousands of queues may each wait for their next read.
+    if (this.hasRead && unpacked.length === 1) this.unpacked = new Ring();
+    return unpacked.shift();
   }
 
   private shiftPacked(): Entry {

@@ -3,9 +3,9 @@ import { copyBytes, type Ledger, Message, type Receipt } from 'warrenmq';
 import type { BackgroundTasks } from '../background-tasks.js';
 import type { Entry } from './entry.js';
 import { EntryList, type Quota } from './entry-list.js';
+import type { PageSource } from './page-source.js';
 import type { QueueMemory } from './queue-memory.js';
 import { ReadAhead, sizeOfRead } from './read-ahead.js';
-import type { PageSource } from './stored-page.js';
 
 const MIB = 1024 * 1024;
 /** What a list may keep in memory: the large quota if it is being consumed and memory allows. */

@@ -3,14 +3,31 @@ import type { Selection } from './selection.js';
 
 /** What is known of a page without its entries. Their serials are consecutive. */
 export interface PageBounds {
-  /** The positions of its first and its last entry. */
-  readonly first: number;
+  /** Its entries are those of the ledger from the position `first` to `last`. */
+  first: number;
   last: number;
   length: number;
   bytes: number;
+  /** No entry expires before this. */
   earliest: number;
-  readonly firstSerial: number;
+  /** The deadline of its last entry, if the entries are known to expire in their order. */
+  latest: number | undefined;
+  firstSerial: number;
 }
+
+export const boundsOfEntry = ({ position, size, deadline, serial }: Entry): PageBounds => ({
+  first: position,
+  last: position,
+  length: 1,
+  bytes: size,
+  earliest: deadline,
+  latest: deadline,
+  firstSerial: serial,
+});
+
+/** Roughly what a page takes besides its columns, and what those take with one optional column. */
+const PAGE_BYTES = 768;
+const BYTES_PER_ENTRY = 16;
 
 /** A run of stored entries, packed into columns: 8 bytes each, and no object for the collector. */
 export class Page {
@@ -36,7 +53,7 @@ export class Page {
   private highest = 0;
 
   constructor(
-    private readonly capacity: number,
+    readonly capacity: number,
     private readonly level: number,
   ) {
     this.positions = new Int32Array(capacity);
@@ -55,25 +72,45 @@ export class Page {
     return this.serialAt(this.start);
   }
 
+  get firstPosition(): number {
+    return this.origin + this.positions[this.start]!;
+  }
+
+  /** An estimate of its memory, which never changes. */
+  get footprint(): number {
+    return PAGE_BYTES + this.capacity * BYTES_PER_ENTRY;
+  }
+
   /**
    * The bounds of its entries, in parts that end no later than `limitFrom` their first position.
    * Absent unless its serials are consecutive, and its positions rise.
    */
   bounds(limitFrom: (first: number) => number): PageBounds[] | undefined {
-    if (this.serials) return undefined;
-    const { positions, sizes, deadlines, origin } = this;
+    const { positions, sizes, deadlines, serials, origin } = this;
     const parts: PageBounds[] = [];
     for (let at = this.start; at < this.end; ) {
       const first = origin + positions[at]!;
       const limit = Math.max(limitFrom(first), first);
-      const firstSerial = this.serialAt(at);
-      const part = { first, last: first, length: 0, bytes: 0, earliest: Infinity, firstSerial };
+      const earliest = deadlines ? deadlines[at]! : Infinity;
+      const part: PageBounds = {
+        first,
+        last: first,
+        length: 0,
+        bytes: 0,
+        earliest,
+        latest: earliest,
+        firstSerial: this.serialAt(at),
+      };
       for (; at < this.end && origin + positions[at]! <= limit; at++) {
         if (at > this.start && positions[at]! <= positions[at - 1]!) return undefined;
+        if (serials && at > this.start && serials[at] !== serials[at - 1]! + 1) return undefined;
         part.last = origin + positions[at]!;
         part.length++;
         part.bytes += sizes[at]!;
-        if (deadlines) part.earliest = Math.min(part.earliest, deadlines[at]!);
+        if (!deadlines) continue;
+        const deadline = deadlines[at]!;
+        part.earliest = Math.min(part.earliest, deadline);
+        part.latest = part.latest !== undefined && part.latest <= deadline ? deadline : undefined;
       }
       parts.push(part);
     }
@@ -84,6 +121,7 @@ export class Page {
   clear(): void {
     this.start = this.end = this.highest = 0;
     this.earliest = Infinity;
+    this.serials = undefined;
   }
 
   push(entry: Entry): void {

@@ -1,6 +1,12 @@
-import type { Memory, Message } from 'warrenmq';
+import { type Memory, MemoryBudget, type Message, TimeSlice } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { EntryList } from './entry-list.js';
+import { PageBudget } from './page-budget.js';
+
+/** Pages take this part of the limit, on top of it. */
+const SHARE_OF_PAGES = 1 / 8;
+/** About the most entries that are unpacked for reads which have not ended. */
+const MAX_ENTRIES_IN_READS = 16_384;
 
 /** How the queues share the node's memory among the messages that they keep. */
 export class QueueMemory {
@@ -8,7 +14,17 @@ export class QueueMemory {
   private readonly reads = new Map<EntryList, number>();
   private readBytes = 0;
 
-  constructor(readonly node: Memory) {}
+  /** How many lists are reading, or wait to. */
+  readers = 0;
+  readonly pages: PageBudget;
+  /** Counts entries in place of bytes. A budget lets a quarter of its limit run at once. */
+  readonly entriesInReads = new MemoryBudget(4 * MAX_ENTRIES_IN_READS);
+  /** The start of a read may wait for the storage's index, and hundreds may start at once. */
+  readonly readStarts = new TimeSlice();
+
+  constructor(readonly node: Memory) {
+    this.pages = new PageBudget(node.limit * SHARE_OF_PAGES);
+  }
 
   get exhausted(): boolean {
     return this.node.exhausted;
@@ -35,7 +51,7 @@ export class QueueMemory {
   }
 
   /**
-   * A list is about to keep the messages of a read. If memory is short, the lists that read longest
+   * A list has been given the messages of a read. If memory is short, the lists that read longest
    * ago drop theirs, as their consumers may have stopped. The latest reads are left to be used.
    */
   makeRoom(list: EntryList, bytes: number): void {

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { firstIndexWhere } from 'warrenmq';
 import { Annotations } from './annotations.js';
 import { type EntryTable, type Row, Run } from './entry-table.js';
 import type { IndexFile } from './index-file.js';
@@ -7,6 +8,8 @@ import { MemoryTable } from './memory-table.js';
 import { SlotSet } from './slot-set.js';
 
 const SLOTS_PER_TURN = 128 * 1024;
+const MAX_STEPS_IN_RECORD = 4;
+const SLOTS_PER_SEARCH = 128;
 
 /**
  * The entries of one segment, in order of position. Each has a slot. What was written about them is
@@ -101,6 +104,7 @@ export class Entries implements Outline {
     for (let next = slot + 1; next < this.count; next++) {
       const limit = this.offsetAt(next);
       if (limit !== offset) return limit;
+      if (next - slot > MAX_STEPS_IN_RECORD) next = this.skipWithinRecord(next, offset);
     }
     return this.end;
   }
@@ -216,6 +220,12 @@ export class Entries implements Outline {
     this.inMemory = this.rebuild(cause);
     this.index = undefined;
     return this.inMemory;
+  }
+
+  /** A wide fan-out puts hundreds of entries in one record. This moves towards its last. */
+  private skipWithinRecord(slot: number, offset: number): number {
+    const ahead = Math.min(this.count - slot, SLOTS_PER_SEARCH);
+    return slot + firstIndexWhere(ahead, (at) => this.offsetAt(slot + at) !== offset) - 1;
   }
 
   private isWithin({ position, slot }: Row, first: number, last: number): boolean {

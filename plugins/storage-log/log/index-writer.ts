@@ -91,7 +91,8 @@ export class IndexWriter {
     const { out } = this;
     const gaps = hasGaps(this.outline);
     const [runOwners, runPositions, runOffsets]: [string[], number[], number[]] = [[], [], []];
-    const totals: [Run, rowsOffset: number][] = [];
+    // Gathered as bytes: an object for each of thousands of owners would live to be old garbage.
+    const totals = new RecordBuffer(0);
     for (const rows of this.table.allRows()) {
       const run = new Run(rows.owner);
       rows.visit((row) => run.add(row));
@@ -103,17 +104,16 @@ export class IndexWriter {
         out.begin(RUNS, 0);
       }
       writeTotals(out, run);
-      totals.push([run, out.size]);
+      writeTotals(totals, run);
+      totals.reserve(6);
+      setUint48(totals.data, totals.at, out.size);
+      totals.at += 6;
       writeRows(out, run, rows, gaps);
     }
     runOffsets.push(out.size);
-    out.begin(TOTALS, 0);
-    for (const [run, rowsOffset] of totals) {
-      writeTotals(out, run);
-      out.reserve(6);
-      setUint48(out.data, out.at, rowsOffset);
-      out.at += 6;
-    }
+    out.begin(TOTALS, totals.size);
+    for (const part of totals.slice(0)) out.at += part.copy(out.data, out.at);
+    totals.release(totals.size);
     return { runOwners, runPositions, runOffsets };
   }
 

@@ -164,7 +164,7 @@ export class SegmentedLog implements Log {
     return replayRuns(segments, this.openedAt, progress.nextPosition, visit);
   }
 
-  entriesBetween(owner: string, first: number, last: number): StoredEntry[] {
+  entriesBetween(owner: string, first: number, last: number, limit = Infinity): StoredEntry[] {
     const { segments, progress } = this.state;
     const found: StoredEntry[] = [];
     this.appender.completeRecords();
@@ -174,6 +174,7 @@ export class SegmentedLog implements Log {
         first,
         last,
         ({ slot, position, bodySize, priority, deadline, transient }) => {
+          if (found.length >= limit) return;
           const annotation = entries.annotations.at(slot);
           found.push({
             position,
@@ -187,6 +188,7 @@ export class SegmentedLog implements Log {
           });
         },
       );
+      if (found.length >= limit) break;
     }
     return found;
   }

@@ -85,9 +85,10 @@ export class MemoryTable implements EntryTable {
     this.offsets[slot] = offset;
     this.bodySizes[slot] = bodySize;
     this.traits[slot] = (priority === undefined ? 0 : priority + 1) | (durable ? 0 : TRANSIENT);
-    const chain = this.chain?.owner === owner ? this.chain : this.switchTo(owner);
-    if (chain.count++ % MAX_RUN_LENGTH === 0) chain.starts.push(slot);
+    const chain = this.chain?.owner === owner ? this.chain : this.switchTo(owner, slot);
+    if (chain.count % MAX_RUN_LENGTH === 0) chain.starts[chain.count / MAX_RUN_LENGTH] = slot;
     else this.nextSlots[chain.lastSlot] = slot;
+    chain.count++;
     chain.lastSlot = slot;
   }
 
@@ -156,10 +157,11 @@ export class MemoryTable implements EntryTable {
     return { owner, visit };
   }
 
-  private switchTo(owner: string): Chain {
+  private switchTo(owner: string, slot: number): Chain {
     this.chain = this.chains.get(owner);
     if (!this.chain) {
-      this.chain = { owner, count: 0, lastSlot: 0, starts: [] };
+      // An empty array would grow to 17 places, and most owners of a wide fan-out need one.
+      this.chain = { owner, count: 0, lastSlot: 0, starts: [slot] };
       this.chains.set(owner, this.chain);
     }
     return this.chain;

@@ -1,5 +1,5 @@
 import { firstIndexWhere, type Message, Slots } from 'warrenmq';
-import { isIntact } from '../files/framing.js';
+import { isIntact, lengthOf } from '../files/framing.js';
 import type { Quarantine } from '../files/quarantine.js';
 import type { Extent } from '../files/scan.js';
 import { WINDOW_SIZE } from '../files/windows.js';
@@ -148,7 +148,9 @@ export class Reader {
       const start = offsets[index]! - span.start;
       const found = isIntact(data, start, segment.name.salt) && messageOf(data, start);
       if (found) {
-        const message = sparse ? found.retained() : found;
+        // Nor should a small message pin the targets that a wide fan-out has put in its record.
+        const isSmall = key && (found.end - found.start) * 2 < lengthOf(data, start);
+        const message = sparse || isSmall ? found.retained() : found;
         messages[requests[index]!] = message;
         shared.add(key, message);
       } else await this.quarantineRecord(segment, slots[index]!);

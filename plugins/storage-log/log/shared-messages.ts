@@ -1,8 +1,8 @@
 import type { Message } from 'warrenmq';
 import type { Segment } from './segment.js';
 
-/** A second copy of a smaller message costs less than keeping track of the first. */
-const MIN_MESSAGE_BYTES = 1024;
+/** Reading a smaller record again costs less than keeping track of its message. */
+const MIN_RECORD_BYTES = 1024;
 
 /** Finds the message of a record that several entries share, for as long as anybody holds it. */
 export class SharedMessages {
@@ -16,7 +16,7 @@ export class SharedMessages {
   }
 
   add(key: string | undefined, message: Message): void {
-    if (!key || message.end - message.start < MIN_MESSAGE_BYTES) return;
+    if (!key) return;
     this.messages.set(key, new WeakRef(message));
     this.collected.register(message, key);
   }
@@ -29,7 +29,7 @@ export function sharingKey(
   offset: number,
   length: number,
 ): string | undefined {
-  if (length < MIN_MESSAGE_BYTES) return undefined;
+  if (length < MIN_RECORD_BYTES) return undefined;
   const shared =
     (slot > 0 && entries.offsetAt(slot - 1) === offset) ||
     (slot + 1 < entries.count && entries.offsetAt(slot + 1) === offset);

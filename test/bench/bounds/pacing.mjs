@@ -4,13 +4,13 @@ import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import defs from '../../../node_modules/amqplib/lib/defs.js';
 import { root } from '../bench.mjs';
 import { connect, openChannel, until } from '../steps.mjs';
 
 const BURST = 1000;
-const BODY = Buffer.alloc(16);
-/** What a queue keeps in memory for each message of a backlog that is on disk. */
-const INDEX_MB = 30e-6;
+const BODY_BYTES = 16;
+const [FRAME_METHOD, FRAME_BODY] = [1, 3];
 
 function plugins({ data }, ...words) {
   const program = join(root, 'dist/core/cli/warren-plugins.js');
@@ -57,13 +57,16 @@ const openConfirmChannel = async (broker) => (await connect(broker)).createConfi
 
 /** Rejects if a message is nacked. */
 function burst(channel, count, options, exchange = 'amq.fanout', key = '') {
-  for (let sent = 0; sent < count; sent++) channel.publish(exchange, key, BODY, options);
+  for (let sent = 0; sent < count; sent++) {
+    const body = Buffer.alloc(BODY_BYTES);
+    body.writeUInt16BE(sent);
+    channel.publish(exchange, key, body, options);
+  }
   return channel.waitForConfirms();
 }
 
 /** Takes the socket from amqplib, which would need minutes to decode millions of deliveries. */
-function countFrames({ connection: { stream } }) {
-  const frames = { count: 0 };
+function readFrames({ connection: { stream } }, visit) {
   let rest = Buffer.alloc(0);
   stream.removeAllListeners('readable').on('data', (chunk) => {
     const bytes = Buffer.concat([rest, chunk]);
@@ -71,12 +74,38 @@ function countFrames({ connection: { stream } }) {
     while (at + 8 <= bytes.length) {
       const end = at + 8 + bytes.readUInt32BE(at + 3);
       if (end > bytes.length) break;
-      frames.count++;
+      visit(bytes, at);
       at = end;
     }
     rest = bytes.subarray(at);
   });
-  return frames;
+}
+
+/** Consumes all queues at once, and checks that each gives out the numbers below `BURST` in order. */
+async function drain(broker, queues) {
+  const consumer = await openChannel(broker);
+  const next = new Uint16Array(queues);
+  let [left, index] = [queues * BURST, 0];
+  readFrames(consumer, (bytes, at) => {
+    const payload = at + 7;
+    // After the class and the method of a delivery come the length of its tag, and the tag.
+    if (bytes[at] === FRAME_METHOD)
+      index = Number(bytes.latin1Slice(payload + 5, payload + 5 + bytes[payload + 4]));
+    if (bytes[at] !== FRAME_BODY) return;
+    if (bytes.readUInt16BE(payload) !== next[index]++) throw new Error(`q${index} is out of order`);
+    left--;
+  });
+  for (let at = 0; at < queues; at++) {
+    const fields = {
+      queue: `q${at}`,
+      consumerTag: `${at}`,
+      noAck: true,
+      nowait: true,
+      arguments: {},
+    };
+    consumer.sendImmediately(defs.BasicConsume, fields);
+  }
+  await until(() => left === 0);
 }
 
 /** A job that sends a burst into 3,000 queues. `prepare` resolves with the function that sends. */
@@ -84,8 +113,7 @@ const intoFanOut = (name, prepare) => async (steps, share) => {
   const queues = 3000 * share;
   await fanOut(steps.broker, queues);
   const send = await prepare(steps.broker, queues);
-  const allowanceMb = BURST * queues * INDEX_MB;
-  await steps.bounded(`${name}, ${queues} queues`, send, { allowanceMb });
+  await steps.bounded(`${name}, ${queues} queues`, send);
 };
 
 export const fanOutTransient = intoFanOut('transient burst', async (broker) => {
@@ -98,13 +126,29 @@ export const fanOutPersistent = intoFanOut('persistent burst', async (broker) =>
   return () => burst(channel, BURST, { persistent: true });
 });
 
+export async function fanOutDrained(steps, share) {
+  const queues = 3000 * share;
+  await fanOut(steps.broker, queues);
+  await burst(await openConfirmChannel(steps.broker), BURST);
+  await steps.bounded(`drain ${queues} queues at once`, () => drain(steps.broker, queues));
+}
+
+export async function fanOutRestarted(steps, share) {
+  const queues = 3000 * share;
+  await fanOut(steps.broker, queues);
+  await burst(await openConfirmChannel(steps.broker), BURST, { persistent: true });
+  await steps.restart(`start with ${queues} backlogs`);
+  await steps.bounded(`drain ${queues} queues at once`, () => drain(steps.broker, queues));
+}
+
 export const fanOutConsumed = intoFanOut('burst with consumers', async (broker, queues) => {
   const [channel, consumer] = [await openConfirmChannel(broker), await openChannel(broker)];
   const consume = (index) => consumer.consume(`q${index}`, () => {}, { noAck: true });
   await Promise.all(range(queues, consume));
-  const frames = countFrames(consumer);
+  let frames = 0;
+  readFrames(consumer, () => frames++);
   const FRAMES_PER_DELIVERY = 3;
-  const received = () => frames.count === FRAMES_PER_DELIVERY * BURST * queues;
+  const received = () => frames === FRAMES_PER_DELIVERY * BURST * queues;
   return () => Promise.all([burst(channel, BURST), until(received)]);
 });
 

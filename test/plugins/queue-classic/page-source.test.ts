@@ -2,9 +2,9 @@ import { describe, expect, it, vi } from 'vitest';
 import { MemoryBudget } from 'warrenmq';
 import { Entry, UNSTORED } from '../../../plugins/queue-classic/backlog/entry.js';
 import { MessageStore } from '../../../plugins/queue-classic/backlog/message-store.js';
+import { PageSource } from '../../../plugins/queue-classic/backlog/page-source.js';
 import { QueueMemory } from '../../../plugins/queue-classic/backlog/queue-memory.js';
 import { Selection } from '../../../plugins/queue-classic/backlog/selection.js';
-import { PageSource } from '../../../plugins/queue-classic/backlog/stored-page.js';
 import { message } from '../storage-log/rig.js';
 
 const COUNT = 30_000;
@@ -24,8 +24,9 @@ function filled(afterEach = () => {}, listable = Infinity) {
     listableUpTo: (first) => first + listable - 1,
   };
   const entryOf = ({ position, bodySize, deadline }) => new Entry(position, bodySize, deadline, 0);
-  const pages = new PageSource(ledger, entryOf, { error() {} });
-  const store = new MessageStore(ledger, pages, new QueueMemory(new MemoryBudget(1 << 30)));
+  const memory = new QueueMemory(new MemoryBudget(1 << 30));
+  const pages = new PageSource(ledger, entryOf, memory.pages, { error() {} });
+  const store = new MessageStore(ledger, pages, memory);
   const list = store.newListOfArrivals();
   const entries = [];
   for (let serial = 1; serial <= COUNT; serial++) {
@@ -77,7 +78,9 @@ describe('the middle of a list', () => {
     const [lost] = entries.splice(15_000, 1);
     ledger.entries[lost.position] = undefined;
     const positions = drained(list).map(({ position }) => position);
-    expect(positions.filter(Boolean)).toEqual(entries.map(({ position }) => position));
+    expect(positions.filter((position) => position >= -1)).toEqual(
+      entries.map(({ position }) => position),
+    );
     expect([positions.length, list.length, list.bytes]).toEqual([COUNT, 0, 0]);
   });
 
