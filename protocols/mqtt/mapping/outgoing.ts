@@ -16,6 +16,7 @@ interface Topic {
 const EMPTY = Buffer.alloc(0);
 const MAX_CACHED_TOPICS = 4096;
 const MAX_CACHED_KEY_LENGTH = 255;
+const TOPIC_CHUNK_BYTES = 16 * 1024;
 const MAX_STRING_BYTES = 0xffff;
 /** The size of encoded properties that hold no more than a delivery mode. */
 const MODE_ONLY_SIZE = 3;
@@ -78,6 +79,9 @@ export class Outgoing implements Content {
 export class OutgoingCache {
   private last: Outgoing | undefined;
   private readonly topics = new Map<string, Topic>();
+  /** Where cached topics are encoded. In Node's shared pool, each would pin kilobytes of other data. */
+  private chunk = EMPTY;
+  private used = 0;
 
   of(message: Message): Outgoing {
     if (this.last?.source === message) return this.last;
@@ -93,10 +97,21 @@ export class OutgoingCache {
   private topicOf(key: string): Topic {
     let topic = this.topics.get(key);
     if (topic) return topic;
-    topic = encodeTopic(topicOf(key));
+    if (key.length > MAX_CACHED_KEY_LENGTH) return encodeTopic(topicOf(key));
+    topic = this.encodeInChunk(topicOf(key));
     if (this.topics.size === MAX_CACHED_TOPICS) this.topics.clear();
-    if (key.length <= MAX_CACHED_KEY_LENGTH) this.topics.set(key, topic);
+    this.topics.set(key, topic);
     return topic;
+  }
+
+  private encodeInChunk(text: string): Topic {
+    if (this.used + Buffer.byteLength(text) > this.chunk.length) {
+      this.chunk = Buffer.alloc(TOPIC_CHUNK_BYTES);
+      this.used = 0;
+    }
+    const start = this.used;
+    this.used += this.chunk.write(text, start);
+    return { text, bytes: this.chunk.subarray(start, this.used) };
   }
 }
 
