@@ -102,3 +102,21 @@ export async function deduplicationPolicy(steps, share) {
   await step(`shrink a cache of ${count} queued ids`, () => setPolicy('queue', '^q$', 10));
   await step(`clear ${count} stored ids`, () => warrenctl(broker, 'clear_policy', 'exchange'));
 }
+
+export async function streamReplays(steps, share) {
+  const [consumers, count] = [200 * share, 5000];
+  const channel = await openChannel(steps.broker);
+  await channel.assertQueue('q', { arguments: { 'x-queue-type': 'stream' } });
+  await fill(channel, '', count);
+  const readers = [];
+  while (readers.length < consumers) readers.push(await openChannel(steps.broker));
+  await Promise.all(readers.map((reader) => reader.prefetch(count)));
+  const replay = (reader) =>
+    new Promise((resolve) => {
+      let received = 0;
+      const options = { arguments: { 'x-stream-offset': 'first' } };
+      void reader.consume('q', () => ++received === count && resolve(), options);
+    });
+  const name = `${consumers} consumers replay a stream`;
+  await steps.bounded(name, () => Promise.all(readers.map(replay)));
+}
