@@ -41,11 +41,19 @@ const costOfSending = (one: Publish): number =>
 const mayBeStored = ({ found }: Publish): boolean =>
   found?.queues.some(({ stored }) => stored) ?? true;
 
+/** Whether the names of its queues say all about where it goes. */
+const hasPlainRoute = ({ found }: Publish): boolean => found !== undefined && !found.changed;
+
+const storedQueuesOf = (one: Publish): string[] | undefined =>
+  hasPlainRoute(one)
+    ? one.found!.queues.filter(({ stored }) => stored).map(({ name }) => name)
+    : undefined;
+
 /**
- * Whether the journal can route these after a crash or a failure of the storage. Every exchange on
- * the way must still be there then, and none may wait for an answer that it might not get then.
+ * Whether the journal can route these after a crash. Every exchange on the way must still be there
+ * then, and none may wait for an answer that it might not get.
  */
-function areRecoverable(publishes: readonly Publish[]): boolean {
+function areRoutableAfterCrash(publishes: readonly Publish[]): boolean {
   // A set's loop also visits what is added meanwhile.
   const reached = new Set(publishes.map(({ exchange }) => exchange));
   for (const { stored, isAsync, alternate, outgoing, vhost } of reached) {
@@ -149,8 +157,13 @@ export class TransactionCommit {
     if (settlements && journal) await this.journalAcksInSteps(settlements, journal);
     if (!hasManyMessages) return this.atOnce();
     if (!journal || !publishes.some(mayBeStored)) return this.inSteps();
-    const recoverable = areRecoverable(publishes) && (!settlements || this.acks);
-    return recoverable ? this.throughJournal(journal) : this.atOnce();
+    if (settlements && !this.acks) return this.atOnce();
+    if (areRoutableAfterCrash(publishes)) return this.throughJournal(journal, false);
+    // With async routers, the commit has begun by finding the routes.
+    if (!this.routing.hasAsyncRouters) await this.findRoutes();
+    if (this.receipt.error) return undefined;
+    const others = publishes.filter((one) => !hasPlainRoute(one));
+    return areRoutableAfterCrash(others) ? this.throughJournal(journal, true) : this.atOnce();
   }
 
   private atOnce(): undefined | Promise<void> {
@@ -165,14 +178,18 @@ export class TransactionCommit {
     await this.step(() => this.commitSettlements());
   }
 
-  /** Sends in steps, and yet all or nothing, even if the broker or its disk fails meanwhile. */
-  private async throughJournal(journal: TransactionJournal): Promise<void> {
+  /**
+   * Sends in steps, and yet all or nothing, even if the broker or its disk fails meanwhile. Writing
+   * the messages `withQueues` costs more, but then a start need not route them.
+   */
+  private async throughJournal(journal: TransactionJournal, withQueues: boolean): Promise<void> {
     const transaction = this.numberIn(journal);
     const written: Publish[] = [];
     const positions: number[] = [];
-    await this.forEach(this.publishes, costOfWriting, (one) => {
+    await this.forEach(this.publishes, withQueues ? costOfSending : costOfWriting, (one) => {
       if (!this.intercept(one)) return;
-      positions.push(journal.add(transaction, one.message));
+      const queues = withQueues ? storedQueuesOf(one) : undefined;
+      positions.push(journal.add(transaction, one.message, queues));
       written.push(one);
     });
     let committed = false;

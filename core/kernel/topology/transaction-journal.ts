@@ -12,6 +12,8 @@ import type { KernelVhost } from './vhost.js';
 export const TRANSACTION_LEDGER = '#transactions';
 export const ACK_LEDGER = '#transaction-acks';
 
+/** The annotation of a message whose queues are known. */
+const QUEUES = '#queues';
 const POSITION_BYTES = 8;
 const ACKS_COMMITTED = Message.create({});
 /** How long a start waits for the routers of recovered messages. */
@@ -29,8 +31,9 @@ export interface Acks {
  * transaction that was marked as committed, and drops any other.
  *
  * This is a stored format. An entry's deadline numbers its transaction. Its messages are committed
- * while one of them has a delivery count. Its acks are lists of positions, as little-endian doubles,
- * and are committed while an empty entry follows them.
+ * while one of them has a delivery count. A message is routed again, unless an annotation names its
+ * queues. Its acks are lists of positions, as little-endian doubles, and are committed while an empty
+ * entry follows them.
  */
 export class TransactionJournal {
   private readonly ledger: KernelLedger;
@@ -69,8 +72,9 @@ export class TransactionJournal {
   }
 
   /** Returns the message's position. Remove it in the atomic step that routes the message. */
-  add(transaction: number, message: Message): number {
-    return this.ledger.append(message, true, transaction);
+  add(transaction: number, message: Message, queues?: readonly string[]): number {
+    const entry = queues ? message.with({ annotations: { [QUEUES]: queues } }) : message;
+    return this.ledger.append(entry, true, transaction);
   }
 
   /** Commits the messages of a transaction, for as long as this one of them is here. */
@@ -201,9 +205,10 @@ export class TransactionJournal {
         if (!message) throw new BrokerError('storage-failed', 'it is damaged');
         const { failure } = this;
         if (failure) receipt.refuse(failure);
-        // While the storage fails, queues refuse what has a receipt. The rest must follow the first.
-        vhost.republish(message, failure ? undefined : receipt);
-        waits = vhost.exchange(message.exchange).backlog !== undefined;
+        // Queues and routers refuse messages while the storage fails, but the rest must follow the first.
+        this.ledger.openLog.despiteFailure(() => {
+          waits = this.send(message, failure ? undefined : receipt);
+        });
       } catch (error) {
         receipt.refuse(BrokerError.from(error));
       }
@@ -214,5 +219,18 @@ export class TransactionJournal {
       else this.remove(position);
       receipt.release();
     });
+  }
+
+  /** Returns true if the message waits for a router. */
+  private send(entry: Message, receipt: Receipt | undefined): boolean {
+    const { vhost } = this;
+    const queues = entry.annotation(QUEUES) as string[] | undefined;
+    if (!queues) {
+      vhost.republish(entry, receipt);
+      return vhost.exchange(entry.exchange).backlog !== undefined;
+    }
+    const message = entry.with({ annotations: { [QUEUES]: undefined } });
+    for (const name of queues) vhost.queues.get(name)?.enqueue(message, receipt);
+    return false;
   }
 }

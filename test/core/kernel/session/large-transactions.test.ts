@@ -11,7 +11,7 @@ async function start(data) {
   const setup = vi.fn();
   const broker = await startBroker({
     data,
-    plugins: { 'delayed-message': {} },
+    plugins: { 'delayed-message': {}, deduplication: {} },
     use: [{ name: 'spy', setup }],
   });
   const [ctx] = setup.mock.calls[0];
@@ -20,11 +20,16 @@ async function start(data) {
   return { broker, ctx, vhost, ready };
 }
 
-async function uncommitted({ durable = true, exchange = 'x' } = {}) {
+async function uncommitted({ durable = true, exchange = 'x', gated = false } = {}) {
   const data = scratchDirectory();
   const rig = await start(data);
   const { ctx, vhost } = rig;
-  await vhost.declareExchange({ name: 'x', type: 'fanout', durable });
+  await vhost.declareExchange({
+    name: 'x',
+    type: 'fanout',
+    durable,
+    arguments: { 'x-message-deduplication': gated },
+  });
   await vhost.declareExchange({ name: 'entry', type: 'fanout', durable: true });
   await vhost.bind({ source: 'entry', destination: 'x', kind: 'exchange' });
   await Promise.all(QUEUES.map((name) => vhost.declareQueue({ name, durable: true })));
@@ -73,8 +78,8 @@ test('a stop half way, after the client has gone', async () => {
 test.each([
   ['is published to', 'x'],
   ['is further on the way', 'entry'],
-])('it is one step if an exchange that a crash would take away %s', async (_, exchange) => {
-  const { ctx, transaction } = await uncommitted({ durable: false, exchange });
+])('it is one step if a transient exchange with a gate %s', async (_, exchange) => {
+  const { ctx, transaction } = await uncommitted({ durable: false, exchange, gated: true });
   let routed = 0;
   let inFirstStep = 0;
   ctx.on('routed', () => {

@@ -29,12 +29,14 @@ async function crashOf(vhost, data) {
 }
 
 /** An open transaction that acks all of the queue `source`. The exchange `x` leads to `q0` and on. */
-async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, source, setup } = {}) {
+async function acking(deliveries, options = {}) {
+  const { queues = 1, type = 'fanout', args = {}, source, setup } = options;
+  const { durable = true, routeAtOnce = true } = options;
   const data = scratchDirectory();
   const rig = await start(data, setup);
   const { ctx, vhost } = rig;
   const names = Array.from({ length: queues }, (_, index) => `q${index}`);
-  await vhost.declareExchange({ name: 'x', type, durable: true });
+  await vhost.declareExchange({ name: 'x', type, durable });
   await vhost.declareQueue({ name: 'source', durable: true, ...source });
   await Promise.all(names.map((name) => vhost.declareQueue({ name, durable: true, ...args })));
   await Promise.all(names.map((destination) => vhost.bind({ source: 'x', destination })));
@@ -42,7 +44,7 @@ async function acking(deliveries, { queues = 1, type = 'fanout', args = {}, sour
   await session.consume('source', { deliver() {} });
   for (let left = deliveries; left > 0; left--) vhost.publish(persistent({ routingKey: 'source' }));
   await expect.poll(() => session.unsettled).toBe(deliveries);
-  const transaction = session.transaction({ routeAtOnce: true });
+  const transaction = session.transaction({ routeAtOnce });
   transaction.settle(0, 'ack', true);
   const publish = async (count, fields = { exchange: 'x' }) => {
     for (let left = count; left > 0; left--) await transaction.publish(persistent(fields));
@@ -73,6 +75,15 @@ async function outcomesOf(crashes, queues, setup) {
   }
   return [...outcomes];
 }
+
+/** A router that answers once `answer` has resolved, or rejects if that does. */
+const asyncRouter = (answer) => (ctx) =>
+  ctx.exchangeType('x-mine', (exchange) => ({
+    async route(_, to) {
+      await answer();
+      for (const binding of exchange.bindings) to(binding);
+    },
+  }));
 
 test('a large one that acks', async () => {
   const rig = await acking(3000, { queues: 16 });
@@ -154,6 +165,46 @@ test.for([
   expect(await outcomesOf([await second], ['source', 'q15'], holdingRouter())).toEqual([outcome]);
 });
 
+test.each([
+  ['a transient exchange', { durable: false }],
+  ['a transient exchange, with routing at the commit', { durable: false, routeAtOnce: false }],
+  ['an async router that is gone at the start', { type: 'x-mine', setup: asyncRouter(() => {}) }],
+])('a large one through %s', async (_, options) => {
+  const rig = await acking(10, { queues: 16, ...options });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  expect(crashes.length).toBeGreaterThan(15);
+  const halfWay = crashes.at(-6);
+  expect(await outcomesOf([crashes[3], halfWay], ['source', 'q15'])).toEqual(['10,0', '0,1000']);
+  const { vhost } = await start(halfWay);
+  const { messages } = await vhost.queue('q15').backend.browse(999, 1);
+  expect([messages[0].message.exchange, messages[0].message.annotations]).toEqual(['x', {}]);
+});
+
+test('a start gives the rest to a router with a ledger, even if the storage fails', async () => {
+  let ledger;
+  const setup = (ctx) =>
+    ctx.exchangeType('x-mine', (_, services) => {
+      const own = services.ledger(() => {});
+      ledger = own;
+      const hold = (message) => {
+        if (own.failure) throw own.failure;
+        return own.append(message, true) >= 0;
+      };
+      return { route() {}, hold };
+    });
+  const rig = await acking(10, { queues: 16, type: 'x-mine', setup });
+  await rig.publish(1000);
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  await start(crashes[3], (ctx) => {
+    setup(ctx);
+    ctx.vhosts.get('/').journal.ledger.openLog.failure = new BrokerError('storage-failed', 'full');
+  });
+  expect(ledger.size).toBe(1000);
+});
+
 test('many acks are applied in steps', async () => {
   const rig = await acking(17_000);
   await rig.publish(1);
@@ -166,15 +217,10 @@ test('many acks are applied in steps', async () => {
   expect(await outcomesOf([crashes[3], halfWay], ['source', 'q0'])).toEqual(['17000,0', '0,1']);
 });
 
-/** A gate before a router that answers once `answer` has resolved, or rejects if that does. */
+/** A gate before an async router. */
 const gatedRouter = (answer) => (ctx) => {
   ctx.gate(({ name }) => (name === 'x' ? { check: () => true } : undefined));
-  ctx.exchangeType('x-mine', (exchange) => ({
-    async route(_, to) {
-      await answer();
-      for (const binding of exchange.bindings) to(binding);
-    },
-  }));
+  asyncRouter(answer)(ctx);
 };
 
 test('one that waits for an async router behind a gate', async () => {
