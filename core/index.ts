@@ -25,6 +25,7 @@ export {
   waitAtMost,
 } from './collections/paced.js';
 export { Ring } from './collections/ring.js';
+export { SequenceMap } from './collections/sequence-map.js';
 export { SerialQueue } from './collections/serial-queue.js';
 export { Slots } from './collections/slots.js';
 export { TimeSlice } from './collections/time-slice.js';

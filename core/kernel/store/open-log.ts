@@ -1,4 +1,5 @@
 import { Deferred } from '../../collections/deferred.js';
+import { SequenceMap } from '../../collections/sequence-map.js';
 import type { Log, Logger, Storage } from '../../contracts/index.js';
 import { BrokerError } from '../../message/errors.js';
 import type { Message } from '../../message/message.js';
@@ -58,7 +59,7 @@ export class OpenLog {
   /** The receipts that wait for `syncing`, and the positions of those in `unacked`. */
   private waiting: (Receipt | number)[] = [];
   /** The receipts that wait for a sync or for the ack of their entry, by its position. */
-  private readonly unacked = new Map<number, Receipt>();
+  private readonly unacked = new SequenceMap<Receipt>();
   private acked: Receipt[] = [];
 
   constructor(
@@ -111,7 +112,7 @@ export class OpenLog {
 
   /** A consumer has acked an entry, so its receipt need not wait for the sync. */
   noteAck(position: number): void {
-    const receipt = this.unacked.size > 0 ? this.takeUnacked(position) : undefined;
+    const receipt = this.unacked.size > 0 ? this.unacked.take(position) : undefined;
     // What follows a receipt may publish or settle, which must not happen within a settlement.
     if (receipt && this.acked.push(receipt) === 1) queueMicrotask(() => this.releaseAcked());
   }
@@ -160,12 +161,6 @@ export class OpenLog {
     }
   }
 
-  private takeUnacked(position: number): Receipt | undefined {
-    const receipt = this.unacked.get(position);
-    if (receipt) this.unacked.delete(position);
-    return receipt;
-  }
-
   private releaseAcked(): void {
     const { acked } = this;
     this.acked = [];
@@ -184,7 +179,7 @@ export class OpenLog {
       }
       if (since && !error) this.hooks.synced?.call(performance.now() - since);
       for (const one of waiting) {
-        (typeof one === 'number' ? this.takeUnacked(one) : one)?.release(error);
+        (typeof one === 'number' ? this.unacked.take(one) : one)?.release(error);
       }
     };
     syncing.then(

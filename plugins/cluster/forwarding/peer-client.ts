@@ -8,6 +8,7 @@ import {
   type Memory,
   Message,
   type Receipt,
+  SequenceMap,
 } from 'warrenmq';
 import { type Frame, FrameType, MESSAGE_OVERHEAD_BYTES, OUTCOMES } from '../transport/frames.js';
 import { decodeError } from '../transport/json.js';
@@ -36,10 +37,11 @@ export class PeerClient implements LogHost, FrameHandler {
   private lastSubscriptionId = 0;
   /** Memory ran short in this turn, so the credit of every consumer is to be cut. */
   private cutsCredit = false;
-  private readonly receipts = new Map<number, Receipt>();
+  private readonly receipts = new SequenceMap<Receipt>();
   private lastReceiptId = 0;
   private selectedAddress = '';
   private lastMessage: Message | undefined;
+  private lastReceipt: Receipt | undefined;
   private sentBytes = 0;
   private takenBytes = 0;
   /** Set while the window is full. It holds up all who publish to this peer. */
@@ -98,7 +100,7 @@ export class PeerClient implements LogHost, FrameHandler {
   }
 
   beforeFlush(): void {
-    this.lastMessage = undefined;
+    this.lastMessage = this.lastReceipt = undefined;
     if (this.cutsCredit) for (const one of this.subscriptions.values()) one.cutCredit();
     this.cutsCredit = false;
     while (this.creditUpdates.size > 0) {
@@ -121,8 +123,7 @@ export class PeerClient implements LogHost, FrameHandler {
     this.directory.set(this, {});
     this.windowFull?.resolve();
     for (const congestion of this.congested.values()) congestion.resolve();
-    for (const receipt of this.receipts.values()) receipt.release(reason);
-    this.receipts.clear();
+    for (const receipt of this.receipts.takeAll()) receipt.release(reason);
     for (const subscription of this.subscriptions.values()) subscription.end(reason);
   }
 
@@ -184,9 +185,11 @@ export class PeerClient implements LogHost, FrameHandler {
     }
     // A message for several queues of the peer crosses once, and is stored once in each log.
     const payload = message === this.lastMessage ? undefined : message;
+    const sameReceipt = receipt && !payload && receipt === this.lastReceipt ? 1 : 0;
     this.lastMessage = message;
+    this.lastReceipt = receipt;
     const receiptId = receipt ? this.lastReceiptId : 0;
-    connection.send(FrameType.enqueue, receiptId, this.hopCounter.hops, 0, payload);
+    connection.send(FrameType.enqueue, receiptId, this.hopCounter.hops, sameReceipt, payload);
     this.sentBytes += MESSAGE_OVERHEAD_BYTES + (payload ? message.end - message.start : 0);
     if (this.sentBytes - this.takenBytes > WINDOW_BYTES) this.windowFull ??= new Deferred();
     // A node that is keeping up is spared the lookup.
@@ -198,9 +201,7 @@ export class PeerClient implements LogHost, FrameHandler {
   private confirm(frame: Frame): void {
     const error = frame.end > frame.start ? decodeError(frame.text) : undefined;
     for (let id = frame.a, end = id + frame.b; id < end; id++) {
-      const receipt = this.receipts.get(id)!;
-      this.receipts.delete(id);
-      receipt.release(error);
+      this.receipts.take(id)!.release(error);
     }
   }
 

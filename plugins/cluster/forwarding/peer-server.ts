@@ -33,6 +33,16 @@ const WINDOW_STEP_BYTES = 256 * 1024;
 /** For all clients of the peer together. */
 const MAX_RUNNING_GETS = 8;
 
+/** Stands for consecutive ids that are one receipt at the peer, as those of a fan-out are. */
+class SharedReceipt {
+  count = 1;
+  readonly receipt: Receipt;
+
+  constructor(firstId: number, confirm: (id: number, count: number, error?: BrokerError) => void) {
+    this.receipt = new Receipt(({ error }) => confirm(firstId, this.count, error));
+  }
+}
+
 /** Serves the queues of this node to the `PeerClient` of one other node. */
 export class PeerServer implements FrameHandler {
   // The message that is being enqueued, and where it goes.
@@ -41,7 +51,8 @@ export class PeerServer implements FrameHandler {
   /** The generation of the directory in which `target` was looked up. */
   private generation = -1;
   private message: Message | undefined;
-  private receipt: Receipt | undefined;
+  /** It is held until the next message, or the end of the turn, so that further ids can join it. */
+  private shared: SharedReceipt | undefined;
 
   // Consecutive receipts with the same outcome, which are confirmed in one frame.
   private runStart = 0;
@@ -105,6 +116,7 @@ export class PeerServer implements FrameHandler {
   }
 
   beforeFlush(): void {
+    this.releaseReceipt();
     this.sendConfirms();
     this.advanceWindow();
   }
@@ -141,14 +153,15 @@ export class PeerServer implements FrameHandler {
     this.consumers.delete(id);
   }
 
-  private enqueue({ a: receiptId, b: hops, data, start, end }: Frame): void {
+  private enqueue({ a: receiptId, b: hops, c: sameReceipt, data, start, end }: Frame): void {
     const { directory, hopCounter } = this;
     if (end > start) this.message = Message.decode(data, start, end);
     this.receivedBytes += MESSAGE_OVERHEAD_BYTES + end - start;
-    const receipt = receiptId
-      ? new Receipt(({ error }) => this.confirm(receiptId, error))
-      : undefined;
-    this.receipt = receipt;
+    if (sameReceipt && this.shared && !this.shared.receipt.error) this.shared.count++;
+    else {
+      this.releaseReceipt();
+      if (receiptId) this.shared = new SharedReceipt(receiptId, this.confirm);
+    }
     try {
       if (this.generation !== directory.generation) this.target = this.find(this.address);
       this.generation = directory.generation;
@@ -156,26 +169,31 @@ export class PeerServer implements FrameHandler {
       const backPressure = hops < MAX_HOPS && this.member.backPressureOf(this.enqueueCurrent);
       if (backPressure) this.reportCongestion(this.address, backPressure);
     } catch (error) {
-      receipt?.refuse(error as BrokerError);
+      this.shared?.receipt.refuse(error as BrokerError);
     } finally {
       hopCounter.hops = 0;
     }
-    receipt?.release();
     this.connection.outbox.schedule();
   }
 
   /** It takes its arguments from fields, to avoid a closure for each message. */
-  private readonly enqueueCurrent = (): void => this.target?.enqueue(this.message!, this.receipt);
+  private readonly enqueueCurrent = (): void =>
+    this.target?.enqueue(this.message!, this.shared?.receipt);
 
-  private confirm(receiptId: number, error: BrokerError | undefined): void {
-    if (receiptId !== this.runStart + this.runLength || error !== this.runError) {
+  private releaseReceipt(): void {
+    this.shared?.receipt.release();
+    this.shared = undefined;
+  }
+
+  private readonly confirm = (firstId: number, count: number, error?: BrokerError): void => {
+    if (firstId !== this.runStart + this.runLength || error !== this.runError) {
       this.sendConfirms();
-      this.runStart = receiptId;
+      this.runStart = firstId;
       this.runError = error;
     }
-    this.runLength++;
+    this.runLength += count;
     this.connection.outbox.schedule();
-  }
+  };
 
   private sendConfirms(): void {
     const { runStart, runLength, runError } = this;

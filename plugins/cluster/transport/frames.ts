@@ -10,7 +10,10 @@ export const FrameType = {
   reply: 2,
   /** No numbers; the address of the queue or exchange to enqueue to. */
   select: 3,
-  /** The id of the receipt or 0, and the hops so far; a message, or none to repeat the last. */
+  /**
+   * The id of the receipt or 0, the hops so far, and 1 if the id before stands for the same receipt;
+   * a message, or none to repeat the last.
+   */
   enqueue: 4,
   /** The first id of a run of receipts, and their count; the error, if they are refused. */
   confirm: 5,

@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { MemoryBudget, Message } from 'warrenmq';
 import { PeerClient } from '../../../plugins/cluster/forwarding/peer-client.js';
+import { PeerServer } from '../../../plugins/cluster/forwarding/peer-server.js';
 import { PendingRequests } from '../../../plugins/cluster/forwarding/pending-requests.js';
 import { MetadataReplica } from '../../../plugins/cluster/membership/metadata-replica.js';
 import { FrameType } from '../../../plugins/cluster/transport/frames.js';
@@ -56,6 +57,29 @@ test('requests that wait for a holder count against the budget, and run in order
   await backPressure;
   await expect.poll(() => ran).toEqual(numbers(1000));
   expect(memory.used).toBe(0);
+});
+
+test('the holder has one receipt for the queues of a fan-out, and confirms all of its ids', () => {
+  const [receipts, confirms] = [[], []];
+  const connection = {
+    outbox: { schedule() {} },
+    answer() {},
+    send: (_type, id, count) => confirms.push([id, count]),
+  };
+  const member = { resource: () => ({}), backPressureOf: (enqueue) => enqueue() };
+  const host = { target: () => ({ enqueue: (_, receipt) => void receipts.push(receipt) }) };
+  const logs = { get: () => host };
+  const server = new PeerServer(connection, member, logs, { generation: 0 }, {}, { join() {} });
+  const frame = { type: FrameType.enqueue, b: 0, start: 0, end: 0 };
+  for (const [at, c] of [0, 1, 1, 0, 1].entries()) server.receive({ ...frame, a: at + 1, c });
+  server.beforeFlush();
+  server.receive({ ...frame, a: 6, c: 1 });
+  server.beforeFlush();
+  expect(receipts.map((one) => receipts.indexOf(one))).toEqual([0, 0, 0, 3, 3, 5]);
+  expect(confirms).toEqual([
+    [1, 5],
+    [6, 1],
+  ]);
 });
 
 test('when memory is short, remote consumers that do not read lose their credit', () => {

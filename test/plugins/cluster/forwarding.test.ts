@@ -27,6 +27,15 @@ test("the holder's refusal reaches the publisher as a nack", async () => {
   expect(await put(a.ch, 'jobs', 'xyz')).toEqual(['ack', 'ack', 'nack']);
 });
 
+test('each message of a forwarded fan-out has its own outcome', async () => {
+  const [a, b] = await setUp({ maxLength: 2, arguments: { 'x-overflow': 'reject-publish' } });
+  const others = numbers(8);
+  for (const queue of others) await declareOn(b, queue);
+  expect(await put(a.ch, 'jobs', 'xyz', { CC: others })).toEqual(['ack', 'ack', 'nack']);
+  expect(await put(a.ch, others[0], '!', { CC: others })).toEqual(['ack']);
+  for (const queue of others) expect((await drain(a.ch, queue)).join('')).toBe('xyz!');
+});
+
 test('a message is confirmed before its commit only once every queue has its ack', async () => {
   const cluster = new TestCluster({ lease: 60_000 });
   const [a, b] = await cluster.start('ab');
