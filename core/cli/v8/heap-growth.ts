@@ -26,15 +26,27 @@ export class HeapGrowth {
   private usualPercent = 0;
   private readonly reset = setTimeout(() => setGrowth(this.usualPercent), RESET_AFTER_MS).unref();
 
+  /**
+   * V8 sets its next limit as a full collection ends, so that is too late to find the heap large. While
+   * the budget fills, much of what the heap has gained is in use.
+   */
+  afterMinorCollection(heapBytes: number, { used, limit }: MemoryBudget): void {
+    if (heapBytes > LARGE_HEAP_BYTES && used * 3 > limit) this.setUsual(LARGE_HEAP_GROWTH_PERCENT);
+  }
+
   afterFullCollection(began: number, heapBytes: number, budget: MemoryBudget): void {
     const usual = heapBytes > LARGE_HEAP_BYTES ? LARGE_HEAP_GROWTH_PERCENT : 0;
-    if (usual !== this.usualPercent) setGrowth(usual);
-    this.usualPercent = usual;
+    this.setUsual(usual);
 
     this.recent = [...this.recent.filter((time) => began - time < 1000), began];
     if (this.recent.length < FREQUENT_PER_SECOND) return;
     const percent = Math.round((100 * HEADROOM) / heapBytes);
     setGrowth(percent > 300 && !budget.exhausted && !budget.contended ? percent : usual);
     this.reset.refresh();
+  }
+
+  private setUsual(percent: number): void {
+    if (percent !== this.usualPercent) setGrowth(percent);
+    this.usualPercent = percent;
   }
 }

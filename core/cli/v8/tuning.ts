@@ -32,8 +32,9 @@ function paceCollections(currentBudget: () => MemoryBudget | undefined): void {
     early.consider(bufferBytes, heapBytes, budget);
     for (const entry of list.getEntries()) {
       const { kind } = (entry as unknown as { detail: NodeGCPerformanceDetail }).detail;
-      if (kind !== constants.NODE_PERFORMANCE_GC_MAJOR) continue;
-      growth.afterFullCollection(entry.startTime, heapBytes, budget);
+      if (kind === constants.NODE_PERFORMANCE_GC_MAJOR) {
+        growth.afterFullCollection(entry.startTime, heapBytes, budget);
+      } else growth.afterMinorCollection(heapBytes, budget);
     }
   }).observe({ entryTypes: ['gc'] });
 }
