@@ -1,3 +1,4 @@
+import { LargeMap } from '../../collections/large-map.js';
 import type { CatalogChange } from '../../contracts/index.js';
 import { HookTable } from '../registry/hook-table.js';
 import { inject, perBroker } from '../runtime/injection.js';
@@ -18,6 +19,12 @@ import { TopologyEditor } from '../topology/topology-editor.js';
 import { type Origin, TopologyRecorder } from '../topology/topology-recorder.js';
 import type { KernelVhost } from '../topology/vhost.js';
 
+/** Vhosts or resources, by id. */
+interface Index {
+  set(id: string, subject: object): unknown;
+  delete(id: string): boolean;
+}
+
 /** The catalog logs a commit that fails and repeats it, so nobody has to wait for one here. */
 export const inBackground = (work: Promise<unknown>): void => void work.catch(() => {});
 
@@ -29,7 +36,7 @@ export const inBackground = (work: Promise<unknown>): void => void work.catch(()
 @perBroker()
 export class TopologyFollower {
   /** By id. */
-  readonly resources = new Map<string, QueueOrExchange>();
+  readonly resources = new LargeMap<string, QueueOrExchange>();
   readonly vhosts = new Map<string, KernelVhost>();
 
   constructor(
@@ -48,7 +55,7 @@ export class TopologyFollower {
     for (const resource of topology.resources()) resources.set(resource.id, resource);
     this.hooks.tap('topology', 'core', ({ action, kind, subject }) => {
       if (kind === 'binding') return;
-      const index: Map<string, unknown> = kind === 'vhost' ? vhosts : resources;
+      const index: Index = kind === 'vhost' ? vhosts : resources;
       if (action === 'created') index.set(subject.id, subject);
       else index.delete(subject.id);
     });

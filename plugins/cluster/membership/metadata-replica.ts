@@ -4,6 +4,7 @@ import {
   type CatalogChange,
   Deferred,
   giveWay,
+  LargeMap,
   type Member,
   SerialQueue,
 } from 'warrenmq';
@@ -32,7 +33,7 @@ export class MetadataReplica {
   applied = 0;
   /** The database is behind this node, which can no longer be trusted to serve. */
   diverged = false;
-  private readonly keys = new Set<string>();
+  private readonly keys = new LargeMap<string, true>();
   /** Reads and commits run one at a time, and not before the kernel is ready for changes. */
   private readonly tasks = new SerialQueue();
   private readonly kernelReady = new Deferred();
@@ -56,7 +57,7 @@ export class MetadataReplica {
     this.version = this.applied = version;
     // Read after the catalog, so that they include whoever has joined up to its version.
     this.members = (await this.store.readView(version)).members;
-    for (const [key] of rows) this.keys.add(key);
+    for (const [key] of rows) this.keys.set(key, true);
     return rows;
   }
 
@@ -121,7 +122,7 @@ export class MetadataReplica {
     this.diverged ||= view.version < this.version;
     if (this.diverged) throw new BrokerError('storage-failed', LOST_CHANGES);
     const present = view.keys && new Set(view.keys);
-    const gone = present ? [...this.keys].filter((key) => !present.has(key)) : [];
+    const gone = present ? [...this.keys.keys()].filter((key) => !present.has(key)) : [];
     const changes = [...gone.map((key): CatalogChange => [key, null]), ...view.changes];
     const steps = splitIntoSteps(changes);
     const applying: Promise<void>[] = [];
@@ -152,7 +153,7 @@ export class MetadataReplica {
   private trackKeys(changes: readonly CatalogChange[]): void {
     for (const [key, value] of changes) {
       if (value === null) this.keys.delete(key);
-      else this.keys.add(key);
+      else this.keys.set(key, true);
     }
   }
 }
