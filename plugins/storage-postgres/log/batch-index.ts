@@ -1,5 +1,8 @@
 import type { Batch } from './batch.js';
 
+/** A listing looks at each entry of this many batches, at worst, while other clients wait. */
+const MAX_LISTED_BATCHES = 512;
+
 /** The batches of a log, in the order of their positions. */
 export class BatchIndex {
   private all: Batch[] = [];
@@ -23,6 +26,16 @@ export class BatchIndex {
   from(position: number): Batch | undefined {
     const batch = this.find(position);
     return batch && batch.last >= position ? batch : this.after(position);
+  }
+
+  /** The batches that may have entries from the position `first` to `last`. */
+  between(first: number, last: number): Batch[] {
+    return this.all.slice(Math.max(0, this.indexOf(first)), this.indexOf(last) + 1);
+  }
+
+  /** The last position up to which few enough batches lie from `first`. */
+  listableUpTo(first: number): number {
+    return (this.all[this.indexOf(first) + MAX_LISTED_BATCHES]?.first ?? Infinity) - 1;
   }
 
   /** How many batches start above this position. */

@@ -1,8 +1,10 @@
-import { copyBytes, type Message, type StoredEntry } from 'warrenmq';
+import { copyBytes, firstIndexWhere, type Message, type StoredEntry } from 'warrenmq';
+import type { OwnerTable, SharedOwners } from './owners.js';
 
 // An entry is its position past the batch's first (2 bytes), its owner's index (2), its priority
 // (2), whether it is durable (1), where its message starts in the data (4), the message's length
 // (4), its body's size (4) and its deadline (8). All are little-endian.
+const POSITION = 0;
 const OWNER = 2;
 const PRIORITY = 4;
 const DURABLE = 6;
@@ -12,6 +14,8 @@ const BODY_SIZE = 15;
 const DEADLINE = 19;
 const ENTRY_BYTES = 27;
 const NO_PRIORITY = 0xffff;
+/** Packing narrower fan-outs would save too little to pay for searching them. */
+const MIN_MEAN_FAN_OUT = 4;
 
 export const MAX_ENTRIES = 1024;
 export const MAX_BYTES = 1024 * 1024;
@@ -35,20 +39,39 @@ const uint16At = (bytes: Buffer, at: number): number => bytes[at]! | (bytes[at +
 const uint32At = (bytes: Buffer, at: number): number =>
   uint16At(bytes, at) + uint16At(bytes, at + 2) * 0x10000;
 
-/** A copy outside Node's buffer pool, where a few bytes would keep 8 KiB in memory. */
+/** The bytes in a buffer of their own. In Node's pool, a few would keep 8 KiB in memory. */
 function unpooled(source: Buffer, length = source.length): Buffer {
+  if (source.length === length && source.buffer.byteLength === length) return source;
   const copy = Buffer.alloc(length);
   source.copy(copy, 0, 0, length);
   return copy;
 }
 
-/** A run of entries that share a row. All but the messages stays in memory. */
+const fanOutOf = (fanOuts: readonly number[], slot: number): number =>
+  firstIndexWhere(fanOuts.length, (index) => fanOuts[index]! > slot) - 1;
+
+/** Whether an entry is the one before it, but with the next position and the next owner. */
+function continuesFanOut(entries: Buffer, at: number): boolean {
+  const before = at - ENTRY_BYTES;
+  if (uint16At(entries, at + OWNER) !== uint16At(entries, before + OWNER) + 1) return false;
+  if (uint16At(entries, at) !== uint16At(entries, before) + 1) return false;
+  for (let byte = PRIORITY; byte < ENTRY_BYTES; byte++) {
+    if (entries[at + byte] !== entries[before + byte]) return false;
+  }
+  return true;
+}
+
+/**
+ * Consecutive entries that share a row. All but the messages stays in memory. Once the row is stored,
+ * the entries that one message has for many owners are kept as one, which stands for that fan-out.
+ */
 export class Batch {
   count = 0;
   live = 0;
   /** The bytes of its messages. Consecutive entries may share one message. */
   size = 0;
-  owners: string[] = [];
+  owners: OwnerTable = [];
+  /** As they are in the row, until that is stored. */
   entries: Buffer = Buffer.allocUnsafe(4 * ENTRY_BYTES);
   /** By position. */
   notes: Notes | undefined;
@@ -60,22 +83,28 @@ export class Batch {
   liveSize = 0;
   /** One bit for each entry. Most batches of a backlog have lost none, and need no buffer. */
   private removed: Buffer | undefined;
+  /** If present, `entries` has only the first entry of each fan-out, and these are their slots. */
+  private fanOuts: number[] | undefined;
   /** The index of each owner, until the batch is sealed. */
   private ownerIndexes: Map<string, number> | undefined = new Map();
 
   constructor(readonly first: number) {}
 
-  static of({ first, removed, notes, owners, entries, size }: BatchRow): Batch {
+  static of(
+    { first, removed, notes, owners, entries, size }: BatchRow,
+    shared: SharedOwners,
+  ): Batch {
     const batch = new Batch(first);
-    batch.entries = entries.length === entries.buffer.byteLength ? entries : unpooled(entries);
+    batch.entries = unpooled(entries);
     batch.size = size;
-    batch.messages = batch.ownerIndexes = undefined;
+    batch.ownerIndexes = undefined;
     batch.owners = JSON.parse(owners);
     if (notes) batch.notes = JSON.parse(notes);
     if (removed.some((bits) => bits !== 0)) batch.removed = unpooled(removed);
     batch.count = entries.length / ENTRY_BYTES;
     if (batch.removed) for (const slot of batch.liveSlots()) batch.countAsLive(slot);
     else [batch.live, batch.liveSize] = [batch.count, size];
+    batch.markStored(shared);
     return batch;
   }
 
@@ -86,6 +115,11 @@ export class Batch {
 
   get last(): number {
     return this.positionAt(this.count - 1);
+  }
+
+  /** The bytes of the entries and the messages in its row. */
+  get rowBytes(): number {
+    return this.count * ENTRY_BYTES + this.size;
   }
 
   /** Whether rewriting it would free most of its row. */
@@ -123,8 +157,17 @@ export class Batch {
     this.entries = unpooled(this.entries, this.count * ENTRY_BYTES);
     this.removed &&= unpooled(this.removed, Math.ceil(this.count / 8));
     // An array that has been pushed to has spare room.
-    this.owners = [...this.owners];
+    this.owners = [...(this.owners as string[])];
     this.ownerIndexes = undefined;
+  }
+
+  /** From now on, its messages are read from the database, and its entries take less memory. */
+  markStored(shared: SharedOwners): void {
+    const owners = this.owners as string[];
+    this.messages = undefined;
+    if (owners.length < MIN_MEAN_FAN_OUT) return;
+    this.owners = shared.share(owners);
+    this.packFanOuts();
   }
 
   /** The bits of the entries that have been removed, as they are stored. */
@@ -134,16 +177,17 @@ export class Batch {
     return copy;
   }
 
-  /** Copies the messages to `target`, and returns where they end. */
-  copyData(target: Buffer, start: number): number {
-    let at = start;
-    for (let slot = 0; slot < this.count; slot++) {
+  /** The messages that make up the data of its row. */
+  messagesOfRow(): Message[] {
+    const found: Message[] = [];
+    for (let slot = 0, at = 0; slot < this.count; slot++) {
+      const length = this.lengthAt(slot);
       // The message has been left out, or an earlier entry shares it.
-      if (this.lengthAt(slot) === 0 || start + this.startAt(slot) < at) continue;
-      const message = this.messages![slot]!;
-      at = copyBytes(message.data, message.start, message.end, target, at);
+      if (length === 0 || this.startAt(slot) < at) continue;
+      found.push(this.messages![slot]!);
+      at += length;
     }
-    return at;
+    return found;
   }
 
   /** The slot of an entry that has not been removed, or -1. */
@@ -161,6 +205,21 @@ export class Batch {
   liveSlots(): number[] {
     const slots: number[] = [];
     for (let slot = 0; slot < this.count; slot++) if (this.isLive(slot)) slots.push(slot);
+    return slots;
+  }
+
+  /** The slots of one owner's entries that have not been removed. */
+  liveSlotsOf(owner: string): number[] {
+    const { entries, fanOuts, count } = this;
+    const slots: number[] = [];
+    const index = this.live > 0 ? this.owners.indexOf(owner) : -1;
+    if (index < 0) return slots;
+    for (let record = 0, from = 0; from < count; record++) {
+      const to = fanOuts ? (fanOuts[record + 1] ?? count) : from + 1;
+      const slot = from + index - uint16At(entries, record * ENTRY_BYTES + OWNER);
+      if (slot >= from && slot < to && this.isLive(slot)) slots.push(slot);
+      from = to;
+    }
     return slots;
   }
 
@@ -183,27 +242,27 @@ export class Batch {
   }
 
   isDurable(slot: number): boolean {
-    return this.entries[slot * ENTRY_BYTES + DURABLE] === 1;
+    return this.entries[this.offsetOf(slot) + DURABLE] === 1;
   }
 
   positionAt(slot: number): number {
-    return this.first + uint16At(this.entries, slot * ENTRY_BYTES);
+    return this.first + this.countedAt(slot, POSITION);
   }
 
   ownerAt(slot: number): string {
-    return this.owners[uint16At(this.entries, slot * ENTRY_BYTES + OWNER)]!;
+    return this.owners.at(this.countedAt(slot, OWNER))!;
   }
 
   startAt(slot: number): number {
-    return uint32At(this.entries, slot * ENTRY_BYTES + START);
+    return uint32At(this.entries, this.offsetOf(slot) + START);
   }
 
   lengthAt(slot: number): number {
-    return uint32At(this.entries, slot * ENTRY_BYTES + LENGTH);
+    return uint32At(this.entries, this.offsetOf(slot) + LENGTH);
   }
 
   entryAt(slot: number, doubtfulBelow = 0): StoredEntry {
-    const at = slot * ENTRY_BYTES;
+    const at = this.offsetOf(slot);
     const position = this.positionAt(slot);
     const priority = uint16At(this.entries, at + PRIORITY);
     const note = this.notes?.[position];
@@ -217,6 +276,34 @@ export class Batch {
       doubtful: position < doubtfulBelow,
       transient: !this.isDurable(slot) || undefined,
     };
+  }
+
+  /** Where `entries` has the entry, or the first of its fan-out. */
+  private offsetOf(slot: number): number {
+    return (this.fanOuts ? fanOutOf(this.fanOuts, slot) : slot) * ENTRY_BYTES;
+  }
+
+  /** A field that counts up within a fan-out. */
+  private countedAt(slot: number, field: typeof POSITION | typeof OWNER): number {
+    const { entries, fanOuts } = this;
+    if (!fanOuts) return uint16At(entries, slot * ENTRY_BYTES + field);
+    const index = fanOutOf(fanOuts, slot);
+    return uint16At(entries, index * ENTRY_BYTES + field) + slot - fanOuts[index]!;
+  }
+
+  private packFanOuts(): void {
+    const { entries, count } = this;
+    const fanOuts = [0];
+    for (let slot = 1; slot < count; slot++) {
+      if (continuesFanOut(entries, slot * ENTRY_BYTES)) continue;
+      if (fanOuts.push(slot) * MIN_MEAN_FAN_OUT > count) return;
+    }
+    this.fanOuts = [...fanOuts];
+    this.entries = Buffer.alloc(fanOuts.length * ENTRY_BYTES);
+    for (const [index, slot] of fanOuts.entries()) {
+      const at = slot * ENTRY_BYTES;
+      copyBytes(entries, at, at + ENTRY_BYTES, this.entries, index * ENTRY_BYTES);
+    }
   }
 
   /** Their entries keep their slots, with a length of 0. */
@@ -237,7 +324,7 @@ export class Batch {
   }
 
   private indexOfOwner(owner: string): number {
-    const { owners } = this;
+    const owners = this.owners as string[];
     if (owner === owners.at(-1)) return owners.length - 1;
     const index = this.ownerIndexes!.get(owner) ?? owners.push(owner) - 1;
     this.ownerIndexes!.set(owner, index);

@@ -1,10 +1,10 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   forEachPaced,
   type Log,
   type LogEvents,
   type Message,
   type StoredEntry,
+  type StoredRun,
   type StoredStream,
   type StreamEvents,
 } from 'warrenmq';
@@ -19,14 +19,15 @@ import { StreamWriter } from '../stream/writer.js';
 import { Batch, type BatchRow } from './batch.js';
 import { BatchIndex } from './batch-index.js';
 import { Compactor } from './compactor.js';
+import { SharedOwners } from './owners.js';
 import { type Opened, Placement } from './placement.js';
 import { LogReader } from './reader.js';
+import { Replay } from './replay.js';
 import { STAGED } from './write.js';
 import type { WriteMemory } from './write-memory.js';
 import { LogWriter } from './writer.js';
 
 const ROWS_PER_PAGE = 1024;
-const ENTRIES_PER_TURN = 8192;
 /** What an entry costs until it is written, besides its message: its owner, and who waits for it. */
 const UNWRITTEN_ENTRY_BYTES = 128;
 
@@ -64,6 +65,7 @@ export class PostgresLog implements Log {
     placement: Placement,
     events: LogEvents,
     streams: Map<string, StreamContents>,
+    owners: SharedOwners,
   ) {
     const name = placement.fence.log;
     this.fence = placement.fence;
@@ -76,7 +78,7 @@ export class PostgresLog implements Log {
         events.failing(error);
       },
     };
-    this.writer = new LogWriter(placement, memory, writerEvents);
+    this.writer = new LogWriter(placement, memory, writerEvents, owners);
     this.mover = new LogMover(stores, registry, placement, this.writer);
     const shared = {
       reader: new StreamReader(placement, name),
@@ -98,14 +100,15 @@ export class PostgresLog implements Log {
     const { database } = placement.copy.store;
     await database.run(DROP_STAGED, [name, placement.fence.epoch]);
     const loaded: Batch[] = [];
+    const owners = new SharedOwners();
     for (let more = true; more; ) {
       const values = [name, loaded.at(-1)?.first ?? -1];
       const rows = await database.run<BatchRow>(PAGE, values, ROWS_PER_PAGE * 32 * 1024);
-      await forEachPaced(rows, (row) => loaded.push(Batch.of(row)));
+      await forEachPaced(rows, (row) => loaded.push(Batch.of(row, owners)));
       more = rows.length === ROWS_PER_PAGE;
     }
     const streams = await loadStreams(database, name);
-    const log = new PostgresLog(resources, placement, events, streams);
+    const log = new PostgresLog(resources, placement, events, streams, owners);
     await forEachPaced(loaded, (batch) => log.recover(batch));
     log.compactor.grown();
     return log;
@@ -167,22 +170,28 @@ export class PostgresLog implements Log {
     return this.reader.read(positions, maxBytes);
   }
 
-  async replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {
-    const { batches } = this;
-    const end = this.writer.next;
-    let visited = 0;
-    // Between two turns, batches may be merged with those that have been visited.
-    for (let next = 0, batch = batches.from(0); batch && next < end; batch = batches.from(next)) {
-      const { count, last } = batch;
-      for (let slot = 0; slot < count; slot++) {
-        const position = batch.positionAt(slot);
-        if (position < next || position >= end || !batch.isLive(slot)) continue;
-        visit(batch.ownerAt(slot), batch.entryAt(slot, this.opened.doubtfulBelow));
+  replay(visit: (owner: string, entry: StoredEntry) => void): Promise<void> {
+    return this.newReplay().entries(visit);
+  }
+
+  replayRuns(visit: (owner: string, run: StoredRun) => void): Promise<void> {
+    return this.newReplay().runs(visit);
+  }
+
+  entriesBetween(owner: string, first: number, last: number, limit = Infinity): StoredEntry[] {
+    const found: StoredEntry[] = [];
+    for (const batch of this.batches.between(first, last)) {
+      for (const slot of batch.liveSlotsOf(owner)) {
+        const entry = batch.entryAt(slot, this.opened.doubtfulBelow);
+        if (entry.position >= first && entry.position <= last) found.push(entry);
       }
-      next = last + 1;
-      visited += count;
-      if (visited % ENTRIES_PER_TURN < count) await nextTurn();
+      if (found.length >= limit) break;
     }
+    return found;
+  }
+
+  listableUpTo(first: number): number {
+    return this.batches.listableUpTo(first);
   }
 
   openStream(name: string, events: StreamEvents): StoredStream {
@@ -192,6 +201,10 @@ export class PostgresLog implements Log {
   close(): Promise<void> {
     this.compactor.stop();
     return this.writer.close(() => this.streamRows.close());
+  }
+
+  private newReplay(): Replay {
+    return new Replay(this.batches, this.writer.next, this.opened.doubtfulBelow);
   }
 
   private recover(batch: Batch): void {

@@ -149,9 +149,11 @@ export class LogReader {
     const rows = await this.reads.run<{ hex: string | null }>(READ, values, bytes);
     const missing: Batch[] = [];
     for (const [at, { range, offset }] of pieces.entries()) {
-      const { hex } = rows[at]!;
-      if (hex === null) missing.push(range.batch);
-      else range.data!.write(hex, offset, 'hex');
+      const row = rows[at]!;
+      if (row.hex === null) missing.push(range.batch);
+      else range.data!.write(row.hex, offset, 'hex');
+      // The query is old by now, and would keep the text in memory until a full collection.
+      row.hex = null;
     }
     return missing;
   }

@@ -1,6 +1,8 @@
-import type { Deferred } from 'warrenmq';
+import { copyBytes, type Deferred } from 'warrenmq';
 import { type Statement, statement } from '../database.js';
+import { MIN_LARGE_BYTES, Pieces } from '../large-query.js';
 import type { Batch } from './batch.js';
+import type { SharedOwners } from './owners.js';
 
 /** A write of this size takes no further changes, unless they belong to its last atomic step. */
 export const FULL_WRITE_BYTES = 4 * 1024 * 1024;
@@ -70,7 +72,7 @@ const rowOf = (batch: Batch): Row => ({
 const firstOf = ({ batch }: Row): number => batch.first;
 const removedOf = ({ removed }: Row): Buffer => removed;
 const notesOf = ({ notes }: Row): string => notes;
-const bytesOf = ({ batch }: Row): number => batch.entries.length + batch.size;
+const bytesOf = ({ batch }: Row): number => batch.rowBytes;
 const totalBytesOf = (rows: readonly Row[]): number =>
   rows.reduce((sum, row) => sum + bytesOf(row), 0);
 
@@ -127,15 +129,20 @@ export function startsOf(lengths: readonly number[]): number[] {
   });
 }
 
-/** The messages of the batches, joined. A large message is alone in its statement, and not copied. */
-function dataOf(batches: readonly Batch[]): Buffer {
+/** The messages of the batches, joined. Large ones are not copied, as no budget counts the copy. */
+function dataOf(batches: readonly Batch[]): Buffer | Pieces {
   const size = batches.reduce((sum, batch) => sum + batch.size, 0);
-  const first = batches[0]?.messages?.[0];
-  if (first && batches[0]!.lengthAt(0) === size) return first.data.subarray(first.start, first.end);
-  const data = Buffer.allocUnsafe(size);
+  const messages = batches.map((batch) => batch.messagesOfRow());
+  const count = messages.reduce((sum, { length }) => sum + length, 0);
+  if (size > count * MIN_LARGE_BYTES) {
+    return new Pieces(messages.flat().map(({ data, start, end }) => data.subarray(start, end)));
+  }
+  const joined = Buffer.allocUnsafe(size);
   let at = 0;
-  for (const batch of batches) at = batch.copyData(data, at);
-  return data;
+  for (const ofRow of messages) {
+    for (const { data, start, end } of ofRow) at = copyBytes(data, start, end, joined, at);
+  }
+  return joined;
 }
 
 /**
@@ -195,9 +202,8 @@ export class Write {
     this.parts = [...staged, new WritePart(COMPLETE, compacted, noted, dropped)];
   }
 
-  /** From now on, its messages are read from the database. */
-  markStored(): void {
-    for (const { batch } of this.stored) batch.messages = undefined;
+  markStored(owners: SharedOwners): void {
+    for (const { batch } of this.stored) batch.markStored(owners);
   }
 }
 

@@ -4,6 +4,7 @@ import type { Statement } from '../database.js';
 import type { Mirror } from '../move/mirror.js';
 import type { Fence } from '../shared-storage.js';
 import type { Batch } from './batch.js';
+import type { SharedOwners } from './owners.js';
 import type { Placement } from './placement.js';
 import { FULL_WRITE_BYTES, Write } from './write.js';
 import type { WriteMemory } from './write-memory.js';
@@ -53,6 +54,7 @@ export class LogWriter {
     private readonly placement: Placement,
     private readonly memory: WriteMemory,
     private readonly events: LogEvents,
+    private readonly owners: SharedOwners,
   ) {
     this.fence = placement.fence;
     this.next = placement.opened.next;
@@ -195,7 +197,7 @@ export class LogWriter {
       const began = performance.now();
       if (!(await this.store(write))) return this.end();
       sealed.shift();
-      write.markStored();
+      write.markStored(this.owners);
       this.memory.release(write.bytes);
       write.done?.resolve();
       if (write.closes) return this.end();

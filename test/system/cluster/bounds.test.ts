@@ -75,7 +75,9 @@ test.each([false, true])('no statement is large (atomic: %s)', async (atomic) =>
   const { log, open, memory } = await setUp();
   const sizes = [];
   watchStatements((_, values = []) =>
-    sizes.push(Buffer.concat(values.filter(Buffer.isBuffer)).length),
+    sizes.push(
+      Buffer.concat(values.flatMap((one) => one?.buffers ?? one).filter(Buffer.isBuffer)).length,
+    ),
   );
   const body = randomBytes(MIB);
   let positions = [];
@@ -172,15 +174,19 @@ test('a reserved catalog takes only the commit of its reserver, until that or it
   await expect.poll(() => ours.commitCatalog(version + 1, [['key', 'again']])).toBe(true);
 });
 
-test('a large message goes to `pg` uncopied, and as the last value', async () => {
+test('large messages go to `pg` uncopied, with the small ones between them', async () => {
   const { log } = await setUp();
   const lastValues = [];
   watchStatements((name, values) => name === 'write' && lastValues.push(values.at(-1)));
-  const message = Message.create({ body: randomBytes(9 * MIB) });
-  const position = log.append('owner', message, true, Infinity);
+  const sizes = [40_000, 10, 10, 50_000, 3 * MIB];
+  const messages = sizes.map((size) => Message.create({ body: randomBytes(size) }));
+  const positions = messages.map((message) => log.append('owner', message, true, Infinity));
   await log.sync();
-  expect(lastValues.map(({ buffer }) => buffer === message.data.buffer)).toEqual([true]);
-  expect((await log.read([position]))[0].body.equals(message.body)).toBe(true);
+  const sent = lastValues.flatMap(({ buffers }) => buffers);
+  const read = await log.read(positions);
+  for (const [at, { data, body }] of messages.entries()) {
+    expect([sent[at].buffer === data.buffer, read[at].body.equals(body)]).toEqual([true, true]);
+  }
 });
 
 test('logs that wait for the database take a third of the memory, and start in turns', async () => {

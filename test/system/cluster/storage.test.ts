@@ -219,6 +219,24 @@ test('a broker keeps confirmed messages over a crash, and goes on after PostgreS
   expect((await drain(ch, 'jobs')).join('')).toMatch(/^ab\??c$/);
 });
 
+test('the queues of a wide fan-out get their messages from the index, after a restart too', async () => {
+  const config = { ...(await newConfig()), limits: { memory: 1024 * 1024 } };
+  const first = await startBroker(config);
+  let ch = await openChannel(first);
+  const numbers = (length) => Array.from({ length }, (_, at) => `${at}`);
+  const [queues, bodies] = [numbers(100), numbers(150)];
+  for (const queue of queues) await ch.assertQueue(queue);
+  await put(ch, '0', bodies, { persistent: true, CC: queues });
+  expect(await drain(ch, '99')).toEqual(bodies);
+  await first.close();
+  ch = await openChannel(await startBroker(config));
+  expect([await drain(ch, '0'), await drain(ch, '98'), await drain(ch, '99')]).toEqual([
+    bodies,
+    bodies,
+    [],
+  ]);
+});
+
 test('a start fails with the cause if the database is not there, or has another format', async () => {
   await expect(startBroker(configFor(server.url('absent')))).rejects.toThrow(
     'PostgreSQL: database "absent" does not exist',
