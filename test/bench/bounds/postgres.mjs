@@ -1,5 +1,7 @@
 // Bounds on PostgreSQL, for a lone node and for a cluster. Each job starts a server of its own.
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,8 +15,6 @@ const MIB = 1024 * 1024;
 const PERSISTENT = { persistent: true };
 /** What the broker's topology takes for each queue. */
 const QUEUE_MB = 0.004;
-/** What has arrived from a publisher that must wait: a message of 64 KiB, and two socket reads. */
-const ARRIVING_MB = 0.2;
 
 const confirmChannel = async (broker) => (await connect(broker)).createConfirmChannel();
 const names = (length, prefix = 'q') => Array.from({ length }, (_, index) => prefix + index);
@@ -34,6 +34,16 @@ async function meanwhile(action, work) {
   await Promise.all([repeat(), work().finally(() => (working = false))]);
 }
 
+/** It is much quicker than a client's declarations, each of which waits for a commit. */
+function importDefinitions(broker, node, definitions) {
+  const file = join(scratch, 'definitions.json');
+  writeFileSync(file, JSON.stringify(definitions));
+  return warrenctl(broker, '-n', node, 'import_definitions', file);
+}
+
+const durableQueues = (length, vhost = '/') =>
+  names(length).map((name) => ({ name, vhost, durable: true }));
+
 /** Another client, whose every message must be confirmed. */
 async function publisherOn(broker) {
   const channel = await confirmChannel(broker);
@@ -43,9 +53,13 @@ async function publisherOn(broker) {
 
 /**
  * Runs a job on PostgreSQL in place of the default broker. With `cluster`, the watched node is the
- * oldest of two, so it holds the shard if there is only one.
+ * oldest of two, so it holds the shard if there is only one. With `oneCore`, the database
+ * is kept to one core: Linux gives each of its busy processes as much time as a whole broker.
  */
-function onPostgres(job, { cluster, config, watch = 'a', maxShare = Infinity, because } = {}) {
+function onPostgres(
+  job,
+  { cluster, config, oneCore, watch = 'a', maxShare = Infinity, because } = {},
+) {
   return async (steps, share) => {
     if (share > maxShare) return console.log(`skipped at share ${share}: ${because}`);
     const { offset, data } = steps.broker;
@@ -57,19 +71,24 @@ function onPostgres(job, { cluster, config, watch = 'a', maxShare = Infinity, be
       rmSync(server.directory, { recursive: true, force: true, maxRetries: 5 });
     };
     process.on('exit', kill);
+    if (oneCore) execFileSync('taskset', ['--cpu-list', '--pid', '0', `${server.pid}`]);
     const plugins = { 'storage-postgres': { url: server.url() } };
     if (cluster) plugins.cluster = { secret: 'bench', ...cluster };
     const nodes = {};
-    for (const [at, node] of (cluster ? ['a', 'b'] : ['a']).entries()) {
+    const start = async (node) => {
       const file = join(scratch, `${node}.json`);
       writeFileSync(file, JSON.stringify({ node, plugins, ...config }));
-      nodes[node] = await startWarren({ offset: offset + 2 * at, flags: ['--config', file] });
-    }
+      const own = { offset: offset + (node === 'a' ? 0 : 2), data: nodes[node]?.data };
+      nodes[node] = await startWarren({ ...own, flags: ['--config', file] });
+      return nodes[node];
+    };
+    const restart = () => steps.stop().then(async () => steps.watch(await start(watch)));
+    for (const node of cluster ? ['a', 'b'] : ['a']) await start(node);
     await steps.watch(nodes[watch]);
     const members = async () =>
       JSON.stringify(await server.query('select id from warren.members order by 1'));
     const before = await members();
-    await job(steps, share, { server, ...nodes });
+    await job(steps, share, { server, restart, ...nodes });
     if ((await members()) !== before) throw new Error('a node has lost its lease');
     for (const [name, node] of Object.entries(nodes)) if (name !== watch) await node.stop();
     process.off('exit', kill);
@@ -86,26 +105,23 @@ export const postgresOneByOne = onPostgres(async (steps, share, { a }) => {
   });
 });
 
-export const postgresHangUp = onPostgres(
-  async (steps, share, { a }) => {
-    const [channel, worker] = [await confirmChannel(a), await connect(a)];
-    await channel.assertQueue('q');
-    const [count, body] = [80 * share, randomBytes(15 * MIB)];
-    let received = 0;
-    await (await worker.createChannel()).consume('q', () => received++);
-    const other = await publisherOn(a);
-    await steps.bounded(`a worker hangs up with ${count} of 15 MiB`, () =>
-      meanwhile(other, async () => {
-        for (let sent = 0; sent < count; sent++) await send(channel, 'q', body, {});
-        await until(() => received === count);
-        await worker.close();
-        await until(async () => (await channel.checkQueue('q')).messageCount === count);
-        await send(channel, 'other', Buffer.from('last'));
-      }),
-    );
-  },
-  { maxShare: 4, because: 'the rows and their write-ahead log would take over 20 GB' },
-);
+export const postgresHangUp = onPostgres(async (steps, share, { a }) => {
+  const [channel, worker] = [await confirmChannel(a), await connect(a)];
+  await channel.assertQueue('q');
+  const [count, body] = [80 * share, randomBytes(15 * MIB)];
+  let received = 0;
+  await (await worker.createChannel()).consume('q', () => received++);
+  const other = await publisherOn(a);
+  await steps.bounded(`a worker hangs up with ${count} of 15 MiB`, () =>
+    meanwhile(other, async () => {
+      for (let sent = 0; sent < count; sent++) await send(channel, 'q', body, {});
+      await until(() => received === count);
+      await worker.close();
+      await until(async () => (await channel.checkQueue('q')).messageCount === count);
+      await send(channel, 'other', Buffer.from('last'));
+    }),
+  );
+});
 
 export const postgresTransaction = onPostgres(
   async (steps, share, { a }) => {
@@ -156,22 +172,25 @@ export const postgresLockedTable = onPostgres(
     await locker.query('begin; lock table warren.batches');
     const unlock = () => sleep(30_000).then(() => locker.end());
     const work = () => Promise.all([unlock(), ...publishers.map((one) => one())]);
-    await steps.bounded(
-      `table locked for 30 s, ${publishers.length} publishers`,
-      () => meanwhile(watchConnections, work),
-      { allowanceMb: publishers.length * ARRIVING_MB },
+    await steps.bounded(`table locked for 30 s, ${publishers.length} publishers`, () =>
+      meanwhile(watchConnections, work),
     );
     console.log(`  at most ${most} connections from two nodes`);
     if (most > 26) throw new Error('connections have piled up');
   },
-  { cluster: {} },
+  { cluster: {}, oneCore: true },
 );
 
-export const postgresManyReaders = onPostgres(async (steps, share, { a }) => {
+export const postgresManyReaders = onPostgres(async (steps, share, { a, restart }) => {
   const channel = await confirmChannel(a);
   const [queues, body] = [names(300 * share), randomBytes(2 * MIB)];
-  for (const queue of queues) await channel.assertQueue(queue);
-  for (const queue of queues) await send(channel, queue, body);
+  await importDefinitions(a, 'a', { queues: durableQueues(queues.length) });
+  for (const queue of queues) {
+    if (!channel.sendToQueue(queue, body, PERSISTENT)) await once(channel, 'drain');
+  }
+  await channel.waitForConfirms();
+  // The step would otherwise use the memory that the filling has freed.
+  await restart();
   const consumers = await (await connect(a)).createChannel();
   const other = await publisherOn(a);
   let received = 0;
@@ -211,8 +230,7 @@ export const clusterForwardedBurst = onPostgres(
   async (steps, share, { b }) => {
     const channel = await confirmChannel(b);
     await channel.assertExchange('wide', 'fanout');
-    const file = join(scratch, 'definitions.json');
-    const queues = names(3000).map((name) => ({ name, vhost: '/', durable: true }));
+    const queues = durableQueues(3000);
     const bindings = queues.map(({ name }) => ({
       vhost: '/',
       source: 'wide',
@@ -220,20 +238,14 @@ export const clusterForwardedBurst = onPostgres(
       destination_type: 'queue',
       routing_key: '',
     }));
-    writeFileSync(file, JSON.stringify({ queues, bindings }));
-    await warrenctl(b, '-n', 'b', 'import_definitions', file);
+    await importDefinitions(b, 'b', { queues, bindings });
     const count = 1000 * share;
-    await steps.bounded(
-      `${count} messages forwarded into 3000 queues`,
-      () => {
-        for (let sent = 0; sent < count; sent++) channel.publish('wide', '', Buffer.from('x'));
-        return channel.waitForConfirms();
-      },
-      // The index of the log, and each queue's positions.
-      { allowanceMb: (count * queues.length * 50) / 1e6 },
-    );
+    await steps.bounded(`${count} messages forwarded into 3000 queues`, () => {
+      for (let sent = 0; sent < count; sent++) channel.publish('wide', '', Buffer.from('x'));
+      return channel.waitForConfirms();
+    });
   },
-  { cluster: { shards: 1 }, maxShare: 3, because: '30 million entries take over two minutes' },
+  { cluster: { shards: 1 } },
 );
 
 export const clusterStalledConsumers = onPostgres(
@@ -261,13 +273,11 @@ export const clusterStalledConsumers = onPostgres(
 
 export const clusterDeleteVhost = onPostgres(
   async (steps, share, { a }) => {
-    const file = join(scratch, 'definitions.json');
-    const queues = names(100_000 * share).map((name) => ({ name, vhost: 'large', durable: true }));
-    writeFileSync(file, JSON.stringify({ vhosts: [{ name: 'large' }], queues }));
-    await warrenctl(a, '-n', 'a', 'import_definitions', file);
+    const queues = durableQueues(100_000 * share, 'large');
+    await importDefinitions(a, 'a', { vhosts: [{ name: 'large' }], queues });
     await steps.bounded(`delete a vhost of ${queues.length} queues in a cluster`, () =>
       warrenctl(a, '-n', 'a', 'delete_vhost', 'large'),
     );
   },
-  { cluster: {}, maxShare: 1, because: 'importing a million queues takes over two minutes' },
+  { cluster: {} },
 );

@@ -137,7 +137,6 @@ export async function unackedMqtt(steps, share) {
 
 /** The older node has the only shard, and the consumer uses the other. */
 const inCluster = (watched) => async (steps, share) => {
-  if (share > 2) return console.log(`skipped at share ${share}: PostgreSQL takes over two minutes`);
   const { offset, data } = steps.broker;
   await steps.stop();
   rmSync(data, { recursive: true });
