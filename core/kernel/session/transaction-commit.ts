@@ -37,6 +37,15 @@ const costOfWriting = ({ message }: Publish): number =>
 const costOfSending = (one: Publish): number =>
   costOfWriting(one) + (one.found?.queues.length ?? one.exchange.outgoing.size);
 
+function areMany(publishes: readonly Publish[]): boolean {
+  let cost = 0;
+  for (const one of publishes) {
+    cost += costOfSending(one);
+    if (cost > MAX_COST_AT_ONCE) return true;
+  }
+  return false;
+}
+
 /** Whether a crash could leave the message in a queue. */
 const mayBeStored = ({ found }: Publish): boolean =>
   found?.queues.some(({ stored }) => stored) ?? true;
@@ -50,12 +59,12 @@ const storedQueuesOf = (one: Publish): string[] | undefined =>
     : undefined;
 
 /**
- * Whether the journal can route these after a crash. Every exchange on the way must still be there
+ * Whether the journal can route from these after a crash. Every exchange on the way must still be there
  * then, and none may wait for an answer that it might not get.
  */
-function areRoutableAfterCrash(publishes: readonly Publish[]): boolean {
+function areRoutableAfterCrash(exchanges: Iterable<KernelExchange>): boolean {
   // A set's loop also visits what is added meanwhile.
-  const reached = new Set(publishes.map(({ exchange }) => exchange));
+  const reached = new Set(exchanges);
   for (const { stored, isAsync, alternate, outgoing, vhost } of reached) {
     if (!stored || isAsync) return false;
     const next = alternate ? vhost.exchanges.get(alternate) : undefined;
@@ -129,22 +138,22 @@ export class TransactionCommit {
   /** No atomic step can wait, so async routers are asked before it. A refusal ends the search. */
   private async findRoutes(): Promise<void> {
     await this.session.routing();
-    const unrouted = this.publishes.filter(({ found }) => !found);
-    await forEachPaced(unrouted, async (one) => {
-      if (this.receipt.error || !this.intercept(one)) return;
-      try {
-        one.found = await this.routing.findRoute(one.exchange, one.message);
-      } catch (error) {
-        this.receipt.refuse(BrokerError.from(error));
-      }
-    });
+    await forEachPaced(this.publishes, (one) => one.found ?? this.findRoute(one));
+  }
+
+  private async findRoute(one: Publish): Promise<void> {
+    if (this.receipt.error || !this.intercept(one)) return;
+    try {
+      one.found = await this.routing.findRoute(one.exchange, one.message);
+    } catch (error) {
+      this.receipt.refuse(BrokerError.from(error));
+    }
   }
 
   /** Returns a promise if that takes more than this turn of the event loop. */
   private apply(): undefined | Promise<void> {
     if (this.receipt.error) return undefined;
-    const cost = this.publishes.reduce((sum, one) => sum + costOfSending(one), 0);
-    const hasManyMessages = cost > MAX_COST_AT_ONCE;
+    const hasManyMessages = areMany(this.publishes);
     const sending =
       hasManyMessages || this.hasManySettlements ? this.sendLarge(hasManyMessages) : this.atOnce();
     return sending || this.acks ? this.settleAfter(sending) : undefined;
@@ -158,12 +167,19 @@ export class TransactionCommit {
     if (!hasManyMessages) return this.atOnce();
     if (!journal || !publishes.some(mayBeStored)) return this.inSteps();
     if (settlements && !this.acks) return this.atOnce();
-    if (areRoutableAfterCrash(publishes)) return this.throughJournal(journal, false);
+    if (areRoutableAfterCrash(await this.exchangesOf(() => true)))
+      return this.throughJournal(journal, false);
     // With async routers, the commit has begun by finding the routes.
     if (!this.routing.hasAsyncRouters) await this.findRoutes();
     if (this.receipt.error) return undefined;
-    const others = publishes.filter((one) => !hasPlainRoute(one));
+    const others = await this.exchangesOf((one) => !hasPlainRoute(one));
     return areRoutableAfterCrash(others) ? this.throughJournal(journal, true) : this.atOnce();
+  }
+
+  private async exchangesOf(test: (one: Publish) => boolean): Promise<Set<KernelExchange>> {
+    const exchanges = new Set<KernelExchange>();
+    await forEachPaced(this.publishes, (one) => test(one) && exchanges.add(one.exchange));
+    return exchanges;
   }
 
   private atOnce(): undefined | Promise<void> {
