@@ -137,10 +137,10 @@ export class EntryList {
       return room;
     };
     this.requeued?.visitFirst(extend);
-    const { source } = this;
-    const maxLoads = (source?.loads ?? 0) + MAX_LOADS_PER_READ;
-    for (let at = 0; room && source?.loads !== maxLoads; at++) {
-      extend(this.unpacked.at(at) ?? this.unpackNext());
+    for (let at = 0, loads = 0; room; at++) {
+      const entry = this.unpacked.at(at);
+      if (!entry && this.packed?.mustLoad && ++loads > MAX_LOADS_PER_READ) break;
+      extend(entry ?? this.unpackNext(window.messages - ahead.length));
     }
     this.isReading = true;
     return ahead.filter((entry) => !entry.message && !entry.damaged);
@@ -230,9 +230,9 @@ export class EntryList {
     for (let at = from; at < taken.length; at++) this.leave(taken[at]!);
   }
 
-  private unpackNext(): Entry | undefined {
+  private unpackNext(wanted?: number): Entry | undefined {
     if (!this.packed) return undefined;
-    const entry = this.enter(this.shiftPacked());
+    const entry = this.enter(this.shiftPacked(wanted));
     this.unpacked.push(entry);
     return entry;
   }
@@ -244,9 +244,9 @@ export class EntryList {
     return unpacked.shift();
   }
 
-  private shiftPacked(): Entry {
+  private shiftPacked(wanted?: number): Entry {
     const packed = this.packed!;
-    const entry = packed.shift();
+    const entry = packed.shift(wanted);
     if (packed.length === 0) this.packed = undefined;
     return entry;
   }

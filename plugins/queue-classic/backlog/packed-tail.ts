@@ -40,6 +40,11 @@ export class PackedTail {
     return this.pages.at(0)!.firstSerial;
   }
 
+  /** Whether `shift` would have to load a page. The tail must not be empty. */
+  get mustLoad(): boolean {
+    return !(this.pages.at(0) instanceof Page);
+  }
+
   push(entry: Entry): void {
     const { open } = this;
     if (open && !open.full) open.push(entry);
@@ -68,10 +73,13 @@ export class PackedTail {
     this.charge(page);
   }
 
-  /** The tail must not be empty. It throws, and changes nothing, if the storage cannot be read. */
-  shift(): Entry {
+  /**
+   * The tail must not be empty. `wanted` is how many the caller will take in a row. It throws, and
+   * changes nothing, if the storage cannot be read.
+   */
+  shift(wanted = 1): Entry {
     const first = this.pages.at(0)!;
-    const page = first instanceof Page ? first : this.loadFirst(first);
+    const page = first instanceof Page ? first : this.loadFirst(first, wanted);
     const entry = page.shift();
     this.length--;
     this.bytes -= entry.size;
@@ -191,14 +199,14 @@ export class PackedTail {
     return true;
   }
 
-  private loadFirst(bounds: PageBounds): Page {
+  private loadFirst(bounds: PageBounds, wanted: number): Page {
     const { pages, loadLength } = this;
-    const page = this.source!.load(bounds, loadLength);
+    const page = this.source!.load(bounds, Math.max(loadLength, wanted));
     if (bounds.length === 0) pages.shift();
     pages.unshift(page);
-    this.loadLength = Math.min(loadLength * GROWTH, MAX_STORED_LENGTH);
+    if (wanted <= loadLength) this.loadLength = Math.min(loadLength * GROWTH, MAX_STORED_LENGTH);
     // The least load is kept. Queues that take turns, as at a length limit, would else repeat it.
-    if (loadLength > MIN_LOAD_LENGTH) this.charge(page);
+    if (page.length > MIN_LOAD_LENGTH) this.charge(page);
     return page;
   }
 

@@ -12,8 +12,6 @@ const LOST = -2;
 export class PageSource {
   /** How many entries are in pages that are not loaded. */
   unloaded = 0;
-  /** How many times the ledger's index has been read. */
-  loads = 0;
   /** The serial of the newest entry that the ledger has been given. */
   private newestStored = 0;
   /** The last position that was given to an entry out of its turn, as to an evicted delivery. */
@@ -85,7 +83,6 @@ export class PageSource {
   private split(rest: PageBounds, count: number): Page {
     const limit = count < rest.length ? count : Infinity;
     const found = this.ledger.entriesBetween(rest.first, rest.last, limit);
-    this.loads++;
     if (found.length > rest.length) {
       this.log.error(
         `damage to the storage has brought back ${found.length - rest.length} removed messages of ` +

@@ -63,10 +63,11 @@ describe('the middle of a list', () => {
   });
 
   it('is read ahead in the short listings that the storage asks for, a few at a time', () => {
-    const { ledger, pages, list, entries } = filled(undefined, 100);
+    const { ledger, list, entries } = filled(undefined, 100);
     const taken = [];
-    while (pages.loads === 0) taken.push(list.shift());
     const listings = vi.spyOn(ledger, 'entriesBetween');
+    while (listings.mock.calls.length === 0) taken.push(list.shift());
+    listings.mockClear();
     list.unread({ messages: 4096, bytes: Infinity });
     expect(listings).toHaveBeenCalledTimes(2);
     expect([...taken, ...drained(list)].map(nameOf)).toEqual(entries.map(nameOf));

@@ -18,6 +18,7 @@ const entryOf = ({ position, bodySize, deadline }) => new Entry(position, bodySi
 /** A queue's list, on a ledger whose index is an array. The ledgers of a node share positions. */
 class Queue {
   stored = [];
+  listings = 0;
   listed = 0;
   serial = 0;
 
@@ -31,6 +32,7 @@ class Queue {
       entriesBetween: (first, last, limit) => {
         const isWithin = ({ position }) => position >= first && position <= last;
         const found = this.stored.filter(isWithin).slice(0, limit);
+        this.listings++;
         this.listed += found.length;
         return found;
       },
@@ -92,7 +94,14 @@ test('a list that is taken alone loads each entry once, however many others wait
   const [queue] = setUp(100, 1000).queues;
   while (queue.list.length > 0) queue.list.shift();
   expect(queue.listed).toBeLessThanOrEqual(1000);
-  expect(queue.pages.loads).toBeLessThanOrEqual(4);
+  expect(queue.listings).toBeLessThanOrEqual(4);
+});
+
+test('a read of a list that was unloaded gets a whole window with one listing', () => {
+  const [queue] = setUp(100, 500).queues;
+  while (queue.inMemory > 0) queue.list.shift();
+  expect(queue.list.unread({ messages: 64, bytes: Infinity })).toHaveLength(64);
+  expect([queue.listings, queue.listed]).toEqual([1, 64]);
 });
 
 test('entries that expire in their order are not loaded to find that out', () => {
