@@ -12,7 +12,7 @@ import { MemoryBudget } from '../kernel/runtime/memory-budget.js';
 import { BrokerError, type ErrorCode } from '../message/errors.js';
 import { ProcessFaults } from './faults/process-faults.js';
 import { version } from './program.js';
-import { tuneV8 } from './v8/tuning.js';
+import { paceCollections, tuneV8 } from './v8/tuning.js';
 
 /** What a detached node tells the command that started it. */
 type Report = { ready: string; warnings: readonly string[] } | { code: ErrorCode; message: string };
@@ -82,6 +82,7 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
   const config = await read();
   const { plugins: faults } = new ProcessFaults(createLogger(config));
   let memory: MemoryBudget | undefined;
+  paceCollections(() => memory);
   supervisor = new Supervisor(config, read, { ...extras, faults }, async (node) => {
     memory = node.container.resolve(MemoryBudget);
     const ready = readyLine(node, config);
@@ -94,7 +95,7 @@ async function serve(read: () => Promise<NodeConfig>, extras: Extras): Promise<v
     await report({ code, message });
     throw thrown;
   });
-  tuneV8(() => memory);
+  tuneV8();
   // A failure to stop is thrown by `halted`.
   told.then(() => supervisor.halt()).catch(() => {});
   await supervisor.halted.promise;

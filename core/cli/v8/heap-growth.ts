@@ -24,19 +24,28 @@ export class HeapGrowth {
   private recent: number[] = [];
   /** 0 leaves it to V8. */
   private usualPercent = 0;
+  /** The largest that the heap has been, and that it had been by the last full collection. */
+  private peakBytes = 0;
+  private earlierPeakBytes = LARGE_HEAP_BYTES;
   private readonly reset = setTimeout(() => setGrowth(this.usualPercent), RESET_AFTER_MS).unref();
 
   /**
    * V8 sets its next limit as a full collection ends, so that is too late to find the heap large. While
-   * the budget fills, much of what the heap has gained is in use.
+   * the budget fills, or the heap is larger than ever, much of what it has gained is in use.
    */
-  afterMinorCollection(heapBytes: number, { used, limit }: MemoryBudget): void {
-    if (heapBytes > LARGE_HEAP_BYTES && used * 3 > limit) this.setUsual(LARGE_HEAP_GROWTH_PERCENT);
+  afterMinorCollection(heapBytes: number, budget: MemoryBudget | undefined): void {
+    const isFilling = budget && budget.used * 3 > budget.limit;
+    const large = isFilling ? LARGE_HEAP_BYTES : this.earlierPeakBytes;
+    if (heapBytes > large) this.setUsual(LARGE_HEAP_GROWTH_PERCENT);
+    this.peakBytes = Math.max(this.peakBytes, heapBytes);
   }
 
-  afterFullCollection(began: number, heapBytes: number, budget: MemoryBudget): void {
+  /** A node that is starting has no budget yet. */
+  afterFullCollection(began: number, heapBytes: number, budget: MemoryBudget | undefined): void {
     const usual = heapBytes > LARGE_HEAP_BYTES ? LARGE_HEAP_GROWTH_PERCENT : 0;
     this.setUsual(usual);
+    this.earlierPeakBytes = Math.max(this.peakBytes, LARGE_HEAP_BYTES);
+    if (!budget) return;
 
     this.recent = [...this.recent.filter((time) => began - time < 1000), began];
     if (this.recent.length < FREQUENT_PER_SECOND) return;

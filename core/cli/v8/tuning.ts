@@ -12,24 +12,23 @@ import { shrinkAfterBursts, shrinkIfIdle } from './young-generation.js';
  * Call this once the node has started: after a flag has changed, Node compiles those of its own
  * modules that it has yet to load, in place of using their cached code.
  */
-export function tuneV8(currentBudget: () => MemoryBudget | undefined): void {
-  paceCollections(currentBudget);
+export function tuneV8(): void {
   // A message passes through some sixty small methods. V8's default budget for inlining ends after
   // a few of them, and the calls between the rest cost about a fifth of the time.
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=3000');
   void shrinkIfIdle();
 }
 
-function paceCollections(currentBudget: () => MemoryBudget | undefined): void {
+/** Call this before the node starts, as a large topology makes the heap large. */
+export function paceCollections(currentBudget: () => MemoryBudget | undefined): void {
   const early = new EarlyCollections(collectGarbage);
   const growth = new HeapGrowth();
   const quiet = shrinkAfterBursts();
   new PerformanceObserver((list) => {
     quiet.refresh();
     const budget = currentBudget();
-    if (!budget) return;
     const { external_memory: bufferBytes, used_heap_size: heapBytes } = getHeapStatistics();
-    early.consider(bufferBytes, heapBytes, budget);
+    if (budget) early.consider(bufferBytes, heapBytes, budget);
     for (const entry of list.getEntries()) {
       const { kind } = (entry as unknown as { detail: NodeGCPerformanceDetail }).detail;
       if (kind === constants.NODE_PERFORMANCE_GC_MAJOR) {
