@@ -23,15 +23,19 @@ export class BackgroundReader {
   request(list: EntryList): void {
     if (this.busy || this.stopped) return;
     this.busy = true;
-    this.store.readAhead.read(list, this.isNeeded).then(
-      () => this.done(),
-      (err) => this.failed(err),
-    );
+    this.store.readAhead.inTurn(list, () => this.read(list));
   }
 
   stop(): void {
     this.stopped = true;
     this.retry?.cancel();
+  }
+
+  private read(list: EntryList): void {
+    this.store.readAhead.read(list, this.isNeeded).then(
+      () => this.done(),
+      (err) => this.failed(err),
+    );
   }
 
   private done(): void {

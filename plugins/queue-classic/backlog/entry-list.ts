@@ -164,6 +164,10 @@ export class EntryList {
     if (!this.isReading) this.repack();
   }
 
+  unloadPages(): void {
+    this.packed?.unload();
+  }
+
   endRead(): void {
     this.isReading = false;
     this.repack();

@@ -101,10 +101,11 @@ export class PackedTail {
     return page;
   }
 
-  /** Keeps just the bounds of the pages that can be loaded again. The tail must have a source. */
+  /** Keeps just the bounds of the pages that can be loaded again. */
   unload(): void {
-    const { pages, open } = this;
-    const source = this.source!;
+    const { pages, open, source } = this;
+    if (!source?.indexed) return;
+    source.budget.release(this);
     const before = Array.from({ length: pages.length }, () => pages.shift()!);
     for (const page of before) {
       if (!(page instanceof Page)) {

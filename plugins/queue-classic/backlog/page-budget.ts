@@ -1,5 +1,6 @@
 /** What a `PageBudget` asks of a tail. */
 interface Unloadable {
+  /** It must release the tail. */
   unload(): void;
 }
 
@@ -16,7 +17,6 @@ export class PageBudget {
     this.release(tail);
     for (const oldest of this.tails.keys()) {
       if (this.used + bytes <= this.limit) break;
-      this.release(oldest);
       oldest.unload();
     }
     this.tails.set(tail, bytes);

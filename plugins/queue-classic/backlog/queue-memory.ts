@@ -1,4 +1,4 @@
-import { type Memory, MemoryBudget, type Message, TimeSlice } from 'warrenmq';
+import { type Memory, MemoryBudget, type Message, Ring, TimeSlice } from 'warrenmq';
 import type { Entry } from './entry.js';
 import type { EntryList } from './entry-list.js';
 import { PageBudget } from './page-budget.js';
@@ -7,6 +7,7 @@ import { PageBudget } from './page-budget.js';
 const SHARE_OF_PAGES = 1 / 8;
 /** About the most entries that are unpacked for reads which have not ended. */
 const MAX_ENTRIES_IN_READS = 16_384;
+const MAX_READERS = 2048;
 
 /** How the queues share the node's memory among the messages that they keep. */
 export class QueueMemory {
@@ -16,6 +17,8 @@ export class QueueMemory {
 
   /** How many lists are reading, or wait to. */
   readers = 0;
+  /** The reads that have yet to start. One that has started takes kilobytes while it waits. */
+  readonly nextReads = new Ring<() => void>();
   readonly pages: PageBudget;
   /** Counts entries in place of bytes. A budget lets a quarter of its limit run at once. */
   readonly entriesInReads = new MemoryBudget(4 * MAX_ENTRIES_IN_READS);
@@ -38,6 +41,15 @@ export class QueueMemory {
   /** The last quarter is kept for short backlogs, so that a few stuck queues slow no other. */
   get nearlyExhausted(): boolean {
     return this.node.used * 4 >= this.node.limit * 3;
+  }
+
+  get isCrowded(): boolean {
+    return this.readers >= MAX_READERS;
+  }
+
+  endRead(): void {
+    this.readers--;
+    while (!this.isCrowded && this.nextReads.length > 0) this.nextReads.shift()!();
   }
 
   hold(entry: Entry, message: Message): void {

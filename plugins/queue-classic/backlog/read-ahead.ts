@@ -63,13 +63,22 @@ export class ReadAhead {
     if (!read) {
       this.memory.readers++;
       read = this.fill(list, isNeeded).finally(() => {
-        this.memory.readers--;
         this.reads.delete(list);
         list.endRead();
+        this.memory.endRead();
       });
       this.reads.set(list, read);
     }
     return read;
+  }
+
+  /** Calls `start`, which is to call `read`, once the node has few enough reads under way. */
+  inTurn(list: EntryList, start: () => void): void {
+    if (!this.memory.isCrowded) start();
+    else {
+      list.unloadPages();
+      this.memory.nextReads.push(start);
+    }
   }
 
   private fill(list: EntryList, isNeeded: () => boolean): Promise<void> {

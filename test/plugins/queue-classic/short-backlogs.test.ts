@@ -2,6 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MemoryBudget } from 'warrenmq';
+import { BackgroundReader } from '../../../plugins/queue-classic/backlog/background-reader.js';
 import { Entry, UNSTORED } from '../../../plugins/queue-classic/backlog/entry.js';
 import { ExpirySweep } from '../../../plugins/queue-classic/backlog/expiry-sweep.js';
 import { MessageStore } from '../../../plugins/queue-classic/backlog/message-store.js';
@@ -178,4 +179,19 @@ test('whatever is unloaded and when, each list gives back its own entries in ord
     expect(queues.map(({ pages }) => pages.unloaded)).toEqual([0, 0, 0, 0]);
   });
   await fc.assert(property, fuzzing.runs(100));
+});
+
+test('consumers of more lists than may read at once wait without pages, and each gets its turn', async () => {
+  const { memory, queues } = setUp(2500, 10);
+  const services = { log: { error: expect.unreachable } };
+  const reads = queues.map(({ store, list }) => {
+    list.peek();
+    return new Promise((resolve) =>
+      new BackgroundReader({}, store, services, resolve).request(list),
+    );
+  });
+  expect(memory.readers).toBe(2048);
+  expect(queues.at(-1).inMemory).toBe(1);
+  await Promise.all(reads);
+  expect([memory.readers, memory.nextReads.length]).toEqual([0, 0]);
 });
