@@ -59,8 +59,8 @@ const storedQueuesOf = (one: Publish): string[] | undefined =>
     : undefined;
 
 /**
- * Whether the journal can route from these after a crash. Every exchange on the way must still be there
- * then, and none may wait for an answer that it might not get.
+ * Whether the journal can route from these after a crash. Every exchange on the way must still be
+ * there then, and none may wait for an answer that it might not get.
  */
 function areRoutableAfterCrash(exchanges: Iterable<KernelExchange>): boolean {
   // A set's loop also visits what is added meanwhile.
@@ -217,10 +217,14 @@ export class TransactionCommit {
         this.acks?.commit();
         committed = true;
       }
-      if (committed && !failure) this.send(one, this.receipt);
-      // Queues and routers refuse messages while the storage fails, but the rest must follow the first.
-      else if (committed) this.logs.despiteFailure(() => this.send(one, undefined));
-      journal.remove(positions[index]!);
+      const position = positions[index]!;
+      if (committed && !failure) {
+        if (this.send(one, this.receipt, position)) return;
+      } else if (committed) {
+        // Queues and routers refuse messages while the storage fails, but the rest must follow the first.
+        this.logs.despiteFailure(() => this.send(one, undefined));
+      }
+      journal.remove(position);
     });
   }
 
@@ -238,28 +242,34 @@ export class TransactionCommit {
     return one.intercepted;
   }
 
-  private send(one: Publish, receipt: Receipt | undefined): void {
-    if (!this.intercept(one)) return;
+  /**
+   * Returns true if the message waits for a router. If it is in the journal at `position`, it then
+   * stays there, as a start routes the messages in the order of their positions.
+   */
+  private send(one: Publish, receipt: Receipt | undefined, position?: number): boolean {
+    if (!this.intercept(one)) return false;
     const { session } = this;
     const { publisher } = session;
     const origin = { session, sender: publisher, found: one.found };
     const { lateWrites } = session.connection.vhost;
+    let waiting: WaitingMessage | undefined;
     try {
-      const waiting = publisher.send(one.exchange, one.message, one.options, receipt, origin);
-      if (waiting) this.journalUntilRouted(waiting);
+      waiting = publisher.send(one.exchange, one.message, one.options, receipt, origin);
+      if (waiting) this.journalUntilRouted(waiting, position);
     } catch (error) {
       this.receipt.refuse(BrokerError.from(error));
     }
     this.checkSent(lateWrites);
+    return waiting !== undefined;
   }
 
   /** A gate or a `hold` stands before its async router, or before that of an earlier message. */
-  private journalUntilRouted(waiting: WaitingMessage): void {
+  private journalUntilRouted(waiting: WaitingMessage, written: number | undefined): void {
     const { journal } = this;
     const { receipt } = waiting;
     if (!journal || !receipt) return;
     const { conclude, fail } = waiting;
-    const position = journal.add(this.numberIn(journal), waiting.message);
+    const position = written ?? journal.add(this.numberIn(journal), waiting.message);
     journal.commit(position);
     waiting.conclude = (enqueue) => {
       const { lateWrites } = this.session.connection.vhost;

@@ -94,8 +94,9 @@ export class GateChain {
     }
   }
 
-  /** Clients are paused before they get here, but dead letters and delayed messages are not. */
+  /** Clients are paused before they get here, but what the broker itself publishes is not. */
   private postpone(message: Message, receipt: Receipt | undefined): void {
+    this.resource.vhost.lateWrites++;
     receipt?.hold();
     this.loading!.waiting.push(() => {
       (this.resource as KernelQueue).enqueue(message, receipt);

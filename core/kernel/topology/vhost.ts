@@ -58,9 +58,9 @@ export class KernelVhost implements Vhost {
   readonly durable = true;
   readonly log = MAIN_LOG;
   /**
-   * Counts the messages that have entered a stream, or are held by a router that has no ledger. No
-   * atomic step includes these, so if this grows during one, what depends on the message has to wait
-   * until the message is safe.
+   * Counts the messages that have entered a stream, wait for a gate to load, or are held by a router
+   * that has no ledger. No atomic step includes these, so if this grows during one, what depends on
+   * the message has to wait until the message is safe.
    */
   lateWrites = 0;
   readonly exchanges = new Map<string, KernelExchange>();

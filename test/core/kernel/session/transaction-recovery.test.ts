@@ -165,6 +165,51 @@ test.for([
   expect(await outcomesOf([await second], ['source', 'q15'], holdingRouter())).toEqual([outcome]);
 });
 
+test('a second crash loses nothing that waits for the gate of its queue to load', async () => {
+  const rig = await acking(10, { queues: 16 });
+  await rig.publish(999);
+  await rig.publish(1, { exchange: 'x', routingKey: 'last' });
+  const crashes = crashesOf(rig);
+  await rig.transaction.commit();
+  const [routed, loaded] = [new Deferred(), new Deferred()];
+  const starting = start(crashes[3], (ctx) => {
+    ctx.gate(({ name }) =>
+      name === 'q15' ? { check: () => true, ready: loaded.promise } : undefined,
+    );
+    ctx.on(
+      'routed',
+      ({ routingKey }) => routingKey === 'last' && routed.resolve(ctx.vhosts.get('/')),
+    );
+  });
+  const second = await crashOf(await routed.promise, crashes[3]);
+  loaded.resolve();
+  await (await starting).broker.close();
+  expect(await outcomesOf([second], ['source', 'q15'])).toEqual(['0,1000']);
+});
+
+test('a start keeps the order of messages that had begun to wait for their router', async () => {
+  const served = new Deferred();
+  const setup = (ctx) =>
+    ctx.exchangeType('x-mine', (exchange) => ({
+      route: (_, to) => [...exchange.bindings].forEach(to),
+      hold: () => false,
+      bound: ({ key }) => (key === 'slow' ? served.promise : undefined),
+    }));
+  const rig = await acking(1, { queues: 16, type: 'x-mine', setup });
+  const keys = Array.from({ length: 1000 }, (_, index) => `${index}`);
+  for (const routingKey of keys) await rig.publish(1, { exchange: 'x', routingKey });
+  const bound = rig.vhost.bind({ source: 'x', destination: 'q0', key: 'slow' });
+  await expect.poll(() => rig.vhost.exchange('x').serving !== undefined).toBe(true);
+  const crashes = crashesOf(rig);
+  const committed = rig.transaction.commit();
+  await expect.poll(() => crashes.length).toBeGreaterThan(4);
+  served.resolve();
+  await Promise.all([bound, committed]);
+  const { vhost } = await start(crashes[4], setup);
+  const { messages } = await vhost.queue('q15').backend.browse(0, 1000);
+  expect(messages.map(({ message }) => message.routingKey)).toEqual(keys);
+});
+
 test.each([
   ['a transient exchange', { durable: false }],
   ['a transient exchange, with routing at the commit', { durable: false, routeAtOnce: false }],
