@@ -21,7 +21,10 @@ export type Destination = Pick<Endpoint, 'uri' | 'publish' | 'congested' | 'bloc
 export interface ForwarderOptions {
   readonly ackMode: 'on-confirm' | 'on-publish' | 'no-ack';
   readonly prefetch: number;
-  /** Set it if the last forwarder had `probed`. Only one message at a time can then return again. */
+  /**
+   * Begins with a prefetch of 1, so that another failure uses up a delivery of only one message. Set
+   * it if the last forwarder had `probed`.
+   */
   readonly oneAtATime?: boolean | undefined;
   readonly consumerTag?: string | undefined;
   readonly consumerArguments?: Table | undefined;

@@ -58,7 +58,7 @@ export abstract class Link<Resource extends Exchange | Queue = Exchange | Queue>
   private job: Job | undefined;
   /** Closes what the current run has opened so far. */
   private closeRun: (() => Promise<void>) | undefined;
-  /** That of the latest run to have made one. */
+  /** The latest forwarder. It outlasts its run, so that the next one can ask if it has `probed`. */
   private forwarder: Forwarder | undefined;
 
   constructor(

@@ -243,7 +243,7 @@ export class EntryList {
 
   private shiftUnpacked(): Entry | undefined {
     const { unpacked } = this;
-    // A ring keeps its size, and thousands of queues may each wait for their next read.
+    // An emptied ring keeps its capacity, which adds up when thousands of queues wait for a read.
     if (this.hasRead && unpacked.length === 1) this.unpacked = new Ring();
     return unpacked.shift();
   }

@@ -5,7 +5,10 @@ import type { PageBudget } from './page-budget.js';
 
 /** Bounds the work of loading a page, for which other clients wait. */
 export const MAX_STORED_LENGTH = 4096;
-/** No log has an entry there, so it reads as damaged. Being below `UNSTORED`, it has no bounds. */
+/**
+ * The position of a stand-in for a lost entry. No log has it, so the entry reads as damaged. It is
+ * below `UNSTORED`, so `boundsOf` refuses a page that has it.
+ */
 const LOST = -2;
 
 /** Turns a queue's pages into their bounds, and finds their entries in the ledger's index again. */

@@ -127,7 +127,7 @@ export class Retries implements EntryCollection {
     this.takeInto(taken, () => this.entries.extract(selection, taken));
   }
 
-  /** The list is in order of retry time, which spares it a look at each entry. */
+  /** The list keeps the order of retry time, so that no entry has to be unpacked and sorted. */
   clear(): EntryList[] {
     const list = this.store.newList();
     list.adopt(this.entries, this.length, this.bytes);
