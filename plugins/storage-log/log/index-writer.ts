@@ -37,6 +37,8 @@ export class IndexWriter {
     salt: number,
     private readonly table: MemoryTable,
     private readonly outline: Outline,
+    /** How many times the usual bytes it writes in a turn. */
+    private readonly haste: number,
   ) {
     this.out = new RecordBuffer(salt);
   }
@@ -134,7 +136,7 @@ export class IndexWriter {
   }
 
   private get isDue(): boolean {
-    return this.out.size - this.written >= WRITE_BYTES;
+    return this.out.size - this.written >= WRITE_BYTES * this.haste;
   }
 
   private async flush(): Promise<void> {

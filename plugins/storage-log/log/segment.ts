@@ -133,12 +133,13 @@ export class Segment {
   }
 
   /** Moves its table of entries from memory to the index file. It must be sealed and durable. */
-  async writeIndex(): Promise<void> {
+  async writeIndex(haste = 1): Promise<void> {
     const { folder, indexFile, entries } = this;
     const { salt } = this.name;
     let index!: IndexFile;
     await folder.replace(indexFile, async (file) => {
-      const overview = await new IndexWriter(file, salt, entries.table, entries).write(this.synced);
+      const writer = new IndexWriter(file, salt, entries.table, entries, haste);
+      const overview = await writer.write(this.synced);
       index = new IndexFile(folder, indexFile, salt, overview);
     });
     entries.unload(index);
