@@ -48,7 +48,7 @@ export class PackedTail {
   push(entry: Entry): void {
     const { open } = this;
     if (open && !open.full) open.push(entry);
-    else if (open || !this.extendLast(boundsOfEntry(entry))) this.openPage(entry);
+    else if (open || !this.pushAsBounds(entry)) this.openPage(entry);
     this.length++;
     this.bytes += entry.size;
   }
@@ -161,6 +161,16 @@ export class PackedTail {
       if (page instanceof Page) page.extract(selection, taken);
       return page;
     });
+  }
+
+  /** A tail that ends in bounds goes on so, unless its entries keep failing to join them. */
+  private pushAsBounds(entry: Entry): boolean {
+    const { pages } = this;
+    const last = pages.length > 0 && pages.at(pages.length - 1);
+    if (!last || last instanceof Page) return false;
+    if (last.length < MIN_PAGE_LENGTH) return this.extendLast(boundsOfEntry(entry));
+    this.addStored(boundsOfEntry(entry));
+    return true;
   }
 
   private openPage(entry: Entry): void {
