@@ -4,6 +4,7 @@ import type { MetadataReplica } from '../membership/metadata-replica.js';
 import type { MemberInfo } from '../membership/status.js';
 import { type Frame, FrameReader, FrameType, isForServer, writeFrame } from './frames.js';
 import { decode, decodeError, encode, encodeError } from './json.js';
+import { keepWritesShort } from './short-writes.js';
 
 const MAX_SILENT_TICKS = 8;
 /** Added to each frame's size for pacing, since a tiny frame to an exchange can be much work. */
@@ -67,6 +68,7 @@ export class PeerConnection {
     private readonly events: ConnectionEvents,
     memory: Memory,
   ) {
+    keepWritesShort(stream);
     this.outbox = new Outbox(
       stream,
       {

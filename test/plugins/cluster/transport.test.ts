@@ -1,10 +1,11 @@
-import { PassThrough } from 'node:stream';
+import { PassThrough, Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Message, Outbox } from 'warrenmq';
 import { FrameReader, writeFrame } from '../../../plugins/cluster/transport/frames.js';
 import { decode, encode } from '../../../plugins/cluster/transport/json.js';
+import { keepWritesShort } from '../../../plugins/cluster/transport/short-writes.js';
 import { fuzzing } from '../../support/fuzz.js';
 
 test('frames come out as they went in, wherever the stream is cut', async () => {
@@ -64,4 +65,19 @@ test('buffers travel beside the text, and return to their places', () => {
     const text = encode(sent, attachments);
     expect(decode(text, Buffer.concat(attachments))).toEqual(sent);
   }
+});
+
+test('what has waited for a socket leaves in order, about a mebibyte at a time', async () => {
+  const writes = [];
+  const socket = new Writable({
+    writev(chunks, done) {
+      writes.push(chunks.map(({ chunk }) => chunk[0]));
+      setImmediate(done);
+    },
+  });
+  keepWritesShort(socket);
+  socket.cork();
+  for (const fill of [1, 2, 3, 4, 5]) socket.write(Buffer.alloc(600_000, fill));
+  await new Promise((resolve) => socket.end(resolve));
+  expect(writes).toEqual([[1, 2], [3, 4], [5]]);
 });
