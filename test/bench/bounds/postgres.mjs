@@ -15,6 +15,8 @@ const MIB = 1024 * 1024;
 const PERSISTENT = { persistent: true };
 /** What the broker's topology takes for each queue. */
 const QUEUE_MB = 0.004;
+/** What has arrived from a publisher that must wait: a message of 64 KiB, and two socket reads. */
+const ARRIVING_MB = 0.2;
 
 const confirmChannel = async (broker) => (await connect(broker)).createConfirmChannel();
 const names = (length, prefix = 'q') => Array.from({ length }, (_, index) => prefix + index);
@@ -172,8 +174,10 @@ export const postgresLockedTable = onPostgres(
     await locker.query('begin; lock table warren.batches');
     const unlock = () => sleep(30_000).then(() => locker.end());
     const work = () => Promise.all([unlock(), ...publishers.map((one) => one())]);
-    await steps.bounded(`table locked for 30 s, ${publishers.length} publishers`, () =>
-      meanwhile(watchConnections, work),
+    await steps.bounded(
+      `table locked for 30 s, ${publishers.length} publishers`,
+      () => meanwhile(watchConnections, work),
+      { allowanceMb: publishers.length * ARRIVING_MB },
     );
     console.log(`  at most ${most} connections from two nodes`);
     if (most > 26) throw new Error('connections have piled up');
