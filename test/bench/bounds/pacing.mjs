@@ -51,6 +51,9 @@ const binding = (source, destination, key = '', args = {}) => ({
 async function fanOut(broker, count, source = 'amq.fanout', key = '') {
   await define(broker, 'queues', count, queue);
   await define(broker, 'bindings', count, (index) => binding(source, `q${index}`, key));
+  // It is off by default, and keeps a minute of samples for each busy queue.
+  await plugins(broker, 'disable', 'management');
+  broker.management = undefined;
 }
 
 const openConfirmChannel = async (broker) => (await connect(broker)).createConfirmChannel();
