@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { connect, openChannel, put } from '../support/broker.js';
 import { bin, execute, startProcess } from '../support/process.js';
 
-async function watchedProcess(alarms) {
-  const broker = await startProcess({ alarms, plugins: { prometheus: {} } });
+async function watchedProcess(alarms, limits = {}) {
+  const broker = await startProcess({ alarms, limits, plugins: { prometheus: {} } });
   const ctl = async (...args) =>
     (await execute([...bin('warrenctl'), '--data', broker.data, ...args])).stdout;
   const shown = async () => {
@@ -19,7 +19,8 @@ async function watchedProcess(alarms) {
 }
 
 test('memory that a consumer holds raises the alarm, which clears once it acks', async () => {
-  const { broker, shown } = await watchedProcess({ memoryHighWatermark: '200MB' });
+  // Within the default budget, the messages would go to the disk before the mark is reached.
+  const { broker, shown } = await watchedProcess({ memoryHighWatermark: '200MB' }, { memory: 2e9 });
   const worker = await openChannel(broker);
   await worker.assertQueue('q');
   let [received, acking] = [0, false];
