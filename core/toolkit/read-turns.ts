@@ -4,7 +4,7 @@ import { Ring } from '../collections/ring.js';
 const MAX_SLICE_MS = 5;
 const MIN_SLICE_MS = 0.5;
 /** The clients that send in a turn share this much time, within those limits. */
-const TURN_MS = 30;
+const TURN_MS = 12;
 const MAX_RESUMED_PER_TURN = TURN_MS / MIN_SLICE_MS;
 
 /**
