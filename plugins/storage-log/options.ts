@@ -19,6 +19,11 @@ export const storageOptions = z.strictObject({
     .max(3_600_000)
     .default(1000)
     .describe('The milliseconds between two searches for disk space to reclaim.'),
+  cachedBacklog: z
+    .int()
+    .nonnegative()
+    .default(256 * 2 ** 20)
+    .describe('The bytes of an unread backlog that are written through the page cache.'),
   salvage: z.boolean().default(false).describe('Starts with what is left when data is lost.'),
 });
 

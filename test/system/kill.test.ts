@@ -6,7 +6,9 @@ import { bin, execute, startProcess } from '../support/process.js';
 const KILLS = 5;
 const QUEUES = ['kept', 'consumed', 'quorum'];
 // Small segments, so that kills land in rolling, deleting and compacting as well.
-const plugins = { 'storage-log': { segmentSize: 256 * 1024, reclaimInterval: 20 } };
+const plugins = {
+  'storage-log': { segmentSize: 256 * 1024, reclaimInterval: 20, cachedBacklog: 0 },
+};
 
 /** Every byte of a body, and its size, follow from its number. */
 function bodyOf(number) {

@@ -1,6 +1,7 @@
 import type { Message } from 'warrenmq';
 import type { Folder } from '../files/folder.js';
 import type { RecordBuffer } from '../files/record-buffer.js';
+import type { StorageOptions } from '../options.js';
 import { DeferredEntries, MAX_DEFERRED_ENTRIES } from './deferred-entries.js';
 import { addTarget, beginMessage } from './message-record.js';
 import {
@@ -41,6 +42,10 @@ export class Appender {
   private readonly progress: Progress;
   private atomicDepth = 0;
   private removedSinceRoll = 0;
+  /** The size of the latest segments, as far back as each was filled by an unread backlog. */
+  private unreadBytes = 0;
+  private readonly segmentSize: number;
+  private readonly cachedBacklog: number;
   private readonly removals: number[] = [];
   private readonly annotations: [position: number, Annotation][] = [];
   /** The message whose record is open, where that starts, and how far its targets may reach. */
@@ -52,8 +57,10 @@ export class Appender {
   constructor(
     private readonly folder: Folder,
     { segments, progress, unsealed }: Recovered,
-    private readonly segmentSize: number,
+    { segmentSize, cachedBacklog }: StorageOptions,
   ) {
+    this.segmentSize = segmentSize;
+    this.cachedBacklog = cachedBacklog;
     this.segments = segments;
     this.progress = progress;
     this.deferred = new DeferredEntries(segmentSize);
@@ -164,8 +171,9 @@ export class Appender {
     this.cut(Ending.segment);
     const isUnread = this.head.entries.count > this.removedSinceRoll * UNREAD_ENTRIES_PER_REMOVAL;
     this.removedSinceRoll = 0;
+    this.unreadBytes = isUnread ? this.unreadBytes + this.out.size : 0;
     this.writeTo(this.addSegment());
-    this.head.uncached = isUnread;
+    this.head.uncached = this.unreadBytes > this.cachedBacklog;
     // The new head needs a checkpoint of its own before the old one may go.
     this.dirty = true;
   }

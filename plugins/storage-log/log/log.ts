@@ -56,7 +56,7 @@ export class SegmentedLog implements Log {
     this.streams = streamFiles.names;
     this.keepOrphans =
       keepOrphans && `the catalog was salvaged; to drop them, delete ${keepOrphans} and restart`;
-    this.appender = new Appender(folder, state, settings.segmentSize);
+    this.appender = new Appender(folder, state, settings);
     this.writer = new Writer(
       this.appender,
       settings,

@@ -5,7 +5,7 @@ import { localDisk } from '../../../plugins/storage-log/files/disk.js';
 import { scratchDirectory } from '../../support/broker.js';
 import { fuzzing } from '../../support/fuzz.js';
 import { Random } from '../../support/random.js';
-import { agreedContents, contents, harmIndexes, message, numbered, open } from './rig.js';
+import { agreedContents, contents, harmIndexes, message, numbered, open, SMALL } from './rig.js';
 import { SimulatedDisk } from './simulated-disk.js';
 import { essence, Workload } from './workload.js';
 
@@ -45,6 +45,28 @@ describe('a log', () => {
       expect(disk.openFiles).toBe(0);
     });
     await fc.assert(property, fuzzing.runs(25));
+  });
+
+  it('writes only the later part of an unread backlog past the page cache', async () => {
+    const disk = new SimulatedDisk(new Random(1));
+    const { log, add, close } = await open(disk, { ...SMALL, cachedBacklog: 20_000 });
+    const openFile = disk.open.bind(disk);
+    let uncachedWrites = 0;
+    disk.open = (...args) => {
+      const file = openFile(...args);
+      const writeUncached = (...parts) => {
+        uncachedWrites++;
+        return file.writeUncached(...parts);
+      };
+      return { ...file, writeUncached };
+    };
+    for (const body of numbered(15, 1000)) add(body);
+    await log.sync();
+    expect(uncachedWrites).toBe(0);
+    for (const body of numbered(15, 1000)) add(body);
+    await log.sync();
+    expect(uncachedWrites).toBeGreaterThan(0);
+    await close();
   });
 
   it('gives all who wait for one sync the same promise, and syncs once for them', async () => {

@@ -4,7 +4,7 @@ import { inspectStorage } from '../../../plugins/storage-log/audit.js';
 import { storageOptions } from '../../../plugins/storage-log/options.js';
 import { FileStorage } from '../../../plugins/storage-log/storage.js';
 
-export const SMALL = { segmentSize: 2048, syncInterval: 5, reclaimInterval: 2 };
+export const SMALL = { segmentSize: 2048, syncInterval: 5, reclaimInterval: 2, cachedBacklog: 0 };
 
 export const message = (body, properties) =>
   Message.create({ routingKey: 'key', body, properties });
