@@ -100,8 +100,8 @@ test('a turn does not grow with the number of busy clients, and serves a quiet o
   for (const { stream } of busy) stream.write('x'.repeat(5000));
   quiet.stream.write('q');
   expect(quiet.seen).toEqual(['q']);
-  for (let turn = 0, before = 0; turn < 20; turn++) {
-    expect(frames - before).toBeLessThanOrEqual(4 * 80);
+  for (let turn = 0, before = 0; turn < 30; turn++) {
+    expect(frames - before).toBeLessThanOrEqual(4 * 32);
     before = frames;
     await nextTurn();
   }
