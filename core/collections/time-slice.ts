@@ -1,7 +1,7 @@
 import { giveWay } from './paced.js';
 import { Ring } from './ring.js';
 
-const SLICE_MS = 5;
+const SLICE_MS = 10;
 
 /**
  * The time that one kind of work may take before other clients get a turn, however many callers ask
