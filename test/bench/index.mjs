@@ -5,9 +5,10 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 
 const tenfold = [
-  'unackedLarge unackedMillion largeFanOut largeHeaders deadLetters stalledSubscribers unreadGets',
-  'largePublishers fanOutTransient deleteVhost closeExclusive changePolicy retainedReplay',
-  'sharedPrefetch blockedHangUps postgresLockedTable postgresImportRace',
+  'unackedLarge unackedMillion largeBacklogs largeFanOut largeHeaders deadLetters stalledSubscribers',
+  'unreadGets largePublishers fanOutTransient clusterForwardedBurst deleteVhost clusterDeleteVhost',
+  'closeExclusive changePolicy retainedReplay sharedPrefetch blockedHangUps postgresOneByOne',
+  'postgresHangUp postgresLockedTable postgresManyReaders postgresImportRace',
 ];
 
 const published = [
