@@ -125,8 +125,8 @@ async function hopAt(
 }
 
 async function match(source: KernelExchange, copies: CopyKeys, matched: Matches): Promise<void> {
-  const { message, views } = copies;
-  const keyed = source.router?.ignoresKey ? [message] : [message, ...views];
+  const { message, own, views } = copies;
+  const keyed = source.router?.ignoresKey ? [own] : [own, ...views];
   if (source.name === '') {
     for (const { routingKey: key } of keyed) {
       const destination = source.vhost.queues.get(key);
@@ -145,7 +145,7 @@ async function match(source: KernelExchange, copies: CopyKeys, matched: Matches)
   const answers = keyed.flatMap((view) => {
     count = 0;
     const answer = source.match(view, to);
-    if (view !== message) copies.countSteps(count);
+    if (view !== own) copies.countSteps(count);
     return answer ?? [];
   });
   if (answers.length > 0) await source.inTime('route', Promise.all(answers));

@@ -51,7 +51,7 @@ export class Message {
   private decodedKey: string | undefined = undefined;
   private decodedProperties: Properties | undefined = undefined;
 
-  private constructor(
+  protected constructor(
     readonly data: Buffer,
     readonly start: number,
     readonly keyEnd: number,
@@ -254,14 +254,6 @@ export class Message {
       properties ? editProperties(encodedProperties, properties) : encodedProperties,
       typeof body === 'string' ? Buffer.from(body) : body,
     );
-  }
-
-  /** @internal A view for a router, which sees each of the `copyKeys` as the routing key. */
-  underKey(key: string): Message {
-    const view = this.relocated(this.data, this.start);
-    view.decodedKey = key;
-    view.decodedProperties = this.decodedProperties;
-    return view;
   }
 
   /**

@@ -199,7 +199,7 @@ export class RouteSearch {
 
   /** Returns false if the router has yet to answer. */
   private route(exchange: KernelExchange, message: Message): boolean {
-    const { copyKeys } = message;
+    const copyKeys = this.copyKeys?.message === message ? this.copyKeys.keys : message.copyKeys;
     if (exchange.name === '') {
       const { queues } = exchange.vhost;
       this.reach(queues.get(message.routingKey), undefined);
@@ -239,11 +239,11 @@ export class RouteSearch {
   }
 
   private match(exchange: KernelExchange, message: Message): boolean {
-    const { copyKeys } = this;
+    const copyKeys = this.copyKeys?.message === message ? this.copyKeys : undefined;
     this.matches = 0;
     this.stale = undefined;
-    this.ask(exchange, message);
-    if (copyKeys?.message === message && !exchange.router?.ignoresKey) {
+    this.ask(exchange, copyKeys?.own ?? message);
+    if (copyKeys && !exchange.router?.ignoresKey) {
       for (const view of copyKeys.views) {
         const before = this.matches;
         this.ask(exchange, view);

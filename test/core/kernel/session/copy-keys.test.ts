@@ -44,6 +44,24 @@ test.each([
   ).toContain(LIMIT);
 });
 
+test('routers share one decoding of the keys and headers, for all keys and exchanges', async () => {
+  const [shown, decoded] = [[], new Set()];
+  const router = (exchange) => ({
+    route({ routingKey, copyKeys, headers }, to) {
+      shown.push(routingKey);
+      decoded.add(copyKeys).add(headers);
+      for (const binding of exchange.bindings) to(binding);
+    },
+  });
+  const setup = (ctx) => ctx.exchangeType('x-reader', router);
+  const { ch } = await setUp({ use: [{ name: 'reader', setup }] });
+  for (const name of ['x', 'y']) await ch.assertExchange(name, 'x-reader');
+  await ch.bindExchange('y', 'x', '');
+  await publish(ch, 'x', 'own', 'm', { CC: keys(3) });
+  expect(shown).toEqual(['own', ...keys(3), 'own', ...keys(3)]);
+  expect([...decoded]).toEqual([keys(3), { CC: keys(3) }]);
+});
+
 test('the first key that a topic permission refuses ends the checking', async () => {
   const filter = vi.fn((key) => key !== '2');
   const setup = (ctx) =>
