@@ -24,7 +24,6 @@ export function hashText(text: string): number {
   return mix(hash);
 }
 
-// The bytes are those of the publisher's own key, so `CC` and `BCC` add no second queue.
 function hashRoutingKey({ data, keyStart, keyEnd }: Message): number {
   let hash = FNV_OFFSET;
   for (let at = keyStart; at < keyEnd; at++) hash = Math.imul(hash ^ data[at]!, FNV_PRIME);

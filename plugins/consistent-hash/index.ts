@@ -12,6 +12,8 @@ export default {
       const hashOf = hasherFor(exchange.arguments);
       const destinations = new Rendezvous();
       return {
+        // The hash is of the publisher's own key, so `CC` and `BCC` add no second queue.
+        ignoresKey: true,
         bind: (binding) => destinations.add(binding),
         unbind: (binding) => destinations.remove(binding),
         route(message, to): void {

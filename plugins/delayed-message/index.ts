@@ -40,6 +40,7 @@ export default {
           return true;
         },
         mayHold: (message) => delayOf(message) > 0 || inner.hold !== undefined,
+        ignoresKey: inner.ignoresKey === true,
         route: (message, to) => inner.route(message, to),
         bind: (binding, origin) => inner.bind?.(binding, origin),
         bound: (binding) => inner.bound?.(binding),

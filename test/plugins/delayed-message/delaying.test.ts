@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { collect, drain, openChannel, publish, texts } from '../../support/broker.js';
+import { collect, drain, openChannel, publish, startBroker, texts } from '../../support/broker.js';
 import { bindQueue, declareDelayed, delay, HOUR, setUpDelayed, waiting } from './set-up.js';
 
 test('a message waits for its delay, and arrives unchanged but for a negated x-delay', async () => {
@@ -144,4 +144,16 @@ test('delayed messages are listed in order, and cancelled by id, message id or a
   await broker.disable('delayed-message');
   await broker.enable('delayed-message');
   expect(await waiting(broker)).toBe(0);
+});
+
+test('a delayed type that ignores the key picks one queue, whatever keys CC adds', async () => {
+  const broker = await startBroker();
+  await broker.enable('delayed-message');
+  await broker.enable('exchange-random');
+  const ch = await openChannel(broker);
+  await declareDelayed(ch, 'later', 'x-random');
+  for (const queue of ['p', 'q']) await bindQueue(ch, queue, '');
+  await delay(ch, 'a', HOUR, { CC: Array.from({ length: 40 }, (_, number) => `${number}`) });
+  await broker.clock.advance(HOUR);
+  expect([...(await drain(ch, 'p')), ...(await drain(ch, 'q'))]).toEqual(['a']);
 });
