@@ -92,6 +92,7 @@ function onPostgres(
     const before = await members();
     await job(steps, share, { server, restart, ...nodes });
     if ((await members()) !== before) throw new Error('a node has lost its lease');
+    await steps.stop();
     for (const [name, node] of Object.entries(nodes)) if (name !== watch) await node.stop();
     process.off('exit', kill);
     await server.remove();

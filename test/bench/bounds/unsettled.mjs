@@ -155,6 +155,7 @@ const inCluster = (watched) => async (steps, share) => {
     await steps.watch(nodes[watched]);
     await holdAndReject(steps, share, { size: 64 * KIB, persistent: true, via: nodes[1] });
   } finally {
+    await steps.stop();
     await nodes[1 - watched]?.stop();
     await server.remove();
   }
