@@ -9,6 +9,7 @@ const tenfold = [
   'unreadGets largePublishers fanOutTransient clusterForwardedBurst deleteVhost clusterDeleteVhost',
   'closeExclusive changePolicy retainedReplay sharedPrefetch blockedHangUps postgresOneByOne',
   'postgresHangUp postgresLockedTable postgresManyReaders postgresImportRace',
+  'unackedSmallHeap unackedAtHolder unackedSessions fanOutTransaction',
 ];
 
 const published = [
